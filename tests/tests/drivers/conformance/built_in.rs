@@ -1,16 +1,21 @@
 //! Every built-in driver passes the suite, with its platform's administrator as the hooks.
 
-use std::{sync::Arc, time::Duration};
+use std::{fs, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use async_trait::async_trait;
 use refit_mocks::platform::{Platform, PlatformVm};
-use refit_providers::conformance::{Hook, HookError, Hooks, Options, SeenVm, Subject};
+use refit_providers::conformance::{Hook, HookError, Hooks, NoHooks, Options, SeenVm, Subject};
+use refit_tests::qemu::plugin::Plugin;
 
 use super::{assert_passes, options};
 use crate::plugin::TEMPLATE;
 
-struct Administrator<P>(P);
+struct Administrator<P> {
+    platform: Arc<P>,
+    /// The platform again, if it is that plugin.
+    qemu: Option<Arc<Plugin>>,
+}
 
 fn hook<T>(outcome: Result<T>) -> Hook<T> {
     outcome.map_err(|error| HookError::Failed(format!("{error:#}")))
@@ -26,34 +31,50 @@ impl<P: Platform> Hooks for Administrator<P> {
             hostname,
             user_data,
         };
-        Ok(hook(self.0.vms().await)?.into_iter().map(seen).collect())
+        Ok(hook(self.platform.vms().await)?.into_iter().map(seen).collect())
     }
 
     async fn delete_vm(&self, name: &str) -> Hook<()> {
-        hook(self.0.delete_vm(name).await)
+        hook(self.platform.delete_vm(name).await)
     }
 
     async fn add_template(&self, name: &str, kube_version: Option<&str>) -> Hook<()> {
-        hook(self.0.add_template(name, kube_version).await)
+        hook(self.platform.add_template(name, kube_version).await)
     }
 
     async fn remove_template(&self, name: &str) -> Hook<()> {
-        hook(self.0.remove_template(name).await)
+        hook(self.platform.remove_template(name).await)
+    }
+
+    /// Its platform is its folder.
+    async fn set_outage(&self, down: bool) -> Hook<()> {
+        let Some(plugin) = &self.qemu else { return NoHooks.set_outage(down).await };
+        let (there, away) = (plugin.path("vms"), plugin.path("away"));
+        hook(if down { fs::rename(there, away) } else { fs::rename(away, there) }.map_err(Into::into))
+    }
+
+    async fn restart_plugin(&self) -> Hook<()> {
+        let Some(plugin) = &self.qemu else { return NoHooks.restart_plugin().await };
+        hook(plugin.restart().await)
     }
 }
 
 /// `not_run` names the rules that the platform gives no way to check.
 async fn conforms(platform: impl Platform + 'static, not_run: &[&str]) -> Result<()> {
+    conforms_under(Administrator { platform: Arc::new(platform), qemu: None }, not_run).await
+}
+
+async fn conforms_under(administrator: Administrator<impl Platform + 'static>, not_run: &[&str]) -> Result<()> {
+    let platform = administrator.platform.clone();
     platform.add_template(TEMPLATE, Some("v1.33.4")).await?;
     let mut access = platform.access();
     access.machine.insert("template".into(), TEMPLATE.into());
     let machine = serde_json::from_value(access.machine.into())?;
     let subject = Subject::provider(&access.type_, access.config, access.credentials.into_iter().collect())?;
-    let administrator = Arc::new(Administrator(platform));
     // Nova, on SQLite and beside the other tests' cloud, can take over a minute to build ten servers.
     let patience = Duration::from_secs(300);
-    assert_passes(subject, Options { machine, patience, ..options(administrator.clone()) }, not_run).await;
-    assert_eq!(administrator.0.vms().await?.len(), 0);
+    assert_passes(subject, Options { machine, patience, ..options(Arc::new(administrator)) }, not_run).await;
+    assert_eq!(platform.vms().await?.len(), 0);
     Ok(())
 }
 
@@ -86,6 +107,7 @@ async fn m1_to_m4_on_cloud_director() -> Result<()> {
 /// `make test-nodes` runs this one, since it needs QEMU.
 #[tokio::test]
 async fn m1_to_m4_on_qemu() -> Result<()> {
+    let plugin = Arc::new(Plugin::start(&[]).await?);
     // A folder holds no two files of one name.
-    conforms(refit_tests::qemu::plugin::Plugin::start(&[]).await?, &["ambiguous-template"]).await
+    conforms_under(Administrator { platform: plugin.clone(), qemu: Some(plugin) }, &["ambiguous-template"]).await
 }
