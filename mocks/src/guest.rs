@@ -8,7 +8,7 @@ mod kubelet;
 mod probe;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{Arc, Mutex, MutexGuard},
     time::{Duration, Instant},
 };
@@ -74,6 +74,8 @@ struct State {
     cgroups: BTreeMap<String, Cgroups>,
     /// By image, the paths and contents of files that it has besides a stock host's.
     files: BTreeMap<String, Vec<(String, String)>>,
+    /// Images whose new nodes do not get past their start.
+    starting: BTreeSet<String>,
     runs_agents: bool,
     /// The provider IDs of the VMs whose probe has ended, each with its token.
     probed: Vec<(String, String)>,
@@ -88,6 +90,8 @@ struct State {
 #[derive(Clone)]
 struct Joined {
     node: kubelet::Registered,
+    /// Its image, until it has got past its start.
+    starting: Option<String>,
     pods: Arc<Pods>,
     client: Client,
     host: FakeHost,
@@ -122,6 +126,14 @@ impl Guests {
     /// Says what an image holds. Nodes that have joined keep their version; VMs that have not, now may.
     pub fn set_image(&self, image: &str, kubelet: Kubelet) {
         self.world.state().images.insert(image.into(), kubelet);
+    }
+
+    /// Keeps the image's new nodes as real ones are in their first minutes, or lets them go on: a worker has
+    /// registered and is not Ready, and a control plane has no pods.
+    pub fn keep_starting(&self, image: &str, keep: bool) {
+        let starting = &mut self.world.state().starting;
+        starting.remove(image);
+        starting.extend(keep.then(|| image.into()));
     }
 
     pub fn set_cgroups(&self, image: &str, cgroups: Cgroups) {
@@ -208,6 +220,10 @@ impl World {
 
         let runs_agents = self.state().runs_agents;
         for (id, mut guest) in joined {
+            guest.starting.take_if(|image| !self.state().starting.contains(image));
+            if guest.starting.is_some() {
+                continue;
+            }
             let outcome = guest.run(running.iter().any(|vm| vm.provider_id == id), runs_agents).await;
             self.note(&format!("Node {}", guest.node.name), outcome);
             self.state().nodes.insert(id, guest);
@@ -236,7 +252,12 @@ impl World {
         let (client, pods) = cluster.with_context(|| format!("no cluster is at {:?}", bootstrap.endpoint))?;
         let provider_id = (self.provider_ids == ProviderIds::Present).then_some(vm.provider_id.as_str());
 
-        kubeadm::run(&client, &bootstrap, bootstrap.node_name(vm), &version).await?;
+        kubeadm::run(&client, &bootstrap).await?;
+        let starting = self.state().starting.get(&vm.image).cloned();
+        let control_plane = (bootstrap.control_plane && starting.is_none()).then(|| version.clone());
+        if control_plane.is_some() {
+            kubeadm::mirror_static_pods(&client, bootstrap.node_name(vm), &version).await?;
+        }
         let host = if bootstrap.control_plane { FakeHost::control_plane } else { FakeHost::new }(Family::Debian);
         let host = host.at_version(&version);
         if cgroups == Cgroups::V1 {
@@ -246,11 +267,11 @@ impl World {
             host.write(path, content);
         }
         let (boot_id, now) = (host.boot_id(), Instant::now());
-        let node = kubelet::register(client.clone(), &bootstrap, vm, &version, provider_id, &boot_id).await?;
-        let control_plane = bootstrap.control_plane.then(|| version.clone());
+        let ready = bootstrap.control_plane || starting.is_none();
+        let node = kubelet::register(client.clone(), &bootstrap, vm, &version, provider_id, &boot_id, ready).await?;
         let reported = Reported { boot_id, kubelet: version, control_plane };
         let guest =
-            Joined { node, pods, client, host, agent: None, reported, since: now, last_running: now, ready: true };
+            Joined { node, starting, pods, client, host, agent: None, reported, since: now, last_running: now, ready };
         self.state().nodes.insert(vm.provider_id.clone(), guest);
         Ok(())
     }

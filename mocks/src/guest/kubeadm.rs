@@ -18,7 +18,7 @@ const CONFIG_MAP: &str = "kubeadm-config";
 const STATIC_PODS: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
 
 /// Safe to repeat after a failure.
-pub async fn run(client: &Client, bootstrap: &Bootstrap, node: &str, version: &str) -> Result<()> {
+pub async fn run(client: &Client, bootstrap: &Bootstrap) -> Result<()> {
     let apply = PatchParams::apply("kubeadm").force();
     match &bootstrap.action {
         Action::Init { cluster_configuration } => {
@@ -33,7 +33,7 @@ pub async fn run(client: &Client, bootstrap: &Bootstrap, node: &str, version: &s
         }
         Action::Join { token } => check_token(client, token).await?,
     }
-    if bootstrap.control_plane { mirror_static_pods(client, node, version).await } else { Ok(()) }
+    Ok(())
 }
 
 pub async fn mirror_static_pods(client: &Client, node: &str, version: &str) -> Result<()> {

@@ -29,18 +29,23 @@ pub async fn register(
     version: &str,
     provider_id: Option<&str>,
     boot_id: &str,
+    ready: bool,
 ) -> Result<Registered> {
     let name = bootstrap.node_name(vm);
     let mut labels = bootstrap.labels();
     labels.extend([("kubernetes.io/hostname", name), ("kubernetes.io/os", "linux"), ("kubernetes.io/arch", "amd64")]);
     let addresses = vm.addresses.iter().map(|address| json!({"type": "InternalIP", "address": address}));
     let addresses: Vec<_> = addresses.chain([json!({"type": "Hostname", "address": vm.hostname})]).collect();
+    let mut conditions = conditions(true);
+    if !ready {
+        (conditions[0]["status"], conditions[0]["reason"]) = (json!("False"), json!("KubeletNotReady"));
+    }
     let node = serde_json::from_value(json!({
         "metadata": {"name": name, "labels": labels},
         "spec": {"providerID": provider_id, "taints": bootstrap.taints()},
         "status": {
             "addresses": addresses,
-            "conditions": conditions(true),
+            "conditions": conditions,
             "nodeInfo": {
                 "kubeletVersion": version,
                 "bootID": boot_id,

@@ -105,9 +105,7 @@ pub fn trial(input: Input, group: &Group, roll: &Roll) -> Option<Trial> {
     let soak = SignedDuration::from_secs(canary.soak_seconds.into());
     let soaked_at = began.max(machine.turned("NodeReady").unwrap_or(began)) + soak;
     let wait = match failed.as_ref().or(pending.as_ref()) {
-        _ if machine.condition("NodeReady").is_some_and(|ready| ready.status != "True") => {
-            waiting("Soaking", "is not Ready".into())
-        }
+        _ if machine.has_unready_node() => waiting("Soaking", "is not Ready".into()),
         _ if failed.is_none() && input.now < soaked_at => waiting("Soaking", format!("soaks until {soaked_at:.0}")),
         Some(cause) => waiting("HealthGate", format!("has not passed {cause}")),
         None => return None,

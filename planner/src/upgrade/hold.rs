@@ -50,11 +50,26 @@ pub fn is_new(group: &Group, machine: &Machine) -> bool {
 
 /// Whether a new node has come far enough that an old one may be gone.
 pub fn is_committed(group: &Group) -> bool {
-    group.machines.iter().any(|machine| {
-        is_new(group, machine)
-            && check(machine) == Verdict::Passed
-            && (group.role == Role::ControlPlane || machine.checked() == Some(true))
-    })
+    let mut passed = group.machines.iter().filter(|it| is_new(group, it) && check(it) == Verdict::Passed);
+    match group.role {
+        Role::Worker => passed.any(|machine| machine.checked() == Some(true)),
+        Role::ControlPlane => {
+            let is_kept = |machine: &Machine| machine.held || group.is_current(machine);
+            passed.next().is_some() && !(rests_on_old_control_plane(group) && old(group).all(is_kept))
+        }
+    }
+}
+
+fn old(group: &Group) -> impl Iterator<Item = &Machine> {
+    group.standing().filter(|machine| !is_new(group, machine))
+}
+
+/// Every old Machine stands, and no new one works. The hold opens on a new Node's kubelet, minutes before its pods
+/// are up, since Cluster API itself waits for those.
+pub fn rests_on_old_control_plane(group: &Group) -> bool {
+    group.role == Role::ControlPlane
+        && old(group).count() >= group.replicas as usize
+        && !group.machines.iter().any(|machine| is_new(group, machine) && machine.is_available())
 }
 
 /// What must be there before a group is patched. In place, no Machine at all may be deleted.
@@ -90,7 +105,7 @@ fn maintain_gate(group: &Group, roll: &Roll, closed: bool) -> Vec<Action> {
     let verdict = |machine: &Machine| match (is_new(group, machine), check(machine), machine.checked()) {
         (false, ..) => exempt(machine),
         (true, Verdict::Passed, None | Some(false)) if !closed && group.is_current(machine) => {
-            Some(mark(machine, true, "Checked"))
+            (!machine.has_unready_node()).then(|| mark(machine, true, "Checked"))
         }
         (true, Verdict::WrongKubelet, None) => Some(mark(machine, false, "WrongKubelet")),
         _ => None,

@@ -44,7 +44,10 @@ fn assess(input: Input, group: &Group, roll: &Roll) -> Standing {
         stalled => (None, stalled),
     };
     let overdue = failure::past_deadline(input, group, roll, &wait);
-    let halted = overdue.is_some() && input.spec.step_deadline_seconds.is_some() && roll.given_up.is_none();
+    let past_stated_deadline = overdue.is_some() && input.spec.step_deadline_seconds.is_some();
+    // Only behind a closed hold is it safe to go back.
+    let never_worked = stalled.is_some() && hold::rests_on_old_control_plane(group);
+    let halted = (past_stated_deadline || never_worked) && roll.given_up.is_none();
     let wrong = wait::wrong_kubelet(input, group, |machine| group.is_current(machine) && hold::is_new(group, machine));
     let failures =
         [wrong, in_place::failure(input, group, roll), failed_trial, stalled, overdue].into_iter().flatten().collect();

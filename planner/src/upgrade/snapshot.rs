@@ -269,6 +269,11 @@ impl Machine {
         self.condition("Available").is_some_and(|condition| condition.status == "True")
     }
 
+    /// A Node registers with its kubelet's version well before it works, if it ever does.
+    pub(super) fn has_unready_node(&self) -> bool {
+        self.condition("NodeReady").is_some_and(|ready| ready.status != "True")
+    }
+
     /// Refit's verdict, if it has written one.
     pub fn checked(&self) -> Option<bool> {
         self.condition(names::NODE_CHECKED).map(|condition| condition.status == "True")

@@ -103,7 +103,8 @@ pub fn for_roll(group: &Group, roll: &Roll, closure: Option<Wait>) -> Wait {
     let arrival = || {
         current.iter().find_map(|machine| {
             // The time that a node waits for Refit's own mark is not the node's delay.
-            let unmarked = group.role == Role::Worker && machine.kubelet.is_some() && machine.checked() != Some(true);
+            let is_up = machine.kubelet.is_some() && !machine.has_unready_node();
+            let unmarked = group.role == Role::Worker && is_up && machine.checked() != Some(true);
             arriving(machine).map(|wait| Wait { since: wait.since.filter(|_| !unmarked), ..wait })
         })
     };

@@ -5,7 +5,7 @@ use refit_tests::rig::{Kubelet, LIMIT, Options, ProviderIds, Rig, Shape, image_f
 use serde_json::{Value, json};
 
 use crate::support::{
-    aim, arrives_at, event_reasons, finding, map_next_minor, ready_message, ready_reason, standing_machines,
+    aim, arrives_at, event_reasons, finding, map_next_minor, ready_message, ready_reason, set_spec, standing_machines,
 };
 
 async fn finish_on(rig: &Rig, version: &str, nodes: usize) -> Result<()> {
@@ -165,6 +165,47 @@ async fn u6_a_machine_that_never_joins_is_removed_once_a_good_image_is_mapped() 
     rig.wait_until("the corrected roll", LIMIT, done).await?;
     finish_on(&rig, "v1.34.3", 3).await?;
     assert_eq!(rig.vms().await?.len(), 3);
+    rig.finish()
+}
+
+#[tokio::test]
+async fn a_node_that_registers_and_does_not_work_costs_no_old_node() -> Result<()> {
+    let (rig, image) = (Rig::on("vsphere").await?, image_for("v1.34.3"));
+    rig.create_cluster_with(&Shape::sized(1, &[("a", 1)]), |manifests| {
+        manifests.object("ClusterUpgrade", "prod")["spec"]["groups"] = json!([{"name": "prod-a", "flavor": "gpu"}]);
+        let budget =
+            json!({"strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1, "maxUnavailable": 1}}});
+        manifests.object("MachineDeployment", "prod-a")["spec"]["rollout"] = budget;
+    })
+    .await?;
+    rig.add_image("slow", Some("v1.34.3"), Kubelet::version("v1.34.3")).await?;
+    rig.guests.keep_starting("slow", true);
+    let old = standing_machines(&rig).await?;
+    let is_unavailable = async |group: &str| {
+        let upgrade = rig.get("ClusterUpgrade", "prod").await?;
+        let waiting = &upgrade["status"]["waiting"];
+        Ok(waiting["reason"] == "MachineNotAvailable" && text(waiting, "/subject").starts_with(group))
+    };
+
+    map_next_minor(&rig, &[("slow", None), ("slow", Some("gpu"))]).await?;
+    aim(&rig, "1.34").await?;
+    rig.wait_until("a control plane without pods", LIMIT, async || is_unavailable("prod-cp").await).await?;
+    set_spec(&rig, json!({"onFailure": "Revert", "stallAfterSeconds": 2})).await?;
+    let reverted = ready_reason(&rig, "ClusterUpgrade", "prod", "ImageFailed").await?;
+    assert!(ready_message(&reverted).contains("is not available"), "{reverted}");
+    rig.wait_until("its Machine to go", LIMIT, async || Ok(standing_machines(&rig).await? == old)).await?;
+
+    set_spec(&rig, json!({"onFailure": "Halt", "stallAfterSeconds": null})).await?;
+    map_next_minor(&rig, &[(&image, None), ("slow", Some("gpu"))]).await?;
+    set_spec(&rig, json!({"retry": 1})).await?;
+    rig.wait_until("a worker that is not Ready", LIMIT, async || is_unavailable("prod-a").await).await?;
+    set_spec(&rig, json!({"stallAfterSeconds": 5})).await?;
+    ready_reason(&rig, "ClusterUpgrade", "prod", "MachineStalled").await?;
+    assert_eq!(standing_machines(&rig).await?.intersection(&old).count(), 1);
+
+    rig.guests.keep_starting("slow", false);
+    finish_on(&rig, "v1.34.3", 2).await?;
+    assert_eq!(rig.vms_seen().await?.len(), 2 + 1 + 2);
     rig.finish()
 }
 

@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use refit_crds::upgrade::{GroupSpec, Phase};
+use refit_crds::upgrade::{GroupSpec, OnFailure, Phase};
 use serde_json::json;
 
 use super::world::{World, v};
@@ -101,6 +101,63 @@ fn taking_the_target_back_keeps_the_old_machines() {
         assert_eq!(world.machine_names(), old);
         assert_eq!(world.snapshot.control_plane.template.name, "masters-v1.33.4");
     }
+}
+
+/// The first new Node of `group` has the right kubelet, and has not worked for a quarter of an hour.
+fn stalled_on_a_sick_node(group: &str, policy: OnFailure) -> World {
+    let mut world = with_image(Some("v1.34.3"));
+    world.edit(|spec| spec.on_failure = policy);
+    world.group("a").max_unavailable = Some(IntOrString::Int(1));
+    if group == "a" {
+        world.map_flavor("v1.34.3", "sick", Some("gpu"));
+        world.edit(|spec| {
+            spec.groups = vec![GroupSpec { name: "a".into(), flavor: Some("gpu".into()), ..GroupSpec::default() }]
+        });
+    } else {
+        world.remap("v1.34.3", "sick");
+    }
+    world.sick.insert("sick".into());
+    world.idle();
+    assert_eq!((world.status().phase, world.group(group).up_to_date()), (Phase::Upgrading, 0));
+    world.now += SignedDuration::from_mins(15);
+    world.idle();
+    world
+}
+
+#[test]
+fn a_node_that_registers_and_never_works_costs_no_old_node_and_is_reverted() {
+    for (group, replicas) in [("cp", 3), ("a", 2)] {
+        let mut world = stalled_on_a_sick_node(group, OnFailure::Revert);
+        assert!(world.finding("ImageFailed").message.contains("is not available"));
+        let versions: Vec<_> = world.group(group).machines.iter().map(|machine| machine.version.clone()).collect();
+        assert_eq!(versions, vec![Some(v("v1.33.4")); replicas]);
+        assert!(world.created.iter().all(|(_, version, _)| *version == v("v1.34.3")));
+    }
+}
+
+#[test]
+fn a_node_that_works_late_is_waited_for() {
+    for group in ["cp", "a"] {
+        let mut world = stalled_on_a_sick_node(group, OnFailure::Halt);
+        assert!(world.finding("MachineStalled").subject.starts_with(group));
+        assert_eq!(old_workers(&mut world), 2);
+        world.sick.clear();
+        world.finish();
+        assert_eq!(world.created.len(), 7);
+    }
+}
+
+#[test]
+fn a_control_plane_that_never_worked_takes_another_image_or_its_old_version() {
+    let mut world = stalled_on_a_sick_node("cp", OnFailure::Halt);
+    world.aim("1.33");
+    world.finish();
+    assert_eq!((world.machine_names(), world.created.len()), (World::prod().machine_names(), 1));
+
+    let mut world = stalled_on_a_sick_node("cp", OnFailure::Halt);
+    world.remap("v1.34.3", "good");
+    world.finish();
+    assert_eq!(world.created.len(), 8);
 }
 
 #[test]

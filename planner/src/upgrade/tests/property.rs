@@ -39,7 +39,7 @@ fn random_world(rng: &mut Rng, first: u64) -> World {
     world
 }
 
-/// Maps a new image, which may hold the wrong kubelet, never join, or not be on the platform.
+/// Maps a new image, which may hold the wrong kubelet, never join, never work, or not be on the platform.
 fn map_random(world: &mut World, rng: &mut Rng, minor: u64, flavor: Option<&str>) {
     let version = format!("v1.{minor}.{}", rng.u64(1..3));
     let image = format!("{}-{version}-{}", rng.lowercase(), rng.u32(..));
@@ -48,6 +48,10 @@ fn map_random(world: &mut World, rng: &mut Rng, minor: u64, flavor: Option<&str>
         0 => world.images.insert(image, Some(format!("v1.{}.1", minor - 1))),
         1 => world.images.insert(image, None),
         2 => world.images.remove(&image),
+        3 => {
+            world.sick.insert(image);
+            None
+        }
         _ => None,
     };
     world.edit_map(|entries| rng.shuffle(entries));

@@ -30,6 +30,8 @@ pub struct World {
     pub now: Timestamp,
     /// The platform's images, with the kubelet that each really holds. `None` never joins.
     pub images: BTreeMap<String, Option<String>>,
+    /// Images whose Nodes register and never work: a worker is not Ready, and a control plane has no pods.
+    pub sick: BTreeSet<String>,
     /// Machines whose drain a disruption budget blocks.
     pub undrainable: BTreeSet<String>,
     /// The group, version and image of every Machine made since the start.
@@ -135,6 +137,7 @@ impl World {
             snapshot,
             now: Timestamp::UNIX_EPOCH,
             images,
+            sick: BTreeSet::new(),
             undrainable,
             created: vec![],
             applied: vec![],
@@ -366,15 +369,19 @@ impl World {
         group.machines.retain(|machine| machine.deleting.is_none() || self.undrainable.contains(&machine.name));
         for machine in &mut group.machines {
             let image = self.image_in(machine.template.as_ref().unwrap());
+            let works = image.as_ref().is_none_or(|image| !self.sick.contains(image));
             machine.kubelet = machine.kubelet.take().or_else(|| self.images.get(&image?)?.clone());
             if machine.kubelet.is_some() && machine.node.is_none() {
                 machine.node_name = Some(machine.name.clone());
                 machine.node = Some(Node { created: Some(self.now), ..Node::default() });
             }
+            if group.role == Role::Worker && machine.kubelet.is_some() && (!works || machine.has_unready_node()) {
+                set_condition(machine, "NodeReady", works, "", self.now);
+            }
             set_condition(
                 machine,
                 "Available",
-                machine.kubelet.is_some() && (!gated || machine.checked() == Some(true)),
+                machine.kubelet.is_some() && works && (!gated || machine.checked() == Some(true)),
                 "",
                 self.now,
             );
@@ -403,7 +410,7 @@ impl World {
         let (grow, victim) = match group.role {
             _ if group.paused => (false, None),
             Role::ControlPlane
-                if group.machines.iter().any(|machine| machine.deleting.is_some() || machine.kubelet.is_none()) =>
+                if group.machines.iter().any(|machine| machine.deleting.is_some() || !machine.is_available()) =>
             {
                 (false, None)
             }
