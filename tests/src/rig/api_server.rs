@@ -1,6 +1,6 @@
 //! etcd, kube-apiserver and kube-controller-manager.
 
-use std::{fs, ops::Deref, path::PathBuf, process::Command, time::Duration};
+use std::{fs, ops::Deref, path::PathBuf, process::Command, sync::Mutex, time::Duration};
 
 use anyhow::Result;
 use k8s_openapi::api::core::v1::ServiceAccount;
@@ -41,6 +41,7 @@ pub struct ApiServer {
     pub(super) authority: Authority,
     name: String,
     folder: PathBuf,
+    command: Mutex<Command>,
     objects: Objects,
 }
 
@@ -83,7 +84,16 @@ impl ApiServer {
         let kubeconfig = folder.join("admin.kubeconfig");
         fs::write(&kubeconfig, admin.to_string())?;
         let objects = Objects::new(connect(admin).await?);
-        Ok(Self { port, kubeconfig, authority, name: name.into(), folder, objects })
+        Ok(Self { port, kubeconfig, authority, name: name.into(), folder, command: command.into(), objects })
+    }
+
+    /// Kills it, and starts it again after `outage`.
+    pub(super) async fn interrupt(&self, site: &Site, outage: Duration) -> Result<()> {
+        let name = format!("{}-kube-apiserver", self.name);
+        site.kill(&name);
+        tokio::time::sleep(outage).await;
+        site.serve(&name, &mut self.command.lock().expect("no holder panics"))?;
+        self.wait_ready(site).await
     }
 
     pub(super) async fn wait_ready(&self, site: &Site) -> Result<()> {

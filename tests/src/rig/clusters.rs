@@ -64,6 +64,11 @@ impl Rig {
         &self.first_workload
     }
 
+    /// Takes the first cluster's API server down for that long, as a real one is while its only pod restarts.
+    pub async fn interrupt_workload(&self, outage: Duration) -> Result<()> {
+        self.first_workload.interrupt(&self.site, outage).await
+    }
+
     pub fn workload_of(&self, shape: &Shape) -> Result<Arc<ApiServer>> {
         self.workloads().get(&shape.key()).cloned().with_context(|| format!("{} was never applied", shape.key()))
     }

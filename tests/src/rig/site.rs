@@ -18,7 +18,8 @@ const POLL: Duration = Duration::from_millis(100);
 
 pub struct Site {
     pub folder: PathBuf,
-    processes: Mutex<Vec<Process>>,
+    /// Each with its name.
+    processes: Mutex<Vec<(String, Process)>>,
 }
 
 impl Site {
@@ -57,12 +58,20 @@ impl Site {
     /// Starts a server that should run for as long as the site does.
     pub fn serve(&self, name: &str, command: &mut Command) -> Result<()> {
         let process = Process::spawn(command, &self.log(name))?;
-        self.processes.lock().expect("no holder panics").push(process);
+        self.processes.lock().expect("no holder panics").push((name.into(), process));
         Ok(())
     }
 
+    pub fn kill(&self, name: &str) {
+        self.processes.lock().expect("no holder panics").retain(|(other, _)| other != name);
+    }
+
     pub fn ensure_running(&self) -> Result<()> {
-        self.processes.lock().expect("no holder panics").iter_mut().try_for_each(Process::ensure_running)
+        self.processes
+            .lock()
+            .expect("no holder panics")
+            .iter_mut()
+            .try_for_each(|(_, process)| process.ensure_running())
     }
 
     /// Asks `probe` until it has an answer. Fails at once if it fails or a server has ended.

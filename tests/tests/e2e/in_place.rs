@@ -1,5 +1,7 @@
 //! Upgrades in place, through real Cluster API's hooks and the real agent.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use refit_mocks::host::FakeHost;
 use refit_tests::rig::{LIMIT, Options, Rig, Shape, image_for, items, text};
@@ -68,7 +70,7 @@ async fn three_control_planes_and_their_workers_keep_their_vms_and_move_their_te
 }
 
 #[tokio::test]
-async fn a_single_control_plane_is_kept_and_a_wrong_checksum_touches_no_node() -> Result<()> {
+async fn a_single_control_plane_is_kept_through_its_outage_and_a_wrong_checksum_touches_no_node() -> Result<()> {
     let shape = Shape::sized(1, &[("a", 1)]);
     let (rig, hosts) = start(&shape, true).await?;
     map_next_minor(&rig, &[]).await?;
@@ -82,6 +84,9 @@ async fn a_single_control_plane_is_kept_and_a_wrong_checksum_touches_no_node() -
     assert!(rig.workload().list("Node").await?.iter().all(|node| node["spec"]["unschedulable"] != true));
 
     set_source(&rig, json!(FakeHost::source_of(TARGET))).await?;
+    let applied = async || Ok(hosts.iter().flat_map(FakeHost::history).any(|line| line.contains("upgrade apply")));
+    rig.wait_until("kubeadm to replace the API server", LIMIT, applied).await?;
+    rig.interrupt_workload(Duration::from_secs(10)).await?;
     kept_every_node(&rig, &shape, 2).await?;
     let upgrade = rig.get("ClusterUpgrade", "prod").await?;
     assert!(items(&upgrade, "/status/groups").iter().all(|group| group["nextNode"] == "Fails"));
