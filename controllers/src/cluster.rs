@@ -40,7 +40,8 @@ pub async fn reconcile(pass: Pass, infrastructure: RefitCluster) -> Result<Durat
     if status != previous {
         pass.objects.apply_status::<RefitCluster>(&infrastructure.name_any(), status).await?;
     }
-    outcome.map(|()| RESYNC)
+    // A Cluster that takes the object wakes it, and a paused one may not do so for days.
+    if cluster.is_none() { Ok(RESYNC) } else { outcome.map(|()| RESYNC) }
 }
 
 async fn check(pass: &Pass, infrastructure: &RefitCluster, cluster: Option<&Cluster>) -> Result<()> {

@@ -1,29 +1,28 @@
 //! What every controller shares: the queue, retries with jitter, and the report of a malformed object.
 
-mod turns;
+mod queue;
 
 use std::{
     collections::HashMap,
     sync::{Arc, Mutex},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use futures::{
-    FutureExt, StreamExt, TryStreamExt,
+    FutureExt, StreamExt,
     channel::mpsc::{self, UnboundedSender},
+    future::OptionFuture,
 };
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kube::{
     Api, ResourceExt,
-    api::{ApiResource, DynamicObject, ObjectMeta, PartialObjectMeta, PartialObjectMetaExt},
+    api::{ApiResource, DynamicObject, PartialObjectMeta},
     runtime::{
-        Controller, WatchStreamExt,
-        controller::Action,
+        WatchStreamExt,
         events::{Event, EventType},
-        predicates,
-        reflector::{self, ObjectRef},
+        reflector::ObjectRef,
         watcher,
     },
 };
@@ -31,8 +30,14 @@ use refit_crds::{condition::Condition, parse::parse_own, provider::Infrastructur
 use refit_planner::access;
 use refit_providers::Driver;
 use serde_json::{Value, json};
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    task::JoinSet,
+    time::{Instant, sleep_until},
+};
+use tracing::Instrument;
 
-use self::turns::{Turn, Turns};
+use self::queue::{Lane, Queue};
 use crate::{
     Error, Result, drivers,
     manager::Context,
@@ -42,6 +47,8 @@ use crate::{
 
 /// A pass is repeated this often even if no watch fires.
 pub const RESYNC: Duration = Duration::from_secs(600);
+/// Bounds how many reconciles of one kind talk to the API server at once, and with that the manager's memory.
+const TURNS_PER_LANE: usize = 6;
 
 /// One reconcile of one object.
 pub struct Pass {
@@ -51,7 +58,7 @@ pub struct Pass {
     pub now: Timestamp,
     key: Key,
     queue: UnboundedSender<Key>,
-    turn: Turn,
+    turn: Mutex<Option<OwnedSemaphorePermit>>,
 }
 
 impl Pass {
@@ -62,7 +69,7 @@ impl Pass {
 
     /// Call it before waiting on a platform or a workload cluster, so that one that hangs delays no other object.
     pub fn step_aside(&self) {
-        self.turn.end();
+        self.turn.lock().expect("no holder panics").take();
     }
 
     /// Follows and reads an object of the same namespace.
@@ -111,78 +118,89 @@ where
     K: Kind,
     F: Future<Output = Result<Duration>> + Send + 'static,
 {
-    let (store, writer) = reflector::store::<PartialObjectMeta<K>>();
     let resource = ApiResource::erase::<K>(&());
     let api: Api<PartialObjectMeta<DynamicObject>> = match resource.kind.as_str() {
         "PlatformRelease" => Api::all_with(context.client.clone(), &resource),
         _ => context.watched(&resource),
     };
-    let selector = context.shard_label().map(|(key, value)| format!("{key}={value}"));
-    let (retries, turns) = (Arc::new(Retries::default()), Arc::new(Turns::default()));
-    let (edits, listed) = (turns.clone(), store.clone());
-    let changes = watcher(api, watcher::Config { label_selector: selector, ..wakeups::paged() })
-        .default_backoff()
-        .map_ok(outline)
-        .reflect(writer)
-        .applied_objects()
-        // A controller's own status writes must not wake it, or a changing error text would defeat the backoff.
-        .predicate_filter(predicates::generation, Default::default())
-        .inspect_ok(move |object| {
-            if listed.wait_until_ready().now_or_never().is_some() {
-                edits.hurry((object.namespace().unwrap_or_default(), object.name_any()));
+    let label_selector = context.shard_label().map(|(key, value)| format!("{key}={value}"));
+    let mut changes = watcher(api, watcher::Config { label_selector, ..wakeups::paged() }).default_backoff().boxed();
+    let (waker, mut woken) = mpsc::unbounded::<Key>();
+    let [routine, urgent] = [TURNS_PER_LANE; 2].map(|turns| Arc::new(Semaphore::new(turns)));
+    let (mut queue, mut retries, mut passes) = (Queue::default(), Retries::default(), JoinSet::new());
+    loop {
+        let due = queue.next_due();
+        let (lane, turn) = tokio::select! {
+            Ok(turn) = routine.clone().acquire_owned(), if queue.may_start(Lane::Routine) => (Lane::Routine, turn),
+            Ok(turn) = urgent.clone().acquire_owned(), if queue.may_start(Lane::Urgent) => (Lane::Urgent, turn),
+            Some(event) = changes.next() => {
+                match event {
+                    Ok(event) => observe(&mut queue, &mut retries, event),
+                    Err(error) => tracing::warn!(kind = resource.kind, %error, "the watch failed and will start again"),
+                }
+                continue;
             }
-        });
-    let (queue, woken) = mpsc::unbounded::<Key>();
-    let woken = woken.map(|(namespace, name)| match namespace.as_str() {
-        "" => ObjectRef::new(&name),
-        _ => ObjectRef::new(&name).within(&namespace),
-    });
-    let attempt = move |object: Arc<PartialObjectMeta<K>>, context: Arc<Context>| {
-        let (retries, turns, queue) = (retries.clone(), turns.clone(), queue.clone());
-        async move {
-            let key = (object.namespace().unwrap_or_default(), object.name_any());
-            let turn = turns.take(&key).await;
-            let (start, objects) = (Instant::now(), Objects::new(&context.client, &key.0));
-            let pass = Pass { context: context.clone(), objects, now: Timestamp::now(), key: key.clone(), queue, turn };
-            // Boxed, so that the thousands that wait for a turn at the start hold no room for their work.
-            let outcome = Box::pin(load(pass, reconcile)).await;
-            let result = match &outcome {
-                Ok(_) => "done",
-                Err(error) if error.is_conflict() => "conflict",
-                Err(Error::Kube(_) | Error::Platform(_)) => "error",
-                Err(_) => "waiting",
-            };
-            context.metrics.reconciled(&K::kind(&()), result, start.elapsed());
-            // Up to a tenth early, so that objects that started together drift apart.
-            let delay = retries.delay(key, outcome).mul_f32(1.0 - fastrand::f32() / 10.0);
-            Ok::<_, Error>(Action::requeue(delay))
-        }
-    };
-    Controller::for_stream(changes, store)
-        .reconcile_on(woken)
-        .run(attempt, |_, _, _| Action::requeue(RESYNC), context)
-        .for_each(|outcome| async move {
-            if let Err(kube::runtime::controller::Error::QueueError(error)) = outcome {
-                tracing::warn!(kind = %K::kind(&()), %error, "the watch failed and will start again");
+            Some(key) = woken.next() => {
+                queue.wake(&key, Lane::Routine);
+                continue;
             }
-        })
-        .await;
+            Some(()) = OptionFuture::from(due.map(sleep_until)) => {
+                queue.wake_due(Instant::now());
+                continue;
+            }
+            Some(ended) = passes.join_next() => {
+                let (key, next): (Arc<Key>, Next) = ended.expect("a reconcile does not panic");
+                // Up to a tenth early, so that objects that started together drift apart.
+                let delay = retries.delay(&key, next).mul_f32(1.0 - fastrand::f32() / 10.0);
+                queue.finish(&key, Instant::now() + delay);
+                continue;
+            }
+        };
+        let Some(key) = queue.start(lane) else { continue };
+        let (context, objects) = (context.clone(), Objects::new(&context.client, &key.0));
+        let (now, turn) = (Timestamp::now(), Some(turn).into());
+        let pass = Pass { context, objects, now, key: (*key).clone(), queue: waker.clone(), turn };
+        let mut reference = ObjectRef::<K>::new(&key.1);
+        reference.namespace = Some(key.0.clone()).filter(|namespace| !namespace.is_empty());
+        let span = tracing::info_span!("reconciling object", "object.ref" = %reference);
+        passes.spawn(attempt(pass, reconcile).map(|next| (key, next)).instrument(span));
+    }
 }
 
-/// All that the queue keeps of an object: its name, and in place of its generation, its [`wakeups::intent`].
-fn outline<K: Kind>(event: watcher::Event<PartialObjectMeta<DynamicObject>>) -> watcher::Event<PartialObjectMeta<K>> {
-    let reduce = |object: PartialObjectMeta<DynamicObject>| {
-        let generation = wakeups::intent(&object).map(u64::cast_signed);
-        let ObjectMeta { name, namespace, .. } = object.metadata;
-        ObjectMeta { name, namespace, generation, ..ObjectMeta::default() }.into_response_partial()
-    };
+fn observe(queue: &mut Queue, retries: &mut Retries, event: watcher::Event<PartialObjectMeta<DynamicObject>>) {
+    let key = |object: &PartialObjectMeta<DynamicObject>| (object.namespace().unwrap_or_default(), object.name_any());
     match event {
-        watcher::Event::Apply(object) => watcher::Event::Apply(reduce(object)),
-        watcher::Event::Delete(object) => watcher::Event::Delete(reduce(object)),
-        watcher::Event::InitApply(object) => watcher::Event::InitApply(reduce(object)),
-        watcher::Event::Init => watcher::Event::Init,
-        watcher::Event::InitDone => watcher::Event::InitDone,
+        watcher::Event::Apply(it) | watcher::Event::InitApply(it) => queue.observe(key(&it), wakeups::intent(&it)),
+        watcher::Event::Delete(it) => {
+            queue.forget(&key(&it));
+            retries.0.remove(&key(&it));
+        }
+        watcher::Event::Init => queue.begin_list(),
+        watcher::Event::InitDone => queue.end_list(),
     }
+}
+
+/// When an object is reconciled again.
+enum Next {
+    After(Duration),
+    AfterConflict,
+    AfterBackoff,
+}
+
+async fn attempt<K: Kind, F: Future<Output = Result<Duration>>>(pass: Pass, reconcile: fn(Pass, K) -> F) -> Next {
+    let (start, context) = (Instant::now(), pass.context.clone());
+    let (result, next) = match load(pass, reconcile).await {
+        Ok(delay) => ("done", Next::After(delay)),
+        Err(error) if error.is_conflict() => ("conflict", Next::AfterConflict),
+        Err(error @ (Error::Kube(_) | Error::Platform(_))) => {
+            tracing::warn!(%error, "the reconcile failed and will be retried");
+            ("error", Next::AfterBackoff)
+        }
+        // Not everything that can be unmet is watched.
+        Err(_) => ("waiting", Next::After(Duration::from_secs(30))),
+    };
+    context.metrics.reconciled(&K::kind(&()), result, start.elapsed());
+    next
 }
 
 async fn load<K: Kind, F: Future<Output = Result<Duration>>>(
@@ -210,26 +228,21 @@ async fn report_malformed<K: Kind>(pass: &Pass, raw: &Value, error: &Error) -> R
         .await
 }
 
+/// The objects whose last reconcile failed.
 #[derive(Default)]
-struct Retries(Mutex<HashMap<Key, ExponentialBackoff>>);
+struct Retries(HashMap<Key, ExponentialBackoff>);
 
 impl Retries {
-    fn delay(&self, key: Key, outcome: Result<Duration>) -> Duration {
-        let mut failing = self.0.lock().expect("no holder panics");
-        match outcome {
-            Err(error) if error.is_conflict() => Duration::from_millis(20),
-            Err(error @ (Error::Kube(_) | Error::Platform(_))) => {
-                tracing::warn!(%error, "the reconcile failed and will be retried");
-                let pace = ExponentialBuilder::new()
-                    .with_jitter()
-                    .with_min_delay(Duration::from_millis(500))
-                    .without_max_times();
-                failing.entry(key).or_insert_with(|| pace.build()).next().unwrap_or(RESYNC)
+    fn delay(&mut self, key: &Key, next: Next) -> Duration {
+        match next {
+            Next::After(delay) => {
+                self.0.remove(key);
+                delay
             }
-            settled => {
-                failing.remove(&key);
-                // Not everything that can be unmet is watched.
-                settled.unwrap_or(Duration::from_secs(30))
+            Next::AfterConflict => Duration::from_millis(20),
+            Next::AfterBackoff => {
+                let pace = ExponentialBuilder::new().with_jitter().with_min_delay(Duration::from_millis(500));
+                self.0.entry(key.clone()).or_insert_with(|| pace.without_max_times().build()).next().unwrap_or(RESYNC)
             }
         }
     }
