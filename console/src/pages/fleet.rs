@@ -112,7 +112,8 @@ struct Cells {
 async fn upgrades(objects: Objects) -> Result<Vec<Row>> {
     let path = ClusterUpgrade::url_path(&(), Some(objects.namespace.as_str()).filter(|it| !it.is_empty()));
     let mut request = Request::new(&path).list(&ListParams::default()).map_err(kube::Error::BuildRequest)?;
-    *request.uri_mut() = format!("{path}?includeObject=None").parse().map_err(Problem::invalid)?;
+    // From the API server's cache: ten times as quick as etcd, and each open page asks every two seconds.
+    *request.uri_mut() = format!("{path}?includeObject=None&resourceVersion=0").parse().map_err(Problem::invalid)?;
     let table = "application/json;as=Table;g=meta.k8s.io;v=v1".parse().map_err(Problem::invalid)?;
     request.headers_mut().insert(ACCEPT, table);
     let Table { column_definitions: columns, rows } = objects.client.request(request).await?;
