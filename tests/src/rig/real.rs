@@ -49,6 +49,7 @@ pub fn templates() -> Result<[Template; 2]> {
     install::cluster_api_managers()?;
     install::cluster_api_crds()?;
     install::kubernetes_program("etcd")?;
+    install::tool("helm")?;
     std::thread::scope(|scope| {
         let (older, newer) = (scope.spawn(|| Template::prepared(FROM, &[TO])), Template::prepared(TO, &[]));
         Ok([older.join().expect("it does not panic")?, newer?])
