@@ -59,6 +59,13 @@ impl Management {
         Ok(management)
     }
 
+    /// The same with nothing of Refit's in it.
+    pub async fn start_empty() -> Result<Self> {
+        let management = Self::spawn().await?;
+        management.wait_ready(&management.site).await?;
+        Ok(management)
+    }
+
     pub(super) async fn spawn() -> Result<Self> {
         let site = Site::new()?;
         let etcd = api_server::start_etcd(&site)?;

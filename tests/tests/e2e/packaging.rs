@@ -1,12 +1,12 @@
-//! The chart and the clusterctl files, with the real helm and clusterctl.
+//! The chart, with the real helm, and the rest of a release.
 
-use std::{env, fs, path::Path, process::Command};
+use std::{fs, process::Command};
 
 use anyhow::Result;
 use refit_tests::{
     cache, checkout,
     process::free_port,
-    rig::{LIMIT, Management, chart, clusterctl, items, kubernetes_program, text, tool},
+    rig::{LIMIT, Management, chart, items, kubernetes_program, text, tool},
 };
 use serde_json::{Value, json};
 
@@ -122,41 +122,6 @@ async fn each_role_can_do_its_own_work_and_no_other() -> Result<()> {
         async || Ok(management.refit(&["status", &tenant]).await?.success().is_ok_and(|it| it.contains("Upgrading")));
     management.wait_until("the upgrade to start", LIMIT, rolls).await?;
     management.refit(&["plan", &tenant]).await?.success()?;
-    management.finish()
-}
-
-fn clusterctl_with(config: &Path, arguments: &str) -> Result<Vec<Value>> {
-    let mut clusterctl = clusterctl()?;
-    clusterctl.envs([("CONTROL_PLANE_ENDPOINT_HOST", "192.0.2.10"), ("VM_TEMPLATE", "debian")]);
-    clusterctl.env("KUBECONFIG", config.with_file_name("no-kubeconfig")).arg("--config").arg(config);
-    Ok(serde_saphyr::from_multiple(&cache::run(clusterctl.args(arguments.split(' ')))?)?)
-}
-
-#[tokio::test]
-async fn clusterctl_reads_a_release_as_a_provider() -> Result<()> {
-    let management = Management::start().await?;
-    management.install_cluster_api_crds().await?;
-    let version = env!("CARGO_PKG_VERSION");
-    let folder = management.folder().join(format!("infrastructure-refit/v{version}"));
-    let helm = Path::new(tool("helm")?.get_program()).parent().unwrap().to_owned();
-    let mut release = Command::new(checkout().join("deploy/release.sh"));
-    release.env("PATH", format!("{}:{}", helm.display(), env::var("PATH")?));
-    cache::run(release.arg(&folder).arg("images.test/refit"))?;
-    assert!(folder.join(format!("refit-{version}.tgz")).is_file());
-
-    let url = format!("file://{}/infrastructure-components.yaml", folder.display());
-    let config = management.folder().join("clusterctl.yaml");
-    let provider = json!({"name": "refit", "type": "InfrastructureProvider", "url": url});
-    fs::write(&config, json!({"providers": [provider]}).to_string())?;
-    let provider = format!("--infrastructure refit:v{version}");
-    let components = clusterctl_with(&config, &format!("generate provider {provider} --target-namespace elsewhere"))?;
-    let cluster = format!("generate cluster c {provider} --flavor vsphere --kubernetes-version v1.34.3 -n default");
-    for object in components.iter().chain(&clusterctl_with(&config, &cluster)?) {
-        management.apply(object).await?;
-    }
-    let manager = management.get("Deployment", "elsewhere/refit-manager").await?;
-    assert_eq!(text(&manager, "/spec/template/spec/containers/0/image"), format!("images.test/refit:{version}"));
-    management.get("ClusterUpgrade", "c").await?;
     management.finish()
 }
 

@@ -13,6 +13,10 @@ use crate::support::{object, ready_reason};
 pub const INFRASTRUCTURE: &str = "infrastructure.cluster.x-k8s.io";
 
 pub fn upstream_crd(kind: &str, versions: &[&str], contract: Value) -> Value {
+    schemaless_crd(INFRASTRUCTURE, kind, versions, contract)
+}
+
+pub fn schemaless_crd(group: &str, kind: &str, versions: &[&str], labels: Value) -> Value {
     let plural = format!("{}s", kind.to_lowercase());
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     let versions: Vec<_> = versions
@@ -22,8 +26,8 @@ pub fn upstream_crd(kind: &str, versions: &[&str], contract: Value) -> Value {
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("{plural}.{INFRASTRUCTURE}"), "labels": contract},
-        "spec": {"group": INFRASTRUCTURE, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": versions},
+        "metadata": {"name": format!("{plural}.{group}"), "labels": labels},
+        "spec": {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": versions},
     })
 }
 
