@@ -268,6 +268,18 @@ pub struct AnyCondition {
     pub last_transition_time: Option<Time>,
 }
 
+impl AnyCondition {
+    /// Cluster API lists causes as nested bullets, one to a line.
+    pub fn message_on_one_line(&self) -> String {
+        let lines = self.message.lines().map(|line| line.trim().trim_start_matches("* "));
+        lines.filter(|line| !line.is_empty()).fold(String::new(), |text, line| match text.chars().last() {
+            None => line.into(),
+            Some(':') => format!("{text} {line}"),
+            Some(_) => format!("{text}; {line}"),
+        })
+    }
+}
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct GroupStatus {
@@ -297,4 +309,19 @@ pub struct AddressSpec {
     pub address: IpAddr,
     pub prefix: u8,
     pub gateway: Option<IpAddr>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn causes_stay_apart_on_one_line() {
+        let message =
+            "* NodeHealthy:\n  * Node.Ready: Unknown\n  * Node.DiskPressure: True\n\n* Etcd: no leader\n".into();
+        assert_eq!(
+            AnyCondition { message, ..AnyCondition::default() }.message_on_one_line(),
+            "NodeHealthy: Node.Ready: Unknown; Node.DiskPressure: True; Etcd: no leader"
+        );
+    }
 }

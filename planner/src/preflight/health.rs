@@ -14,8 +14,8 @@ const SETTLING: SignedDuration = SignedDuration::from_mins(2);
 const CONDITIONS: [&str; 3] = ["Available", "EtcdClusterHealthy", "ControlPlaneComponentsHealthy"];
 
 fn detail(condition: &AnyCondition) -> String {
-    let words: Vec<_> = condition.message.split_whitespace().filter(|word| *word != "*").collect();
-    clipped(&if words.is_empty() { condition.reason.clone() } else { words.join(" ") })
+    let message = condition.message_on_one_line();
+    clipped(if message.is_empty() { &condition.reason } else { &message })
 }
 
 pub(super) fn check(group: &Group, now: Timestamp) -> Vec<Finding> {

@@ -28,8 +28,8 @@ pub fn wait(reason: &str, subject: &str, message: String, since: Option<Timestam
 
 /// Cluster API's own words, on one line.
 fn detail(condition: Option<&AnyCondition>) -> String {
-    let words = condition.iter().flat_map(|condition| condition.message.split_whitespace()).filter(|word| *word != "*");
-    let text = words.take(100).collect::<Vec<_>>().join(" ");
+    let message = condition.map(AnyCondition::message_on_one_line).unwrap_or_default();
+    let text = message.split_whitespace().take(100).collect::<Vec<_>>().join(" ");
     if text.is_empty() { text } else { format!(": {text}") }
 }
 
