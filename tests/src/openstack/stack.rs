@@ -111,6 +111,7 @@ impl Stack {
             Some("image") => "glance",
             Some("network") => "neutron",
             Some("volume") => "cinder",
+            Some("placement") => "placement",
             _ => "nova",
         };
         let port = self.ports.get(service).with_context(|| format!("{service} does not run"))?;

@@ -213,7 +213,9 @@ def serve(name: str) -> None:
         mounts["/revision"] = nova_revision()
     elif name == "cinder":
         start_cinder_workers()
-    run_simple(loopback.ADDRESS, ports[name], DispatcherMiddleware(NotFound(), mounts), threaded=True)
+    # When two claims collide, Placement opens a second transaction, which on SQLite waits for its own first.
+    threaded = name != "placement"
+    run_simple(loopback.ADDRESS, ports[name], DispatcherMiddleware(NotFound(), mounts), threaded=threaded)
 
 
 def main() -> None:

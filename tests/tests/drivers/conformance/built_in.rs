@@ -71,7 +71,7 @@ async fn conforms_under(administrator: Administrator<impl Platform + 'static>, n
     access.machine.insert("template".into(), TEMPLATE.into());
     let machine = serde_json::from_value(access.machine.into())?;
     let subject = Subject::provider(&access.type_, access.config, access.credentials.into_iter().collect())?;
-    // Nova, on SQLite and beside the other tests' cloud, can take over a minute to build ten servers.
+    // Nova shares two cores with the other tests' cloud.
     let patience = Duration::from_secs(300);
     assert_passes(subject, Options { machine, patience, ..options(Arc::new(administrator)) }, not_run).await;
     assert_eq!(platform.vms().await?.len(), 0);

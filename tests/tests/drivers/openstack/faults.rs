@@ -151,3 +151,21 @@ async fn a_failed_repeat_of_the_server_is_passed_over_and_removed() {
     until("the repeat to go", async || servers().await.len() == 1).await;
     assert_eq!(project.server().await["id"], original["id"]);
 }
+
+/// A claim that fails makes Nova answer "No valid host" to whichever test creates servers side by side.
+#[tokio::test]
+async fn the_cloud_itself_grants_ten_claims_on_one_host_at_once() -> anyhow::Result<()> {
+    let cloud = Project::new().await.cloud;
+    let id = |number: u8| format!("00000000-0000-4000-8000-{number:012}");
+    let host = format!("/placement/resource_providers/{}", id(0));
+    cloud.admin.post("/placement/resource_providers", json!({"name": "no compute node", "uuid": id(0)})).await?;
+    let inventory = json!({"resource_provider_generation": 0, "inventories": {"VCPU": {"total": 10}}});
+    cloud.admin.put(&format!("{host}/inventories"), inventory).await?;
+    let claim = async |number| {
+        let allocations = json!([{"resource_provider": {"uuid": id(0)}, "resources": {"VCPU": 1}}]);
+        cloud.admin.put(&format!("/placement/allocations/{}", id(number)), json!({"allocations": allocations})).await
+    };
+    futures::future::try_join_all((1..=10).map(claim)).await?;
+    assert_eq!(cloud.admin.get(&format!("{host}/usages")).await?["usages"]["VCPU"], 10);
+    Ok(())
+}
