@@ -274,8 +274,8 @@ impl AnyCondition {
         let lines = self.message.lines().map(|line| line.trim().trim_start_matches("* "));
         lines.filter(|line| !line.is_empty()).fold(String::new(), |text, line| match text.chars().last() {
             None => line.into(),
-            Some(':') => format!("{text} {line}"),
-            Some(_) => format!("{text}; {line}"),
+            Some(':') => text + " " + line,
+            Some(_) => text + "; " + line,
         })
     }
 }
