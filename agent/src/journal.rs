@@ -157,3 +157,28 @@ impl State {
         (self.boot_id, self.reboot_ordered) = (boot_id, false);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use serde_json::{Value, json};
+
+    use super::State;
+
+    #[test]
+    fn the_journals_of_every_format_open_whole() {
+        let mut opened = 0;
+        for format in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/stored")).unwrap() {
+            for line in fs::read_to_string(format.unwrap().path().join("journals.jsonl")).unwrap().lines() {
+                let stored: Value = serde_json::from_str(line).unwrap();
+                let state = json!(serde_json::from_str::<State>(line).unwrap());
+                for (field, value) in stored.as_object().unwrap() {
+                    assert_eq!(&state[field], value, "{field}");
+                }
+                opened += 1;
+            }
+        }
+        assert!(opened > 0);
+    }
+}

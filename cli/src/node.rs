@@ -7,7 +7,10 @@ use clap::{Args, Subcommand};
 use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::{Node, Secret};
 use kube::{Api, Resource, ResourceExt, api::DynamicObject};
-use refit_controllers::node::{self, Limits};
+use refit_controllers::{
+    node::{self, Limits},
+    objects::Objects,
+};
 use refit_crds::{
     capi::group_of,
     finding::Finding,
@@ -18,6 +21,7 @@ use refit_planner::{
     findings::{Code, tidy},
     node::{
         merge::{Labels, Merged, merge},
+        rollout::NodeView,
         secrets::Secrets,
     },
 };
@@ -78,8 +82,12 @@ fn label(text: &str) -> Result<(String, String)> {
 pub async fn config(global: &Global, ConfigCommand::Render(args): ConfigCommand) -> Result<Outcome> {
     let mut labels = Labels::new();
     if let Some(name) = &args.node {
-        let node = Api::<Node>::all(global.connection.open().await?.client).get_metadata(name).await;
-        labels = node.with_context(|| format!("cannot read Node {name}"))?.labels().clone();
+        let client = global.connection.open().await?.client;
+        let node =
+            Api::<Node>::all(client.clone()).get(name).await.with_context(|| format!("cannot read Node {name}"))?;
+        let config = Objects::new(&client, "").get_own::<NodeConfig>(name).await;
+        let config = config.with_context(|| format!("cannot read NodeConfig {name}"))?;
+        labels = NodeView::trusting(node, config.as_ref()).labels;
     }
     labels.extend(args.labels);
     let (items, secrets) = if args.files.is_empty() { (live(global).await?, None) } else { from_files(&args.files)? };

@@ -22,6 +22,7 @@ use serde_json::json;
 use crate::{
     Error, Result, clones,
     objects::has_finalizer,
+    provider::retain,
     runner::{Pass, RESYNC},
     wakeups::Change,
 };
@@ -115,8 +116,16 @@ impl Work<'_> {
         let mut provider_id = object.spec.provider_id.clone();
         // Looking first means that a machine whose login never worked has nothing to clean up.
         let mut vm = driver.find(&self.owner).await?;
+        let is_first_vm = vm.is_none() && provider_id.is_none();
+        if is_first_vm && !has_finalizer(&object.metadata) {
+            retain::admit(pass, namespace, name).await?;
+        }
         let record = json!({names::PROVIDER_ANNOTATION: format!("{namespace}/{name}")});
         pass.objects.set_finalizer::<RefitMachine>(&object.metadata, true, record).await?;
+        match is_first_vm {
+            true => retain::take(pass, namespace, name).await?,
+            false => retain::renew(pass, &provider).await?,
+        }
         self.status.vm_name = Some(self.owner.name.clone());
         self.status.failure_domain = machine.spec.failure_domain.clone();
 
@@ -196,6 +205,9 @@ impl Work<'_> {
             tracing::info!(vm = self.owner.name, "the VM is gone");
         }
         pass.objects.set_finalizer::<RefitMachine>(&self.object.metadata, false, json!({})).await?;
+        if let Some((namespace, name)) = self.recorded_provider() {
+            retain::announce_release(pass, namespace, name);
+        }
         Ok((deleting, RESYNC))
     }
 }

@@ -8,6 +8,7 @@ use kube::{
     api::{
         ApiResource, DynamicObject, GetParams, GroupVersionKind, ListParams, ObjectMeta, Patch, PatchParams, Request,
     },
+    core::FinalizerExt,
 };
 use refit_crds::{
     names,
@@ -101,6 +102,16 @@ impl Objects {
         let patch =
             json!({"resourceVersion": metadata.resource_version, "finalizers": finalizers, "annotations": annotations});
         self.merge::<K>(metadata.name.as_deref().unwrap_or_default(), json!({"metadata": patch})).await.map(drop)
+    }
+
+    /// Adds or removes a finalizer of another object, if that exists.
+    pub async fn set_named_finalizer<K: Kind>(&self, name: &str, finalizer: &str, wanted: bool) -> Result<()> {
+        let Some(mut object) = self.api::<K>().get_metadata_opt(name).await? else { return Ok(()) };
+        if if wanted { object.add_finalizer(finalizer) } else { object.remove_finalizer(finalizer) } {
+            let metadata = json!({"resourceVersion": object.resource_version(), "finalizers": object.finalizers()});
+            self.merge::<K>(name, json!({"metadata": metadata})).await?;
+        }
+        Ok(())
     }
 
     /// The namespace's labels, where they decide whether it may use `provider`.

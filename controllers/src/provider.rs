@@ -1,6 +1,7 @@
 //! The InfrastructureProvider controller: lists the platform's templates, judges the map and orders proofs.
 
 pub mod proofs;
+pub mod retain;
 mod tracking;
 
 use std::{
@@ -11,7 +12,7 @@ use std::{
 
 use kube::{ResourceExt, runtime::events::EventType};
 use refit_crds::{
-    condition::{self, READY},
+    condition::{self, Health, READY, State},
     provider::{InfrastructureProvider, Template},
 };
 use refit_planner::inventory::{self, Listing, User};
@@ -53,6 +54,7 @@ pub struct Memory {
 pub async fn reconcile(pass: Pass, provider: InfrastructureProvider) -> Result<Duration> {
     let key = (pass.objects.namespace.clone(), provider.name_any());
     pass.follow::<InfrastructureProvider>(&key.0, &key.1, Change::Users);
+    let dependent = retain::review(&pass, &provider).await?;
     let Some(users) = users_of(&pass.context.providers, &key) else {
         return Ok(Duration::from_millis(200));
     };
@@ -68,8 +70,13 @@ pub async fn reconcile(pass: Pass, provider: InfrastructureProvider) -> Result<D
     let mut status = inventory::status_with(&proofs, &provider, &listing, &users, acts_on, pass.now);
     let warnings = pass.driver(&provider).await.map(|driver| driver.warnings()).unwrap_or_default();
     status.findings.extend(inventory::unusable_hosts(&warnings));
-    let ready = condition::is_true(&status.conditions, READY);
     let previous = provider.status.clone().unwrap_or_default();
+    if let Some(dependent) = dependent.filter(|_| provider.metadata.deletion_timestamp.is_some()) {
+        let message = format!("it is being deleted, and stays until its last VM is gone, such as that of {dependent}");
+        let deleting = Health::new(State::Reconciling, "Deleting", message);
+        status.conditions = deleting.conditions(&previous.conditions, provider.metadata.generation, pass.now);
+    }
+    let ready = condition::is_true(&status.conditions, READY);
     pass.context.metrics.provider(&provider, &status.conditions);
     if status != previous {
         pass.objects.apply_status::<InfrastructureProvider>(&key.1, &status).await?;

@@ -24,6 +24,7 @@ use serde_json::json;
 use crate::{
     Error, Result, clones, machine,
     objects::{Objects, has_finalizer},
+    provider::retain,
     runner::{Pass, RESYNC},
     wakeups::Change,
 };
@@ -86,8 +87,10 @@ async fn prepare(pass: &Pass, spare: &SpareVM, cluster: Option<&Cluster>, owner:
             return Err(Error::waiting("NoRoom", "the platform has no room for it beside a machine of the roll"));
         }
     }
+    retain::admit(pass, namespace, name).await?;
     let record = json!({names::PROVIDER_ANNOTATION: format!("{namespace}/{name}")});
     pass.objects.set_finalizer::<SpareVM>(&spare.metadata, true, record).await?;
+    retain::take(pass, namespace, name).await?;
     let networks = spare.spec.machine.networks.iter();
     let request = VmRequest {
         interfaces: networks.map(|it| Interface { network: it.name.clone(), ..Interface::default() }).collect(),
@@ -97,7 +100,8 @@ async fn prepare(pass: &Pass, spare: &SpareVM, cluster: Option<&Cluster>, owner:
 }
 
 async fn finish(pass: &Pass, spare: &SpareVM, owner: &Owner) -> Result<Duration> {
-    if let Some((namespace, name)) = recorded_provider(spare).and_then(|text| text.split_once('/'))
+    let provider = recorded_provider(spare).and_then(|text| text.split_once('/'));
+    if let Some((namespace, name)) = provider
         && !hand_over(pass, spare).await?
         && pass.driver(&pass.provider(namespace, name).await?).await?.delete(owner).await? == Deletion::InProgress
     {
@@ -105,6 +109,9 @@ async fn finish(pass: &Pass, spare: &SpareVM, owner: &Owner) -> Result<Duration>
     }
     pass.objects.set_finalizer::<SpareVM>(&spare.metadata, false, json!({})).await?;
     pass.objects.api::<SpareVM>().delete_opt(&spare.name_any(), &DeleteParams::default()).await?;
+    if let Some((namespace, name)) = provider {
+        retain::announce_release(pass, namespace, name);
+    }
     Ok(RESYNC)
 }
 

@@ -27,7 +27,7 @@ use refit_crds::{
 };
 use refit_planner::{
     findings::Code,
-    upgrade::{Plan, Snapshot, gate_objects, involves_handoff, lift_all, plan, unplannable},
+    upgrade::{Plan, Snapshot, gate_objects, involves_handoff, lift_all, plan, unplannable, withdrawal},
 };
 use serde_json::json;
 
@@ -51,12 +51,14 @@ pub(crate) async fn reconcile(pass: Pass, upgrade: ClusterUpgrade) -> Result<Dur
     let objects = &pass.objects;
     let cluster = objects.api::<Cluster>().get_metadata_opt(&upgrade.spec.cluster_name).await?;
     let deleting = upgrade.metadata.deletion_timestamp.is_some();
-    if deleting || cluster.as_ref().is_some_and(|cluster| cluster.metadata.deletion_timestamp.is_some()) {
-        let mut marks = cluster.iter().map(ResourceExt::annotations).chain([upgrade.annotations()]);
-        let moving = marks.any(|marks| marks.contains_key(names::capi::DELETE_FOR_MOVE));
-        if has_finalizer(&upgrade.metadata) && !moving {
-            let_go(&pass, &upgrade).await?;
-        }
+    let cluster_leaves = cluster.as_ref().is_some_and(|cluster| cluster.metadata.deletion_timestamp.is_some());
+    let mut marks = cluster.iter().map(ResourceExt::annotations).chain([upgrade.annotations()]);
+    let moving = marks.any(|marks| marks.contains_key(names::capi::DELETE_FOR_MOVE));
+    let leaves = match deleting || cluster_leaves {
+        true if has_finalizer(&upgrade.metadata) && !moving => let_go(&pass, &upgrade, cluster_leaves).await?,
+        leaves => leaves,
+    };
+    if leaves {
         objects.set_finalizer::<ClusterUpgrade>(&upgrade.metadata, false, json!({})).await?;
         if !deleting {
             let name = &upgrade.spec.cluster_name;
@@ -87,7 +89,7 @@ pub(crate) async fn reconcile(pass: Pass, upgrade: ClusterUpgrade) -> Result<Dur
     };
     let settled = actions.is_empty() && status.phase == Phase::UpToDate;
     let rolling = status.steps.iter().any(|step| step.state == StepState::Running) && readable;
-    if settled || rolling || !actions.is_empty() {
+    if !deleting && (settled || rolling || !actions.is_empty()) {
         let has_marks = !settled || upgrade.spec.node_agent.is_some();
         objects.set_finalizer::<ClusterUpgrade>(&upgrade.metadata, has_marks, json!({})).await?;
     }
@@ -168,9 +170,10 @@ async fn elder(pass: &Pass, upgrade: &ClusterUpgrade) -> Result<Option<Finding>>
     }))
 }
 
-/// Lifts every hold, because the ClusterUpgrade or its cluster is going.
-async fn let_go(pass: &Pass, upgrade: &ClusterUpgrade) -> Result<()> {
+/// Lifts every hold, because the ClusterUpgrade or its cluster is going. False if old nodes still depend on one.
+async fn let_go(pass: &Pass, upgrade: &ClusterUpgrade, cluster_leaves: bool) -> Result<bool> {
     let refusal = match observe(&pass.objects, upgrade).await? {
+        Ok(snapshot) if !cluster_leaves && withdrawal::must_wait(upgrade, &snapshot) => return Ok(false),
         Ok(mut snapshot) => {
             // A cluster that does not answer keeps the marks on its Nodes, and does not keep the ClusterUpgrade.
             let workload = match involves_handoff(upgrade, &snapshot) {
@@ -183,7 +186,7 @@ async fn let_go(pass: &Pass, upgrade: &ClusterUpgrade) -> Result<()> {
         Err(_) => None,
     };
     match refusal {
-        None => Ok(()),
+        None => Ok(true),
         Some(finding) => {
             report(pass, upgrade, &unplannable(upgrade, finding.clone(), pass.now)).await?;
             Err(finding.into())

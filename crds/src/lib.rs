@@ -43,6 +43,7 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
         infrastructure::RefitMachineTemplate::crd(),
         node::NodeConfigItem::crd(),
         node::NodeConfig::crd(),
+        node::upgrade::NodeUpgrade::crd(),
     ];
     all.map(installable).into()
 }

@@ -73,6 +73,7 @@ pub fn read(paths: &[PathBuf], namespace: &str) -> Result<Vec<Manifest>> {
             && !(it.is::<ClusterUpgrade>()
                 || it.is::<PlatformRelease>()
                 || it.is::<TemplateProof>()
+                || it.is::<crate::node::upgrade::NodeUpgrade>()
                 || it.is::<SpareVM>())
     };
     if let Some(unknown) = all.iter().find(is_misspelt) {

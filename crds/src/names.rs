@@ -2,7 +2,8 @@
 
 /// The field manager of every write.
 pub const MANAGER: &str = "refit";
-/// On a RefitMachine until its VM is gone, and on a ClusterUpgrade while it has holds to lift.
+/// On a RefitMachine, SpareVM or TemplateProof until its VM is gone, on a provider while a machine or a spare has a VM
+/// there, and on a ClusterUpgrade while it has holds to lift.
 pub const FINALIZER: &str = "refit.dev/cleanup";
 /// On a RefitMachine: `namespace/name` of the provider that holds its VM.
 pub const PROVIDER_ANNOTATION: &str = "refit.dev/provider";
@@ -26,7 +27,9 @@ pub const UPGRADING_ANNOTATION: &str = "refit.dev/upgrading";
 pub const EXTENSION: &str = "refit";
 /// With a VM's marker, on a provider and its Secret while a template proof has that VM.
 pub const PROOF_FINALIZER_PREFIX: &str = "refit.dev/proof-";
-/// On a TemplateProof: the Secret that carries its finalizer.
+/// With a digest of a provider's name, on its Secret for as long as the provider has [`FINALIZER`].
+pub const LOGIN_FINALIZER_PREFIX: &str = "refit.dev/login-";
+/// On a TemplateProof or a provider: the Secret that carries its finalizer.
 pub const LOGIN_ANNOTATION: &str = "refit.dev/login";
 /// On a node group: the [`crate::roll::Roll`] that Refit last started.
 pub const ROLL_ANNOTATION: &str = "refit.dev/roll";
@@ -40,6 +43,10 @@ pub const RENEWAL_ANNOTATION: &str = "refit.dev/certificates-renewed";
 pub const INSTALLED_ANNOTATION: &str = "refit.dev/installed";
 /// On an old control plane Machine, and on any that is to be upgraded in place: the admission policy refuses its deletion.
 pub const HOLD_ANNOTATION: &str = "refit.dev/hold";
+/// On a Machine: the version at which its node was seen to work. Unlike a condition, it outlasts a move or a restore.
+pub const PROVEN_ANNOTATION: &str = "refit.dev/proven";
+/// On a ClusterUpgrade that is being deleted, by a person: with "true", it lifts its holds and goes at once.
+pub const LIFT_HOLDS_ANNOTATION: &str = "refit.dev/lift-holds";
 /// The admission policy that enforces [`HOLD_ANNOTATION`].
 pub const HOLD_POLICY: &str = "hold.refit.dev";
 /// The Machine condition, and readiness gate, that says that a new node passed its check.

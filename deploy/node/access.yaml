@@ -43,6 +43,86 @@ spec:
   policyName: own-node.refit.dev
   validationActions: [Deny]
 ---
+# A kubelet can write its own Node, and a network plugin the status of every Node, labels and
+# annotations included. This keeps them from those that Refit acts on.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: node-marks.refit.dev
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [nodes, nodes/status]
+  variables:
+    - name: creates
+      expression: request.operation == 'CREATE'
+    - name: throughStatus
+      expression: has(request.subResource) && request.subResource == 'status'
+    - name: untrusted
+      expression: variables.throughStatus || 'system:nodes' in request.userInfo.groups
+    - name: labels
+      expression: "has(object.metadata.labels) ? object.metadata.labels : {}"
+    - name: oldLabels
+      expression: "!variables.creates && has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}"
+    - name: changedLabels
+      expression: >-
+        variables.labels.filter(key, !(key in variables.oldLabels) || variables.oldLabels[key] != variables.labels[key])
+        + variables.oldLabels.filter(key, !(key in variables.labels))
+    - name: marks
+      expression: "has(object.metadata.annotations) ? object.metadata.annotations : {}"
+    - name: oldMarks
+      expression: "!variables.creates && has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}"
+    - name: changedMarks
+      expression: >-
+        (variables.marks.filter(key, !(key in variables.oldMarks) || variables.oldMarks[key] != variables.marks[key])
+        + variables.oldMarks.filter(key, !(key in variables.marks))).filter(key, key.startsWith('node.refit.dev/'))
+    # The labels that each writer of the Node itself has set: before this write, and after it.
+    - name: claims
+      expression: >-
+        [oldObject, object].map(node, !has(node.metadata.managedFields) ? [] : node.metadata.managedFields
+          .filter(entry, !has(entry.subresource) && !(has(entry.manager) && entry.manager == 'ancient-changes'))
+          .filter(entry, has(entry.fieldsV1) && 'f:metadata' in entry.fieldsV1)
+          .filter(entry, 'f:labels' in entry.fieldsV1['f:metadata'])
+          .map(entry, entry.fieldsV1['f:metadata']['f:labels']))
+  validations:
+    - expression: >-
+        variables.changedMarks.all(key, !variables.untrusted && (key == 'node.refit.dev/approved'
+          || authorizer.group('node.shturval.tech').resource('nodeconfigs').check('update').allowed()))
+      messageExpression: "'only Refit and administrators may change the annotation ' + variables.changedMarks[0]"
+      reason: Forbidden
+    # A node may ask for protection when it registers.
+    - expression: >-
+        !variables.untrusted || variables.changedLabels.all(key,
+          !key.matches('^(node[.]refit[.]dev|(.*[.])?node-(role|restriction)[.]kubernetes[.]io)/')
+          || (variables.creates && key == 'node.refit.dev/protected'))
+      message: a kubelet, or a write of the status, may not change a node's role, restrictions or protection
+      reason: Forbidden
+    # A kubelet adds its storage drivers' labels, and updates its own, through the status. Items ignore both.
+    - expression: >-
+        !variables.untrusted || variables.creates || variables.changedLabels.all(key,
+          variables.throughStatus && key in variables.labels && (!(key in variables.oldLabels)
+            || key.matches('^((beta|node|topology|failure-domain[.]beta)[.])?kubernetes[.]io/')))
+      message: a node's labels select its configuration, so once it has registered it may only add some, through its status
+      reason: Forbidden
+    - expression: >-
+        !variables.untrusted || variables.creates || variables.throughStatus
+        || (has(object.metadata.managedFields) == has(oldObject.metadata.managedFields)
+            && variables.claims[1].all(claim, claim in variables.claims[0]))
+      message: a kubelet may not change the record of who set its Node's labels
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: node-marks.refit.dev
+spec:
+  policyName: node-marks.refit.dev
+  validationActions: [Deny]
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -92,6 +172,9 @@ rules:
   - apiGroups: [node.shturval.tech]
     resources: [nodeconfigitems/status, nodeconfigs/status]
     verbs: [patch, update]
+  - apiGroups: [refit.dev]
+    resources: [nodeupgrades]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch, patch]

@@ -21,9 +21,16 @@ spec:
       # In a new cluster every node is tainted until this has run, and the pod network may wait for that.
       hostNetwork: true
       nodeSelector: {kubernetes.io/os: linux}
+      # It reads every node's secrets and writes every node's configuration, and root on its host can do the same.
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions: [{key: node-role.kubernetes.io/control-plane, operator: Exists}]
       tolerations:
         - {key: startup-taint.cluster-autoscaler.kubernetes.io/refit, operator: Exists}
         - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+        - {key: CriticalAddonsOnly, operator: Exists}
         - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists}
         - {key: node.cluster.x-k8s.io/uninitialized, operator: Exists}
         - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoSchedule}

@@ -291,6 +291,7 @@ impl Service for Site {
             hostname: vm.metadata()["local-hostname"].as_str().unwrap_or("localhost").into(),
             user_data: vm.guestinfo("userdata"),
             addresses: vm.nics.iter().map(|nic| nic.address.clone()).collect(),
+            marks: serde_json::json!({"description": vm.description}),
         };
         self.vms.iter().map(view).collect()
     }

@@ -76,6 +76,8 @@ struct State {
     files: BTreeMap<String, Vec<(String, String)>>,
     /// Images whose new nodes do not get past their start.
     starting: BTreeSet<String>,
+    /// Those of them whose static pods do run.
+    without_network: BTreeSet<String>,
     runs_agents: bool,
     /// The provider IDs of the VMs whose probe has ended, each with its token.
     probed: Vec<(String, String)>,
@@ -134,6 +136,12 @@ impl Guests {
         let starting = &mut self.world.state().starting;
         starting.remove(image);
         starting.extend(keep.then(|| image.into()));
+    }
+
+    /// Keeps the image's new Nodes from becoming Ready, as the lack of a network plugin does. Static pods run.
+    pub fn deny_network(&self, image: &str) {
+        self.keep_starting(image, true);
+        self.world.state().without_network.insert(image.into());
     }
 
     pub fn set_cgroups(&self, image: &str, cgroups: Cgroups) {
@@ -254,7 +262,9 @@ impl World {
 
         kubeadm::run(&client, &bootstrap).await?;
         let starting = self.state().starting.get(&vm.image).cloned();
-        let control_plane = (bootstrap.control_plane && starting.is_none()).then(|| version.clone());
+        let lacks_network = self.state().without_network.contains(&vm.image);
+        let has_pods = bootstrap.control_plane && (starting.is_none() || lacks_network);
+        let control_plane = has_pods.then(|| version.clone());
         if control_plane.is_some() {
             kubeadm::mirror_static_pods(&client, bootstrap.node_name(vm), &version).await?;
         }
@@ -267,7 +277,7 @@ impl World {
             host.write(path, content);
         }
         let (boot_id, now) = (host.boot_id(), Instant::now());
-        let ready = bootstrap.control_plane || starting.is_none();
+        let ready = starting.is_none() || (bootstrap.control_plane && !lacks_network);
         let node = kubelet::register(client.clone(), &bootstrap, vm, &version, provider_id, &boot_id, ready).await?;
         let reported = Reported { boot_id, kubelet: version, control_plane };
         let guest =

@@ -281,6 +281,7 @@ impl Service for Engine {
             hostname: vm.guest.hostname.clone(),
             user_data: vm.guest.user_data.clone(),
             addresses: vm.guest.addresses.clone(),
+            marks: serde_json::json!({"id": vm.id, "description": vm.description, "comment": vm.comment}),
         };
         self.vms.iter().map(view).collect()
     }

@@ -20,6 +20,8 @@ pub struct PlatformVm {
     /// The bootstrap data as cloud-init would read it: decoded and unpacked.
     pub user_data: Option<String>,
     pub addresses: Vec<String>,
+    /// The fields in which its maker can leave a mark, such as tags or a description.
+    pub marks: serde_json::Value,
 }
 
 /// What an InfrastructureProvider and a RefitMachineTemplate need to use the platform.

@@ -322,6 +322,7 @@ impl Service for Cloud {
             hostname: instance.spec["hostname"].as_str().unwrap_or(&instance.id).into(),
             user_data: instance.spec["metadata"]["user-data"].as_str().map(Into::into),
             addresses: instance.addresses.clone(),
+            marks: json!({"labels": instance.spec["labels"]}),
         };
         self.instances.iter().map(view).collect()
     }

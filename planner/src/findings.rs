@@ -25,7 +25,7 @@ codes! {
     TemplateOutdated, KeyIgnored, ProviderNotFound, NamespaceNotAllowed, ClusterNotFound, DuplicateUpgrade, Malformed,
     Unsupported, Downgrade, UnknownGroup, MachineTemplateMissing, ImageFieldUnknown, ImageIdUnknown, RotationSideEffect,
     WrongKubelet, MachineStalled, FieldConflict, HoldUnavailable, UnguardedRollout, ScaleUpHeld, NotChecked,
-    WriteRefused, ReleaseAwaited, VersionNotSupported, SparesUnavailable,
+    WriteRefused, ReleaseAwaited, VersionNotSupported, SparesUnavailable, QuorumAtRisk, DeletionHeld,
     RemovedApi, RemovedFlag, RemovedGate, LockedGate, UnknownGate, UnknownMinor, BudgetBlocksDrain,
     ControlPlaneUnhealthy, NoRoomForSurge,
     DeprecatedApi, RewriteWithoutRegex, PassthroughDefaultBackend, IngressClassAnnotation, IngressClassConflict,

@@ -4,6 +4,7 @@ pub mod drain;
 pub mod eligibility;
 pub mod forecast;
 pub mod kubelet;
+pub mod labels;
 pub mod merge;
 pub mod rollout;
 pub mod seal;

@@ -15,6 +15,7 @@ mod hold;
 pub mod hooks;
 mod in_place;
 mod machine_state;
+mod members;
 mod next;
 mod overview;
 mod patch;
@@ -31,6 +32,7 @@ mod tests;
 pub mod topology;
 mod wait;
 mod window;
+pub mod withdrawal;
 mod workload;
 
 pub use action::{Action, GroupPatch};
@@ -103,9 +105,10 @@ struct Decision {
 pub fn plan(upgrade: &ClusterUpgrade, snapshot: &Snapshot, now: Timestamp) -> Plan {
     let input = Input { upgrade, spec: &upgrade.spec, snapshot, now };
     let (path, mut decision) = next::decide(input);
-    let blocked = snapshot.findings.iter().chain(&decision.findings).chain(&path.findings).chain(&decision.checked);
+    let findings = snapshot.findings.iter().chain(&decision.findings).chain(&path.findings).chain(&decision.checked);
+    let blocked = findings.into_iter().any(Finding::blocks);
     if snapshot.live {
-        let (stocking, note) = stock::adjust(input, &path, blocked.into_iter().any(Finding::blocks));
+        let (stocking, note) = stock::adjust(input, &path, blocked);
         // Before the patch, so that the step's first Machine finds one.
         decision.actions.splice(..0, stocking);
         decision.findings.extend(note);
@@ -116,6 +119,7 @@ pub fn plan(upgrade: &ClusterUpgrade, snapshot: &Snapshot, now: Timestamp) -> Pl
     }
     let all =
         snapshot.findings.iter().chain(&decision.findings).chain(&path.findings).chain(&decision.checked).cloned();
+    let all = withdrawal::finding(input, blocked).into_iter().chain(all);
     let status = report::status(input, &path, all.collect(), decision.waiting);
     Plan { actions: decision.actions, status, horizon: checks::horizon(&path), step_due: decision.step_due }
 }

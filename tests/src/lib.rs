@@ -2,14 +2,12 @@
 
 pub mod browser;
 pub mod cache;
+pub mod openstack;
 pub mod process;
 pub mod qemu;
-
 pub mod rig;
-
+pub mod stored;
 pub mod vcsim;
-
-pub mod openstack;
 
 use std::path::PathBuf;
 

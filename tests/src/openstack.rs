@@ -130,6 +130,7 @@ impl OpenStack {
             hostname: text(&server["OS-EXT-SRV-ATTR:hostname"])?,
             user_data: server["OS-EXT-SRV-ATTR:user_data"].as_str().map(unpack).transpose()?,
             addresses,
+            marks: json!({"tags": server["tags"], "metadata": server["metadata"]}),
         })
     }
 }

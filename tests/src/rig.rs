@@ -16,6 +16,7 @@ pub mod platforms;
 mod proofs;
 pub mod real;
 mod shape;
+mod shared;
 mod site;
 
 use std::{
@@ -32,7 +33,7 @@ use refit_mocks::{
 };
 
 pub use api_server::{ApiServer, MASTERS};
-pub use audit::Write;
+pub use audit::{MANAGER_USER, Write};
 pub use cluster_api::Pace;
 pub use clusters::LIMIT;
 pub use console::Console;
@@ -45,9 +46,6 @@ pub use refit_mocks::guest::{Kubelet, ProviderIds};
 pub use shape::{Manifests, Shape, image_for};
 use site::Site;
 
-/// One full rig keeps two cores busy.
-static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
-
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
     pub pace: Pace,
@@ -56,6 +54,8 @@ pub struct Options {
     pub in_place: bool,
     /// The same for ClusterClass.
     pub topology: bool,
+    /// Runs in a namespace of the [shared](Rig::shared) management cluster, whose pace and feature gates are fixed.
+    pub shared: bool,
 }
 
 /// Everything, with Refit's manager running. It dereferences to its [`Management`] cluster.
@@ -66,7 +66,7 @@ pub struct Rig {
     first_workload: Arc<ApiServer>,
     /// By the Cluster's `namespace/name`.
     workloads: Mutex<BTreeMap<String, Arc<ApiServer>>>,
-    _turn: tokio::sync::MutexGuard<'static, ()>,
+    _turn: shared::Turn,
 }
 
 impl Rig {
@@ -75,33 +75,34 @@ impl Rig {
         Self::on_with(platform, Options::default()).await
     }
 
+    /// Starts on vSphere, in a namespace of the management cluster that this process's scenarios share. The platform,
+    /// the workload cluster and Refit's manager are its own.
+    pub async fn shared() -> Result<Self> {
+        Self::on_with("vsphere", Options { shared: true, ..Options::default() }).await
+    }
+
     pub async fn on_with(platform: &str, options: Options) -> Result<Self> {
-        let turn = TURN.lock().await;
+        let turn = shared::turn(options).await?;
         Self::assemble(platforms::start(platform).await?, options, turn).await
     }
 
     /// Starts on a platform that the test keeps a handle to, for its fault switches.
     pub async fn start(platform: Arc<dyn Platform>, options: Options) -> Result<Self> {
-        Self::assemble(platform, options, TURN.lock().await).await
+        Self::assemble(platform, options, shared::turn(options).await?).await
     }
 
-    async fn assemble(
-        platform: Arc<dyn Platform>,
-        options: Options,
-        turn: tokio::sync::MutexGuard<'static, ()>,
-    ) -> Result<Self> {
+    async fn assemble(platform: Arc<dyn Platform>, options: Options, turn: shared::Turn) -> Result<Self> {
         // A first install takes minutes, which no deadline below allows for.
         install::cluster_api_managers()?;
-        let management = Management::spawn().await?;
+        let management = match options.shared {
+            true => shared::namespace().await?,
+            false => start_management(Site::new()?, options).await?,
+        };
         let site = &management.site;
         let workload = ApiServer::spawn(site, "workload", &management.etcd).await?;
         let guests = Guests::start(platform.clone(), options.provider_ids);
-
-        management.install_refit_crds().await?;
-        management.install_cluster_api_crds().await?;
-        management.start_controller_manager(site, &["garbage-collector", "namespace", "clusterrole-aggregation"])?;
         management.start_manager()?;
-        tokio::try_join!(cluster_api::start(site, &management, options), complete_workload(site, &workload, &guests))?;
+        complete_workload(site, &workload, &guests).await?;
         Ok(Self {
             guests,
             management,
@@ -114,11 +115,8 @@ impl Rig {
 
     /// A second management cluster, with Cluster API and Refit's manager, to move clusters to.
     pub async fn another_management(&self) -> Result<Management> {
-        let other = Management::start().await?;
-        other.install_cluster_api_crds().await?;
-        other.start_controllers(&["garbage-collector"])?;
+        let other = start_management(Site::new()?, Options::default()).await?;
         other.start_manager()?;
-        cluster_api::start(&other.site, &other, Options::default()).await?;
         Ok(other)
     }
 
@@ -196,6 +194,16 @@ impl Deref for Rig {
     fn deref(&self) -> &Management {
         &self.management
     }
+}
+
+/// An API server with Cluster API, and all of Refit but its manager.
+async fn start_management(site: Site, options: Options) -> Result<Management> {
+    let management = Management::spawn(site).await?;
+    management.install_refit_crds().await?;
+    management.install_cluster_api_crds().await?;
+    management.start_controllers(&["garbage-collector", "namespace", "clusterrole-aggregation"])?;
+    cluster_api::start(&management.site, &management, options).await?;
+    Ok(management)
 }
 
 /// Gives a workload cluster's API server its controller manager and its guests.

@@ -52,6 +52,8 @@ pub struct SimulatedVm {
     pub cluster: String,
     /// Such as `[LocalDS_0] a/a.vmx`.
     pub files: String,
+    /// Its instance UUID, and the settings under `refit.`.
+    pub marks: serde_json::Value,
 }
 
 /// A stopped VM or a template to add: 2 CPUs in one socket, 2 GiB of memory, a disk of 10 GiB. If the
@@ -266,6 +268,7 @@ impl Platform for Vcsim {
             hostname: vm.hostname,
             user_data: vm.user_data.or(vm.ignition),
             addresses: vm.addresses,
+            marks: vm.marks,
         });
         Ok(vms.collect())
     }

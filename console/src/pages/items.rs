@@ -26,7 +26,7 @@ use crate::{
 /// What the pages about node configuration read from a cluster.
 pub struct Inside {
     pub items: Vec<NodeConfigItem>,
-    /// Only their metadata.
+    /// Only their metadata, with the labels that items select by.
     pub nodes: BTreeMap<String, NodeView>,
     pub configs: BTreeMap<String, NodeConfig>,
 }
@@ -37,9 +37,13 @@ impl Inside {
         let all =
             async { futures::try_join!(readable(objects.clone()), nodes, readable::<NodeConfig>(objects.clone())) };
         let (items, nodes, configs) = within(all).await?;
-        let nodes =
-            nodes.into_iter().map(|it| (it.name_any(), Node { metadata: it.metadata, ..Node::default() }.into()));
-        Ok(Self { items, nodes: nodes.collect(), configs: configs.into_iter().map(|it| (it.name_any(), it)).collect() })
+        let configs: BTreeMap<_, _> = configs.into_iter().map(|it| (it.name_any(), it)).collect();
+        let nodes = nodes.into_iter().map(|it| {
+            let name = it.name_any();
+            let node = NodeView::trusting(Node { metadata: it.metadata, ..Node::default() }, configs.get(&name));
+            (name, node)
+        });
+        Ok(Self { items, nodes: nodes.collect(), configs })
     }
 }
 

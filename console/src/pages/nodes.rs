@@ -77,7 +77,7 @@ pub async fn show(visit: Visit, place: Place) -> Result<Response> {
     let all = async { futures::try_join!(objects.get::<Node>(name), objects.get_own(name), readable(objects.clone())) };
     let (node, config, items) = within(all).await?;
     let node = node.ok_or_else(|| Problem::missing(visit.ui.with("There is no node {}.", name)))?;
-    let (stamp, node) = (change::stamp(&node.metadata), node.into());
+    let (stamp, node) = (change::stamp(&node.metadata), NodeView::trusting(node, config.as_ref()));
     visit.ui.show(&Page { ui: &visit.ui, place: &place, stamp, row: row(name, &node, &items, config.as_ref()) })
 }
 

@@ -13,8 +13,11 @@ use kube::{
     runtime::{WatchStreamExt, watcher},
 };
 use refit_crds::{
-    node::{NodeConfig, NodeConfigItem, NodeConfigSpec},
-    parse::{Malformed, parse_own},
+    node::{
+        NodeConfig, NodeConfigItem, NodeConfigSpec,
+        upgrade::{NodeUpgrade, NodeUpgradeSpec},
+    },
+    parse::{Malformed, parse, parse_own},
 };
 use refit_planner::node::rollout::{Cluster, NodeView};
 use serde_json::json;
@@ -26,6 +29,7 @@ pub enum Watched {
     Nodes,
     Configs,
     Items,
+    Orders,
     Secrets,
 }
 
@@ -33,6 +37,7 @@ pub enum Object {
     Node(NodeView),
     Config(Box<NodeConfig>),
     Item(Box<Result<NodeConfigItem, Malformed>>),
+    Order(NodeUpgradeSpec),
     Secret(Box<Secret>),
 }
 
@@ -77,6 +82,11 @@ impl Seen {
         })
     }
 
+    /// One that cannot be read is for no Node.
+    fn order(order: DynamicObject) -> Self {
+        Self::new(order, |order| Object::Order(parse(&order.data["spec"]).unwrap_or_default()))
+    }
+
     fn secret(secret: Secret) -> Self {
         Self::new(secret, |secret| Object::Secret(Box::new(secret)))
     }
@@ -100,6 +110,7 @@ pub fn watch(client: &Client, namespace: &str) -> BoxStream<'static, Change> {
         changes(Watched::Nodes, Api::all(client.clone()), Seen::node),
         changes(Watched::Configs, untyped::<NodeConfig>(client), Seen::config),
         changes(Watched::Items, untyped::<NodeConfigItem>(client), Seen::item),
+        changes(Watched::Orders, untyped::<NodeUpgrade>(client), Seen::order),
         changes(Watched::Secrets, Api::namespaced(client.clone(), namespace), Seen::secret),
     ])
     .boxed()
@@ -133,7 +144,7 @@ pub struct Cache {
 
 impl Cache {
     pub fn is_complete(&self) -> bool {
-        self.listed.len() == 4
+        self.listed.len() == 5
     }
 
     pub fn version(&self, kind: Watched, name: &str) -> String {
@@ -169,6 +180,7 @@ impl Cache {
                     Object::Node(node) => return self.cluster.nodes.insert(name, node.clone()) != Some(node),
                     Object::Config(config) => drop(self.cluster.configs.insert(name, *config)),
                     Object::Item(item) => drop(self.cluster.items.insert(name, *item)),
+                    Object::Order(order) => drop(self.cluster.orders.insert(name, order)),
                     Object::Secret(secret) => self.cluster.secrets.set(&name, Some(*secret)),
                 }
             }
@@ -189,6 +201,7 @@ impl Cache {
             Watched::Nodes => drop(self.cluster.nodes.remove(&name)),
             Watched::Configs => drop(self.cluster.configs.remove(&name)),
             Watched::Items => drop(self.cluster.items.remove(&name)),
+            Watched::Orders => drop(self.cluster.orders.remove(&name)),
             Watched::Secrets => self.cluster.secrets.set(&name, None),
         }
     }

@@ -56,10 +56,8 @@ async fn send(client: &Client, cache: &Cache, name: &str, write: &Write) -> Resu
             configs.delete_opt(name, &DeleteParams::background().preconditions(same)).await?;
             return Ok(Change::Nothing);
         }
-        Write::CreateConfig => {
-            let uid = &cluster.nodes[name].uid;
-            let owner = json!({"apiVersion": "v1", "kind": "Node", "name": name, "uid": uid});
-            let spec = NodeConfigSpec { node_uid: uid.clone(), ..NodeConfigSpec::default() };
+        Write::CreateConfig(spec) => {
+            let owner = json!({"apiVersion": "v1", "kind": "Node", "name": name, "uid": spec.node_uid});
             let config = object::<NodeConfig>(json!({"name": name, "ownerReferences": [owner]}), json!({"spec": spec}));
             configs.create(&posting(), &config).await?
         }

@@ -40,11 +40,5 @@ fn login_of(proof: &TemplateProof) -> Option<&String> {
 }
 
 async fn set<K: Kind>(pass: &Pass, name: &str, owner: &Owner, wanted: bool) -> Result<()> {
-    let Some(mut object) = pass.objects.api::<K>().get_metadata_opt(name).await? else { return Ok(()) };
-    let finalizer = finalizer(owner);
-    if if wanted { object.add_finalizer(&finalizer) } else { object.remove_finalizer(&finalizer) } {
-        let metadata = json!({"resourceVersion": object.resource_version(), "finalizers": object.finalizers()});
-        pass.objects.merge::<K>(name, json!({"metadata": metadata})).await?;
-    }
-    Ok(())
+    pass.objects.set_named_finalizer::<K>(name, &finalizer(owner), wanted).await
 }

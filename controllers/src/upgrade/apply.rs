@@ -14,6 +14,7 @@ use refit_crds::{
     condition,
     finding::Finding,
     names,
+    node::upgrade::{NodeUpgrade, NodeUpgradeSpec},
     parse::parse,
     spare::{SpareSpec, SpareVM},
     upgrade::ClusterUpgrade,
@@ -27,7 +28,7 @@ use serde_json::{Value, json};
 use super::{inside::gate_api, kinds};
 use crate::{
     Error, Result,
-    objects::{Kind, patching},
+    objects::{self, Kind, Objects, patching},
     runner::Pass,
     workload::within,
 };
@@ -105,6 +106,7 @@ async fn one(
         Action::MarkNode { node, key, value } => {
             patch_node(workload()?, node, json!({"metadata": {"annotations": {*key: value}}})).await?;
         }
+        Action::OrderUpgrade { node, order } => return within(order_upgrade(workload()?, node, order.as_ref())).await,
         Action::TaintNode { node, resource_version, taints } => {
             let patch = json!({"metadata": {"resourceVersion": resource_version}, "spec": {"taints": taints}});
             patch_node(workload()?, node, patch).await?;
@@ -191,6 +193,27 @@ async fn annotate<K: Kind>(pass: &Pass, name: &str, key: &str, value: Option<&st
 async fn patch_node(workload: &Client, name: &str, patch: Value) -> Result<()> {
     let nodes = Api::<Node>::all(workload.clone());
     unless_gone(within(async { Ok(nodes.patch(name, &patching(), &Patch::Merge(patch)).await?) }).await)
+}
+
+async fn order_upgrade(workload: &Client, node: &str, order: Option<&NodeUpgradeSpec>) -> Result<Option<Finding>> {
+    let Some(order) = order else {
+        Objects::new(workload, "").api::<NodeUpgrade>().delete_opt(node, &DeleteParams::default()).await?;
+        return Ok(None);
+    };
+    let mut object = json!(NodeUpgrade::new(node, order.clone()));
+    object["metadata"]["ownerReferences"] =
+        json!([{"apiVersion": "v1", "kind": "Node", "name": node, "uid": order.node_uid}]);
+    match objects::apply(workload, &object).await {
+        Err(Error::Kube(kube::Error::Api(status))) if status.code == 404 => {
+            let remedy = "In the workload cluster, apply `refit crds` and deploy/node of this release.";
+            Ok(Some(Code::WriteRefused.blocker(
+                node,
+                "the workload cluster does not have the kind NodeUpgrade",
+                remedy,
+            )))
+        }
+        outcome => outcome.map(|()| None),
+    }
 }
 
 async fn start_job(workload: &Client, object: &GateObject, job: &Value) -> Result<Option<Finding>> {

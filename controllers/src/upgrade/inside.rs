@@ -12,10 +12,14 @@ use refit_crds::{
     capi::KubeadmConfigTemplate,
     condition::{self, READY},
     names,
+    node::upgrade::NodeUpgrade,
+    parse::parse,
     upgrade::{ClusterUpgrade, UpgradeStatus},
     version::Target,
 };
-use refit_planner::upgrade::{Component, GateObject, Snapshot, Workload, gate_objects, involves_handoff};
+use refit_planner::upgrade::{
+    self as planner, Component, GateObject, Group, Snapshot, Workload, gate_objects, involves_handoff,
+};
 use serde_json::json;
 
 use super::install;
@@ -72,7 +76,15 @@ async fn read(
 ) -> Result<Workload> {
     if with_nodes {
         let nodes = Api::<Node>::all(client.clone()).list(&ListParams::default()).await?;
-        snapshot.attach(nodes.into_iter().map(|node| (node.name_any(), node.into())).collect());
+        let mut nodes: BTreeMap<_, planner::Node> =
+            nodes.into_iter().map(|node| (node.name_any(), node.into())).collect();
+        if snapshot.groups().filter_map(Group::running).any(|roll| roll.in_place.is_some()) {
+            for order in Objects::new(client, "").list_raw::<NodeUpgrade>(&ListParams::default()).await? {
+                let NodeUpgrade { metadata, spec } = parse(&order)?;
+                nodes.entry(metadata.name.unwrap_or_default()).and_modify(|node| node.order = Some(spec));
+            }
+        }
+        snapshot.attach(nodes);
     }
     let static_pods = ListParams::default().labels("tier=control-plane,component");
     let pods = Api::<Pod>::namespaced(client.clone(), "kube-system").list(&static_pods).await?;

@@ -5,7 +5,7 @@ use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
 use kube::{Client, CustomResourceExt, api::PostParams};
 use refit_crds::{
     names,
-    node::{NodeConfig, NodeConfigItem, handoff},
+    node::{NodeConfig, NodeConfigItem, handoff, upgrade::NodeUpgrade},
     parse::parse,
     upgrade::NodeAgent,
 };
@@ -37,7 +37,7 @@ fn oidc_item(agent: &NodeAgent) -> Option<Value> {
 /// Writes nothing while the workloads carry the digest of what it would install.
 pub async fn ensure(client: &Client, agent: &NodeAgent) -> Result<()> {
     let Some(image) = &agent.image else { return Ok(()) };
-    let mut groundwork = vec![json!(NodeConfigItem::crd()), json!(NodeConfig::crd())];
+    let mut groundwork = vec![json!(NodeConfigItem::crd()), json!(NodeConfig::crd()), json!(NodeUpgrade::crd())];
     groundwork.extend(documents(node::ACCESS));
     let defaults = if agent.skip_default_items { Vec::new() } else { documents(DEFAULT_ITEMS) };
     let (oidc, mut workloads) = (oidc_item(agent), documents(node::WORKLOADS));

@@ -27,6 +27,8 @@
 //! With `spec.upgrade`, an agent that has applied the revision goes on to upgrade the node. It asks for a `Drain` as
 //! in step 5 and answers in `status.upgrade`. A failed upgrade leaves the phase `Applied`, and keeps its request.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::CustomResource;
@@ -64,6 +66,9 @@ pub struct NodeConfigSpec {
     /// The Node's UID. A Node recreated under its name gets a new NodeConfig.
     #[serde(rename = "nodeUID")]
     pub node_uid: String,
+    /// The labels by which items select the node: the Node's, without those that it gave itself after it registered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub labels: Option<BTreeMap<String, String>>,
     /// A digest of the configuration, secret values included. Empty while there is nothing to apply.
     #[serde(default)]
     pub revision: String,

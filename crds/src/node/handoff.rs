@@ -1,7 +1,8 @@
 //! The marks on a Node through which people, the manager and the node controller tell each other things.
 //!
 //! The node controller cannot reach the management cluster, so the manager reads and writes these.
-//! Each has one writer.
+//! Each has one writer. The admission policy `node-marks.refit.dev` keeps kubelets, and whoever may only write a
+//! Node's status, from all of them.
 
 use std::collections::BTreeMap;
 

@@ -1,30 +1,50 @@
-//! The marks on a Node through which the manager has it upgraded in place, and hears how that goes.
+//! How the manager has a node upgraded in place, and hears how that goes.
 //!
-//! 1. The manager writes [`ORDER`]. It never also marks that Node as [`super::handoff::REPLACING`].
+//! 1. The manager creates a [`NodeUpgrade`]. It never also marks that Node as [`super::handoff::REPLACING`].
 //! 2. The node controller passes the order to the node's agent, and keeps [`STATE`] up to date.
 //! 3. The agent checks the host and fetches the programs. Only then does it ask for a drain, like any other.
-//! 4. The manager removes the order when it has seen [`Phase::Done`].
+//! 4. The manager deletes the NodeUpgrade when it has seen [`Phase::Done`].
 //!
-//! A kubelet can edit the annotations of its own Node. So an order reaches no other node, and a state is only
-//! the node's word about itself.
+//! An order names programs that will run as root. So it has a kind of its own, which the node controller only reads.
 
 use std::collections::BTreeMap;
 
+use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{source::Source, version::Version};
-
-/// Annotation, by the manager: an [`Order`] as JSON. Once the node has been drained for it, a change or a removal
-/// takes effect only after the agent has finished or failed.
-pub const ORDER: &str = "node.refit.dev/upgrade";
 
 /// Annotation, by the node controller: a [`State`] as JSON. It goes with the order, unless it is `Done`.
 pub const STATE: &str = "node.refit.dev/upgrade-state";
 
-const ORDER_LIMIT: usize = 128 << 10;
+/// Annotation: where format 1 kept the order. Nothing reads it, and the node controller removes it.
+pub const FORMAT_1_ORDER: &str = "node.refit.dev/upgrade";
 
 type Annotations = BTreeMap<String, String>;
+
+/// Once the node has been drained for it, a change or a deletion takes effect only after the agent has finished or
+/// failed.
+#[derive(CustomResource, JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[kube(
+    group = "refit.dev",
+    version = "v1beta1",
+    kind = "NodeUpgrade",
+    doc = "The order to upgrade the Node of this name in place. Only Refit's manager writes it.",
+    category = "refit",
+    derive = "PartialEq",
+    printcolumn(name = "Version", type_ = "string", json_path = ".spec.order.version"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+pub struct NodeUpgradeSpec {
+    /// The Node's UID. A Node recreated under its name does not take the order.
+    #[serde(rename = "nodeUID")]
+    pub node_uid: String,
+    /// The version, where its programs come from, and what kubeadm is to be told.
+    #[schemars(schema_with = "crate::settings_schema")]
+    pub order: Value,
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -69,7 +89,7 @@ pub enum Phase {
 pub struct Assignment {
     /// Differs from one order to the next.
     pub id: String,
-    /// The Node's annotation node.refit.dev/upgrade.
+    /// The order of the node's NodeUpgrade.
     #[schemars(schema_with = "crate::settings_schema")]
     pub order: Order,
 }
@@ -89,20 +109,6 @@ pub struct Progress {
 impl Order {
     pub fn new(version: Version, source: Source, first: bool) -> Self {
         Self { version, source, first, patches: None, ignore_preflight_errors: Vec::new() }
-    }
-
-    /// The order on the Node with these annotations, or why it cannot be read.
-    pub fn read(annotations: &Annotations) -> Result<Option<Self>, String> {
-        let parse = |text: &String| match text.len() {
-            ..=ORDER_LIMIT => serde_json::from_str(text).map_err(|error| format!("{ORDER} is not an order: {error}")),
-            _ => Err(format!("{ORDER} is longer than {ORDER_LIMIT} bytes")),
-        };
-        annotations.get(ORDER).map(parse).transpose()
-    }
-
-    /// The value of [`ORDER`].
-    pub fn annotation(&self) -> String {
-        serde_json::json!(self).to_string()
     }
 }
 
@@ -126,24 +132,11 @@ impl State {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::source::Packages;
 
     #[test]
-    fn an_order_and_a_state_keep_their_published_form() {
-        let version: Version = "v1.34.3".parse().unwrap();
-        let marks = Annotations::from([
-            (ORDER.into(), r#"{"version": "v1.34.3", "source": {"packages": {}}, "first": true}"#.into()),
-            (STATE.into(), r#"{"version": "v1.34.3", "phase": "Done"}"#.into()),
-        ]);
-        assert_eq!(Order::read(&marks), Ok(Some(Order::new(version.clone(), Packages::default().into(), true))));
-        assert_eq!(State::of(&marks, &version).unwrap().phase, Phase::Done);
+    fn a_state_keeps_its_published_form() {
+        let marks = Annotations::from([(STATE.into(), r#"{"version": "v1.34.3", "phase": "Done"}"#.into())]);
+        assert_eq!(State::of(&marks, &"v1.34.3".parse().unwrap()).unwrap().phase, Phase::Done);
         assert_eq!(State::of(&marks, &"v1.35.1".parse().unwrap()), None);
-    }
-
-    #[test]
-    fn what_is_not_an_order_is_named() {
-        let read = |text: String| Order::read(&[(ORDER.into(), text)].into()).unwrap_err();
-        assert!(read(r#"{"version": "v1.34.3"}"#.into()).contains("missing field `source`"));
-        assert!(read(" ".repeat(ORDER_LIMIT + 1)).contains("longer than"));
     }
 }

@@ -5042,6 +5042,12 @@ spec:
                   - name
                   type: object
                 type: array
+              labels:
+                additionalProperties:
+                  type: string
+                description: "The labels by which items select the node: the Node's, without those that it gave itself after it registered."
+                nullable: true
+                type: object
               nodeUID:
                 description: The Node's UID. A Node recreated under its name gets a new NodeConfig.
                 type: string
@@ -5109,7 +5115,7 @@ spec:
                     description: Differs from one order to the next.
                     type: string
                   order:
-                    description: The Node's annotation node.refit.dev/upgrade.
+                    description: The order of the node's NodeUpgrade.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                 required:
@@ -5310,3 +5316,60 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  labels:
+    clusterctl.cluster.x-k8s.io: ""
+  name: nodeupgrades.refit.dev
+spec:
+  group: refit.dev
+  names:
+    categories:
+    - refit
+    kind: NodeUpgrade
+    plural: nodeupgrades
+    singular: nodeupgrade
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.order.version
+      name: Version
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          The order to upgrade the Node of this name in place. Only Refit's manager
+          writes it.
+        properties:
+          spec:
+            description: |-
+              Once the node has been drained for it, a change or a deletion takes effect only after the agent has finished or
+              failed.
+            properties:
+              nodeUID:
+                description: The Node's UID. A Node recreated under its name does not take the order.
+                type: string
+              order:
+                description: The version, where its programs come from, and what kubeadm is to be told.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+            required:
+            - nodeUID
+            - order
+            type: object
+        required:
+        - spec
+        title: NodeUpgrade
+        type: object
+    served: true
+    storage: true

@@ -48,7 +48,7 @@ rules:
   - apiGroups: [ipam.cluster.x-k8s.io]
     resources: [ipaddresses]
     verbs: [get]
-  # Logins, bootstrap data and kubeconfigs. A proof keeps its login with a finalizer.
+  # Logins, bootstrap data and kubeconfigs. A login is kept by a finalizer while a VM needs it.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch, patch]

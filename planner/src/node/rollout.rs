@@ -21,6 +21,7 @@ use kube::ResourceExt;
 use refit_crds::{
     node::{
         ITEM_FINALIZER, ItemStatus, NodeConfig, NodeConfigItem, NodeConfigSpec, NodeConfigStatus, NodePhase, Waiting,
+        upgrade::NodeUpgradeSpec,
     },
     parse::Malformed,
 };
@@ -29,7 +30,8 @@ pub use view::NodeView;
 
 use super::{
     drain::Progress,
-    merge::{Merged, merge, selects},
+    labels,
+    merge::{Labels, Merged, merge, selects},
     secrets::Secrets,
 };
 
@@ -47,6 +49,7 @@ pub struct Cluster {
     pub nodes: BTreeMap<String, NodeView>,
     pub configs: BTreeMap<String, NodeConfig>,
     pub items: BTreeMap<String, Result<NodeConfigItem, Malformed>>,
+    pub orders: BTreeMap<String, NodeUpgradeSpec>,
     pub secrets: Secrets,
     /// By node, the id of the slot for which it was last drained, and how that went.
     pub drains: BTreeMap<String, (String, Progress)>,
@@ -54,7 +57,7 @@ pub struct Cluster {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Write {
-    CreateConfig,
+    CreateConfig(Box<NodeConfigSpec>),
     /// Its Node is gone.
     DeleteConfig,
     /// With `seal`, `spec.sealed` is still to be made, from that merge's secret values.
@@ -110,15 +113,18 @@ fn members<'a>(cluster: &'a Cluster, limits: Limits, now: Timestamp, plan: &mut 
     let mut merges = BTreeMap::<Vec<bool>, Arc<Merged>>::new();
     let mut members = Vec::new();
     for (name, node) in &cluster.nodes {
+        let labels = labels::trusted(node, cluster.configs.get(name));
         let Some(config) = cluster.configs.get(name) else {
-            plan.writes.push((name.clone(), Write::CreateConfig));
+            let spec = NodeConfigSpec { node_uid: node.uid.clone(), labels: Some(labels), ..NodeConfigSpec::default() };
+            plan.writes.push((name.clone(), Write::CreateConfig(Box::new(spec))));
             continue;
         };
         if config.spec.node_uid == node.uid {
-            let matches = items.iter().map(|item| selects(item, &node.labels)).collect();
-            let wanted = || Arc::new(merge(items.iter().copied(), &node.labels, &cluster.secrets));
+            let matches = items.iter().map(|item| selects(item, &labels)).collect();
+            let wanted = || Arc::new(merge(items.iter().copied(), &labels, &cluster.secrets));
             let wanted = merges.entry(matches).or_insert_with(wanted).clone();
-            members.push(Member::new(name, node, config, wanted, limits, now));
+            let order = cluster.orders.get(name).filter(|order| order.node_uid == node.uid).map(|it| &it.order);
+            members.push(Member { labels, order, ..Member::new(name, node, config, wanted, limits, now) });
         }
     }
     members
@@ -129,7 +135,11 @@ struct Member<'a> {
     name: &'a str,
     node: &'a NodeView,
     config: &'a NodeConfig,
+    /// Those that items select by.
+    labels: Labels,
     wanted: Arc<Merged>,
+    /// The manager's order to upgrade in place, as it was written.
+    order: Option<&'a Value>,
     phase: NodePhase,
     /// The cause, if the deadline has passed.
     overdue: Option<String>,
@@ -149,8 +159,20 @@ impl<'a> Member<'a> {
         now: Timestamp,
     ) -> Self {
         let (phase, marks) = (config.phase(), marks::Marks::default());
-        let mut member =
-            Self { name, node, config, wanted, phase, overdue: None, write: None, marks, drain: false, waiting: None };
+        let mut member = Self {
+            name,
+            node,
+            config,
+            labels: Labels::new(),
+            wanted,
+            order: None,
+            phase,
+            overdue: None,
+            write: None,
+            marks,
+            drain: false,
+            waiting: None,
+        };
         let spec = &config.spec;
         let granted = spec.slot.as_ref().and_then(|slot| slot.granted.as_ref());
         let late = |since: Option<&Time>| since.is_some_and(|since| now.duration_since(since.0) > limits.deadline);
@@ -205,7 +227,11 @@ impl<'a> Member<'a> {
         }
     }
 
-    fn finish(self, plan: &mut Plan) {
+    fn finish(mut self, plan: &mut Plan) {
+        if self.config.spec.labels.as_ref() != Some(&self.labels) {
+            let labels = std::mem::take(&mut self.labels);
+            self.edit_spec(|spec| spec.labels = Some(labels));
+        }
         let name = || self.name.to_owned();
         plan.writes.extend(marks::patch(&self).map(|patch| (name(), Write::Node(patch))));
         let slot = self.config.spec.slot.as_ref().filter(|_| self.drain);

@@ -5,6 +5,7 @@ use refit_crds::{
     capi::ObjectRef,
     history::History,
     names,
+    node::upgrade::NodeUpgradeSpec,
     roll::{Pace, Revision, Roll},
     spare::{SpareSpec, SpareVM},
     upgrade::Role,
@@ -94,6 +95,11 @@ pub enum Action {
         node: String,
         key: &'static str,
         value: Option<String>,
+    },
+    /// Writes or deletes a Node's NodeUpgrade.
+    OrderUpgrade {
+        node: String,
+        order: Option<NodeUpgradeSpec>,
     },
     TaintNode {
         node: String,

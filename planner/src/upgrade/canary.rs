@@ -46,10 +46,10 @@ fn subject<'a>(spec: &'a UpgradeSpec, group: &'a Group) -> Option<(&'a Canary, &
     // The gates may be failing for the very reason that the group goes back.
     let canary = settings(spec, group).filter(|_| group.running().is_some_and(|roll| !roll.goes_back()))?;
     let new = || group.standing().filter(|machine| group.is_current(machine) && hold::is_new(group, machine));
-    if new().any(|machine| machine.checked() == Some(true)) {
+    if new().any(Machine::has_passed) {
         return None;
     }
-    let candidates = new().filter(|machine| hold::check(machine) == Verdict::Passed);
+    let candidates = new().filter(|machine| hold::check(group, machine) == Verdict::Passed);
     Some((canary, candidates.min_by_key(|machine| (machine.checked().is_none(), machine.created, &machine.name))?))
 }
 

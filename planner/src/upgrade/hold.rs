@@ -7,9 +7,9 @@
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use refit_crds::{roll::Roll, upgrade::Role};
+use refit_crds::{names, roll::Roll, upgrade::Role};
 
-use super::{Action, Group, GroupPatch, Machine, Snapshot, handoff, in_place, stock, topology};
+use super::{Action, Group, GroupPatch, Input, Machine, Snapshot, handoff, in_place, members, stock, topology};
 
 /// Where a new node stands by itself. What concerns the whole roll, such as a canary, closes the hold instead.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,18 +19,21 @@ pub enum Verdict {
     WrongKubelet,
 }
 
-pub fn check(machine: &Machine) -> Verdict {
+pub fn check(group: &Group, machine: &Machine) -> Verdict {
     match &machine.kubelet {
+        _ if machine.is_updating() => Verdict::Pending,
+        _ if machine.has_wrong_kubelet() => Verdict::WrongKubelet,
+        _ if machine.is_proven() => Verdict::Passed,
         None => Verdict::Pending,
-        Some(_) if machine.is_updating() => Verdict::Pending,
-        Some(_) if machine.has_wrong_kubelet() => Verdict::WrongKubelet,
         Some(_) if machine.unconfigured().is_some() => Verdict::Pending,
+        // A worker is not available before it has passed, so its gate waits for its Node instead.
+        Some(_) if group.role == Role::ControlPlane && !machine.works() => Verdict::Pending,
         Some(_) => Verdict::Passed,
     }
 }
 
 pub fn is_unproven(group: &Group, machine: &Machine) -> bool {
-    is_new(group, machine) && check(machine) != Verdict::Passed
+    is_new(group, machine) && check(group, machine) != Verdict::Passed
 }
 
 fn is_abandoned(roll: &Roll, machine: &Machine) -> bool {
@@ -50,9 +53,9 @@ pub fn is_new(group: &Group, machine: &Machine) -> bool {
 
 /// Whether a new node has come far enough that an old one may be gone.
 pub fn is_committed(group: &Group) -> bool {
-    let mut passed = group.machines.iter().filter(|it| is_new(group, it) && check(it) == Verdict::Passed);
+    let mut passed = group.machines.iter().filter(|it| is_new(group, it) && check(group, it) == Verdict::Passed);
     match group.role {
-        Role::Worker => passed.any(|machine| machine.checked() == Some(true)),
+        Role::Worker => passed.any(Machine::has_passed),
         Role::ControlPlane => {
             let is_kept = |machine: &Machine| machine.held || group.is_current(machine);
             passed.next().is_some() && !(rests_on_old_control_plane(group) && old(group).all(is_kept))
@@ -64,11 +67,9 @@ fn old(group: &Group) -> impl Iterator<Item = &Machine> {
     group.standing().filter(|machine| !is_new(group, machine))
 }
 
-/// Every old Machine stands, and no new one works. The hold opens on a new Node's kubelet, minutes before its pods
-/// are up, since Cluster API itself waits for those.
-pub fn rests_on_old_control_plane(group: &Group) -> bool {
-    group.role == Role::ControlPlane
-        && old(group).count() >= group.replicas as usize
+/// Every old Machine stands, and no new one works.
+fn rests_on_old_control_plane(group: &Group) -> bool {
+    old(group).count() >= group.replicas as usize
         && !group.machines.iter().any(|machine| is_new(group, machine) && machine.is_available())
 }
 
@@ -84,66 +85,53 @@ pub fn place(group: &Group, in_place: bool) -> Vec<Action> {
         actions.extend(proven.iter().copied().filter(|machine| !is_new(group, machine)).filter_map(exempt));
     }
     if group.role == Role::ControlPlane || in_place {
-        actions.extend(proven.iter().filter_map(|machine| set_hold(machine, true)));
-        actions.extend(proven.first().map(|machine| Action::ProveHold { machine: machine.name.clone() }));
+        // Even a member with a wrong kubelet may be all that the cluster has.
+        actions.extend(group.standing().filter_map(|machine| set_hold(machine, true)));
+        let witness = proven.first().copied().or(group.standing().next());
+        actions.extend(witness.map(|machine| Action::ProveHold { machine: machine.name.clone() }));
     }
     actions
 }
 
-/// Keeps the hold of a running roll in step with its Machines. While `closed`, nothing is released,
-/// and while `suspended` not even a rejected Machine is removed.
-pub fn maintain(group: &Group, roll: &Roll, closed: bool, suspended: bool) -> Vec<Action> {
+/// Keeps the hold of a running roll in step with its Machines. While `closed`, nothing is released.
+pub fn maintain(input: Input, group: &Group, roll: &Roll, closed: bool) -> Vec<Action> {
     match group.role {
         Role::Worker if group.is_pool() => Vec::new(),
         Role::Worker => maintain_gate(group, roll, closed),
         Role::ControlPlane if roll.in_place.is_some() => Vec::new(),
-        Role::ControlPlane => maintain_annotations(group, roll, closed, suspended),
+        Role::ControlPlane => members::maintain(input, group, closed),
     }
 }
 
 fn maintain_gate(group: &Group, roll: &Roll, closed: bool) -> Vec<Action> {
-    let verdict = |machine: &Machine| match (is_new(group, machine), check(machine), machine.checked()) {
-        (false, ..) => exempt(machine),
-        (true, Verdict::Passed, None | Some(false)) if !closed && group.is_current(machine) => {
-            (!machine.has_unready_node()).then(|| mark(machine, true, "Checked"))
+    let mut actions = Vec::new();
+    for machine in group.standing() {
+        let may_pass = machine.is_proven() || (!closed && group.is_current(machine));
+        match (is_new(group, machine), check(group, machine), machine.checked()) {
+            (false, ..) => actions.extend(exempt(machine)),
+            (true, Verdict::Passed, Some(true)) => actions.extend(record_proof(machine)),
+            (true, Verdict::Passed, _) if may_pass && machine.has_ready_node() => {
+                actions.extend(record_proof(machine));
+                actions.push(mark(machine, true, "Checked"));
+            }
+            (true, Verdict::WrongKubelet, None) => actions.push(mark(machine, false, "WrongKubelet")),
+            _ => {}
         }
-        (true, Verdict::WrongKubelet, None) => Some(mark(machine, false, "WrongKubelet")),
-        _ => None,
-    };
-    let mut actions: Vec<_> = group.standing().filter_map(verdict).collect();
+    }
     if roll.max_unavailable.is_some() && is_committed(group) && !closed {
         actions.push(give_back_budget(group, roll.clone()).into());
     }
     actions
 }
 
-fn maintain_annotations(group: &Group, roll: &Roll, closed: bool, suspended: bool) -> Vec<Action> {
-    let quiet = group.machines.iter().all(|machine| machine.deleting.is_none());
-    let count = group.machines.len() as u32;
-    let unproven = |machine: &&Machine| is_unproven(group, machine);
-    let is_reject = |machine: &&Machine| {
-        let surplus_and_sick = count > group.replicas && !machine.is_available();
-        is_new(group, machine)
-            && is_abandoned(roll, machine)
-            && !group.is_current(machine)
-            && (unproven(machine) || surplus_and_sick)
-    };
-    let reject = group.standing().find(is_reject);
-    // Only with its surge in place is a deletion the KubeadmControlPlane's next move.
-    let surged = count >= group.replicas + group.max_surge;
-    let open =
-        !closed && quiet && surged && reject.is_none() && !group.machines.iter().any(|machine| unproven(&machine));
-    let hold = |machine: &Machine| {
-        set_hold(machine, !open && !group.is_current(machine) && !unproven(&machine) && !is_reject(&machine))
-    };
-    let removal =
-        reject.filter(|_| quiet && !suspended).map(|machine| Action::DeleteMachine { machine: machine.name.clone() });
-    // The mark keeps the verdict for when the Node cannot be read.
-    let handed_over = group.standing().filter(|machine| {
-        machine.needs_handoff && is_new(group, machine) && !unproven(machine) && machine.checked().is_none()
-    });
-    let marks = handed_over.map(|machine| mark(machine, true, "Checked"));
-    marks.chain(group.standing().filter_map(hold)).chain(removal).collect()
+/// It goes before the write that lets an old Machine go.
+pub fn record_proof(machine: &Machine) -> Option<Action> {
+    let version = machine.version.as_ref().filter(|_| !machine.is_proven())?;
+    Some(Action::Annotate {
+        machine: machine.name.clone(),
+        key: names::PROVEN_ANNOTATION,
+        value: Some(version.to_string()),
+    })
 }
 
 /// Between rolls, a worker's gate follows its Node's startup taint, so that rollouts which others start
@@ -199,6 +187,6 @@ fn mark(machine: &Machine, passed: bool, reason: &'static str) -> Action {
     Action::MarkChecked { machine: machine.name.clone(), passed, reason, message }
 }
 
-fn set_hold(machine: &Machine, held: bool) -> Option<Action> {
+pub fn set_hold(machine: &Machine, held: bool) -> Option<Action> {
     (machine.held != held).then(|| Action::Hold { machine: machine.name.clone(), held })
 }

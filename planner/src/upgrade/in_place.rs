@@ -6,11 +6,11 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use refit_crds::{
     finding::Finding,
     names::{UPGRADING_ANNOTATION, capi::UPDATE_IN_PROGRESS},
-    node::upgrade::{ORDER, Order, Phase, State},
+    node::upgrade::{NodeUpgradeSpec, Order, Phase, State},
     roll::{InPlace, Pace, Roll},
     upgrade::{Role, Wait},
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Action, Group, GroupPatch, Hooks, Input, Machine, PlannedStep, wait::wait};
 use crate::{
@@ -107,7 +107,7 @@ pub fn advance(input: Input, group: &Group, roll: &Roll, closed: bool) -> Vec<Ac
         if !(state(machine, roll).is_some_and(|state| state.phase == Phase::Done) && machine.runs(version)) {
             return order(input, group, roll, machine).into_iter().collect();
         }
-        let withdraw = machine.node_name.clone().map(|node| Action::MarkNode { node, key: ORDER, value: None });
+        let withdraw = machine.node_name.clone().map(|node| Action::OrderUpgrade { node, order: None });
         return [restate(machine), withdraw, unmark(machine)].into_iter().flatten().collect();
     }
     let is_due = |machine: &&Machine| match direct {
@@ -140,12 +140,9 @@ fn order(input: Input, group: &Group, roll: &Roll, machine: &Machine) -> Option<
         ignore_preflight_errors: ignored.filter_map(|name| Some(name.as_str()?.into())).collect(),
         ..Order::new(version.clone(), source, first)
     };
-    let (node, value) = (machine.node_name.clone()?, order.annotation());
-    (machine.node.as_ref()?.mark(ORDER) != Some(&value)).then_some(Action::MarkNode {
-        node,
-        key: ORDER,
-        value: Some(value),
-    })
+    let (name, node) = (machine.node_name.clone()?, machine.node.as_ref()?);
+    let order = Some(NodeUpgradeSpec { node_uid: node.uid.clone(), order: json!(order) });
+    (node.order != order).then_some(Action::OrderUpgrade { node: name, order })
 }
 
 pub fn wait_for(group: &Group, roll: &Roll) -> Option<Wait> {

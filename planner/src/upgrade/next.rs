@@ -8,7 +8,7 @@ use refit_crds::{
 use super::{
     Action, Decision, Group, Input, PlannedStep, approval, checks, copy, handoff, history, hold, patch,
     path::{self, Path},
-    running, wait, window,
+    running, wait, window, withdrawal,
 };
 use crate::{findings::as_warning, fitness};
 
@@ -81,6 +81,9 @@ fn start_next<'a>(input: Input<'a>, path: &Path<'a>, decision: &mut Decision) ->
     decision.checked.extend(checked.into_iter().map(|finding| if rolling { as_warning(finding) } else { finding }));
 
     let step = path.steps.first().filter(|step| !blocked && wait::may_patch(input) && has_room(input, step))?;
+    if !withdrawal::allows(input, step) {
+        return None;
+    }
     if let Some(conflict) = patch::conflict(input, step.group) {
         decision.findings.push(conflict);
         return None;

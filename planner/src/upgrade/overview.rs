@@ -78,8 +78,8 @@ pub fn new_nodes(input: Input) -> Vec<NewNode> {
     let mut new: Vec<_> = groups.flat_map(|group| group.standing().filter(|it| hold::is_new(group, it))).collect();
     new.sort_by_key(|machine| (machine.created, &machine.name));
     let describe = |machine: &&Machine| {
-        let state = match machine.checked() {
-            Some(true) => NewNodeState::Released,
+        let state = match machine {
+            _ if machine.has_passed() => NewNodeState::Released,
             _ if machine.unconfigured().is_some() => NewNodeState::Held,
             _ => NewNodeState::Configured,
         };

@@ -3,15 +3,15 @@
 use refit_crds::{
     finding::Finding,
     roll::Roll,
-    upgrade::{OnFailure, Wait},
+    upgrade::{OnFailure, Role, Wait},
 };
 
 use super::{
     Action, Decision, Group, Input, approval, canary, checks,
     correct::{self, Correction},
-    failure, handoff, hold, in_place, patch,
+    failure, handoff, hold, in_place, members, patch,
     path::Path,
-    wait, window,
+    wait, window, withdrawal,
 };
 use crate::fitness;
 
@@ -45,9 +45,7 @@ fn assess(input: Input, group: &Group, roll: &Roll) -> Standing {
     };
     let overdue = failure::past_deadline(input, group, roll, &wait);
     let past_stated_deadline = overdue.is_some() && input.spec.step_deadline_seconds.is_some();
-    // Only behind a closed hold is it safe to go back.
-    let never_worked = stalled.is_some() && hold::rests_on_old_control_plane(group);
-    let halted = (past_stated_deadline || never_worked) && roll.given_up.is_none();
+    let halted = past_stated_deadline && roll.given_up.is_none();
     let wrong = wait::wrong_kubelet(input, group, |machine| group.is_current(machine) && hold::is_new(group, machine));
     let failures =
         [wrong, in_place::failure(input, group, roll), failed_trial, stalled, overdue].into_iter().flatten().collect();
@@ -57,13 +55,18 @@ fn assess(input: Input, group: &Group, roll: &Roll) -> Standing {
 pub fn see_through<'a>(input: Input<'a>, group: &'a Group, roll: &Roll, path: &mut Path<'a>, decision: &mut Decision) {
     let conflict = patch::conflict(input, group);
     let mut standing = assess(input, group, roll);
-    if wait::may_patch(input) && !group.paused && conflict.is_none() && (group.is_reverted() || !group.is_done()) {
-        let turn = turn(input, group, roll, path, &mut standing);
-        if !turn.is_empty() {
-            decision.actions.extend(turn);
-            decision.waiting.get_or_insert(wait::starting(group));
-            return;
+    let is_open = group.is_reverted() || !group.is_done();
+    let turn = match withdrawal::turn(input, group, roll) {
+        Some(turn) => turn,
+        None if wait::may_patch(input) && !group.paused && conflict.is_none() && is_open => {
+            turn(input, group, roll, path, &mut standing)
         }
+        None => Vec::new(),
+    };
+    if !turn.is_empty() {
+        decision.actions.extend(turn);
+        decision.waiting.get_or_insert(wait::starting(group));
+        return;
     }
     decision.findings.extend(conflict);
     if group.is_done() {
@@ -77,7 +80,7 @@ pub fn see_through<'a>(input: Input<'a>, group: &'a Group, roll: &Roll, path: &m
         return;
     }
     let mut actions = standing.actions;
-    actions.extend(hold::maintain(group, roll, standing.closed, input.spec.suspend));
+    actions.extend(hold::maintain(input, group, roll, standing.closed));
     actions.extend(in_place::advance(input, group, roll, standing.closed));
     // A second patch in one pass would be made from a stale record.
     if !actions.iter().any(|action| matches!(action, Action::Patch(_))) {
@@ -85,6 +88,9 @@ pub fn see_through<'a>(input: Input<'a>, group: &'a Group, roll: &Roll, path: &m
     }
     decision.actions.extend(actions);
     decision.findings.extend(standing.failures.into_iter().chain(standing.delay));
+    if group.role == Role::ControlPlane && roll.in_place.is_none() {
+        decision.findings.extend(members::quorum_at_risk(input, group));
+    }
     decision.waiting.get_or_insert(standing.wait);
 }
 

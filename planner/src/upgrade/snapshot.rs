@@ -259,7 +259,7 @@ impl Machine {
 
     /// Why the node agent has not released its node, where it has to.
     pub fn unconfigured(&self) -> Option<&str> {
-        if !self.needs_handoff || self.checked() == Some(true) {
+        if !self.needs_handoff || self.has_passed() {
             return None;
         }
         self.node.as_ref().map_or(Some("its Node cannot be read"), |node| handoff::configured(&node.annotations).err())
@@ -272,6 +272,27 @@ impl Machine {
     /// A Node registers with its kubelet's version well before it works, if it ever does.
     pub(super) fn has_unready_node(&self) -> bool {
         self.condition("NodeReady").is_some_and(|ready| ready.status != "True")
+    }
+
+    pub(super) fn has_ready_node(&self) -> bool {
+        self.condition("NodeReady").is_some_and(|ready| ready.status == "True")
+    }
+
+    /// Whether it serves just now, whatever its kubelet. A control plane Machine is available only with healthy
+    /// static pods and a healthy etcd member.
+    pub(super) fn works(&self) -> bool {
+        self.is_available() && !self.has_unready_node()
+    }
+
+    /// Whether Refit has recorded that it worked at its present version.
+    pub(super) fn is_proven(&self) -> bool {
+        let recorded = self.annotations.get(names::PROVEN_ANNOTATION);
+        self.version.as_ref().zip(recorded).is_some_and(|(version, recorded)| version.is_reported_as(recorded))
+    }
+
+    /// Whether Refit has let it count against an old Machine.
+    pub(super) fn has_passed(&self) -> bool {
+        self.checked() == Some(true) || (self.is_proven() && !self.is_updating())
     }
 
     /// Refit's verdict, if it has written one.

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::{
     Action, Group, Input, Snapshot, approval,
     path::{NewTemplate, Path},
+    withdrawal,
 };
 use crate::{findings::Code, image::Image, spares};
 
@@ -56,7 +57,9 @@ fn needs(input: Input, path: &Path) -> Vec<Need> {
 /// While `blocked`, spares are kept but not added.
 pub fn adjust(input: Input, path: &Path, blocked: bool) -> (Vec<Action>, Option<Finding>) {
     let (snapshot, budget) = (input.snapshot, input.spec.spares.unwrap_or_default() as usize);
-    let Some(provider) = snapshot.provider.as_ref().ok().filter(|_| budget > 0) else {
+    let Some(provider) =
+        snapshot.provider.as_ref().ok().filter(|_| budget > 0 && !withdrawal::is_under_way(input.upgrade))
+    else {
         return (remove_all(snapshot), None);
     };
     let mut needs = needs(input, path);

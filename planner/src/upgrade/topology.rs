@@ -93,6 +93,13 @@ impl Topology {
         Some(format!("/workers/machineDeployments/{index}"))
     }
 
+    /// Whether Refit keeps the group from taking the topology's version.
+    pub(super) fn defers(&self, group: &Group) -> bool {
+        let entry = self.place(group).and_then(|place| self.spec.pointer(&place));
+        group.version != self.version
+            && entry.is_some_and(|entry| entry["metadata"]["annotations"][capi::DEFER_UPGRADE] == names::MANAGER)
+    }
+
     fn is_held_by_user(&self, group: &Group) -> bool {
         let marks = |entry: &Value, key| entry["metadata"]["annotations"][key].clone();
         let own = self.deployments().iter().position(|entry| group.role == Role::Worker && entry["name"] == group.name);

@@ -92,7 +92,7 @@ fn unconfigured(machine: &Machine) -> Option<Wait> {
 pub fn for_roll(group: &Group, roll: &Roll, closure: Option<Wait>) -> Wait {
     let mut current: Vec<_> = group.standing().filter(|machine| group.is_current(machine)).collect();
     current.sort_by_key(|machine| (machine.created, &machine.name));
-    let failed = current.iter().find(|machine| hold::check(machine) == Verdict::WrongKubelet).map(|machine| {
+    let failed = current.iter().find(|machine| hold::check(group, machine) == Verdict::WrongKubelet).map(|machine| {
         wait(
             "WrongKubelet",
             &machine.name,
@@ -188,12 +188,19 @@ pub fn for_stragglers(input: Input) -> Option<Wait> {
     input.snapshot.groups().find(behind).map(starting)
 }
 
+/// How long a Machine may take to join, to leave or to recover.
+pub fn stall_limit(input: Input) -> SignedDuration {
+    SignedDuration::from_secs(input.spec.stall_after_seconds.unwrap_or(DEFAULT_STALL_SECONDS).into())
+}
+
 pub fn stalled(input: Input, wait: &Wait) -> Option<Finding> {
     let (code, limit) = match &input.spec.node_agent {
-        Some(agent) if wait.reason == UNCONFIGURED => (Code::HandoffOverdue, agent.deadline_seconds),
-        _ => (Code::MachineStalled, input.spec.stall_after_seconds),
+        Some(agent) if wait.reason == UNCONFIGURED => {
+            let seconds = agent.deadline_seconds.unwrap_or(DEFAULT_STALL_SECONDS);
+            (Code::HandoffOverdue, SignedDuration::from_secs(seconds.into()))
+        }
+        _ => (Code::MachineStalled, stall_limit(input)),
     };
-    let limit = SignedDuration::from_secs(limit.unwrap_or(DEFAULT_STALL_SECONDS).into());
     let since = wait.since.as_ref()?.0;
     let remedy = match wait.reason.as_str() {
         UNCONFIGURED => "Read `kubectl get nci,nc` in the cluster and mend the cause. The upgrade goes on by itself.",

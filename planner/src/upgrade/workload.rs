@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{self as core, Pod, Taint};
-use refit_crds::node::handoff::STARTUP_TAINT;
+use refit_crds::node::{handoff::STARTUP_TAINT, upgrade::NodeUpgradeSpec};
 use serde_json::Value;
 
 /// Container states that mean that a component will not come up by waiting.
@@ -37,15 +37,20 @@ pub struct GateObject {
 
 #[derive(Clone, Debug, Default)]
 pub struct Node {
+    pub uid: String,
     pub resource_version: Option<String>,
     pub created: Option<Timestamp>,
     pub annotations: BTreeMap<String, String>,
     pub taints: Vec<Taint>,
+    /// Its NodeUpgrade. It is read only during a step in place.
+    pub order: Option<NodeUpgradeSpec>,
 }
 
 impl From<core::Node> for Node {
     fn from(node: core::Node) -> Self {
         Self {
+            uid: node.metadata.uid.unwrap_or_default(),
+            order: None,
             resource_version: node.metadata.resource_version,
             created: node.metadata.creation_timestamp.map(|time| time.0),
             annotations: node.metadata.annotations.unwrap_or_default(),

@@ -1,3 +1,4 @@
+# shellcheck shell=sh
 # The hosts driver's side on a host. The driver sends these functions, followed by a call of one.
 #
 # While the host is claimed, $claim holds:

@@ -101,6 +101,7 @@ fn describe(home: &Path) -> Option<PlatformVm> {
         hostname: text(&parse("seed/meta-data")?["local-hostname"])?,
         user_data: read("seed/user-data"),
         addresses: address.iter().filter_map(|address| Some(address.split_once('/')?.0.into())).collect(),
+        marks: parse("vm.json")?["owner"].take(),
     })
 }
 

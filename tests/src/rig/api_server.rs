@@ -1,6 +1,13 @@
 //! etcd, kube-apiserver and kube-controller-manager.
 
-use std::{fs, ops::Deref, path::PathBuf, process::Command, sync::Mutex, time::Duration};
+use std::{
+    fs,
+    ops::Deref,
+    path::PathBuf,
+    process::Command,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use anyhow::Result;
 use k8s_openapi::api::core::v1::ServiceAccount;
@@ -38,10 +45,10 @@ pub struct ApiServer {
     pub port: u16,
     /// The administrator's.
     pub kubeconfig: PathBuf,
-    pub(super) authority: Authority,
+    pub(super) authority: Arc<Authority>,
     name: String,
     folder: PathBuf,
-    command: Mutex<Command>,
+    command: Arc<Mutex<Command>>,
     objects: Objects,
 }
 
@@ -55,6 +62,8 @@ impl ApiServer {
         fs::write(&policy, audit::policy().to_string())?;
 
         let mut command = Command::new(kubernetes_program("kube-apiserver")?);
+        // A third of its start is otherwise spent collecting garbage.
+        command.env("GOGC", "400").env("GOMEMLIMIT", "1GiB");
         command.args([
             format!("--etcd-servers={etcd}"),
             format!("--etcd-prefix=/{name}"),
@@ -83,8 +92,25 @@ impl ApiServer {
         let admin = authority.kubeconfig(&format!("127.0.0.1:{port}"), "admin", MASTERS)?;
         let kubeconfig = folder.join("admin.kubeconfig");
         fs::write(&kubeconfig, admin.to_string())?;
-        let objects = Objects::new(connect(admin).await?);
-        Ok(Self { port, kubeconfig, authority, name: name.into(), folder, command: command.into(), objects })
+        let (objects, command) = (Objects::new(connect(admin).await?, None), Arc::new(command.into()));
+        Ok(Self { port, kubeconfig, authority: authority.into(), name: name.into(), folder, command, objects })
+    }
+
+    /// The same server, for a scenario that keeps to one namespace.
+    pub(super) async fn within(&self, site: &Site, namespace: &str) -> Result<Self> {
+        let mut admin = self.authority.kubeconfig(&self.endpoint(), "admin", MASTERS)?;
+        admin["contexts"][0]["context"]["namespace"] = json!(namespace);
+        let kubeconfig = site.folder.join("admin.kubeconfig");
+        fs::write(&kubeconfig, admin.to_string())?;
+        Ok(Self {
+            port: self.port,
+            kubeconfig,
+            authority: self.authority.clone(),
+            name: self.name.clone(),
+            folder: self.folder.clone(),
+            command: self.command.clone(),
+            objects: Objects::new(connect(admin).await?, Some(namespace.into())),
+        })
     }
 
     /// Kills it, and starts it again after `outage`.
@@ -150,7 +176,7 @@ impl ApiServer {
 
     /// Every request so far that could change something, oldest first, refused ones included.
     pub fn writes(&self) -> Result<Vec<Write>> {
-        audit::read(&self.folder.join("audit.log"))
+        audit::read(&self.folder.join("audit.log"), self.home())
     }
 
     /// The Secret with which Cluster API and Refit reach this server as a workload cluster.

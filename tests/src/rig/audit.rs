@@ -57,11 +57,13 @@ pub fn policy() -> Value {
     })
 }
 
-pub fn read(log: &Path) -> Result<Vec<Write>> {
-    let log = fs::read(log)?;
+/// Those in one namespace, or all.
+pub fn read(log: &Path, namespace: Option<&str>) -> Result<Vec<Write>> {
+    let log = String::from_utf8_lossy(&fs::read(log)?).into_owned();
+    let sign = namespace.map(|name| format!(r#""namespace":"{name}""#)).unwrap_or_default();
     // The last line may still be being written.
-    let lines = log.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n"));
-    lines.map(|line| parse(&serde_json::from_slice(line)?)).collect()
+    let lines = log.split_inclusive('\n').filter(|line| line.ends_with('\n') && line.contains(&sign));
+    lines.map(|line| parse(&serde_json::from_str(line)?)).collect()
 }
 
 fn parse(event: &Value) -> Result<Write> {

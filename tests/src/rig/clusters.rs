@@ -90,7 +90,7 @@ impl Rig {
     /// The cluster's objects of a kind that Cluster API labels, such as Machine.
     pub async fn members(&self, shape: &Shape, kind: &str) -> Result<Vec<Value>> {
         let mut members = self.select(kind, &format!("{CLUSTER_NAME}={}", shape.name)).await?;
-        members.retain(|member| text(member, "/metadata/namespace") == shape.namespace);
+        members.retain(|member| text(member, "/metadata/namespace") == self.namespace(&shape.namespace));
         Ok(members)
     }
 

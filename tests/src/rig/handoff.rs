@@ -11,13 +11,11 @@ impl Rig {
     pub async fn hand_off(&self, shape: &Shape) -> Result<()> {
         let spec = json!({"spec": {"nodeAgent": {"image": "images.test/refit:1"}}});
         self.patch("ClusterUpgrade", &shape.key(), spec).await?;
-        let (workload, account) = (self.workload_of(shape)?, "refit-node-controller");
+        let workload = self.workload_of(shape)?;
         let installed = async || workload.find("DaemonSet", &format!("{NAMESPACE}/refit-agent")).await;
         self.wait_for("the manager to install the node agent", LIMIT, installed).await?;
 
-        let mut controller = self.refit_command();
-        controller.arg("node-controller").env("KUBECONFIG", workload.login(account, Value::Null).await?);
-        self.site.serve(&format!("{}-node-controller", shape.name), &mut controller)?;
+        self.start_node_controller(shape).await?;
         self.guests.run_agents();
         self.wait_until("the nodes to be configured", LIMIT, async || {
             let is_configured = |node: &Value| {
@@ -28,5 +26,13 @@ impl Rig {
                 && is_true(&self.get("ClusterUpgrade", &shape.key()).await?, "NodeAgentReady"))
         })
         .await
+    }
+
+    /// Starts it under its own account, in place of any that runs.
+    pub async fn start_node_controller(&self, shape: &Shape) -> Result<()> {
+        let login = self.workload_of(shape)?.login("refit-node-controller", Value::Null).await?;
+        let (name, mut controller) = (format!("{}-node-controller", shape.name), self.refit_command());
+        self.site.kill(&name);
+        self.site.serve(&name, controller.arg("node-controller").env("KUBECONFIG", login))
     }
 }

@@ -54,30 +54,34 @@ pub struct Output {
 impl Management {
     /// Starts etcd and the API server, and no controller of any kind.
     pub async fn start() -> Result<Self> {
-        let management = Self::spawn().await?;
+        let management = Self::spawn(Site::new()?).await?;
         management.install_refit_crds().await?;
         Ok(management)
     }
 
     /// The same with nothing of Refit's in it.
     pub async fn start_empty() -> Result<Self> {
-        let management = Self::spawn().await?;
+        let management = Self::spawn(Site::new()?).await?;
         management.wait_ready(&management.site).await?;
         Ok(management)
     }
 
-    pub(super) async fn spawn() -> Result<Self> {
-        let site = Site::new()?;
+    pub(super) async fn spawn(site: Site) -> Result<Self> {
         let etcd = api_server::start_etcd(&site)?;
         let api = ApiServer::spawn(&site, "management", &etcd).await?;
-        Ok(Self {
-            manager: Mutex::default(),
-            listening: Mutex::default(),
-            commands: AtomicU32::new(0),
-            api,
-            etcd,
-            site,
-        })
+        Ok(Self::of(site, etcd, api))
+    }
+
+    /// A new namespace of this cluster, with logs of its own and an etcd for its workload clusters.
+    pub(super) async fn namespace_apart(&self, name: &str) -> Result<Self> {
+        let site = Site::new()?;
+        let (etcd, api) = (api_server::start_etcd(&site)?, self.api.within(&site, name).await?);
+        api.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})).await?;
+        Ok(Self::of(site, etcd, api))
+    }
+
+    fn of(site: Site, etcd: String, api: ApiServer) -> Self {
+        Self { manager: Mutex::default(), listening: Mutex::default(), commands: AtomicU32::new(0), api, etcd, site }
     }
 
     pub(super) async fn install_refit_crds(&self) -> Result<()> {
@@ -148,6 +152,7 @@ impl Management {
         let mut refit = self.refit_command();
         let kubeconfig = self.kubeconfig_for(MANAGER_USER, "system:serviceaccounts")?;
         refit.arg("manager").arg(flag("kubeconfig", &kubeconfig)).args(args);
+        refit.args(self.home().map(|namespace| format!("--namespace={namespace}")));
         Process::spawn(refit.args(&*self.listening.lock().expect("no holder panics")), &self.site.log(name))
     }
 

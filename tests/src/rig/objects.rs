@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use futures::future::try_join_all;
 use kube::{
     Api, Client, Discovery,
-    api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams},
+    api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, TypeMeta},
     discovery::Scope,
     runtime::wait::await_condition,
 };
@@ -18,13 +18,24 @@ use super::api_server::START_LIMIT;
 /// A `name` is `namespace/name`, or a bare name in `default` or at cluster scope.
 pub struct Objects {
     client: Client,
+    /// On a shared rig, the scenario's namespace. It stands in for `default`, and lists show no other.
+    home: Option<String>,
     /// Within a group, the newest version comes first.
     served: Mutex<Vec<(ApiResource, Scope)>>,
 }
 
 impl Objects {
-    pub(super) fn new(client: Client) -> Self {
-        Self { client, served: Mutex::default() }
+    pub(super) fn new(client: Client, home: Option<String>) -> Self {
+        Self { client, home, served: Mutex::default() }
+    }
+
+    pub(super) fn home(&self) -> Option<&str> {
+        self.home.as_deref()
+    }
+
+    /// The namespace that `name` stands for.
+    pub fn namespace<'a>(&'a self, name: &'a str) -> &'a str {
+        self.home().filter(|_| name == "default").unwrap_or(name)
     }
 
     pub fn client(&self) -> Client {
@@ -41,6 +52,10 @@ impl Objects {
         let wanted = |served: &ApiResource| served.kind == kind && served.api_version == object["apiVersion"];
         let (resource, scope) = self.resolve(kind, wanted).await?;
         let api = self.scoped(&resource, &scope, object["metadata"]["namespace"].as_str().unwrap_or("default"));
+        let mut object = object.clone();
+        if let Some(namespace) = object.pointer_mut("/metadata/namespace") {
+            *namespace = self.namespace(text(namespace, "")).into();
+        }
         let params = PatchParams::apply(field_manager).force().validation_strict();
         let applied = api.patch(name, &params, &Patch::Apply(object)).await;
         Ok(json!(applied.with_context(|| format!("applying {kind} {name}"))?))
@@ -88,9 +103,16 @@ impl Objects {
 
     /// Those in all namespaces that match a label selector.
     pub async fn select(&self, kind: &str, labels: &str) -> Result<Vec<Value>> {
-        let (resource, _) = self.resolve_kind(kind).await?;
-        let api = Api::<DynamicObject>::all_with(self.client(), &resource);
-        Ok(api.list(&ListParams::default().labels(labels)).await?.iter().map(|object| json!(object)).collect())
+        let (resource, scope) = self.resolve_kind(kind).await?;
+        let api = match self.home() {
+            Some(home) => self.scoped(&resource, &scope, home),
+            None => Api::all_with(self.client(), &resource),
+        };
+        let mut listed = api.list(&ListParams::default().labels(labels)).await?.items;
+        // The items of a built-in kind's list do not say what they are.
+        let types = TypeMeta { api_version: resource.api_version, kind: resource.kind };
+        listed.iter_mut().for_each(|object| object.types = Some(types.clone()));
+        Ok(listed.iter().map(|object| json!(object)).collect())
     }
 
     /// A JSON merge patch.
@@ -125,7 +147,7 @@ impl Objects {
     fn scoped(&self, resource: &ApiResource, scope: &Scope, namespace: &str) -> Api<DynamicObject> {
         match scope {
             Scope::Cluster => Api::all_with(self.client(), resource),
-            Scope::Namespaced => Api::namespaced_with(self.client(), namespace, resource),
+            Scope::Namespaced => Api::namespaced_with(self.client(), self.namespace(namespace), resource),
         }
     }
 

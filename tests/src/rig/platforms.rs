@@ -7,6 +7,8 @@ use refit_mocks::{cloud_director::FakeCloudDirector, ovirt::FakeOvirt, platform:
 
 use crate::{openstack::OpenStack, vcsim::Vcsim};
 
+pub const NAMES: [&str; 5] = ["vsphere", "openstack", "ovirt", "yandex", "cloud-director"];
+
 pub async fn start(name: &str) -> Result<Arc<dyn Platform>> {
     Ok(match name {
         "vsphere" => Arc::new(Vcsim::start().await?),
@@ -14,6 +16,6 @@ pub async fn start(name: &str) -> Result<Arc<dyn Platform>> {
         "ovirt" => Arc::new(FakeOvirt::start().await?),
         "yandex" => Arc::new(FakeYandex::start().await?),
         "cloud-director" => Arc::new(FakeCloudDirector::start().await?),
-        _ => bail!("{name:?} is not vsphere, openstack, ovirt, yandex or cloud-director"),
+        _ => bail!("{name:?} is not one of {NAMES:?}"),
     })
 }

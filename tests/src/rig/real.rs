@@ -66,7 +66,7 @@ impl RealRig {
         for (version, template) in [FROM, TO].into_iter().zip(&templates) {
             plugin.add_prepared(&plugin.image_name(&image_for(version)), template)?;
         }
-        let management = Management::spawn().await?;
+        let management = Management::spawn(super::Site::new()?).await?;
         let site = &management.site;
         management.install_refit_crds().await?;
         management.install_cluster_api_crds().await?;
@@ -127,7 +127,7 @@ impl RealRig {
         kube::Api::<k8s_openapi::api::core::v1::ConfigMap>::namespaced(client.clone(), "kube-public")
             .get("cluster-info")
             .await?;
-        Ok(Objects::new(client))
+        Ok(Objects::new(client, None))
     }
 
     /// What kubectl prints about the workload cluster.

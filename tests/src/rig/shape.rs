@@ -83,6 +83,8 @@ impl Shape {
             // Left to the control plane, it would come after the first try to connect, and the second is 30 s later.
             ("kubeconfig", workload.kubeconfig_secret()?),
             ("ca", tls(workload.authority.own())),
+            ("sa", tls(workload.authority.own())),
+            ("proxy", tls(workload.authority.own())),
             ("etcd", tls(workload.authority.own())),
             ("apiserver-etcd-client", tls(workload.authority.client("kube-apiserver-etcd-client", "etcd")?)),
         ];
@@ -187,5 +189,23 @@ impl Manifests {
     /// Leaves out every object of the kind.
     pub fn remove(&mut self, kind: &str) {
         self.0.retain(|object| object["kind"] != kind);
+    }
+
+    /// Puts the example's class and Cluster in place of the groups of `default/prod`, with the templates that they name.
+    pub fn build_from_class(&mut self) {
+        let site = self.object("RefitCluster", "prod")["spec"].take();
+        let mut plane = self.object("KubeadmControlPlane", "prod-cp")["spec"].take();
+        let plane = json!({
+            "kubeadmConfigSpec": plane["kubeadmConfigSpec"].take(),
+            "machineTemplate": {"metadata": plane["machineTemplate"]["metadata"].take()},
+        });
+        ["RefitCluster", "KubeadmControlPlane", "MachineDeployment", "Cluster"].iter().for_each(|it| self.remove(it));
+        let template = |api_version, kind, spec| {
+            Shape::demo().object(api_version, kind, "prod", json!({"template": {"spec": spec}}))
+        };
+        self.0.push(template("infrastructure.cluster.x-k8s.io/v1beta1", "RefitClusterTemplate", site));
+        self.0.push(template("controlplane.cluster.x-k8s.io/v1beta2", "KubeadmControlPlaneTemplate", plane));
+        let example = include_str!("../../../examples/fleet/cluster-class.yaml");
+        self.0.extend(serde_saphyr::from_multiple::<Value>(example).expect("the example is valid YAML"));
     }
 }

@@ -24,14 +24,27 @@ pub struct Site {
 
 impl Site {
     pub fn new() -> Result<Self> {
-        // Tests and examples are built one level below the binaries.
-        let executable = env::current_exe()?;
-        let binaries = executable.ancestors().nth(2).context("the executable is not in a target folder")?;
-        let runs = binaries.with_file_name("rig");
-        fs::create_dir_all(&runs)?;
-        let test = thread::current().name().unwrap_or("run").replace("::", "-");
+        Self::named(&thread::current().name().unwrap_or("run").replace("::", "-"))
+    }
+
+    /// One that lasts as long as this process, so that it is left to the next such site to remove its folder.
+    pub fn lasting() -> Result<Self> {
+        for entry in fs::read_dir(runs()?)? {
+            let folder = entry?;
+            let name = folder.file_name().to_string_lossy().into_owned();
+            let owner = name.strip_prefix("shared-").and_then(|rest| rest.split('-').next());
+            if owner.is_some_and(|process| !Path::new("/proc").join(process).exists()) {
+                fs::remove_dir_all(folder.path())?;
+            }
+        }
+        Self::named(&format!("shared-{}", std::process::id()))
+    }
+
+    fn named(name: &str) -> Result<Self> {
+        let binaries = binaries()?;
         let mut folder = tempfile::Builder::new();
-        let folder = folder.prefix(&format!("{test}-")).permissions(PermissionsExt::from_mode(0o700)).tempdir_in(runs);
+        let folder =
+            folder.prefix(&format!("{name}-")).permissions(PermissionsExt::from_mode(0o700)).tempdir_in(runs()?);
         let site = Self { folder: folder?.keep(), processes: Mutex::default() };
         // The test harness shows this only when the test fails.
         eprintln!("Logs: {}", site.folder.display());
@@ -112,6 +125,17 @@ impl Drop for Site {
             let _ = fs::remove_dir_all(bulky);
         }
     }
+}
+
+/// Tests and examples are built one level below the binaries.
+fn binaries() -> Result<PathBuf> {
+    Ok(env::current_exe()?.ancestors().nth(2).context("the executable is not in a target folder")?.into())
+}
+
+fn runs() -> Result<PathBuf> {
+    let runs = binaries()?.with_file_name("rig");
+    fs::create_dir_all(&runs)?;
+    Ok(runs)
 }
 
 /// `--name=path`, for a command line.

@@ -7,6 +7,7 @@ mod kills;
 mod kubernetes;
 mod rollback;
 mod software;
+mod stored;
 mod system;
 mod template;
 mod upgrade;

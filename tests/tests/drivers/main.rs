@@ -8,5 +8,6 @@ mod http;
 mod openstack;
 mod ovirt;
 mod plugin;
+mod stored;
 mod vsphere;
 mod yandex;

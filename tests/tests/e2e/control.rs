@@ -37,7 +37,7 @@ async fn outcomes(rig: &Rig) -> Result<Vec<String>> {
 
 #[tokio::test]
 async fn an_image_that_passes_its_proof_and_fails_the_health_gate_is_reverted() -> Result<()> {
-    let (rig, good) = (Rig::on("vsphere").await?, image_for("v1.34.3"));
+    let (rig, good) = (Rig::shared().await?, image_for("v1.34.3"));
     rig.enable_proofs()?;
     rig.create_cluster_with(&Shape::sized(1, &[("a", 2)]), |manifests| {
         let rolling = json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1, "maxUnavailable": 1}});
@@ -90,7 +90,7 @@ async fn an_image_that_passes_its_proof_and_fails_the_health_gate_is_reverted() 
 
 #[tokio::test]
 async fn an_approved_upgrade_is_mirrored_remembered_and_rolled_back() -> Result<()> {
-    let rig = Rig::on("vsphere").await?;
+    let rig = Rig::shared().await?;
     rig.create_cluster(&Shape::sized(1, &[("a", 1)])).await?;
     let old = standing_machines(&rig).await?;
     let groups = json!([{"name": "prod-a", "approval": "Manual"}]);

@@ -6,7 +6,8 @@ use anyhow::Result;
 use refit_tests::rig::{LIMIT, Options, ProviderIds, Rig, Shape, text};
 
 async fn is_created_upgraded_and_deleted(platform: &str, provider_ids: ProviderIds) -> Result<()> {
-    let (rig, shape) = (Rig::on_with(platform, Options { provider_ids, ..Options::default() }).await?, Shape::demo());
+    let (rig, shape) =
+        (Rig::on_with(platform, Options { provider_ids, shared: true, ..Options::default() }).await?, Shape::demo());
     rig.create_cluster(&shape).await?;
     assert_seven_nodes_run(&rig, "v1.33.4").await?;
 
@@ -41,22 +42,27 @@ async fn on_vsphere() -> Result<()> {
     is_created_upgraded_and_deleted("vsphere", ProviderIds::Absent).await
 }
 
-#[tokio::test]
-async fn on_openstack() -> Result<()> {
-    is_created_upgraded_and_deleted("openstack", ProviderIds::Present).await
-}
+/// `make test-platforms` runs these.
+mod elsewhere {
+    use super::*;
 
-#[tokio::test]
-async fn on_ovirt() -> Result<()> {
-    is_created_upgraded_and_deleted("ovirt", ProviderIds::Absent).await
-}
+    #[tokio::test]
+    async fn on_openstack() -> Result<()> {
+        is_created_upgraded_and_deleted("openstack", ProviderIds::Present).await
+    }
 
-#[tokio::test]
-async fn on_yandex() -> Result<()> {
-    is_created_upgraded_and_deleted("yandex", ProviderIds::Absent).await
-}
+    #[tokio::test]
+    async fn on_ovirt() -> Result<()> {
+        is_created_upgraded_and_deleted("ovirt", ProviderIds::Absent).await
+    }
 
-#[tokio::test]
-async fn on_cloud_director() -> Result<()> {
-    is_created_upgraded_and_deleted("cloud-director", ProviderIds::Present).await
+    #[tokio::test]
+    async fn on_yandex() -> Result<()> {
+        is_created_upgraded_and_deleted("yandex", ProviderIds::Absent).await
+    }
+
+    #[tokio::test]
+    async fn on_cloud_director() -> Result<()> {
+        is_created_upgraded_and_deleted("cloud-director", ProviderIds::Present).await
+    }
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fs};
 use anyhow::Result;
 use refit_tests::{
     cache, checkout,
-    rig::{Kubelet, LIMIT, Rig, Shape, clusterctl, image_for, items, text},
+    rig::{Kubelet, LIMIT, Options, Rig, Shape, clusterctl, image_for, items, text},
 };
 use serde_json::json;
 
@@ -57,7 +57,7 @@ async fn three_clusters_follow_a_release_in_two_waves_and_a_bad_template_halts_t
 #[tokio::test]
 async fn the_leader_is_killed_during_a_clone_and_the_standby_finishes_with_no_extra_vm() -> Result<()> {
     let vcsim = std::sync::Arc::new(refit_tests::vcsim::Vcsim::start().await?);
-    let rig = Rig::start(vcsim.clone(), Default::default()).await?;
+    let rig = Rig::start(vcsim.clone(), Options { shared: true, ..Options::default() }).await?;
     let elect = ["--leader-elect", "--lease-namespace=refit-system"];
     rig.kill_manager()?;
     rig.start_manager_with(&elect)?;

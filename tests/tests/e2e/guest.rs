@@ -8,7 +8,7 @@ use serde_json::json;
 
 #[tokio::test]
 async fn a_guest_follows_its_image_runs_pods_and_falls_silent_with_its_vm() -> Result<()> {
-    let (rig, shape) = (Rig::on("vsphere").await?, Shape::sized(1, &[("a", 1)]));
+    let (rig, shape) = (Rig::shared().await?, Shape::sized(1, &[("a", 1)]));
     let workload = rig.workload();
     let broken = rig.add_image(&image_for("broken"), Some("v1.33.4"), Kubelet::NeverJoins).await?;
     rig.apply_cluster(&shape, |manifests| {

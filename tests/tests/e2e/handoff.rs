@@ -35,7 +35,7 @@ async fn overdue_in(rig: &Rig, group: &str) -> Result<Value> {
 
 #[tokio::test]
 async fn no_old_node_goes_until_its_replacement_is_configured() -> Result<()> {
-    let (rig, shape) = (Rig::on("vsphere").await?, Shape::sized(1, &[("a", 1)]));
+    let (rig, shape) = (Rig::shared().await?, Shape::sized(1, &[("a", 1)]));
     rig.create_cluster(&shape).await?;
     let (old, available) = (standing_machines(&rig).await?, availability(&rig).await?);
     // A condition's time is in whole seconds.
@@ -85,7 +85,7 @@ async fn no_old_node_goes_until_its_replacement_is_configured() -> Result<()> {
 
 #[tokio::test]
 async fn a_rebooting_machine_is_safe_from_remediation_and_a_scale_up_is_handed_over() -> Result<()> {
-    let (rig, shape) = (Rig::on("vsphere").await?, Shape::sized(1, &[("a", 1)]));
+    let (rig, shape) = (Rig::shared().await?, Shape::sized(1, &[("a", 1)]));
     rig.create_cluster(&shape).await?;
     rig.hand_off(&shape).await?;
     let (workload, worker) = (rig.workload(), rig.select("Machine", "pool=a").await?.remove(0));

@@ -18,7 +18,7 @@ async fn set_source(rig: &Rig, mut entry: Value) -> Result<()> {
 
 /// The cluster with its agents, whose hosts can fetch the target.
 async fn start(shape: &Shape, in_place: bool) -> Result<(Rig, Vec<FakeHost>)> {
-    let rig = Rig::on_with("vsphere", Options { in_place, ..Options::default() }).await?;
+    let rig = Rig::on_with("vsphere", Options { in_place, shared: !in_place, ..Options::default() }).await?;
     rig.enable_hooks()?;
     rig.create_cluster(shape).await?;
     rig.hand_off(shape).await?;

@@ -2,6 +2,7 @@
 
 mod access;
 mod controller;
+mod marks;
 mod render;
 mod schema;
 

@@ -56,7 +56,7 @@ fn helm_release(name: &str, manifest: &str) -> Result<Value> {
 
 #[tokio::test]
 async fn a_removed_flag_costs_no_node() -> Result<()> {
-    let rig = Rig::on("vsphere").await?;
+    let rig = Rig::shared().await?;
     let arguments = |flag: &str| {
         let registration = json!({"kubeletExtraArgs": [{"name": flag, "value": "1"}]});
         json!({"spec": {"template": {"spec": {"joinConfiguration": {"nodeRegistration": registration}}}}})
@@ -70,7 +70,7 @@ async fn a_removed_flag_costs_no_node() -> Result<()> {
 
 #[tokio::test]
 async fn a_removed_api_in_use_costs_no_node() -> Result<()> {
-    let rig = Rig::on("vsphere").await?;
+    let rig = Rig::shared().await?;
     rig.create_cluster(&Shape::sized(1, &[])).await?;
     let release = |version| {
         let policy = format!("apiVersion: admissionregistration.k8s.io/{version}\nkind: ValidatingAdmissionPolicy\n");
@@ -85,7 +85,7 @@ async fn a_removed_api_in_use_costs_no_node() -> Result<()> {
 
 #[tokio::test]
 async fn an_impossible_budget_costs_no_node() -> Result<()> {
-    let rig = Rig::on("vsphere").await?;
+    let rig = Rig::shared().await?;
     rig.create_cluster(&Shape::sized(1, &[])).await?;
     let (workload, machine) = (rig.workload(), rig.list("Machine").await?.remove(0));
     let spec = json!({"nodeName": machine["status"]["nodeRef"]["name"], "containers": [{"name": "db", "image": "db"}]});
@@ -106,7 +106,7 @@ async fn an_impossible_budget_costs_no_node() -> Result<()> {
 #[tokio::test]
 async fn a_full_quota_costs_no_node() -> Result<()> {
     let platform = Arc::new(FakeYandex::start().await?);
-    let rig = Rig::start(platform.clone(), Options::default()).await?;
+    let rig = Rig::start(platform.clone(), Options { shared: true, ..Options::default() }).await?;
     rig.create_cluster(&Shape::sized(1, &[])).await?;
     platform.state().switches().max_vms = Some(1);
     let (old, _) = stops_with_none_lost(&rig, "NoRoomForSurge", "prod-cp").await?;

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::support::{arrives_at, finding, ready_message, ready_reason, standing_machines};
 
 async fn start() -> Result<(Rig, Shape)> {
-    let rig = Rig::on("vsphere").await?;
+    let rig = Rig::shared().await?;
     rig.enable_proofs()?;
     Ok((rig, Shape::sized(1, &[("a", 1)])))
 }

@@ -53,6 +53,7 @@ async fn a_v1beta1_template_is_rotated_and_deleting_the_upgrade_lifts_every_hold
     management
         .wait_until("it to go", LIMIT, async || Ok(management.find("ClusterUpgrade", "shop").await?.is_none()))
         .await?;
+    assert_eq!(management.get("KubeadmControlPlane", "shop-cp").await?["spec"]["version"], "v1.33.4");
     management.delete("Machine", "cp-0").await?;
     management.finish()
 }

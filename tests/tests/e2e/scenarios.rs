@@ -1,7 +1,7 @@
 //! Upgrades that go wrong, under real Cluster API.
 
 use anyhow::Result;
-use refit_tests::rig::{Kubelet, LIMIT, Options, ProviderIds, Rig, Shape, image_for, items, text};
+use refit_tests::rig::{Kubelet, LIMIT, MANAGER_USER, Options, ProviderIds, Rig, Shape, image_for, items, text};
 use serde_json::{Value, json};
 
 use crate::support::{
@@ -21,7 +21,7 @@ async fn finish_on(rig: &Rig, version: &str, nodes: usize) -> Result<()> {
 
 #[tokio::test]
 async fn u2_a_wrong_image_costs_no_old_node() -> Result<()> {
-    let (rig, good) = (Rig::on("vsphere").await?, image_for("v1.34.3"));
+    let (rig, good) = (Rig::shared().await?, image_for("v1.34.3"));
     rig.create_cluster_with(&Shape::demo(), |manifests| {
         manifests.object("ClusterUpgrade", "prod")["spec"]["groups"] = json!([{"name": "prod-a", "flavor": "gpu"}]);
         let budget =
@@ -82,7 +82,10 @@ async fn u2_a_wrong_image_costs_no_old_node() -> Result<()> {
 /// Makes the API server refuse Refit's rotation of one group, so that it stops just before it.
 async fn stop_before(rig: &Rig, group: &str) -> Result<()> {
     let rule = json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": ["kubeadmcontrolplanes", "machinedeployments"]});
-    let check = json!({"expression": format!("request.userInfo.username != 'refit' || object.metadata.name != '{group}'"), "message": "stopped by the test"});
+    let namespace = rig.namespace("default");
+    let is_other = format!("request.userInfo.username != '{MANAGER_USER}' || request.namespace != '{namespace}'");
+    let check =
+        json!({"expression": format!("{is_other} || request.name != '{group}'"), "message": "stopped by the test"});
     let specs = [
         ("ValidatingAdmissionPolicy", json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [check]})),
         ("ValidatingAdmissionPolicyBinding", json!({"policyName": group, "validationActions": ["Deny"]})),
@@ -95,7 +98,9 @@ async fn stop_before(rig: &Rig, group: &str) -> Result<()> {
 
 #[tokio::test]
 async fn u3_a_manager_killed_between_the_copy_and_the_patch_wastes_nothing() -> Result<()> {
-    let rig = Rig::on_with("vsphere", Options { provider_ids: ProviderIds::Present, ..Options::default() }).await?;
+    let rig =
+        Rig::on_with("vsphere", Options { provider_ids: ProviderIds::Present, shared: true, ..Options::default() })
+            .await?;
     let groups = ["prod-cp", "prod-a", "prod-b"];
     for group in groups {
         stop_before(&rig, group).await?;
@@ -105,6 +110,7 @@ async fn u3_a_manager_killed_between_the_copy_and_the_patch_wastes_nothing() -> 
     for (done, group) in groups.into_iter().enumerate() {
         let copied = async || Ok(rig.select("RefitMachineTemplate", "refit.dev/copy").await?.len() == done + 1);
         rig.wait_until(&format!("the copy for {group}"), LIMIT, copied).await?;
+        ready_reason(&rig, "ClusterUpgrade", "prod", "WriteRefused").await?;
         rig.kill_manager()?;
         rig.delete("ValidatingAdmissionPolicyBinding", group).await?;
         rig.start_manager()?;
@@ -136,7 +142,7 @@ async fn u3_a_manager_killed_between_the_copy_and_the_patch_wastes_nothing() -> 
 
 #[tokio::test]
 async fn u6_a_machine_that_never_joins_is_removed_once_a_good_image_is_mapped() -> Result<()> {
-    let rig = Rig::on("vsphere").await?;
+    let rig = Rig::shared().await?;
     rig.create_cluster(&Shape::sized(3, &[])).await?;
     rig.add_image("silent", None, Kubelet::NeverJoins).await?;
     let old = standing_machines(&rig).await?;
@@ -170,7 +176,7 @@ async fn u6_a_machine_that_never_joins_is_removed_once_a_good_image_is_mapped() 
 
 #[tokio::test]
 async fn a_node_that_registers_and_does_not_work_costs_no_old_node() -> Result<()> {
-    let (rig, image) = (Rig::on("vsphere").await?, image_for("v1.34.3"));
+    let (rig, image) = (Rig::shared().await?, image_for("v1.34.3"));
     rig.create_cluster_with(&Shape::sized(1, &[("a", 1)]), |manifests| {
         manifests.object("ClusterUpgrade", "prod")["spec"]["groups"] = json!([{"name": "prod-a", "flavor": "gpu"}]);
         let budget =
@@ -211,7 +217,7 @@ async fn a_node_that_registers_and_does_not_work_costs_no_old_node() -> Result<(
 
 #[tokio::test]
 async fn u7_u8_u11_a_blocked_drain_a_held_scale_up_and_a_deleted_template_each_resume() -> Result<()> {
-    let (rig, shape) = (Rig::on("vsphere").await?, Shape::sized(1, &[("a", 1), ("b", 2)]));
+    let (rig, shape) = (Rig::shared().await?, Shape::sized(1, &[("a", 1), ("b", 2)]));
     rig.create_cluster(&shape).await?;
     let machine = rig.select("Machine", "pool=a").await?.remove(0);
     let name = text(&machine, "/metadata/name");

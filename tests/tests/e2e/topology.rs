@@ -1,31 +1,17 @@
 //! A ClusterClass cluster, under real Cluster API.
 
-use std::fs;
-
 use anyhow::Result;
-use refit_tests::{
-    checkout,
-    rig::{Kubelet, Manifests, Options, Rig, Shape, image_for, items, text},
-};
-use serde_json::{Value, json};
+use refit_tests::rig::{Kubelet, LIMIT, Manifests, Rig, Shape, image_for, items, text};
+use serde_json::json;
 
-use crate::support::{aim, arrives_at, object, ready_reason, standing_machines};
+use crate::support::{aim, arrives_at, finding, map_next_minor, ready_reason, set_spec, standing_machines};
 
-/// Puts the example's class and Cluster in place of the shape's groups, with the templates that they name.
-fn from_class(manifests: &mut Manifests) {
-    let site = manifests.object("RefitCluster", "prod")["spec"].take();
-    let mut plane = manifests.object("KubeadmControlPlane", "prod-cp")["spec"].take();
-    let plane = json!({
-        "kubeadmConfigSpec": plane["kubeadmConfigSpec"].take(),
-        "machineTemplate": {"metadata": plane["machineTemplate"]["metadata"].take()},
-    });
-    ["RefitCluster", "KubeadmControlPlane", "MachineDeployment", "Cluster"].iter().for_each(|it| manifests.remove(it));
-    let template =
-        |api_version, kind, spec| object(api_version, kind, "default", "prod", json!({"template": {"spec": spec}}));
-    manifests.0.push(template("infrastructure.cluster.x-k8s.io/v1beta1", "RefitClusterTemplate", site));
-    manifests.0.push(template("controlplane.cluster.x-k8s.io/v1beta2", "KubeadmControlPlaneTemplate", plane));
-    let example = fs::read_to_string(checkout().join("examples/fleet/cluster-class.yaml")).unwrap();
-    manifests.0.extend(serde_saphyr::from_multiple::<Value>(&example).unwrap());
+async fn class_cluster() -> Result<Rig> {
+    let rig = Rig::shared().await?;
+    rig.create_cluster_with(&Shape::sized(1, &[]), Manifests::build_from_class).await?;
+    let full = async || Ok(rig.get("ClusterUpgrade", "prod").await?["status"]["nodes"]["upToDateCount"] == 4);
+    rig.wait_until("the workers", LIMIT, full).await?;
+    Ok(rig)
 }
 
 async fn map(rig: &Rig, middle: &str) -> Result<()> {
@@ -37,10 +23,7 @@ async fn map(rig: &Rig, middle: &str) -> Result<()> {
 
 #[tokio::test]
 async fn a_cluster_class_cluster_goes_up_two_minors_past_a_wrong_image() -> Result<()> {
-    let rig = Rig::on_with("vsphere", Options { topology: true, ..Options::default() }).await?;
-    rig.create_cluster_with(&Shape::sized(1, &[]), from_class).await?;
-    let full = async || Ok(rig.get("ClusterUpgrade", "prod").await?["status"]["nodes"]["upToDateCount"] == 4);
-    rig.wait_until("the workers", refit_tests::rig::LIMIT, full).await?;
+    let rig = class_cluster().await?;
     let stated = rig.get("Cluster", "prod").await?["spec"]["topology"].take();
     let old = standing_machines(&rig).await?;
     map(&rig, &rig.add_image("mislabelled", Some("v1.34.3"), Kubelet::version("v1.33.4")).await?).await?;
@@ -67,5 +50,29 @@ async fn a_cluster_class_cluster_goes_up_two_minors_past_a_wrong_image() -> Resu
     assert_eq!(topology["workers"], stated["workers"], "all that Refit borrowed is back");
     let refused = rig.refit(&["rollback", "prod", "-o", "json"]).await?;
     assert_eq!((refused.code, text(&refused.json()?, "/findings/0/code")), (Some(3), "RollbackUnsafe"));
+    rig.finish()
+}
+
+#[tokio::test]
+async fn workers_that_wait_for_their_step_stay_held_after_the_upgrade_is_deleted() -> Result<()> {
+    let rig = class_cluster().await?;
+    let good = image_for("v1.34.3");
+    let mut workers = standing_machines(&rig).await?;
+    workers.retain(|name| name.contains("-batch-"));
+    rig.add_image("mislabelled", Some("v1.34.3"), Kubelet::version("v1.33.4")).await?;
+    map_next_minor(&rig, &[(&good, None), ("mislabelled", Some("gpu"))]).await?;
+    set_spec(&rig, json!({"version": "1.34", "groups": [{"name": "batch", "flavor": "gpu", "approval": "Manual"}]}))
+        .await?;
+    ready_reason(&rig, "ClusterUpgrade", "prod", "AwaitingApproval").await?;
+
+    rig.delete("ClusterUpgrade", "prod").await?;
+    set_spec(&rig, json!({"groups": [{"name": "batch", "flavor": "gpu"}]})).await?;
+    let held = ready_reason(&rig, "ClusterUpgrade", "prod", "DeletionHeld").await?;
+    assert!(text(finding(&held, "WrongKubelet"), "/subject").contains("-batch-"), "{held}");
+    assert!(!workers.is_empty() && standing_machines(&rig).await?.is_superset(&workers));
+
+    map_next_minor(&rig, &[(&good, None), (&good, Some("gpu"))]).await?;
+    rig.wait_until("it to go", LIMIT, async || Ok(rig.find("ClusterUpgrade", "prod").await?.is_none())).await?;
+    assert!(rig.list("Machine").await?.iter().all(|it| it["status"]["nodeInfo"]["kubeletVersion"] == "v1.34.3"));
     rig.finish()
 }

@@ -26,7 +26,7 @@ fn apply(node: &Node, manifest: impl ToString) -> Result<()> {
 
 /// The controller runs on this machine, where it is quick.
 fn start_controller(node: &Node) -> Result<Process> {
-    for crd in refit_crds::definitions().iter().filter(|crd| crd.spec.group == "node.shturval.tech") {
+    for crd in refit_crds::definitions().iter().filter(|crd| crd.spec.names.kind.starts_with("Node")) {
         apply(node, json!(crd))?;
     }
     apply(node, deployed("access.yaml")?)?;

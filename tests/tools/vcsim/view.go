@@ -52,6 +52,8 @@ type vmView struct {
 	Pool      string   `json:"pool"`
 	Cluster   string   `json:"cluster"`
 	Files     string   `json:"files"`
+
+	Marks map[string]string `json:"marks"`
 }
 
 func (a *admin) vms(context.Context) ([]vmView, error) {
@@ -84,6 +86,12 @@ func (a *admin) view(vm *mo.VirtualMachine) vmView {
 		Folder:    a.name(vm.Parent),
 		Pool:      a.name(vm.ResourcePool),
 		Files:     vm.Config.Files.VmPathName,
+		Marks:     map[string]string{"instanceUuid": vm.Config.InstanceUuid},
+	}
+	for _, option := range vm.Config.ExtraConfig {
+		if key := option.GetOptionValue().Key; strings.HasPrefix(key, "refit.") {
+			view.Marks[key] = setting(vm, key)
+		}
 	}
 	if vm.ResourcePool != nil {
 		view.Cluster = a.name(&a.registry.Get(*vm.ResourcePool).(*simulator.ResourcePool).Owner)

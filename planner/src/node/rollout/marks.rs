@@ -1,6 +1,9 @@
 //! What the controller writes on a Node.
 
-use refit_crds::node::{NodePhase, handoff, upgrade::STATE};
+use refit_crds::node::{
+    NodePhase, handoff,
+    upgrade::{FORMAT_1_ORDER, STATE},
+};
 use serde_json::{Map, Value, json};
 
 use super::Member;
@@ -42,6 +45,7 @@ pub(super) fn patch(member: &Member) -> Option<Value> {
     if let Some(renewed) = member.status().and_then(|status| status.certificates_renewed.as_ref()) {
         mark(handoff::CERTIFICATES_RENEWED, Some(&renewed.0.to_string()));
     }
+    mark(FORMAT_1_ORDER, None);
     mark(STATE, super::upgrade::state(member).map(|state| state.annotation()).as_deref());
     let tainted = node.has_taint(handoff::STARTUP_TAINT);
     let configured = handoff::configured(&node.annotations).is_ok();

@@ -15,7 +15,10 @@ use super::{
 };
 use crate::{
     findings::{Code, tidy},
-    node::merge::{entry_key, selects},
+    node::{
+        labels,
+        merge::{entry_key, selects},
+    },
 };
 
 const LISTED: usize = 20;
@@ -41,7 +44,10 @@ pub(super) fn statuses(
 }
 
 fn tally(name: &str, item: &NodeConfigItem, cluster: &Cluster, members: &[Member], trials: &Trials) -> ItemStatus {
-    let planned = cluster.nodes.values().filter(|node| selects(item, &node.labels)).count() as u32;
+    let is_member = |name: &str| members.binary_search_by_key(&name, |member| member.name).is_ok();
+    let newcomers = cluster.nodes.iter().filter(|(name, _)| !is_member(name));
+    let newcomers = newcomers.filter(|(_, node)| selects(item, &labels::trusted(node, None))).count();
+    let planned = (newcomers + members.iter().filter(|member| selects(item, &member.labels)).count()) as u32;
     let mut status = ItemStatus { observed_generation: item.metadata.generation, planned, ..ItemStatus::default() };
     let (mut merges, mut stopped) = (BTreeSet::new(), BTreeMap::new());
     for member in members {

@@ -151,6 +151,7 @@ fn delivery(member: &Member, now: Timestamp) -> Write {
     let digests = wanted.items.iter().map(|item| item.digest.clone());
     let spec = NodeConfigSpec {
         node_uid: old.node_uid.clone(),
+        labels: old.labels.clone(),
         revision: wanted.revision.clone(),
         sent: if old.revision == wanted.revision { old.sent.clone() } else { Some(Time(now)) },
         config: wanted.config.clone(),

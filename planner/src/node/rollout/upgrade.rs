@@ -1,4 +1,4 @@
-//! In-place upgrades: passes a Node's order to its agent, and says on the Node how far that has got.
+//! In-place upgrades: passes the manager's order to a node's agent, and says on the Node how far that has got.
 //!
 //! The drain is asked for and granted like any other, so slots know only whether the upgrade is over.
 
@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use refit_crds::{
     node::{
         NodePhase,
-        upgrade::{Assignment, ORDER, Order, Phase, Progress, State},
+        upgrade::{Assignment, Order, Phase, Progress, State},
     },
     version::Version,
 };
@@ -38,7 +38,7 @@ pub(super) fn unfinished(member: &Member) -> Option<&'static str> {
 }
 
 pub(super) fn assign(member: &mut Member, now: Timestamp) {
-    let (spec, wanted) = (&member.config.spec, Order::read(&member.node.annotations).ok().flatten());
+    let (spec, wanted) = (&member.config.spec, member.order.and_then(|order| Order::deserialize(order).ok()));
     // Half an upgrade is worse than either version.
     let is_under_way = spec.grant.is_some()
         && member.trouble().is_none()
@@ -51,16 +51,13 @@ pub(super) fn assign(member: &mut Member, now: Timestamp) {
 
 /// What the Node should say.
 pub(super) fn state(member: &Member) -> Option<State> {
-    let (version, (phase, message)) = match Order::read(&member.node.annotations) {
-        Ok(None) => return State::read(&member.node.annotations).filter(|state| state.phase == Phase::Done),
-        Ok(Some(order)) => (order.version.clone(), describe(member, &order)),
-        Err(cause) => {
-            #[derive(Deserialize)]
-            struct Versioned {
-                version: Version,
-            }
-            (serde_json::from_str::<Versioned>(member.node.mark(ORDER)?).ok()?.version, (Phase::Refused, cause))
-        }
+    let Some(written) = member.order else {
+        return State::read(&member.node.annotations).filter(|state| state.phase == Phase::Done);
+    };
+    let version = Version::deserialize(&written["version"]).ok()?;
+    let (phase, message) = match Order::deserialize(written) {
+        Ok(order) => describe(member, &order),
+        Err(error) => (Phase::Refused, format!("its NodeUpgrade is not an order: {error}")),
     };
     Some(State { version, phase, message: brief(&message) })
 }

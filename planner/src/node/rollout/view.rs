@@ -1,14 +1,21 @@
 //! The parts of a Node that matter here. A heartbeat changes none of them.
 
-use k8s_openapi::api::core::v1::{Node, Taint};
-use refit_crds::node::handoff;
+use std::collections::BTreeMap;
 
-use crate::node::merge::Labels;
+use k8s_openapi::api::core::v1::{Node, Taint};
+use refit_crds::node::{NodeConfig, handoff};
+
+use crate::node::{
+    labels::{self, Doubt},
+    merge::Labels,
+};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeView {
     pub uid: String,
+    /// As they stand. Items go by [`labels::trusted`].
     pub labels: Labels,
+    pub doubts: BTreeMap<String, Doubt>,
     /// Refit's own.
     pub annotations: Labels,
     pub taints: Vec<Taint>,
@@ -22,11 +29,13 @@ pub struct NodeView {
 impl From<Node> for NodeView {
     fn from(node: Node) -> Self {
         let (spec, status) = (node.spec.unwrap_or_default(), node.status.unwrap_or_default());
+        let doubts = labels::doubts(&node.metadata);
         let annotations = node.metadata.annotations.into_iter().flatten();
         let info = status.node_info.unwrap_or_default();
         Self {
             uid: node.metadata.uid.unwrap_or_default(),
             labels: node.metadata.labels.unwrap_or_default(),
+            doubts,
             annotations: annotations.filter(|(key, _)| key.starts_with("node.refit.dev/")).collect(),
             taints: spec.taints.unwrap_or_default(),
             unschedulable: spec.unschedulable == Some(true),
@@ -38,6 +47,12 @@ impl From<Node> for NodeView {
 }
 
 impl NodeView {
+    /// With only the labels that items select by.
+    pub fn trusting(node: Node, config: Option<&NodeConfig>) -> Self {
+        let view = Self::from(node);
+        Self { labels: labels::trusted(&view, config), doubts: BTreeMap::new(), ..view }
+    }
+
     pub(super) fn mark(&self, key: &str) -> Option<&str> {
         self.annotations.get(key).map(String::as_str)
     }

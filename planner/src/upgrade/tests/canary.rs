@@ -5,7 +5,7 @@ use refit_crds::{
 };
 use serde_json::{Value, json};
 
-use super::world::{World, set_condition, v};
+use super::world::{World, v};
 
 /// On its way to 1.34, with the first new node of `a` on trial.
 fn on_trial(canary: Value, policy: OnFailure) -> World {
@@ -37,8 +37,10 @@ fn old_nodes(world: &mut World, group: &str) -> usize {
 fn no_old_node_goes_during_the_soak_which_starts_again_if_the_node_falters() {
     let mut world = on_trial(json!({"soakSeconds": 1000}), OnFailure::Halt);
     world.now += SignedDuration::from_secs(500);
-    let (canary, now) = (world.status().waiting.unwrap().subject, world.now);
-    set_condition(world.machine(&canary), "NodeReady", true, "", now);
+    world.unready.insert(world.status().waiting.unwrap().subject);
+    world.boot("a");
+    world.unready.clear();
+    world.boot("a");
     world.now += SignedDuration::from_secs(600);
     world.idle();
     assert_eq!((old_nodes(&mut world, "a"), world.status().waiting.unwrap().reason.as_str()), (2, "Soaking"));

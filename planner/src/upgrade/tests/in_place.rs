@@ -1,6 +1,6 @@
 use refit_crds::{
     names::{UPGRADING_ANNOTATION, capi::UPDATE_IN_PROGRESS},
-    node::upgrade::{ORDER, Order, Phase as NodePhase, STATE, State},
+    node::upgrade::{Order, Phase as NodePhase, STATE, State},
     provider::SourceEntry,
     source::Packages,
     upgrade::{Canary, NextNode, NodeAgent, Phase, Role, Strategy},
@@ -12,6 +12,7 @@ use crate::upgrade::{
     Action, Hooks,
     hooks::{Question, progress},
     lift_all,
+    withdrawal::must_wait,
 };
 
 impl World {
@@ -32,8 +33,8 @@ impl World {
 
     fn orders(&self) -> Vec<(String, Order)> {
         let machines = self.snapshot.groups().flat_map(|group| &group.machines);
-        let order = |annotations| Order::read(annotations).unwrap();
-        machines.filter_map(|it| Some((it.name.clone(), order(&it.node.as_ref()?.annotations)?))).collect()
+        let written = machines.filter_map(|it| Some((it.name.clone(), it.node.as_ref()?.order.clone()?)));
+        written.map(|(name, spec)| (name, serde_json::from_value(spec.order).unwrap())).collect()
     }
 
     /// Each agent that has an order comes to this.
@@ -120,7 +121,7 @@ fn a_version_that_is_not_mapped_keeps_the_template_until_a_later_entry_is_approv
     world.edit(|spec| spec.approved_templates = ["cp", "a"].map(|name| (name.into(), "kube-v1.34.3".into())).into());
     world.applied.clear();
     world.turns(30, NodePhase::Done);
-    assert!(!world.applied.iter().any(|action| matches!(action, Action::MarkNode { key: ORDER, .. })));
+    assert!(!world.applied.iter().any(|action| matches!(action, Action::OrderUpgrade { .. })));
     assert_eq!(world.status().phase, Phase::UpToDate);
     assert!(world.status().findings.iter().all(|finding| finding.code != "NextNodeUnfit"));
 }
@@ -190,6 +191,22 @@ fn bare_hosts_go_in_place_unless_told_otherwise_and_need_no_map() {
     world.turns(30, NodePhase::Done);
     assert_eq!(world.status().phase, Phase::UpToDate);
     assert!(world.status().groups.iter().all(|group| group.next_node == Some(NextNode::Joins)));
+}
+
+#[test]
+fn a_deleted_upgrade_sees_its_step_through_and_replaces_no_node() {
+    for replicas in [1, 3] {
+        let mut world = World::in_place(replicas);
+        let machines = world.machine_names();
+        world.aim("1.34");
+        world.turns(5, NodePhase::Running);
+        world.delete_upgrade();
+        world.turns(5, NodePhase::Refused);
+        assert!(must_wait(&world.upgrade, &world.snapshot) && world.finding("DeletionHeld").blocks());
+        world.turns(30, NodePhase::Done);
+        assert!(world.see_it_go());
+        assert_eq!((world.machine_names(), world.rotations().len()), (machines, 1));
+    }
 }
 
 #[test]

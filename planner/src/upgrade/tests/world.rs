@@ -20,6 +20,13 @@ use crate::{
     upgrade::{Action, Group, GroupKind, GroupPatch, Machine, Node, Plan, Snapshot, gate_objects, plan},
 };
 
+/// What a KubeadmControlPlane waits for. It does not ask whether a Node is Ready.
+const PODS_HEALTHY: &str = "APIServerPodHealthy";
+
+fn has_pods(machine: &Machine) -> bool {
+    machine.condition(PODS_HEALTHY).is_some_and(|pods| pods.status == "True")
+}
+
 pub fn v(text: &str) -> Version {
     text.parse().unwrap()
 }
@@ -32,6 +39,8 @@ pub struct World {
     pub images: BTreeMap<String, Option<String>>,
     /// Images whose Nodes register and never work: a worker is not Ready, and a control plane has no pods.
     pub sick: BTreeSet<String>,
+    /// Images, and single Machines, whose Nodes are not Ready although their static pods run.
+    pub unready: BTreeSet<String>,
     /// Machines whose drain a disruption budget blocks.
     pub undrainable: BTreeSet<String>,
     /// The group, version and image of every Machine made since the start.
@@ -138,6 +147,7 @@ impl World {
             now: Timestamp::UNIX_EPOCH,
             images,
             sick: BTreeSet::new(),
+            unready: BTreeSet::new(),
             undrainable,
             created: vec![],
             applied: vec![],
@@ -307,6 +317,7 @@ impl World {
             Action::Record(history) => self.snapshot.history = Some(history),
             Action::Annotate { machine, key, value } => set(&mut self.machine(&machine).annotations, key, value),
             Action::MarkNode { node, key, value } => set(&mut self.node(&node).annotations, key, value),
+            Action::OrderUpgrade { node, order } => self.node(&node).order = order,
             Action::TaintNode { node, taints, .. } => self.node(&node).taints = taints,
             Action::StartJob { object, job } => drop(self.objects.insert(object.name, job)),
             Action::CreateSpare(spec) => {
@@ -369,14 +380,18 @@ impl World {
         group.machines.retain(|machine| machine.deleting.is_none() || self.undrainable.contains(&machine.name));
         for machine in &mut group.machines {
             let image = self.image_in(machine.template.as_ref().unwrap());
-            let works = image.as_ref().is_none_or(|image| !self.sick.contains(image));
+            let has_pods = image.as_ref().is_none_or(|image| !self.sick.contains(image));
+            let is_unready = image.iter().chain([&machine.name]).any(|name| self.unready.contains(name));
+            let works = has_pods && !is_unready;
             machine.kubelet = machine.kubelet.take().or_else(|| self.images.get(&image?)?.clone());
             if machine.kubelet.is_some() && machine.node.is_none() {
                 machine.node_name = Some(machine.name.clone());
                 machine.node = Some(Node { created: Some(self.now), ..Node::default() });
             }
-            if group.role == Role::Worker && machine.kubelet.is_some() && (!works || machine.has_unready_node()) {
-                set_condition(machine, "NodeReady", works, "", self.now);
+            if machine.kubelet.is_some() {
+                let is_ready = if group.role == Role::Worker { works } else { !is_unready };
+                set_condition(machine, "NodeReady", is_ready, "", self.now);
+                set_condition(machine, PODS_HEALTHY, has_pods, "", self.now);
             }
             set_condition(
                 machine,
@@ -409,9 +424,7 @@ impl World {
         let surplus = current.last().filter(|_| current.len() > replicas);
         let (grow, victim) = match group.role {
             _ if group.paused => (false, None),
-            Role::ControlPlane
-                if group.machines.iter().any(|machine| machine.deleting.is_some() || !machine.is_available()) =>
-            {
+            Role::ControlPlane if group.machines.iter().any(|it| it.deleting.is_some() || !has_pods(it)) => {
                 (false, None)
             }
             Role::ControlPlane if count < replicas || (has_room && !old.is_empty()) => (true, None),
@@ -433,6 +446,21 @@ impl World {
         if grow {
             self.create_machine(name);
         }
+    }
+
+    /// As after `clusterctl move`, before Cluster API has looked at the Machines again.
+    pub fn lose_status(&mut self) {
+        self.upgrade.status = None;
+        for name in self.machine_names() {
+            let machine = self.machine(&name);
+            (machine.kubelet, machine.node_name, machine.node) = (None, None, None);
+            machine.conditions.clear();
+        }
+    }
+
+    /// As a person can, hold or no hold.
+    pub fn delete_by_hand(&mut self, machine: &str) {
+        self.machine(machine).deleting = Some(self.now);
     }
 
     pub fn roll_all(&mut self) {

@@ -2,17 +2,24 @@ use jiff::SignedDuration;
 use refit_crds::{
     node::{
         Disruption, NodePhase, Request, handoff,
-        upgrade::{ORDER, Order, Phase, Progress, State},
+        upgrade::{NodeUpgradeSpec, Order, Phase, Progress, State},
     },
     source::Packages,
 };
+
+use serde_json::{Value, json};
 
 use super::{World, file};
 
 const TARGET: &str = "v1.34.3";
 
+fn write_order(world: &mut World, name: &str, order: Value) {
+    let node_uid = world.node(name).uid.clone();
+    world.cluster.orders.insert(name.into(), NodeUpgradeSpec { node_uid, order });
+}
+
 fn order(world: &mut World, name: &str, version: &str) {
-    world.mark(name, ORDER, &Order::new(version.parse().unwrap(), Packages::default().into(), false).annotation());
+    write_order(world, name, json!(Order::new(version.parse().unwrap(), Packages::default().into(), false)));
 }
 
 /// Runs the controller until it has nothing to write.
@@ -70,7 +77,7 @@ fn an_order_reaches_only_its_node_and_is_done_once_that_is_back_at_the_version()
     assert_eq!(state(&mut world, "a").0, Phase::Done);
     assert!(world.holders().is_empty() && !world.node("a").unschedulable);
 
-    world.node("a").annotations.remove(ORDER);
+    world.cluster.orders.remove("a");
     control(&mut world);
     assert_eq!((world.spec("a").upgrade.is_none(), state(&mut world, "a").0), (true, Phase::Done));
     order(&mut world, "a", "v1.35.1");
@@ -105,7 +112,7 @@ fn a_refusal_takes_no_slot_and_a_corrected_order_starts_afresh() {
     order(&mut world, "a", TARGET);
     control(&mut world);
     assert_eq!(state(&mut world, "a").0, Phase::Running);
-    world.node("a").annotations.remove(ORDER);
+    world.cluster.orders.remove("a");
     control(&mut world);
     assert_eq!(State::read(&world.node("a").annotations), None);
 }
@@ -133,7 +140,7 @@ fn a_failure_keeps_the_node_out_halts_the_others_and_lets_a_corrected_item_in() 
 fn an_order_that_is_withdrawn_after_the_drain_stands_until_the_agent_has_ended() {
     let mut world = World::new(&["a", "b"], 1);
     ask(&mut world, "a");
-    world.node("a").annotations.remove(ORDER);
+    world.cluster.orders.remove("a");
     control(&mut world);
     assert!(world.spec("a").upgrade.is_some());
     answer(&mut world, "a", Phase::Failed);
@@ -156,11 +163,20 @@ fn a_silent_agent_is_overdue_and_keeps_its_slot() {
 #[test]
 fn an_order_that_cannot_be_read_is_refused_and_holds_up_nothing() {
     let mut world = World::new(&["a", "b"], 1);
-    world.mark("a", ORDER, r#"{"version": "v1.34.3", "source": 7}"#);
-    world.mark("b", ORDER, "]");
+    write_order(&mut world, "a", json!({"version": "v1.34.3", "source": 7}));
+    write_order(&mut world, "b", json!({}));
     world.put("motd", file("/etc/motd"));
     world.settle();
     let (phase, message) = state(&mut world, "a");
     assert!(phase == Phase::Refused && message.contains("is not an order"), "{message}");
     assert_eq!((world.status("motd").applied, world.with(|spec| spec.upgrade.is_some()).len()), (2, 0));
+}
+
+#[test]
+fn an_order_is_not_for_a_later_node_of_the_same_name() {
+    let mut world = World::new(&["a", "b"], 1);
+    order(&mut world, "a", TARGET);
+    world.join("a");
+    world.settle();
+    assert_eq!(world.spec("a").upgrade, None);
 }

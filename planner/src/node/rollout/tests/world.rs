@@ -123,10 +123,7 @@ impl World {
 
     fn write(&mut self, name: String, write: Write) {
         match write {
-            Write::CreateConfig => {
-                let spec = NodeConfigSpec { node_uid: self.node(&name).uid.clone(), ..NodeConfigSpec::default() };
-                self.cluster.configs.insert(name.clone(), NodeConfig::new(&name, spec));
-            }
+            Write::CreateConfig(spec) => drop(self.cluster.configs.insert(name.clone(), NodeConfig::new(&name, *spec))),
             Write::DeleteConfig => drop(self.cluster.configs.remove(&name)),
             Write::Waiting(waiting) => self.agent(&name).waiting = waiting,
             Write::Spec { mut spec, seal } => {
