@@ -8,27 +8,59 @@ MYPY := 2.5.0
 OPENAPI := 0.9.0
 BIOME := 2.3.8
 TYPESCRIPT := 5.9.3
+SHELLCHECK := 0.11.0
+CARGO_DENY := 0.19.0
+# The commit of the last release.
+RELEASED := 16955e3
 CACHE := $(or $(REFIT_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/refit)
 LINTERS := $(CACHE)/ruff-$(RUFF)-mypy-$(MYPY)-openapi-$(OPENAPI)
+CONDA_LINTERS := $(CACHE)/shellcheck-$(SHELLCHECK)-cargo-deny-$(CARGO_DENY)
+SHELL_SCRIPTS = .ci/run $(shell find . -name target -prune -o -name '*.sh' -print)
 PYTHON_FOLDERS = $(sort $(dir $(shell find . -name target -prune -o -name '*.py' -print)))
 SECTIONS := host:: software:: runtime:: boot:: control_plane::one_restart
 RIG := cargo run --locked --quiet --example rig -- --platform $(PLATFORM)
+TEST := cargo test --locked --workspace --no-fail-fast
+# Scenarios wait half of the time, so four keep two cores busy.
+HARNESS := --test-threads 4 $(if $(REFIT_FIXTURES),--include-ignored)
 
-.PHONY: build test test-sections test-nodes rig demo bench crds lint lint-rust lint-go lint-python lint-openapi lint-web
+.PHONY: build test test-guest test-platforms test-self-upgrade test-sections test-nodes test-all rig demo bench crds record
+.PHONY: lint lint-rust lint-dependencies lint-shell lint-go lint-python lint-openapi lint-web
+.NOTPARALLEL:
 
 build:
-	cargo build --locked --workspace --bins --examples
+	cargo build --locked --workspace --bins
 
 test: build
-	cargo test --locked --workspace --no-fail-fast -- --skip on_qemu $(if $(REFIT_FIXTURES),--include-ignored)
+	$(TEST) -- $(HARNESS) --skip on_qemu --skip self_upgrade:: --skip demo::elsewhere::
+
+test-guest: build
+	$(TEST) --test nodes -- host::
+
+test-platforms: build
+	$(TEST) --test e2e -- $(HARNESS) demo::elsewhere::
+
+test-self-upgrade: export REFIT_RELEASED := $(CACHE)/refit-$(RELEASED)/bin/refit
+test-self-upgrade: build $(CACHE)/refit-$(RELEASED)/bin/refit
+	$(TEST) --test e2e -- --ignored self_upgrade::
 
 # One guest at a time: an emulated control plane needs two cores.
 test-sections: build
-	cargo test --locked --workspace --test nodes -- --test-threads 1 $(SECTIONS)
+	$(TEST) --test nodes -- --test-threads 1 $(SECTIONS)
 
 test-nodes: build
-	cargo test --locked --workspace --test drivers on_qemu
-	cargo test --locked --workspace --no-fail-fast --test nodes --test cluster -- --test-threads 1 $(TESTS)
+	$(TEST) --test drivers on_qemu
+	$(TEST) --test nodes --test cluster -- --test-threads 1 $(TESTS)
+
+test-all: lint test test-platforms test-self-upgrade test-nodes
+
+$(CACHE)/refit-$(RELEASED)/bin/refit:
+	mkdir -p $(@D)/../source
+	git archive $(RELEASED) | tar -x -C $(@D)/../source
+	cargo install --locked --debug --path $(@D)/../source/cli --root $(@D)/..
+	rm -r $(@D)/../source
+
+record: build
+	cargo run --locked --quiet --example record -- tests/stored/$(or $(FORMAT),$(error name the format: make record FORMAT=2))
 
 rig: build
 	$(RIG) up
@@ -47,12 +79,18 @@ bench: build
 crds: build
 	target/debug/refit crds > deploy/chart/files/crds.yaml
 
-lint: lint-rust lint-go lint-python lint-openapi lint-web
+lint: lint-rust lint-dependencies lint-shell lint-go lint-python lint-openapi lint-web
 
 lint-rust:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	cargo clippy --locked --workspace --test nodes --test cluster -- -D warnings
+
+lint-dependencies: $(CONDA_LINTERS)/.installed
+	$(CONDA_LINTERS)/bin/cargo-deny --locked check licenses bans sources
+
+lint-shell: $(CONDA_LINTERS)/.installed
+	$(CONDA_LINTERS)/bin/shellcheck $(SHELL_SCRIPTS)
 
 lint-go:
 	cd tests/tools && differences=$$(gofmt -d .); test -z "$$differences" || { echo "$$differences"; exit 1; }
@@ -77,4 +115,10 @@ lint-web:
 $(LINTERS)/.installed:
 	python3 -m venv --clear $(LINTERS)
 	$(LINTERS)/bin/pip install --quiet ruff==$(RUFF) mypy==$(MYPY) openapi-spec-validator==$(OPENAPI)
+	touch $@
+
+$(CONDA_LINTERS)/.installed:
+	rm -rf $(CONDA_LINTERS)
+	micromamba create --quiet --yes --override-channels --channel conda-forge --prefix $(CONDA_LINTERS) \
+		shellcheck=$(SHELLCHECK) cargo-deny=$(CARGO_DENY)
 	touch $@
