@@ -16,7 +16,11 @@ pub struct Origin {
 
 impl Origin {
     pub fn error(&self, message: impl ToString) -> SettingError {
-        SettingError { section: self.section.name(), key: self.key.clone(), message: message.to_string() }
+        SettingError {
+            section: self.section.name(),
+            key: self.key.clone(),
+            message: message.to_string(),
+        }
     }
 }
 
@@ -70,7 +74,10 @@ pub struct Script {
 
 impl Script {
     pub fn new(purpose: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { purpose: purpose.into(), text: text.into() }
+        Self {
+            purpose: purpose.into(),
+            text: text.into(),
+        }
     }
 }
 
@@ -148,29 +155,49 @@ pub struct Impact {
 
 impl Impact {
     pub fn of(effects: impl IntoIterator<Item = Effect>) -> Self {
-        Self { effects: effects.into_iter().collect(), ..Self::default() }
+        Self {
+            effects: effects.into_iter().collect(),
+            ..Self::default()
+        }
     }
 
     pub fn restarting(service: Service) -> Self {
-        Self { risks: Some(service), ..Self::of([Effect::Restart(service)]) }
+        Self {
+            risks: Some(service),
+            ..Self::of([Effect::Restart(service)])
+        }
     }
 
     pub fn disruption(&self) -> Option<Disruption> {
-        self.effects.iter().filter_map(Effect::disruption).chain(self.disruption).max()
+        self.effects
+            .iter()
+            .filter_map(Effect::disruption)
+            .chain(self.disruption)
+            .max()
     }
 }
 
 impl Change {
     /// One line, with no file's content.
     pub fn summary(&self) -> String {
-        let owned = |Attributes { mode, uid, gid }: &Attributes| format!("mode {mode:04o}, owner {uid}:{gid}");
+        let owned = |Attributes { mode, uid, gid }: &Attributes| {
+            format!("mode {mode:04o}, owner {uid}:{gid}")
+        };
         let action = match &self.action {
-            Action::Write { path, attributes, .. } => format!("write {path} ({})", owned(attributes)),
-            Action::Folder { path, attributes } => format!("make the folder {path} ({})", owned(attributes)),
+            Action::Write {
+                path, attributes, ..
+            } => format!("write {path} ({})", owned(attributes)),
+            Action::Folder { path, attributes } => {
+                format!("make the folder {path} ({})", owned(attributes))
+            }
             Action::Remove { path } => format!("remove {path}"),
             Action::KernelValue { path, value } => format!("set {path} to {value}"),
             Action::Run(script) => script.purpose.clone(),
-            Action::Steps(steps) => steps.iter().map(|step| &*step.script.purpose).collect::<Vec<_>>().join(", "),
+            Action::Steps(steps) => steps
+                .iter()
+                .map(|step| &*step.script.purpose)
+                .collect::<Vec<_>>()
+                .join(", "),
             Action::Nothing(reason) => reason.clone(),
         };
         format!("{}: {action}", self.origin)
@@ -178,16 +205,37 @@ impl Change {
 
     /// It has no lines of context, since a line that does not change may hold someone's password.
     pub fn diff(&self) -> String {
-        let Action::Write { path, before, content, attributes } = &self.action else { return String::new() };
-        let (old, old_attributes) = before.as_ref().map_or((&[][..], attributes), |(old, had)| (old.as_slice(), had));
+        let Action::Write {
+            path,
+            before,
+            content,
+            attributes,
+        } = &self.action
+        else {
+            return String::new();
+        };
+        let (old, old_attributes) = before
+            .as_ref()
+            .map_or((&[][..], attributes), |(old, had)| (old.as_slice(), had));
         if old == content {
             return String::new();
         }
-        if !self.impact.shown.unwrap_or(attributes.mode & old_attributes.mode & 0o004 != 0) {
+        if !self
+            .impact
+            .shown
+            .unwrap_or(attributes.mode & old_attributes.mode & 0o004 != 0)
+        {
             return "(the content is not shown)\n".into();
         }
-        let (old, new) = (String::from_utf8_lossy(old), String::from_utf8_lossy(content));
+        let (old, new) = (
+            String::from_utf8_lossy(old),
+            String::from_utf8_lossy(content),
+        );
         let from = if before.is_some() { path } else { "/dev/null" };
-        TextDiff::from_lines(&old, &new).unified_diff().context_radius(0).header(from, path).to_string()
+        TextDiff::from_lines(&old, &new)
+            .unified_diff()
+            .context_radius(0)
+            .header(from, path)
+            .to_string()
     }
 }

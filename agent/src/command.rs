@@ -96,8 +96,13 @@ pub fn main() -> ExitCode {
         }
         .map(|()| ExitCode::SUCCESS)
     };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    match runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(work)) {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
+    match runtime
+        .map_err(Into::into)
+        .and_then(|runtime| runtime.block_on(work))
+    {
         Ok(status) => status,
         Err(error) => {
             eprintln!("error: {}", printable(&format!("{error:#}")));
@@ -108,7 +113,10 @@ pub fn main() -> ExitCode {
 
 /// Text from a file must not be able to drive the terminal.
 fn printable(text: &str) -> String {
-    text.replace(|character: char| character.is_control() && !"\n\t".contains(character), "\u{fffd}")
+    text.replace(
+        |character: char| character.is_control() && !"\n\t".contains(character),
+        "\u{fffd}",
+    )
 }
 
 /// A reader that has gone must not stop a change halfway.
@@ -118,24 +126,40 @@ pub(crate) fn print(text: &str) {
 
 /// As the kubelet names its Node.
 fn host_name() -> Result<String> {
-    Ok(std::fs::read_to_string("/proc/sys/kernel/hostname").context("cannot read the host name")?.trim().to_lowercase())
+    Ok(std::fs::read_to_string("/proc/sys/kernel/hostname")
+        .context("cannot read the host name")?
+        .trim()
+        .to_lowercase())
 }
 
 pub(crate) fn require_root() -> Result<()> {
-    ensure!(rustix::process::geteuid().is_root(), "refit-agent must run as root");
+    ensure!(
+        rustix::process::geteuid().is_root(),
+        "refit-agent must run as root"
+    );
     Ok(())
 }
 
 async fn follow(args: RunArgs) -> Result<()> {
     require_root()?;
     // No finer level is offered: at those the HTTP client would log whole objects.
-    tracing_subscriber::fmt().with_max_level(tracing::Level::INFO).with_writer(std::io::stderr).with_ansi(false).init();
+    tracing_subscriber::fmt()
+        .with_max_level(tracing::Level::INFO)
+        .with_writer(std::io::stderr)
+        .with_ansi(false)
+        .init();
     let node = args.node_name.map_or_else(host_name, Ok)?;
     let mut config = match &args.kubeconfig {
         Some(path) => {
-            Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &KubeConfigOptions::default()).await?
+            Config::from_custom_kubeconfig(
+                Kubeconfig::read_from(path)?,
+                &KubeConfigOptions::default(),
+            )
+            .await?
         }
-        None => Config::infer().await.context("cannot load the kubeconfig")?,
+        None => Config::infer()
+            .await
+            .context("cannot load the kubeconfig")?,
     };
     config.connect_timeout = Some(Duration::from_secs(10));
     // Longer than the server keeps a watch open, so it ends only connections that have died.
@@ -144,7 +168,10 @@ async fn follow(args: RunArgs) -> Result<()> {
         Some(root) => enter_host(root, config)?,
         None => Client::try_from(config)?,
     };
-    let options = Options { drift_interval: Duration::from_secs(args.drift_interval), ..Options::default() };
+    let options = Options {
+        drift_interval: Duration::from_secs(args.drift_interval),
+        ..Options::default()
+    };
     run::run(client, &node, &Linux, options).await
 }
 
@@ -153,10 +180,17 @@ async fn follow(args: RunArgs) -> Result<()> {
 /// The pod's token and the cluster's CA are renewed in a folder outside that root. It stays within reach as the
 /// working directory.
 fn enter_host(root: &Path, mut config: Config) -> Result<Client> {
-    let token = config.auth_info.token_file.take().map(PathBuf::from).context("--host-root needs a service account")?;
+    let token = config
+        .auth_info
+        .token_file
+        .take()
+        .map(PathBuf::from)
+        .context("--host-root needs a service account")?;
     std::env::set_current_dir(token.parent().context("the token has no folder")?)?;
     config.auth_info.token_file = token.file_name().map(|name| name.to_string_lossy().into());
-    config.root_cert_file = config.root_cert_file.and_then(|path| Some(path.file_name()?.into()));
+    config.root_cert_file = config
+        .root_cert_file
+        .and_then(|path| Some(path.file_name()?.into()));
     let client = Client::try_from(config)?;
     std::os::unix::fs::chroot(root).with_context(|| format!("cannot enter {}", root.display()))?;
     Ok(client)
@@ -169,27 +203,55 @@ fn labels(given: &[String]) -> Result<Labels> {
         other => other,
     };
     let host_name = host_name()?;
-    let known =
-        [("kubernetes.io/os", "linux"), ("kubernetes.io/arch", architecture), ("kubernetes.io/hostname", &host_name)];
-    let given = given.iter().map(|label| label.split_once('=').unwrap_or((label, "")));
-    Ok(known.into_iter().chain(given).map(|(key, value)| (key.into(), value.into())).collect())
+    let known = [
+        ("kubernetes.io/os", "linux"),
+        ("kubernetes.io/arch", architecture),
+        ("kubernetes.io/hostname", &host_name),
+    ];
+    let given = given
+        .iter()
+        .map(|label| label.split_once('=').unwrap_or((label, "")));
+    Ok(known
+        .into_iter()
+        .chain(given)
+        .map(|(key, value)| (key.into(), value.into()))
+        .collect())
 }
 
 fn fail(errors: &[SettingError]) -> Result<()> {
-    let describe =
-        |error: &SettingError| format!("{} {}", error.section, error.key).trim().to_owned() + ": " + &error.message;
-    ensure!(errors.is_empty(), "{}", errors.iter().map(describe).collect::<Vec<_>>().join("\nerror: "));
+    let describe = |error: &SettingError| {
+        format!("{} {}", error.section, error.key).trim().to_owned() + ": " + &error.message
+    };
+    ensure!(
+        errors.is_empty(),
+        "{}",
+        errors
+            .iter()
+            .map(describe)
+            .collect::<Vec<_>>()
+            .join("\nerror: ")
+    );
     Ok(())
 }
 
 async fn apply_files(args: ApplyArgs) -> Result<()> {
-    let wanted = apply::load(&manifests::read(&args.files, "default")?, &labels(&args.labels)?)?;
-    wanted.notes.iter().for_each(|note| print(&format!("note: {note}")));
+    let wanted = apply::load(
+        &manifests::read(&args.files, "default")?,
+        &labels(&args.labels)?,
+    )?;
+    wanted
+        .notes
+        .iter()
+        .for_each(|note| print(&format!("note: {note}")));
     require_root()?;
     if args.dry_run {
         let (text, errors) = apply::preview(&Linux, &wanted.config).await?;
         if !text.is_empty() || errors.is_empty() {
-            print(if text.is_empty() { "Nothing to change." } else { &text });
+            print(if text.is_empty() {
+                "Nothing to change."
+            } else {
+                &text
+            });
         }
         return fail(&errors);
     }
@@ -199,12 +261,18 @@ async fn apply_files(args: ApplyArgs) -> Result<()> {
         print(text);
     };
     match apply::apply(&Linux, &wanted, &progress).await {
-        Outcome::Applied => print(if changed.load(Ordering::Relaxed) { "Applied." } else { "Nothing to change." }),
+        Outcome::Applied => print(if changed.load(Ordering::Relaxed) {
+            "Applied."
+        } else {
+            "Nothing to change."
+        }),
         Outcome::RebootDue if args.reboot => {
             print("Rebooting.");
             engine::reboot(&Linux).await?;
         }
-        Outcome::RebootDue | Outcome::Needs(..) => print("A reboot is needed: reboot, or apply again with --reboot."),
+        Outcome::RebootDue | Outcome::Needs(..) => {
+            print("A reboot is needed: reboot, or apply again with --reboot.")
+        }
         Outcome::Rebooting => print("The host is rebooting."),
         Outcome::Waiting(cause) => bail!("gave up {cause}"),
         Outcome::Failed(errors) => fail(&errors)?,

@@ -74,11 +74,22 @@ pub async fn converge(host: &dyn Host, order: &Order<'_>, progress: Progress<'_>
         };
         let (outcome, warnings) = pass.run().await?;
         pass.journal.save().await?;
-        Ok(Report { outcome, warnings, certificates_renewed: pass.journal.state.certificates_renewed })
+        Ok(Report {
+            outcome,
+            warnings,
+            certificates_renewed: pass.journal.state.certificates_renewed,
+        })
     };
     attempt.await.unwrap_or_else(|problem: Problem| {
-        let error = SettingError { message: censor.clean(&problem.to_string()), ..SettingError::default() };
-        Report { outcome: Outcome::Failed(vec![error]), warnings: Vec::new(), certificates_renewed: None }
+        let error = SettingError {
+            message: censor.clean(&problem.to_string()),
+            ..SettingError::default()
+        };
+        Report {
+            outcome: Outcome::Failed(vec![error]),
+            warnings: Vec::new(),
+            certificates_renewed: None,
+        }
     })
 }
 
@@ -87,7 +98,9 @@ pub async fn reboot(host: &dyn Host) -> anyhow::Result<()> {
     let _lock = host.lock().await.at(STATE_FOLDER)?;
     let mut journal = Journal::open(host).await?;
     if !journal.state.reboot_ordered {
-        journal.run_once(Task::Reboot, &Script::new("reboot", "systemctl reboot")).await?;
+        journal
+            .run_once(Task::Reboot, &Script::new("reboot", "systemctl reboot"))
+            .await?;
     }
     Ok(())
 }
@@ -123,15 +136,26 @@ impl Pass<'_> {
         for round in 0.. {
             let mut plan = self.survey(&Section::ALL).await;
             self.refuse_repeats(&plan, round == ROUNDS);
-            plan.changes.retain(|change| !self.failures.contains_key(&change.origin));
+            plan.changes
+                .retain(|change| !self.failures.contains_key(&change.origin));
             let need = self.need(&plan);
-            let waits = need.as_ref().is_some_and(|(kind, _)| !self.is_granted(Some(*kind)));
+            let waits = need
+                .as_ref()
+                .is_some_and(|(kind, _)| !self.is_granted(Some(*kind)));
             let is_sound = self.failures.is_empty() && plan.errors.is_empty();
             self.cautious = waits || !is_sound;
-            self.awaited =
-                plan.changes.iter().filter_map(|change| change.impact.risks).filter(|_| waits && is_sound).collect();
+            self.awaited = plan
+                .changes
+                .iter()
+                .filter_map(|change| change.impact.risks)
+                .filter(|_| waits && is_sound)
+                .collect();
             let held = self.held(&plan);
-            let has_work = plan.changes.iter().any(|change| !held.contains(&change.origin)) || self.has_debts();
+            let has_work = plan
+                .changes
+                .iter()
+                .any(|change| !held.contains(&change.origin))
+                || self.has_debts();
             if !has_work || round == ROUNDS {
                 return Ok((self.conclude(&plan, need), plan.warnings));
             }
@@ -143,7 +167,14 @@ impl Pass<'_> {
     }
 
     async fn survey(&self, sections: &[Section]) -> Plan {
-        survey(self.host, self.order.config, &self.journal.state, &self.failures, sections).await
+        survey(
+            self.host,
+            self.order.config,
+            &self.journal.state,
+            &self.failures,
+            sections,
+        )
+        .await
     }
 
     fn is_granted(&self, disruption: Option<Disruption>) -> bool {
@@ -152,20 +183,36 @@ impl Pass<'_> {
 
     /// The worst disruption that is planned or owed, and the settings that call for it.
     fn need(&self, plan: &Plan) -> Option<(Disruption, String)> {
-        let planned = plan.changes.iter().map(|change| (change.impact.disruption(), &change.origin));
-        let owed = self.journal.state.owed.iter().map(|(origin, effect)| (effect.disruption(), origin));
+        let planned = plan
+            .changes
+            .iter()
+            .map(|change| (change.impact.disruption(), &change.origin));
+        let owed = self
+            .journal
+            .state
+            .owed
+            .iter()
+            .map(|(origin, effect)| (effect.disruption(), origin));
         let needs: BTreeSet<_> = planned.chain(owed).collect();
         let worst = needs.last()?.0?;
-        let causes = needs.iter().filter(|(kind, _)| *kind == Some(worst)).map(|(_, origin)| origin.to_string());
+        let causes = needs
+            .iter()
+            .filter(|(kind, _)| *kind == Some(worst))
+            .map(|(_, origin)| origin.to_string());
         Some((worst, causes.collect::<Vec<_>>().join(", ")))
     }
 
     fn held(&self, plan: &Plan) -> BTreeSet<Origin> {
         let must_wait = |change: &&Change| {
             let disruption = change.impact.disruption();
-            !self.is_granted(disruption) || (self.cautious && (disruption.is_some() || change.impact.risks.is_some()))
+            !self.is_granted(disruption)
+                || (self.cautious && (disruption.is_some() || change.impact.risks.is_some()))
         };
-        plan.changes.iter().filter(must_wait).map(|change| change.origin.clone()).collect()
+        plan.changes
+            .iter()
+            .filter(must_wait)
+            .map(|change| change.origin.clone())
+            .collect()
     }
 
     /// A change that is needed again right after it was made would restart or install something for ever.
@@ -175,7 +222,10 @@ impl Pass<'_> {
             if attempts == 0 || self.failures.contains_key(&change.origin) {
                 continue;
             }
-            let message = format!("it was applied, and yet is needed again: {}", change.summary());
+            let message = format!(
+                "it was applied, and yet is needed again: {}",
+                change.summary()
+            );
             if !change.impact.effects.is_empty() || matches!(change.action, Action::Steps(_)) {
                 self.refuse(&change.origin, &message);
             } else if attempts > 1 || is_last_round {
@@ -188,13 +238,21 @@ impl Pass<'_> {
         if self.busy {
             return Outcome::Waiting(Problem::Busy.to_string());
         }
-        let failures = self.failures.iter().chain(plan.errors.iter().map(|(origin, message)| (origin, message)));
-        let mut errors: Vec<_> = failures.map(|(origin, message)| origin.error(self.censor.clean(message))).collect();
+        let failures = self.failures.iter().chain(
+            plan.errors
+                .iter()
+                .map(|(origin, message)| (origin, message)),
+        );
+        let mut errors: Vec<_> = failures
+            .map(|(origin, message)| origin.error(self.censor.clean(message)))
+            .collect();
         errors.dedup();
         match need {
             _ if !errors.is_empty() => Outcome::Failed(errors),
             Some((kind, reason)) if !self.is_granted(Some(kind)) => Outcome::Needs(kind, reason),
-            _ if !plan.changes.is_empty() || self.has_debts() => Outcome::Waiting("the host has not settled".into()),
+            _ if !plan.changes.is_empty() || self.has_debts() => {
+                Outcome::Waiting("the host has not settled".into())
+            }
             Some(_) => Outcome::RebootDue,
             None => {
                 self.journal.state.steps_done.clear();
@@ -210,13 +268,18 @@ impl Pass<'_> {
     fn fail(&mut self, origin: &Origin, problem: Problem) {
         self.busy |= matches!(problem, Problem::Busy);
         self.cautious = true;
-        self.failures.entry(origin.clone()).or_insert(problem.to_string());
+        self.failures
+            .entry(origin.clone())
+            .or_insert(problem.to_string());
     }
 
     fn refuse(&mut self, origin: &Origin, message: &str) {
         let message = self.censor.clean(message);
         self.journal.state.revision = self.order.revision.into();
-        self.journal.state.refused.push((origin.clone(), message.clone()));
+        self.journal
+            .state
+            .refused
+            .push((origin.clone(), message.clone()));
         self.failures.insert(origin.clone(), message);
         self.cautious = true;
     }
@@ -241,7 +304,9 @@ impl Pass<'_> {
             }
             break;
         }
-        changed.into_iter().for_each(|origin| *self.attempts.entry(origin).or_default() += 1);
+        changed
+            .into_iter()
+            .for_each(|origin| *self.attempts.entry(origin).or_default() += 1);
         self.pay(section).await
     }
 
@@ -251,12 +316,18 @@ impl Pass<'_> {
             self.protect(service, change).await?;
         }
         let owed_before = self.journal.state.owed.clone();
-        change.impact.effects.iter().for_each(|effect| self.journal.state.owe(&change.origin, effect));
+        change
+            .impact
+            .effects
+            .iter()
+            .for_each(|effect| self.journal.state.owe(&change.origin, effect));
         self.journal.save().await?;
         let outcome = self.act(change).await;
         // Nothing follows from a change that was not made. A package whose last hook failed was changed.
         let is_made = match &change.action {
-            Action::Steps(steps) => steps.iter().all(|step| step.is_hook || self.has_run(&change.origin, step)),
+            Action::Steps(steps) => steps
+                .iter()
+                .all(|step| step.is_hook || self.has_run(&change.origin, step)),
             _ => false,
         };
         if outcome.is_err() && !is_made {
@@ -267,7 +338,11 @@ impl Pass<'_> {
 
     async fn protect(&mut self, service: Service, change: &Change) -> Result {
         let open = self.journal.state.guards.get(&service).cloned();
-        let Some(mut guard) = (if open.is_some() { open } else { Guard::open(self.host, service).await? }) else {
+        let Some(mut guard) = (if open.is_some() {
+            open
+        } else {
+            Guard::open(self.host, service).await?
+        }) else {
             return Ok(());
         };
         guard.revision = self.order.revision.into();
@@ -278,24 +353,47 @@ impl Pass<'_> {
     }
 
     fn has_run(&self, origin: &Origin, step: &Step) -> bool {
-        self.journal.state.steps_done.get(&origin.key).is_some_and(|done| done.contains(&step.id))
+        self.journal
+            .state
+            .steps_done
+            .get(&origin.key)
+            .is_some_and(|done| done.contains(&step.id))
     }
 
     async fn act(&mut self, change: &Change) -> Result {
         let host = self.host;
         match &change.action {
-            Action::Write { path, content, attributes, .. } => host.write(path, content, *attributes).await.at(path),
-            Action::Folder { path, attributes } => host.make_folder(path, *attributes).await.at(path),
+            Action::Write {
+                path,
+                content,
+                attributes,
+                ..
+            } => host.write(path, content, *attributes).await.at(path),
+            Action::Folder { path, attributes } => {
+                host.make_folder(path, *attributes).await.at(path)
+            }
             Action::Remove { path } => host.remove(path).await.at(path),
-            Action::KernelValue { path, value } => host.set_kernel_value(path, value).await.at(path),
-            Action::Run(Script { purpose, text }) => check(host.execute(text).await.at(purpose)?, purpose).map(drop),
+            Action::KernelValue { path, value } => {
+                host.set_kernel_value(path, value).await.at(path)
+            }
+            Action::Run(Script { purpose, text }) => {
+                check(host.execute(text).await.at(purpose)?, purpose).map(drop)
+            }
             Action::Nothing(_) => Ok(()),
             Action::Steps(steps) => {
                 let package = &change.origin.key;
-                self.journal.state.steps_done.entry(package.clone()).or_default();
+                self.journal
+                    .state
+                    .steps_done
+                    .entry(package.clone())
+                    .or_default();
                 for step in steps {
                     if !self.has_run(&change.origin, step) {
-                        let task = Task::Step { package: package.clone(), id: step.id.clone(), is_hook: step.is_hook };
+                        let task = Task::Step {
+                            package: package.clone(),
+                            id: step.id.clone(),
+                            is_hook: step.is_hook,
+                        };
                         self.journal.run_once(task, &step.script).await?;
                     }
                 }
@@ -308,8 +406,10 @@ impl Pass<'_> {
     /// Whether something other than a reboot is owed that can be done now.
     fn has_debts(&self) -> bool {
         let state = &self.journal.state;
-        let is_due =
-            |(origin, effect): &(Origin, Effect)| !matches!(effect, Effect::Reboot(_)) && self.is_due(origin, effect);
-        state.owed.iter().any(is_due) || state.guards.keys().any(|service| self.can_settle(*service))
+        let is_due = |(origin, effect): &(Origin, Effect)| {
+            !matches!(effect, Effect::Reboot(_)) && self.is_due(origin, effect)
+        };
+        state.owed.iter().any(is_due)
+            || state.guards.keys().any(|service| self.can_settle(*service))
     }
 }

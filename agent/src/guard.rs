@@ -20,7 +20,8 @@ use crate::{
 const PROBE_INTERVAL: Duration = Duration::from_secs(2);
 const TIMER_SECONDS: u32 = 60;
 const TIMER_PROBE_SECONDS: u64 = 30;
-pub const REMOVE_CHECKPOINTS: &str = "rm -f /var/lib/kubelet/cpu_manager_state /var/lib/kubelet/memory_manager_state";
+pub const REMOVE_CHECKPOINTS: &str =
+    "rm -f /var/lib/kubelet/cpu_manager_state /var/lib/kubelet/memory_manager_state";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Service {
@@ -52,7 +53,9 @@ impl Service {
         let name = self.name();
         match self {
             Self::ApiServer => "true".into(),
-            _ if resets_kubelet => format!("systemctl stop {name} && {REMOVE_CHECKPOINTS} && systemctl start {name}"),
+            _ if resets_kubelet => {
+                format!("systemctl stop {name} && {REMOVE_CHECKPOINTS} && systemctl start {name}")
+            }
             _ => format!("systemctl restart {name}"),
         }
     }
@@ -61,15 +64,21 @@ impl Service {
     pub async fn probe(self, host: &dyn Host) -> Result<Option<String>> {
         Ok(match self {
             // containerd stays up when its CRI plugin rejects the configuration.
-            Self::Containerd => {
-                Some("systemctl is-active --quiet containerd && ctr plugins ls id==cri | grep -qw ok".into())
-            }
+            Self::Containerd => Some(
+                "systemctl is-active --quiet containerd && ctr plugins ls id==cri | grep -qw ok"
+                    .into(),
+            ),
             Self::Kubelet => {
                 let path = "/var/lib/kubelet/config.yaml";
-                let Some(content) = host.read(path).await.at(path)? else { return Ok(None) };
+                let Some(content) = host.read(path).await.at(path)? else {
+                    return Ok(None);
+                };
                 let config = static_pod::parse_yaml(&content, path).unwrap_or_default();
-                let address = config["healthzBindAddress"].as_str().filter(|address| !address.contains(':'));
-                let url = |port| format!("http://{}:{port}/healthz", address.unwrap_or("127.0.0.1"));
+                let address = config["healthzBindAddress"]
+                    .as_str()
+                    .filter(|address| !address.contains(':'));
+                let url =
+                    |port| format!("http://{}:{port}/healthz", address.unwrap_or("127.0.0.1"));
                 let active = "systemctl is-active --quiet kubelet";
                 Some(match config["healthzPort"].as_u64().unwrap_or(10248) {
                     0 => active.into(),
@@ -113,16 +122,31 @@ async fn complaint(host: &dyn Host, probe: &str) -> Result<Option<String>> {
     if !output.succeeded() && said.ends_with("not found") {
         return failed(format!("cannot check the service's health: {said}"));
     }
-    Ok((!output.succeeded()).then(|| if said.is_empty() { "it is not running properly" } else { said }.into()))
+    Ok((!output.succeeded()).then(|| {
+        if said.is_empty() {
+            "it is not running properly"
+        } else {
+            said
+        }
+        .into()
+    }))
 }
 
 /// Waits until `probe` passes steadily. With `replaced`, a static pod and its old processes, a new one must run.
-pub async fn await_health(host: &dyn Host, probe: &str, like: Service, replaced: Option<(&str, &[String])>) -> Result {
+pub async fn await_health(
+    host: &dyn Host,
+    probe: &str,
+    like: Service,
+    replaced: Option<(&str, &[String])>,
+) -> Result {
     let (deadline, mut passed) = (host.now() + like.patience(), 0);
     loop {
         let mut trouble = complaint(host, probe).await?;
         if let (None, Some((name, old))) = (&trouble, replaced)
-            && static_pod::processes(host, name).await?.iter().all(|process| old.contains(process))
+            && static_pod::processes(host, name)
+                .await?
+                .iter()
+                .all(|process| old.contains(process))
         {
             trouble = Some("the kubelet has not replaced the pod".into());
         }
@@ -138,13 +162,25 @@ pub async fn await_health(host: &dyn Host, probe: &str, like: Service, replaced:
 impl Guard {
     /// None if the service does not work now: there is then no good configuration to go back to.
     pub async fn open(host: &dyn Host, service: Service) -> Result<Option<Self>> {
-        let Some(probe) = service.probe(host).await? else { return Ok(None) };
+        let Some(probe) = service.probe(host).await? else {
+            return Ok(None);
+        };
         if complaint(host, &probe).await?.is_some() {
             return Ok(None);
         }
-        check(host.execute(&command(&["rm", "-rf", &service.folder()])).await.at("rm")?, "remove old backups")?;
-        host.make_folder(&service.folder(), Attributes::PRIVATE_FOLDER).await.at(&service.folder())?;
-        Ok(Some(Self { probe, ..Self::default() }))
+        check(
+            host.execute(&command(&["rm", "-rf", &service.folder()]))
+                .await
+                .at("rm")?,
+            "remove old backups",
+        )?;
+        host.make_folder(&service.folder(), Attributes::PRIVATE_FOLDER)
+            .await
+            .at(&service.folder())?;
+        Ok(Some(Self {
+            probe,
+            ..Self::default()
+        }))
     }
 
     /// Keeps what `change` is about to replace, unless an earlier state of it is kept already.
@@ -154,12 +190,20 @@ impl Guard {
         {
             if let Some((content, attributes)) = before {
                 let backup = format!("{}/{}", service.folder(), self.files.len());
-                host.write(&backup, content, *attributes).await.at(&backup)?;
+                host.write(&backup, content, *attributes)
+                    .await
+                    .at(&backup)?;
             }
             self.files.push((path.clone(), before.is_some()));
         }
         if !self.undo.iter().any(|(origin, _)| *origin == change.origin) {
-            self.undo.extend(change.impact.undo.clone().map(|script| (change.origin.clone(), script)));
+            self.undo.extend(
+                change
+                    .impact
+                    .undo
+                    .clone()
+                    .map(|script| (change.origin.clone(), script)),
+            );
         }
         if !self.origins.contains(&change.origin) {
             self.origins.push(change.origin.clone());
@@ -171,7 +215,8 @@ impl Guard {
     /// Writes the scripts and starts the timer afresh. The timer also runs after a reboot.
     pub async fn arm(&self, host: &dyn Host, service: Service) -> Result {
         let (folder, unit, name) = (service.folder(), service.unit(), service.name());
-        let description = format!("[Unit]\nDescription=Undo Refit's last change to {name} if that broke it\n");
+        let description =
+            format!("[Unit]\nDescription=Undo Refit's last change to {name} if that broke it\n");
         let runner = format!(
             "{description}[Service]\nType=oneshot\nSuccessExitStatus=SIGTERM\n\
              ExecStart=/usr/bin/flock {STATE_FOLDER} /bin/sh {folder}/check.sh\n"
@@ -186,39 +231,71 @@ impl Guard {
             (format!("/etc/systemd/system/{unit}.timer"), timer),
         ] {
             if host.read(&path).await.at(&path)?.as_deref() != Some(content.as_bytes()) {
-                host.write(&path, content.as_bytes(), Attributes::FILE).await.at(&path)?;
+                host.write(&path, content.as_bytes(), Attributes::FILE)
+                    .await
+                    .at(&path)?;
             }
         }
-        let start = format!("systemctl enable --quiet {unit}.timer && systemctl restart {unit}.timer");
-        check(host.execute(&start).await.at("systemctl")?, "start the rollback timer").map(drop)
+        let start =
+            format!("systemctl enable --quiet {unit}.timer && systemctl restart {unit}.timer");
+        check(
+            host.execute(&start).await.at("systemctl")?,
+            "start the rollback timer",
+        )
+        .map(drop)
     }
 
     fn undo_script(&self, service: Service) -> String {
         let folder = service.folder();
         let mut script = vec![format!("test -e {folder}/undone && exit 0")];
         for (number, (path, existed)) in self.files.iter().enumerate() {
-            let beside = format!("{}/.refit-new", path.rsplit_once('/').map_or("", |(parent, _)| parent));
-            let (copy, rename) = (["cp", "-p", &format!("{folder}/{number}"), &beside], ["mv", "-f", &beside, path]);
+            let beside = format!(
+                "{}/.refit-new",
+                path.rsplit_once('/').map_or("", |(parent, _)| parent)
+            );
+            let (copy, rename) = (
+                ["cp", "-p", &format!("{folder}/{number}"), &beside],
+                ["mv", "-f", &beside, path],
+            );
             script.push(match existed {
                 true => {
-                    format!("{} && sync {} && {} || exit 1", command(&copy), shell::quote(&beside), command(&rename))
+                    format!(
+                        "{} && sync {} && {} || exit 1",
+                        command(&copy),
+                        shell::quote(&beside),
+                        command(&rename)
+                    )
                 }
                 false => format!("{} || exit 1", command(&["rm", "-f", path])),
             });
         }
-        script.extend(self.undo.iter().map(|(_, undo)| command(&["sh", "-c", undo])));
+        script.extend(
+            self.undo
+                .iter()
+                .map(|(_, undo)| command(&["sh", "-c", undo])),
+        );
         if service != Service::ApiServer {
-            script.push(format!("systemctl daemon-reload\nsystemctl reset-failed {}", service.name()));
+            script.push(format!(
+                "systemctl daemon-reload\nsystemctl reset-failed {}",
+                service.name()
+            ));
         }
-        script.extend([service.restart_script(self.resets_kubelet), "sync".into(), format!("touch {folder}/undone")]);
+        script.extend([
+            service.restart_script(self.resets_kubelet),
+            "sync".into(),
+            format!("touch {folder}/undone"),
+        ]);
         lines(script)
     }
 
     fn check_script(&self, service: Service) -> String {
         // Three passes, out of step with systemd's restarts, so that a crash loop cannot look healthy.
-        let attempt =
-            format!("{0} && sleep 7 && {0} && sleep 7 && {0} && exit 0\nsleep {TIMER_PROBE_SECONDS}\n", self.probe);
-        let attempts = attempt.repeat((service.patience().as_secs() / TIMER_PROBE_SECONDS) as usize);
+        let attempt = format!(
+            "{0} && sleep 7 && {0} && sleep 7 && {0} && exit 0\nsleep {TIMER_PROBE_SECONDS}\n",
+            self.probe
+        );
+        let attempts =
+            attempt.repeat((service.patience().as_secs() / TIMER_PROBE_SECONDS) as usize);
         format!("{attempts}sh {}/undo.sh\n", service.folder())
     }
 }
@@ -230,12 +307,20 @@ pub async fn was_undone(host: &dyn Host, service: Service) -> Result<bool> {
 
 /// Whether backups are there. They outlive their entry in the journal if the agent dies while it clears up.
 pub async fn is_on_disk(host: &dyn Host, service: Service) -> Result<bool> {
-    Ok(host.inspect(&service.folder()).await.at(&service.folder())?.is_some())
+    Ok(host
+        .inspect(&service.folder())
+        .await
+        .at(&service.folder())?
+        .is_some())
 }
 
 pub async fn undo(host: &dyn Host, service: Service) -> Result {
     let script = format!("sh {}/undo.sh", service.folder());
-    check(host.execute(&script).await.at("sh")?, "put the last good configuration back").map(drop)
+    check(
+        host.execute(&script).await.at("sh")?,
+        "put the last good configuration back",
+    )
+    .map(drop)
 }
 
 pub async fn disarm(host: &dyn Host, service: Service) -> Result {
@@ -245,5 +330,9 @@ pub async fn disarm(host: &dyn Host, service: Service) -> Result {
         "systemctl disable --quiet --now {unit}.timer\nsystemctl stop {unit}.service\nrm -rf {}",
         service.folder()
     );
-    check(host.execute(&script).await.at("systemctl")?, "stop the rollback timer").map(drop)
+    check(
+        host.execute(&script).await.at("systemctl")?,
+        "stop the rollback timer",
+    )
+    .map(drop)
 }

@@ -24,7 +24,11 @@ impl Attributes {
     pub const PRIVATE_FOLDER: Self = Self::root(0o700);
 
     pub const fn root(mode: u32) -> Self {
-        Self { mode, uid: 0, gid: 0 }
+        Self {
+            mode,
+            uid: 0,
+            gid: 0,
+        }
     }
 }
 

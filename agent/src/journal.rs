@@ -39,7 +39,11 @@ pub struct State {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Task {
     Effects(Vec<Effect>),
-    Step { package: String, id: String, is_hook: bool },
+    Step {
+        package: String,
+        id: String,
+        is_hook: bool,
+    },
     Reboot,
 }
 
@@ -59,7 +63,11 @@ fn receipt() -> String {
 
 pub async fn boot_id(host: &dyn Host) -> Result<String> {
     let path = "/proc/sys/kernel/random/boot_id";
-    Ok(String::from_utf8_lossy(&host.read(path).await.at(path)?.unwrap_or_default()).trim().into())
+    Ok(
+        String::from_utf8_lossy(&host.read(path).await.at(path)?.unwrap_or_default())
+            .trim()
+            .into(),
+    )
 }
 
 impl<'a> Journal<'a> {
@@ -68,15 +76,22 @@ impl<'a> Journal<'a> {
         let boot_id = boot_id(host).await?;
         let stored: State = match host.read(&path()).await.at(&path())? {
             None => State::default(),
-            Some(bytes) => serde_json::from_slice(&bytes)
-                .or_else(|error| failed(format!("{} is damaged ({error}); remove it to start afresh", path())))?,
+            Some(bytes) => serde_json::from_slice(&bytes).or_else(|error| {
+                failed(format!(
+                    "{} is damaged ({error}); remove it to start afresh",
+                    path()
+                ))
+            })?,
         };
         let mut state = stored.clone();
         let rebooted = state.boot_id != boot_id;
         if let Some(task) = state.running.take() {
-            let signed = host.read(&receipt()).await.at(&receipt())? == Some(format!("{}\n", state.serial).into());
+            let signed = host.read(&receipt()).await.at(&receipt())?
+                == Some(format!("{}\n", state.serial).into());
             // What reboots the host may get no chance to sign, and must not run again.
-            if signed || (rebooted && matches!(task, Task::Reboot | Task::Step { is_hook: true, .. })) {
+            if signed
+                || (rebooted && matches!(task, Task::Reboot | Task::Step { is_hook: true, .. }))
+            {
                 state.complete(task);
             }
         }
@@ -84,13 +99,21 @@ impl<'a> Journal<'a> {
             state.enter_boot(boot_id.clone());
         }
         // A new boot alone is no reason to write.
-        Ok(Self { host, state, stored: State { boot_id, ..stored } })
+        Ok(Self {
+            host,
+            state,
+            stored: State { boot_id, ..stored },
+        })
     }
 
     pub async fn save(&mut self) -> Result {
         if self.state != self.stored {
-            let text = serde_json::to_vec_pretty(&self.state).or_else(|error| failed(error.to_string()))?;
-            self.host.write(&path(), &text, Attributes::PRIVATE_FILE).await.at(&path())?;
+            let text = serde_json::to_vec_pretty(&self.state)
+                .or_else(|error| failed(error.to_string()))?;
+            self.host
+                .write(&path(), &text, Attributes::PRIVATE_FILE)
+                .await
+                .at(&path())?;
             self.stored = self.state.clone();
         }
         Ok(())
@@ -105,9 +128,16 @@ impl<'a> Journal<'a> {
         self.state.serial += 1;
         self.state.running = Some(task.clone());
         self.save().await?;
-        let signed =
-            format!("{} && echo {} >{}", shell::command(&["sh", "-c", &script.text]), self.state.serial, receipt());
-        let outcome = check(self.host.execute(&signed).await.at(&script.purpose)?, &script.purpose);
+        let signed = format!(
+            "{} && echo {} >{}",
+            shell::command(&["sh", "-c", &script.text]),
+            self.state.serial,
+            receipt()
+        );
+        let outcome = check(
+            self.host.execute(&signed).await.at(&script.purpose)?,
+            &script.purpose,
+        );
         self.state.running = None;
         if outcome.is_ok() {
             self.state.complete(task);
@@ -126,7 +156,11 @@ impl State {
     }
 
     pub fn owed_where(&self, holds: impl Fn(&Origin, &Effect) -> bool) -> Vec<(Origin, Effect)> {
-        self.owed.iter().filter(|(origin, effect)| holds(origin, effect)).cloned().collect()
+        self.owed
+            .iter()
+            .filter(|(origin, effect)| holds(origin, effect))
+            .cloned()
+            .collect()
     }
 
     pub fn forget(&mut self, effect: &Effect) {
@@ -136,7 +170,9 @@ impl State {
     fn complete(&mut self, task: Task) {
         match task {
             Task::Effects(effects) => effects.iter().for_each(|effect| self.forget(effect)),
-            Task::Step { package, id, .. } => drop(self.steps_done.entry(package).or_default().insert(id)),
+            Task::Step { package, id, .. } => {
+                drop(self.steps_done.entry(package).or_default().insert(id))
+            }
             Task::Reboot => self.reboot_ordered = true,
         }
     }
@@ -169,8 +205,12 @@ mod tests {
     #[test]
     fn the_journals_of_every_format_open_whole() {
         let mut opened = 0;
-        for format in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/stored")).unwrap() {
-            for line in fs::read_to_string(format.unwrap().path().join("journals.jsonl")).unwrap().lines() {
+        for format in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/stored")).unwrap()
+        {
+            for line in fs::read_to_string(format.unwrap().path().join("journals.jsonl"))
+                .unwrap()
+                .lines()
+            {
                 let stored: Value = serde_json::from_str(line).unwrap();
                 let state = json!(serde_json::from_str::<State>(line).unwrap());
                 for (field, value) in stored.as_object().unwrap() {

@@ -24,7 +24,10 @@ pub mod upgrade;
 
 fn digest(content: impl AsRef<[u8]>) -> String {
     let whole = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, content.as_ref());
-    whole.as_ref()[..10].iter().map(|byte| format!("{byte:02x}")).collect()
+    whole.as_ref()[..10]
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }
 
 /// Each item on a line of its own.

@@ -9,8 +9,12 @@ use refit_planner::node::secrets;
 use crate::host::Output;
 
 /// What apt, dpkg and dnf say when another process has their lock.
-const LOCK_MESSAGES: [&str; 4] =
-    ["Could not get lock", "locked by another process", "already locked by", "Unable to lock"];
+const LOCK_MESSAGES: [&str; 4] = [
+    "Could not get lock",
+    "locked by another process",
+    "already locked by",
+    "Unable to lock",
+];
 const MESSAGE_LIMIT: usize = 1000;
 
 #[derive(Debug, thiserror::Error)]
@@ -50,12 +54,23 @@ pub fn check(output: Output, action: &str) -> Result<String> {
     if output.succeeded() {
         return Ok(output.stdout);
     }
-    if LOCK_MESSAGES.iter().any(|message| output.stderr.contains(message)) {
+    if LOCK_MESSAGES
+        .iter()
+        .any(|message| output.stderr.contains(message))
+    {
         return Err(Problem::Busy);
     }
-    let said = if output.stderr.trim().is_empty() { &output.stdout } else { &output.stderr };
+    let said = if output.stderr.trim().is_empty() {
+        &output.stdout
+    } else {
+        &output.stderr
+    };
     let said: Vec<_> = said.trim().lines().collect();
-    failed(format!("cannot {action} (exit status {}): {}", output.code, said[said.len().saturating_sub(4)..].join(" ")))
+    failed(format!(
+        "cannot {action} (exit status {}): {}",
+        output.code,
+        said[said.len().saturating_sub(4)..].join(" ")
+    ))
 }
 
 /// Takes a configuration's secret values out of messages, which may quote a program's output.
@@ -63,13 +78,28 @@ pub struct Censor(Vec<String>);
 
 impl Censor {
     pub fn new(config: &Config) -> Self {
-        let mut texts: Vec<String> = secrets::values(config).iter().map(|value| value.expose().into()).collect();
-        texts.extend(texts.clone().iter().filter_map(|text| String::from_utf8(STANDARD.decode(text).ok()?).ok()));
+        let mut texts: Vec<String> = secrets::values(config)
+            .iter()
+            .map(|value| value.expose().into())
+            .collect();
+        texts.extend(
+            texts
+                .clone()
+                .iter()
+                .filter_map(|text| String::from_utf8(STANDARD.decode(text).ok()?).ok()),
+        );
         let mut pieces: Vec<&str> = Vec::new();
         for text in &texts {
             // A program may quote one line of a secret, or one word.
-            pieces.extend(text.lines().map(str::trim).filter(|line| line.len() >= 4 || *line == text.trim()));
-            pieces.extend(text.split([' ', '\t', '\n', '"', '\'', ',', '=', ':']).filter(|word| word.len() >= 12));
+            pieces.extend(
+                text.lines()
+                    .map(str::trim)
+                    .filter(|line| line.len() >= 4 || *line == text.trim()),
+            );
+            pieces.extend(
+                text.split([' ', '\t', '\n', '"', '\'', ',', '=', ':'])
+                    .filter(|word| word.len() >= 12),
+            );
         }
         pieces.retain(|piece| !piece.is_empty());
         pieces.sort_by_key(|piece| std::cmp::Reverse(piece.len()));
@@ -77,10 +107,18 @@ impl Censor {
     }
 
     pub fn clean(&self, message: &str) -> String {
-        let message = self.0.iter().fold(message.to_owned(), |message, secret| message.replace(secret, REDACTED));
+        let message = self.0.iter().fold(message.to_owned(), |message, secret| {
+            message.replace(secret, REDACTED)
+        });
         message
             .chars()
-            .map(|character| if character.is_control() { ' ' } else { character })
+            .map(|character| {
+                if character.is_control() {
+                    ' '
+                } else {
+                    character
+                }
+            })
             .take(MESSAGE_LIMIT)
             .collect()
     }

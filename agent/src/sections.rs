@@ -65,7 +65,11 @@ impl Section {
     /// The section after which its effects are due. An API server that restarts for its settings then has its
     /// renewed certificate too, and need not restart again.
     pub fn paid_after(self) -> Self {
-        if self == Self::KubeCerts { Self::KubeApi } else { self }
+        if self == Self::KubeCerts {
+            Self::KubeApi
+        } else {
+            self
+        }
     }
 
     /// Its field in an item.
@@ -77,9 +81,9 @@ impl Section {
     pub fn has(self, config: &Config, key: &str) -> bool {
         let section = json!(config)[self.name()].take();
         match section.as_array() {
-            Some(entries) if !key.is_empty() => {
-                entries.iter().any(|entry| entry["name"] == key || entry["path"] == key)
-            }
+            Some(entries) if !key.is_empty() => entries
+                .iter()
+                .any(|entry| entry["name"] == key || entry["path"] == key),
             _ => !section.is_null(),
         }
     }
@@ -90,7 +94,11 @@ impl Section {
             ($section:ident, $key:ident) => {
                 for entry in &config.$section {
                     survey.begin(&entry.$key);
-                    let outcome = if survey.has_failed() { Ok(()) } else { $section::survey(survey, entry).await };
+                    let outcome = if survey.has_failed() {
+                        Ok(())
+                    } else {
+                        $section::survey(survey, entry).await
+                    };
                     survey.end(outcome);
                 }
             };
@@ -117,7 +125,9 @@ impl Section {
             Self::SystemdUnits => each!(systemdunits, name),
             Self::KubeCerts => whole!(kubecerts),
             Self::KubeApi => whole!(kubeapi),
-            Self::KernelArguments if !config.kernelarguments.is_empty() => kernelarguments::survey(survey).await?,
+            Self::KernelArguments if !config.kernelarguments.is_empty() => {
+                kernelarguments::survey(survey).await?
+            }
             Self::Swap | Self::KernelArguments => {}
         }
         Ok(())

@@ -48,9 +48,20 @@ pub async fn survey(
     failures: &BTreeMap<Origin, String>,
     sections: &[Section],
 ) -> Plan {
-    let origin = Origin { section: Section::Users, key: String::new() };
-    let mut survey =
-        Survey { host, config, journal, failures, origin, start: 0, planned: BTreeMap::new(), plan: Plan::default() };
+    let origin = Origin {
+        section: Section::Users,
+        key: String::new(),
+    };
+    let mut survey = Survey {
+        host,
+        config,
+        journal,
+        failures,
+        origin,
+        start: 0,
+        planned: BTreeMap::new(),
+        plan: Plan::default(),
+    };
     for section in sections {
         survey.origin.section = *section;
         survey.begin("");
@@ -61,15 +72,35 @@ pub async fn survey(
 }
 
 pub async fn family(host: &dyn Host) -> Result<Family> {
-    let release = host.read("/etc/os-release").await.at("/etc/os-release")?.unwrap_or_default();
+    let release = host
+        .read("/etc/os-release")
+        .await
+        .at("/etc/os-release")?
+        .unwrap_or_default();
     let release = String::from_utf8_lossy(&release);
-    let ids = ["ID=", "ID_LIKE="].map(|key| release.lines().find_map(|line| line.strip_prefix(key)).unwrap_or(""));
-    let family = ids.iter().flat_map(|ids| ids.split([' ', '"', '\''])).find_map(|id| match id {
-        "debian" | "ubuntu" | "astra" => Some(Family::Debian),
-        "rhel" | "centos" | "fedora" | "redos" => Some(Family::Rhel),
-        _ => None,
+    let ids = ["ID=", "ID_LIKE="].map(|key| {
+        release
+            .lines()
+            .find_map(|line| line.strip_prefix(key))
+            .unwrap_or("")
     });
-    family.map_or_else(|| failed(format!("the system {} is of neither the Debian nor the RHEL family", ids[0])), Ok)
+    let family = ids
+        .iter()
+        .flat_map(|ids| ids.split([' ', '"', '\'']))
+        .find_map(|id| match id {
+            "debian" | "ubuntu" | "astra" => Some(Family::Debian),
+            "rhel" | "centos" | "fedora" | "redos" => Some(Family::Rhel),
+            _ => None,
+        });
+    family.map_or_else(
+        || {
+            failed(format!(
+                "the system {} is of neither the Debian nor the RHEL family",
+                ids[0]
+            ))
+        },
+        Ok,
+    )
 }
 
 impl Survey<'_> {
@@ -86,7 +117,11 @@ impl Survey<'_> {
     /// Ends an entry. If it failed, none of its changes is made.
     pub fn end(&mut self, outcome: Result) {
         let unforeseeable = |change: &Change| {
-            let runs = change.impact.effects.iter().any(|effect| matches!(effect, Effect::Run(_)));
+            let runs = change
+                .impact
+                .effects
+                .iter()
+                .any(|effect| matches!(effect, Effect::Run(_)));
             runs || matches!(change.action, Action::Run(_) | Action::Steps(_))
         };
         match outcome {
@@ -96,24 +131,37 @@ impl Survey<'_> {
             }
             Err(problem) => {
                 self.plan.changes.truncate(self.start);
-                self.plan.errors.push((self.origin.clone(), problem.to_string()));
+                self.plan
+                    .errors
+                    .push((self.origin.clone(), problem.to_string()));
             }
         }
         self.begin("");
     }
 
     pub fn warn(&mut self, warning: impl std::fmt::Display) {
-        self.plan.warnings.push(format!("{}: {warning}", self.origin));
+        self.plan
+            .warnings
+            .push(format!("{}: {warning}", self.origin));
     }
 
     pub fn add(&mut self, action: Action, impact: &Impact) {
-        self.plan.changes.push(Change { origin: self.origin.clone(), action, impact: impact.clone() });
+        self.plan.changes.push(Change {
+            origin: self.origin.clone(),
+            action,
+            impact: impact.clone(),
+        });
     }
 
     /// Plans a command, unless an earlier entry has.
     pub fn run(&mut self, purpose: impl Into<String>, command: &[&str]) {
         let script = Script::new(purpose, shell::command(command));
-        if !self.plan.changes.iter().any(|change| matches!(&change.action, Action::Run(other) if *other == script)) {
+        if !self
+            .plan
+            .changes
+            .iter()
+            .any(|change| matches!(&change.action, Action::Run(other) if *other == script))
+        {
             self.add(Action::Run(script), &Impact::default());
         }
     }
@@ -138,7 +186,14 @@ impl Survey<'_> {
     }
 
     pub async fn list(&self, folder: &str) -> Result<Vec<String>> {
-        Ok(self.host.list(folder).await.at(folder)?.iter().map(|name| format!("{folder}/{name}")).collect())
+        Ok(self
+            .host
+            .list(folder)
+            .await
+            .at(folder)?
+            .iter()
+            .map(|name| format!("{folder}/{name}"))
+            .collect())
     }
 
     pub async fn read(&self, path: &str) -> Result<Option<Vec<u8>>> {
@@ -158,8 +213,15 @@ impl Survey<'_> {
     pub async fn reach(&mut self, path: &str) -> Result<Option<Entry>> {
         for (end, _) in path.match_indices('/').skip(1) {
             match self.inspect(&path[..end]).await? {
-                Some(Entry { kind: Kind::Folder, .. }) => {}
-                Some(_) => return failed(format!("{path} cannot exist, because {} is not a folder", &path[..end])),
+                Some(Entry {
+                    kind: Kind::Folder, ..
+                }) => {}
+                Some(_) => {
+                    return failed(format!(
+                        "{path} cannot exist, because {} is not a folder",
+                        &path[..end]
+                    ));
+                }
                 None => self.plan_folder(&path[..end], Attributes::FOLDER),
             }
         }
@@ -167,13 +229,30 @@ impl Survey<'_> {
     }
 
     fn plan_folder(&mut self, path: &str, attributes: Attributes) {
-        self.planned.insert(path.into(), Some((Entry { kind: Kind::Folder, attributes }, Vec::new())));
-        self.add(Action::Folder { path: path.into(), attributes }, &Impact::default());
+        self.planned.insert(
+            path.into(),
+            Some((
+                Entry {
+                    kind: Kind::Folder,
+                    attributes,
+                },
+                Vec::new(),
+            )),
+        );
+        self.add(
+            Action::Folder {
+                path: path.into(),
+                attributes,
+            },
+            &Impact::default(),
+        );
     }
 
     pub async fn folder(&mut self, path: &str, attributes: Attributes) -> Result {
         match self.reach(path).await? {
-            Some(entry) if entry.kind != Kind::Folder => return failed(format!("{path} exists and is not a folder")),
+            Some(entry) if entry.kind != Kind::Folder => {
+                return failed(format!("{path} exists and is not a folder"));
+            }
             Some(entry) if entry.attributes == attributes => {}
             _ => self.plan_folder(path, attributes),
         }
@@ -181,31 +260,70 @@ impl Survey<'_> {
     }
 
     /// Plans a write if the file differs, and tells whether its content does. Only then is there an impact.
-    pub async fn write(&mut self, path: &str, content: &[u8], attributes: Attributes, impact: &Impact) -> Result<bool> {
+    pub async fn write(
+        &mut self,
+        path: &str,
+        content: &[u8],
+        attributes: Attributes,
+        impact: &Impact,
+    ) -> Result<bool> {
         let before = match self.reach(path).await? {
             Some(entry) if entry.kind != Kind::File => {
                 return failed(format!("{path} exists and is not a regular file"));
             }
-            Some(entry) => self.read(path).await?.map(|content| (content, entry.attributes)),
+            Some(entry) => self
+                .read(path)
+                .await?
+                .map(|content| (content, entry.attributes)),
             None => None,
         };
         let differs = before.as_ref().is_none_or(|(old, _)| old != content);
         if !differs && before.as_ref().is_some_and(|(_, had)| *had == attributes) {
             return Ok(false);
         }
-        let is_given = self.config.files.iter().any(|file| file.path == path && file.content.is_some());
+        let is_given = self
+            .config
+            .files
+            .iter()
+            .any(|file| file.path == path && file.content.is_some());
         if differs && is_given && self.origin.section != Section::Files {
-            return failed(format!("{path} would have to differ from the content that the files section gives it"));
+            return failed(format!(
+                "{path} would have to differ from the content that the files section gives it"
+            ));
         }
-        self.planned.insert(path.into(), Some((Entry { kind: Kind::File, attributes }, content.into())));
-        let action = Action::Write { path: path.into(), before, content: content.into(), attributes };
-        self.add(action, &if differs { impact.clone() } else { Impact::default() });
+        self.planned.insert(
+            path.into(),
+            Some((
+                Entry {
+                    kind: Kind::File,
+                    attributes,
+                },
+                content.into(),
+            )),
+        );
+        let action = Action::Write {
+            path: path.into(),
+            before,
+            content: content.into(),
+            attributes,
+        };
+        self.add(
+            action,
+            &if differs {
+                impact.clone()
+            } else {
+                Impact::default()
+            },
+        );
         Ok(differs)
     }
 
     /// As [`Self::write`], for a file that keeps the attributes it has.
     pub async fn edit(&mut self, path: &str, text: &str, impact: &Impact) -> Result<bool> {
-        let attributes = self.inspect(path).await?.map_or(Attributes::FILE, |entry| entry.attributes);
+        let attributes = self
+            .inspect(path)
+            .await?
+            .map_or(Attributes::FILE, |entry| entry.attributes);
         self.write(path, text.as_bytes(), attributes, impact).await
     }
 
@@ -218,12 +336,22 @@ impl Survey<'_> {
     }
 
     /// What `url` gave when this host first asked. Later answers are not trusted, and drift is repaired offline.
-    pub async fn pinned(&mut self, url: &str, fetch: impl Future<Output = Result<String>>) -> Result<String> {
+    pub async fn pinned(
+        &mut self,
+        url: &str,
+        fetch: impl Future<Output = Result<String>>,
+    ) -> Result<String> {
         let path = format!("{STATE_FOLDER}/fetched/{}", digest(url));
         let mut text = self.text(&path).await?;
         if text.is_empty() {
             text = fetch.await?;
-            self.write(&path, text.as_bytes(), Attributes::PRIVATE_FILE, &Impact::default()).await?;
+            self.write(
+                &path,
+                text.as_bytes(),
+                Attributes::PRIVATE_FILE,
+                &Impact::default(),
+            )
+            .await?;
         }
         Ok(text)
     }
@@ -234,7 +362,10 @@ pub fn replace_lines(text: &str, is_ours: impl Fn(&str) -> bool, wanted: &[Strin
     if text.lines().filter(|line| is_ours(line)).eq(wanted) {
         return text.into();
     }
-    let place = text.lines().position(&is_ours).unwrap_or(text.lines().count());
+    let place = text
+        .lines()
+        .position(&is_ours)
+        .unwrap_or(text.lines().count());
     let mut kept: Vec<&str> = text.lines().filter(|line| !is_ours(line)).collect();
     kept.splice(place..place, wanted.iter().map(String::as_str));
     crate::lines(kept)
@@ -242,10 +373,32 @@ pub fn replace_lines(text: &str, is_ours: impl Fn(&str) -> bool, wanted: &[Strin
 
 /// The body at a URL. A failure may pass once an earlier change has made the host trust the server.
 pub async fn download(host: &dyn Host, url: &str) -> Result<String> {
-    let redirects = if url.starts_with("https:") { "=https" } else { "=http,https,ftp" };
-    let limits = ["--max-time", "60", "--max-filesize", "1048576", "--proto", redirects];
-    let command =
-        [&["curl", "--fail", "--silent", "--show-error", "--location", "--globoff"], &limits[..], &["--url", url]];
+    let redirects = if url.starts_with("https:") {
+        "=https"
+    } else {
+        "=http,https,ftp"
+    };
+    let limits = [
+        "--max-time",
+        "60",
+        "--max-filesize",
+        "1048576",
+        "--proto",
+        redirects,
+    ];
+    let command = [
+        &[
+            "curl",
+            "--fail",
+            "--silent",
+            "--show-error",
+            "--location",
+            "--globoff",
+        ],
+        &limits[..],
+        &["--url", url],
+    ];
     let output = host.query(&command.concat()).await.at("curl")?;
-    crate::problem::check(output, &format!("fetch {url}")).map_err(|problem| Problem::Missing(problem.to_string()))
+    crate::problem::check(output, &format!("fetch {url}"))
+        .map_err(|problem| Problem::Missing(problem.to_string()))
 }

@@ -23,11 +23,30 @@ impl Unit {
 }
 
 pub async fn find(host: &dyn Host, name: &str) -> Result<Option<Unit>> {
-    let command = ["systemctl", "show", "--property=Id,LoadState,ActiveState,UnitFileState", name];
-    let shown = check(host.query(&command).await.at("systemctl")?, &format!("look up the unit {name}"))?;
-    let [id, load_state, active_state, file_state] = ["Id=", "LoadState=", "ActiveState=", "UnitFileState="]
-        .map(|key| shown.lines().find_map(|line| line.strip_prefix(key)).unwrap_or_default().to_owned());
-    Ok((load_state != "not-found").then_some(Unit { id, load_state, active_state, file_state }))
+    let command = [
+        "systemctl",
+        "show",
+        "--property=Id,LoadState,ActiveState,UnitFileState",
+        name,
+    ];
+    let shown = check(
+        host.query(&command).await.at("systemctl")?,
+        &format!("look up the unit {name}"),
+    )?;
+    let [id, load_state, active_state, file_state] =
+        ["Id=", "LoadState=", "ActiveState=", "UnitFileState="].map(|key| {
+            shown
+                .lines()
+                .find_map(|line| line.strip_prefix(key))
+                .unwrap_or_default()
+                .to_owned()
+        });
+    Ok((load_state != "not-found").then_some(Unit {
+        id,
+        load_state,
+        active_state,
+        file_state,
+    }))
 }
 
 /// As [`find`], but a time daemon may go by either family's name for it.

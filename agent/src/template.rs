@@ -44,13 +44,26 @@ struct Record {
 
 /// Each fault of a would-be template. It changes nothing, and runs no program of an image.
 pub async fn check(subject: Subject<'_>, version: &Version) -> Result<Vec<Finding>> {
-    Ok(refit_planner::template::check(&facts::gather(subject, version).await?, version))
+    Ok(refit_planner::template::check(
+        &facts::gather(subject, version).await?,
+        version,
+    ))
 }
 
-async fn needed_images(host: &dyn Host, version: &Version, repository: Option<&str>) -> Result<Vec<String>> {
+async fn needed_images(
+    host: &dyn Host,
+    version: &Version,
+    repository: Option<&str>,
+) -> Result<Vec<String>> {
     let command = kubeadm_images(host, "list", version, repository).await?;
-    let output = host.query(&command.iter().map(String::as_str).collect::<Vec<_>>()).await.at("kubeadm")?;
-    Ok(succeeded(output, "list kubeadm's images")?.split_whitespace().map(Into::into).collect())
+    let output = host
+        .query(&command.iter().map(String::as_str).collect::<Vec<_>>())
+        .await
+        .at("kubeadm")?;
+    Ok(succeeded(output, "list kubeadm's images")?
+        .split_whitespace()
+        .map(Into::into)
+        .collect())
 }
 
 async fn kubeadm_images(
@@ -59,7 +72,12 @@ async fn kubeadm_images(
     version: &Version,
     repository: Option<&str>,
 ) -> Result<Vec<String>> {
-    let mut command = vec![install::place(host, "kubeadm").await?, "config".into(), "images".into(), verb.into()];
+    let mut command = vec![
+        install::place(host, "kubeadm").await?,
+        "config".into(),
+        "images".into(),
+        verb.into(),
+    ];
     command.push(format!("--kubernetes-version={version}"));
     command.extend(repository.map(|repository| format!("--image-repository={repository}")));
     Ok(command)

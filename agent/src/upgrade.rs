@@ -47,14 +47,30 @@ pub enum Outcome {
 /// Goes as far as it may. The host must have `config`, its items, already.
 ///
 /// Dropping the future is as safe as killing the process.
-pub async fn advance(host: &dyn Host, order: &Order, config: &Config, drained: bool, tell: Progress<'_>) -> Outcome {
-    let mut upgrade = Upgrade { host, order, config, tell, is_committed: false };
+pub async fn advance(
+    host: &dyn Host,
+    order: &Order,
+    config: &Config,
+    drained: bool,
+    tell: Progress<'_>,
+) -> Outcome {
+    let mut upgrade = Upgrade {
+        host,
+        order,
+        config,
+        tell,
+        is_committed: false,
+    };
     match upgrade.run(drained).await {
         Ok(outcome) => outcome,
         Err(busy @ Problem::Busy) => Outcome::Waiting(busy.to_string()),
         Err(problem) => {
             let cause = Censor::new(config).clean(&problem.to_string());
-            if upgrade.is_committed { Outcome::Failed(cause) } else { Outcome::Refused(cause) }
+            if upgrade.is_committed {
+                Outcome::Failed(cause)
+            } else {
+                Outcome::Refused(cause)
+            }
         }
     }
 }
@@ -78,26 +94,48 @@ pub async fn abandon(host: &dyn Host) -> Result {
 }
 
 async fn read_text(host: &dyn Host, path: &str) -> Result<Option<String>> {
-    Ok(host.read(path).await.at(path)?.map(|bytes| String::from_utf8_lossy(&bytes).into()))
+    Ok(host
+        .read(path)
+        .await
+        .at(path)?
+        .map(|bytes| String::from_utf8_lossy(&bytes).into()))
 }
 
 async fn copy_if_missing(host: &dyn Host, from: &str, to: &str) -> Result {
-    match (host.inspect(to).await.at(to)?, host.read(from).await.at(from)?) {
-        (None, Some(content)) => host.write(to, &content, Attributes::PRIVATE_FILE).await.at(to),
+    match (
+        host.inspect(to).await.at(to)?,
+        host.read(from).await.at(from)?,
+    ) {
+        (None, Some(content)) => host
+            .write(to, &content, Attributes::PRIVATE_FILE)
+            .await
+            .at(to),
         _ => Ok(()),
     }
 }
 
 async fn restore_manifests(host: &dyn Host) -> Result {
     for name in CONTROL_PLANE {
-        copy_if_missing(host, &format!("{FOLDER}/{name}.yaml"), &static_pod::path(name)).await?;
+        copy_if_missing(
+            host,
+            &format!("{FOLDER}/{name}.yaml"),
+            &static_pod::path(name),
+        )
+        .await?;
     }
     Ok(())
 }
 
 /// The version in an image's tag, where kubeadm writes `_` for `+`.
 fn tagged_version(image: &str) -> Option<Version> {
-    image.split('@').next()?.rsplit_once(':')?.1.replace('_', "+").parse().ok()
+    image
+        .split('@')
+        .next()?
+        .rsplit_once(':')?
+        .1
+        .replace('_', "+")
+        .parse()
+        .ok()
 }
 
 struct Upgrade<'a> {
@@ -150,9 +188,17 @@ impl Upgrade<'_> {
         };
         let mut control_plane = Vec::new();
         for name in CONTROL_PLANE.into_iter().filter(|name| *name != "etcd") {
-            let Some(manifest) = static_pod::read(host, name).await? else { continue };
-            let image = manifest["spec"]["containers"][0]["image"].as_str().unwrap_or_default();
-            let unknown = || Problem::Failed(format!("the image of {name}, {image:?}, has no version for a tag"));
+            let Some(manifest) = static_pod::read(host, name).await? else {
+                continue;
+            };
+            let image = manifest["spec"]["containers"][0]["image"]
+                .as_str()
+                .unwrap_or_default();
+            let unknown = || {
+                Problem::Failed(format!(
+                    "the image of {name}, {image:?}, has no version for a tag"
+                ))
+            };
             control_plane.push(tagged_version(image).ok_or_else(unknown)?);
         }
         let mut unpackaged = None;
@@ -163,18 +209,27 @@ impl Upgrade<'_> {
         let unified = "/sys/fs/cgroup/cgroup.controllers";
         let has_cgroup_v2 = host.inspect(unified).await.at(unified)?.is_some();
         let kubeadm = install::installed(host, Program::Kubeadm).await?;
-        Ok(Facts { kubelet, kubeadm, control_plane, has_cgroup_v2, unpackaged })
+        Ok(Facts {
+            kubelet,
+            kubeadm,
+            control_plane,
+            has_cgroup_v2,
+            unpackaged,
+        })
     }
 
     async fn check(&self, facts: &Facts) -> Result {
-        let Order { version, source, .. } = self.order;
+        let Order {
+            version, source, ..
+        } = self.order;
         if let Some(cause) = refusal(self.order, facts, self.config) {
             return failed(cause);
         }
         patches::gather(self.host, self.order, self.config).await?;
         // Another version may be the very cure for a node that is half upgraded.
         if !self.is_committed {
-            self.await_health(Service::Containerd, "the node is not healthy").await?;
+            self.await_health(Service::Containerd, "the node is not healthy")
+                .await?;
         }
         (self.tell)(&format!("fetch the programs of {version}"));
         install::fetch(self.host, source, version, &Program::ALL).await
@@ -184,17 +239,34 @@ impl Upgrade<'_> {
     async fn await_health(&self, like: Service, complaint: &str) -> Result {
         let mut probes = Vec::new();
         for service in [Service::Containerd, Service::Kubelet] {
-            probes.extend(service.probe(self.host).await?.map(|probe| (service.name(), probe)));
+            probes.extend(
+                service
+                    .probe(self.host)
+                    .await?
+                    .map(|probe| (service.name(), probe)),
+            );
         }
         for name in CONTROL_PLANE {
             if let Some(manifest) = static_pod::read(self.host, name).await? {
                 probes.push((name, static_pod::probe(&manifest)?));
             }
         }
-        let all = probes.iter().map(|(_, probe)| probe.as_str()).collect::<Vec<_>>().join(" && ");
-        let Err(problem) = guard::await_health(self.host, &all, like, None).await else { return Ok(()) };
+        let all = probes
+            .iter()
+            .map(|(_, probe)| probe.as_str())
+            .collect::<Vec<_>>()
+            .join(" && ");
+        let Err(problem) = guard::await_health(self.host, &all, like, None).await else {
+            return Ok(());
+        };
         for (name, probe) in probes {
-            if !self.host.query(&["sh", "-c", &probe]).await.at("sh")?.succeeded() {
+            if !self
+                .host
+                .query(&["sh", "-c", &probe])
+                .await
+                .at("sh")?
+                .succeeded()
+            {
                 return failed(format!("{complaint}: {name}: {problem}"));
             }
         }
@@ -208,15 +280,30 @@ impl Upgrade<'_> {
             snapshot::take(host, &etcd, version).await?;
         }
         run(host, "forget an earlier upgrade", &[&["rm", "-rf", FOLDER]]).await?;
-        host.make_folder(FOLDER, Attributes::PRIVATE_FOLDER).await.at(FOLDER)?;
+        host.make_folder(FOLDER, Attributes::PRIVATE_FOLDER)
+            .await
+            .at(FOLDER)?;
         for name in CONTROL_PLANE {
-            copy_if_missing(host, &static_pod::path(name), &format!("{FOLDER}/{name}.yaml")).await?;
+            copy_if_missing(
+                host,
+                &static_pod::path(name),
+                &format!("{FOLDER}/{name}.yaml"),
+            )
+            .await?;
         }
-        host.write(BEGUN, version.to_string().as_bytes(), Attributes::PRIVATE_FILE).await.at(BEGUN)
+        host.write(
+            BEGUN,
+            version.to_string().as_bytes(),
+            Attributes::PRIVATE_FILE,
+        )
+        .await
+        .at(BEGUN)
     }
 
     async fn install(&self, programs: &[Program]) -> Result {
-        let Order { version, source, .. } = self.order;
+        let Order {
+            version, source, ..
+        } = self.order;
         let names: Vec<_> = programs.iter().map(|program| program.name()).collect();
         (self.tell)(&format!("install {} {version}", names.join(" and ")));
         install::install(self.host, source, version, programs).await
@@ -225,38 +312,72 @@ impl Upgrade<'_> {
     async fn run_kubeadm(&self) -> Result {
         let (host, order) = (self.host, self.order);
         self.install(&[Program::Kubeadm]).await?;
-        if static_pod::read(host, static_pod::API_SERVER).await?.is_some() {
+        if static_pod::read(host, static_pod::API_SERVER)
+            .await?
+            .is_some()
+        {
             // After a reboot the pods may still be starting.
-            self.await_health(Service::ApiServer, "kubeadm needs a healthy control plane").await?;
+            self.await_health(Service::ApiServer, "kubeadm needs a healthy control plane")
+                .await?;
         }
         // Each failed attempt has left a copy of etcd's data.
         self.prune_backups().await?;
         let folder = format!("{FOLDER}/patches");
-        patches::write(host, &folder, patches::gather(host, order, self.config).await?).await?;
+        patches::write(
+            host,
+            &folder,
+            patches::gather(host, order, self.config).await?,
+        )
+        .await?;
 
-        let (kubeadm, version) = (install::place(host, "kubeadm").await?, order.version.to_string());
+        let (kubeadm, version) = (
+            install::place(host, "kubeadm").await?,
+            order.version.to_string(),
+        );
         let mut command = vec![&*kubeadm, "upgrade"];
-        command.extend(if order.first { vec!["apply", &*version, "--yes"] } else { vec!["node"] });
-        command.extend((order.first && order.version.is_prerelease()).then_some("--allow-experimental-upgrades"));
-        let mut ignored: Vec<_> = order.ignore_preflight_errors.iter().map(String::as_str).collect();
+        command.extend(if order.first {
+            vec!["apply", &*version, "--yes"]
+        } else {
+            vec!["node"]
+        });
+        command.extend(
+            (order.first && order.version.is_prerelease())
+                .then_some("--allow-experimental-upgrades"),
+        );
+        let mut ignored: Vec<_> = order
+            .ignore_preflight_errors
+            .iter()
+            .map(String::as_str)
+            .collect();
         // kubeadm refuses "all" beside any other name.
         if !ignored.iter().any(|name| name.eq_ignore_ascii_case("all")) {
             ignored.extend(IGNORED_CHECKS);
         }
-        let (patches, ignored) =
-            (format!("--patches={folder}"), format!("--ignore-preflight-errors={}", ignored.join(",")));
+        let (patches, ignored) = (
+            format!("--patches={folder}"),
+            format!("--ignore-preflight-errors={}", ignored.join(",")),
+        );
         // Cluster API moves kube-proxy and CoreDNS, and knows when it has been told not to.
         command.extend([&*patches, &*ignored, "--skip-phases=addon"]);
         let purpose = format!("run kubeadm upgrade {}", command[2]);
         (self.tell)(&purpose);
-        run(host, &purpose, &[&command, &["sync"], &["touch", KUBEADM_DONE]]).await.map(drop)
+        run(
+            host,
+            &purpose,
+            &[&command, &["sync"], &["touch", KUBEADM_DONE]],
+        )
+        .await
+        .map(drop)
     }
 
     async fn replace_kubelet(&self) -> Result {
         let (host, version) = (self.host, &self.order.version);
         // `upgrade node` takes its version from the cluster, and a kubelet must not be ahead of its API server.
         let control_plane = self.facts().await?.control_plane;
-        if let Some(found) = control_plane.iter().find(|found| !version.is_reported_as(&found.to_string())) {
+        if let Some(found) = control_plane
+            .iter()
+            .find(|found| !version.is_reported_as(&found.to_string()))
+        {
             host.remove(KUBEADM_DONE).await.at(KUBEADM_DONE)?;
             return failed(format!(
                 "kubeadm left the control plane at {found}; the ConfigMap kubeadm-config must name {version}"
@@ -265,21 +386,35 @@ impl Upgrade<'_> {
         if read_text(host, KUBELET_RESTARTED).await?.is_none() {
             self.install(&[Program::Kubelet, Program::Kubectl]).await?;
             (self.tell)("restart the kubelet");
-            let commands: [&[&str]; 3] =
-                [&["systemctl", "daemon-reload"], &["systemctl", "restart", "kubelet"], &["touch", KUBELET_RESTARTED]];
+            let commands: [&[&str]; 3] = [
+                &["systemctl", "daemon-reload"],
+                &["systemctl", "restart", "kubelet"],
+                &["touch", KUBELET_RESTARTED],
+            ];
             run(host, "restart the kubelet", &commands).await?;
         }
         (self.tell)("wait for the node to be healthy");
-        self.await_health(Service::ApiServer, &format!("the node is not healthy with the kubelet {version}")).await
+        self.await_health(
+            Service::ApiServer,
+            &format!("the node is not healthy with the kubelet {version}"),
+        )
+        .await
     }
 
     async fn prune_backups(&self) -> Result {
         let names = self.host.list(KUBEADM_BACKUPS).await.at(KUBEADM_BACKUPS)?;
         let is_backup = |name: &&String| {
-            ["kubeadm-backup-", "kubeadm-kubelet-", "kubeadm-upgraded-"].iter().any(|start| name.starts_with(start))
+            ["kubeadm-backup-", "kubeadm-kubelet-", "kubeadm-upgraded-"]
+                .iter()
+                .any(|start| name.starts_with(start))
         };
         for name in names.iter().filter(is_backup) {
-            run(self.host, "remove kubeadm's backups", &[&["rm", "-rf", &format!("{KUBEADM_BACKUPS}/{name}")]]).await?;
+            run(
+                self.host,
+                "remove kubeadm's backups",
+                &[&["rm", "-rf", &format!("{KUBEADM_BACKUPS}/{name}")]],
+            )
+            .await?;
         }
         Ok(())
     }

@@ -23,18 +23,46 @@ pub struct ApproveArgs {
     groups: Vec<String>,
 }
 
-pub async fn run(global: &Global, ApproveArgs { cluster, release, groups }: ApproveArgs) -> Result<Outcome> {
-    let (objects, cluster) = (global.connection.open().await?, &cluster.unwrap_or_default());
+pub async fn run(
+    global: &Global,
+    ApproveArgs {
+        cluster,
+        release,
+        groups,
+    }: ApproveArgs,
+) -> Result<Outcome> {
+    let (objects, cluster) = (
+        global.connection.open().await?,
+        &cluster.unwrap_or_default(),
+    );
     if let Some(release) = release {
         return fleet::approve(global, &objects.client, &release).await;
     }
     let upgrade = select::existing(&objects, cluster).await?;
     let Approval { patch, effects } = request::approve(&upgrade, &groups).map_err(Error::msg)?;
     if effects.is_empty() {
-        let own = upgrade.status.as_ref().and_then(|status| status.unapproved.as_ref()?.groups.first());
-        let asking = own.map(|step| format!(" {} needs its own approval: add --group {0}.", step.group));
-        return confirm(global, &upgrade, format!("Nothing to approve in {cluster}.{}", asking.unwrap_or_default()));
+        let own = upgrade
+            .status
+            .as_ref()
+            .and_then(|status| status.unapproved.as_ref()?.groups.first());
+        let asking =
+            own.map(|step| format!(" {} needs its own approval: add --group {0}.", step.group));
+        return confirm(
+            global,
+            &upgrade,
+            format!(
+                "Nothing to approve in {cluster}.{}",
+                asking.unwrap_or_default()
+            ),
+        );
     }
-    let lines: Vec<_> = effects.iter().map(|effect| format!("Approved: {effect}.")).collect();
-    confirm(global, &change(&objects, &upgrade, patch).await?, lines.join("\n"))
+    let lines: Vec<_> = effects
+        .iter()
+        .map(|effect| format!("Approved: {effect}."))
+        .collect();
+    confirm(
+        global,
+        &change(&objects, &upgrade, patch).await?,
+        lines.join("\n"),
+    )
 }

@@ -27,8 +27,14 @@ impl Connection {
     /// A client, with the namespace that the flags select.
     pub async fn open(&self) -> Result<Objects> {
         let config = self.config().await?;
-        let namespace = self.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
-        Ok(Objects { client: Client::try_from(config)?, namespace })
+        let namespace = self
+            .namespace
+            .clone()
+            .unwrap_or_else(|| config.default_namespace.clone());
+        Ok(Objects {
+            client: Client::try_from(config)?,
+            namespace,
+        })
     }
 
     pub async fn config(&self) -> Result<Config> {
@@ -40,9 +46,14 @@ impl Connection {
     }
 
     async fn load(&self) -> Result<Config> {
-        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        let options = KubeConfigOptions {
+            context: self.context.clone(),
+            ..KubeConfigOptions::default()
+        };
         Ok(match (&self.kubeconfig, &self.context) {
-            (Some(path), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
+            (Some(path), _) => {
+                Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?
+            }
             (None, Some(_)) => Config::from_kubeconfig(&options).await?,
             (None, None) => Config::infer().await?,
         })

@@ -34,18 +34,33 @@ pub struct ConsoleArgs {
     log_format: LogFormat,
 }
 
-pub async fn run(global: &Global, ConsoleArgs { listen, auth, log_format }: ConsoleArgs) -> Result<Outcome> {
+pub async fn run(
+    global: &Global,
+    ConsoleArgs {
+        listen,
+        auth,
+        log_format,
+    }: ConsoleArgs,
+) -> Result<Outcome> {
     ensure!(
         auth == Auth::Token || listen.ip().is_loopback(),
         "with the kubeconfig's rights the console listens only on loopback; for {listen}, add --auth token"
     );
     let shutdown = start_service(log_format)?;
     let mut config = global.connection.config().await?;
-    config.default_namespace = global.connection.namespace.clone().unwrap_or(config.default_namespace);
-    let socket = TcpListener::bind(listen).await.with_context(|| format!("cannot listen on {listen}"))?;
+    config.default_namespace = global
+        .connection
+        .namespace
+        .clone()
+        .unwrap_or(config.default_namespace);
+    let socket = TcpListener::bind(listen)
+        .await
+        .with_context(|| format!("cannot listen on {listen}"))?;
     let address = socket.local_addr()?;
     let access = match auth {
-        Auth::Link => Access::by_link(config, address, |link| drop(output::line(format!("Open once: {link}"))))?,
+        Auth::Link => Access::by_link(config, address, |link| {
+            drop(output::line(format!("Open once: {link}")))
+        })?,
         Auth::Token => {
             output::line(format!("Listening on http://{address}"))?;
             Access::by_token(config)

@@ -34,31 +34,48 @@ pub struct UpgradeArgs {
 
 pub async fn upgrade(global: &Global, args: UpgradeArgs) -> Result<Outcome> {
     let objects = global.connection.open().await?;
-    let intended = select::intended(&objects, &args.target.cluster, Some(args.to), args.provider).await?;
+    let intended =
+        select::intended(&objects, &args.target.cluster, Some(args.to), args.provider).await?;
     let report = Report::live(&objects, &intended).await?;
     let stored = if intended.uid().is_some() {
         let reference = &intended.spec.provider_ref;
         let provider = json!({"name": reference.name, "namespace": reference.namespace});
-        let spec =
-            json!({"version": intended.spec.version, "providerRef": provider, "rollback": intended.spec.rollback});
+        let spec = json!({"version": intended.spec.version, "providerRef": provider, "rollback": intended.spec.rollback});
         change(&objects, &intended, spec).await?
     } else {
-        let created = objects.api::<ClusterUpgrade>().create(&PostParams::default(), &parse(&json!(intended))?).await;
+        let created = objects
+            .api::<ClusterUpgrade>()
+            .create(&PostParams::default(), &parse(&json!(intended))?)
+            .await;
         parse(&json!(created.map_err(Error::from)?))?
     };
     if args.watch {
         return watch::run(global, &objects, &stored).await;
     }
     if global.output.is_none() {
-        let suspended = if stored.spec.suspend { ", and is suspended until `refit resume`" } else { "" };
-        output::line(format!("ClusterUpgrade {} now states {}{suspended}.", stored.name_any(), stored.spec.version))?;
+        let suspended = if stored.spec.suspend {
+            ", and is suspended until `refit resume`"
+        } else {
+            ""
+        };
+        output::line(format!(
+            "ClusterUpgrade {} now states {}{suspended}.",
+            stored.name_any(),
+            stored.spec.version
+        ))?;
     }
     report.print(global)
 }
 
-pub async fn change(objects: &Objects, upgrade: &ClusterUpgrade, spec: Value) -> Result<ClusterUpgrade> {
+pub async fn change(
+    objects: &Objects,
+    upgrade: &ClusterUpgrade,
+    spec: Value,
+) -> Result<ClusterUpgrade> {
     Ok(refit_crds::parse::parse_own(&json!(
-        objects.merge::<ClusterUpgrade>(&upgrade.name_any(), json!({"spec": spec})).await?
+        objects
+            .merge::<ClusterUpgrade>(&upgrade.name_any(), json!({"spec": spec}))
+            .await?
     ))?)
 }
 
@@ -70,9 +87,18 @@ pub fn confirm(global: &Global, upgrade: &ClusterUpgrade, text: String) -> Resul
     Ok(Outcome::Fine)
 }
 
-pub async fn suspend(global: &Global, ClusterArg { cluster }: ClusterArg, suspend: bool) -> Result<Outcome> {
+pub async fn suspend(
+    global: &Global,
+    ClusterArg { cluster }: ClusterArg,
+    suspend: bool,
+) -> Result<Outcome> {
     let objects = global.connection.open().await?;
-    let stored = change(&objects, &select::existing(&objects, &cluster).await?, json!({"suspend": suspend})).await?;
+    let stored = change(
+        &objects,
+        &select::existing(&objects, &cluster).await?,
+        json!({"suspend": suspend}),
+    )
+    .await?;
     let text = match suspend {
         true => format!("Paused {cluster}: no step starts, and no further old node is released."),
         false => format!("Resumed {cluster}."),
@@ -84,5 +110,9 @@ pub async fn retry(global: &Global, ClusterArg { cluster }: ClusterArg) -> Resul
     let objects = global.connection.open().await?;
     let upgrade = select::existing(&objects, &cluster).await?;
     let stored = change(&objects, &upgrade, request::retry(&upgrade.spec)).await?;
-    confirm(global, &stored, format!("{cluster} tries its failed image or gate again, with new deadlines."))
+    confirm(
+        global,
+        &stored,
+        format!("{cluster} tries its failed image or gate again, with new deadlines."),
+    )
 }

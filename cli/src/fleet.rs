@@ -31,9 +31,19 @@ pub async fn status(global: &Global, client: &Client) -> Result<Outcome> {
         print_clusters(&upgrades)?;
         print_releases(&releases)?;
     }
-    let halted = releases.iter().flat_map(|it| &it.status).any(|status| status.phase == ReleasePhase::Halted);
-    let findings = upgrades.iter().flat_map(|upgrade| &upgrade.status).flat_map(|status| &status.findings);
-    Ok(if halted { Outcome::Blocked } else { Outcome::of(findings) })
+    let halted = releases
+        .iter()
+        .flat_map(|it| &it.status)
+        .any(|status| status.phase == ReleasePhase::Halted);
+    let findings = upgrades
+        .iter()
+        .flat_map(|upgrade| &upgrade.status)
+        .flat_map(|status| &status.findings);
+    Ok(if halted {
+        Outcome::Blocked
+    } else {
+        Outcome::of(findings)
+    })
 }
 
 fn print_clusters(upgrades: &[ClusterUpgrade]) -> Result<()> {
@@ -55,8 +65,18 @@ fn print_clusters(upgrades: &[ClusterUpgrade]) -> Result<()> {
             summary(&status).into(),
         ]
     };
-    let header =
-        ["NAMESPACE", "CLUSTER", "CHANNEL", "RELEASE", "VERSION", "TARGET", "PHASE", "PROGRESS", "NEXT NODE", "STATUS"];
+    let header = [
+        "NAMESPACE",
+        "CLUSTER",
+        "CHANNEL",
+        "RELEASE",
+        "VERSION",
+        "TARGET",
+        "PHASE",
+        "PROGRESS",
+        "NEXT NODE",
+        "STATUS",
+    ];
     output::table(header, upgrades.iter().map(row))
 }
 
@@ -66,7 +86,11 @@ fn print_releases(releases: &[PlatformRelease]) -> Result<()> {
     }
     let row = |release: &PlatformRelease| {
         let status = release.status.clone().unwrap_or_default();
-        let waves: Vec<_> = status.waves.iter().map(|it| format!("{} {}/{}", it.name, it.done, it.clusters)).collect();
+        let waves: Vec<_> = status
+            .waves
+            .iter()
+            .map(|it| format!("{} {}/{}", it.name, it.done, it.clusters))
+            .collect();
         [
             release.name_any(),
             release.spec.channels.join(","),
@@ -76,12 +100,16 @@ fn print_releases(releases: &[PlatformRelease]) -> Result<()> {
         ]
     };
     output::line("")?;
-    output::table(["RELEASE", "CHANNELS", "PHASE", "WAVES", "STATUS"], releases.iter().map(row))
+    output::table(
+        ["RELEASE", "CHANNELS", "PHASE", "WAVES", "STATUS"],
+        releases.iter().map(row),
+    )
 }
 
 pub async fn approve(global: &Global, client: &Client, release: &str) -> Result<Outcome> {
-    let stored =
-        Objects::new(client, "").merge::<PlatformRelease>(release, json!({"spec": {"approved": true}})).await?;
+    let stored = Objects::new(client, "")
+        .merge::<PlatformRelease>(release, json!({"spec": {"approved": true}}))
+        .await?;
     match global.output {
         Some(format) => output::data(format, &stored)?,
         None => output::line(format!("Approved release {release}."))?,

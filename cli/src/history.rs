@@ -21,19 +21,40 @@ use crate::{
 
 async fn read(objects: &Objects, name: &str) -> Result<History> {
     let cluster = objects.get::<Cluster>(name).await?;
-    let cluster = cluster.with_context(|| format!("there is no Cluster {name} in namespace {}", objects.namespace))?;
+    let cluster = cluster.with_context(|| {
+        format!(
+            "there is no Cluster {name} in namespace {}",
+            objects.namespace
+        )
+    })?;
     Ok(history(objects, &cluster).await?)
 }
 
 pub async fn show(global: &Global, ClusterArg { cluster }: ClusterArg) -> Result<Outcome> {
     let History { highest, steps } = read(&global.connection.open().await?, &cluster).await?;
     if let Some(format) = global.output {
-        output::data(format, &json!({"cluster": cluster, "highest": highest, "steps": steps}))?;
+        output::data(
+            format,
+            &json!({"cluster": cluster, "highest": highest, "steps": steps}),
+        )?;
     } else if steps.is_empty() {
         output::line(format!("No step has ended on {cluster} yet."))?;
     } else {
-        let row = |PastStep { group, from, to, template, started, ended, outcome, cause, .. }: PastStep| {
-            let outcome = format!("{outcome:?}{}", cause.map(|cause| format!(": {cause}")).unwrap_or_default());
+        let row = |PastStep {
+                       group,
+                       from,
+                       to,
+                       template,
+                       started,
+                       ended,
+                       outcome,
+                       cause,
+                       ..
+                   }: PastStep| {
+            let outcome = format!(
+                "{outcome:?}{}",
+                cause.map(|cause| format!(": {cause}")).unwrap_or_default()
+            );
             [
                 started.0.to_string(),
                 group,
@@ -44,8 +65,15 @@ pub async fn show(global: &Global, ClusterArg { cluster }: ClusterArg) -> Result
                 outcome,
             ]
         };
-        output::table(["STARTED", "GROUP", "FROM", "TO", "TEMPLATE", "TOOK", "OUTCOME"], steps.into_iter().map(row))?;
-        highest.map_or(Ok(()), |highest| output::line(format!("\nThe highest minor ever run is {highest}.")))?;
+        output::table(
+            [
+                "STARTED", "GROUP", "FROM", "TO", "TEMPLATE", "TOOK", "OUTCOME",
+            ],
+            steps.into_iter().map(row),
+        )?;
+        highest.map_or(Ok(()), |highest| {
+            output::line(format!("\nThe highest minor ever run is {highest}."))
+        })?;
     }
     Ok(Outcome::Fine)
 }
@@ -74,7 +102,8 @@ pub async fn rollback(global: &Global, args: RollbackArgs) -> Result<Outcome> {
     let (objects, cluster) = (global.connection.open().await?, &args.target.cluster);
     let mut upgrade = select::existing(&objects, cluster).await?;
     let history = read(&objects, cluster).await?;
-    request::roll_back(&mut upgrade, history, args.to, args.skip_kubeadm_skew_check).map_err(Error::msg)?;
+    request::roll_back(&mut upgrade, history, args.to, args.skip_kubeadm_skew_check)
+        .map_err(Error::msg)?;
 
     let report = Report::live(&objects, &upgrade).await?;
     if args.dry_run || report.outcome() == Outcome::Blocked {
@@ -82,5 +111,9 @@ pub async fn rollback(global: &Global, args: RollbackArgs) -> Result<Outcome> {
     }
     let spec = json!({"version": upgrade.spec.version, "rollback": upgrade.spec.rollback});
     let stored = change(&objects, &upgrade, spec).await?;
-    if args.watch { watch::run(global, &objects, &stored).await } else { report.print(global) }
+    if args.watch {
+        watch::run(global, &objects, &stored).await
+    } else {
+        report.print(global)
+    }
 }

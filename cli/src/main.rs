@@ -29,7 +29,11 @@ use crate::{connection::Connection, output::Format};
 
 /// Upgrades Cluster API clusters: state a version, and Refit picks the VM templates and rolls the groups.
 #[derive(Parser)]
-#[command(name = "refit", version, after_help = "Exit status: 0 fine, 1 error, 2 wrong usage, 3 blocked by a finding.")]
+#[command(
+    name = "refit",
+    version,
+    after_help = "Exit status: 0 fine, 1 error, 2 wrong usage, 3 blocked by a finding."
+)]
 struct Cli {
     #[command(flatten)]
     global: Global,
@@ -101,7 +105,11 @@ enum Outcome {
 
 impl Outcome {
     fn of<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Self {
-        if findings.into_iter().any(Finding::blocks) { Self::Blocked } else { Self::Fine }
+        if findings.into_iter().any(Finding::blocks) {
+            Self::Blocked
+        } else {
+            Self::Fine
+        }
     }
 }
 

@@ -32,16 +32,23 @@ pub enum LogFormat {
 pub fn start_service(format: LogFormat) -> Result<impl Future<Output = ()>> {
     // The OpenStack crates log whole replies, which can quote bootstrap data.
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info"));
-    let filter = filter.add_directive("osauth=off".parse()?).add_directive("openstack=off".parse()?);
+    let filter = filter
+        .add_directive("osauth=off".parse()?)
+        .add_directive("openstack=off".parse()?);
     // It would repeat every failed request to a cluster that is down, which status already names.
     let filter = filter.add_directive("kube_client::client::builder=off".parse()?);
     let ansi = std::io::stderr().is_terminal();
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+    let logs = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr);
     match format {
         LogFormat::Text => logs.with_ansi(ansi).init(),
         LogFormat::Json => logs.json().flatten_event(true).with_span_list(false).init(),
     }
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}
@@ -56,13 +63,23 @@ pub struct ManagerArgs {
     #[arg(long, value_name = "URL")]
     proof_url: Option<String>,
     /// Where to listen for those VMs' reports
-    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:8780", requires = "proof_url")]
+    #[arg(
+        long,
+        value_name = "ADDRESS",
+        default_value = "0.0.0.0:8780",
+        requires = "proof_url"
+    )]
     proof_listen: SocketAddr,
     /// The https URL at which Cluster API reaches --hooks-listen. With it, the in-place hooks are registered
     #[arg(long, value_name = "URL")]
     hooks_url: Option<String>,
     /// Where to listen for Cluster API's calls
-    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:8781", requires = "hooks_url")]
+    #[arg(
+        long,
+        value_name = "ADDRESS",
+        default_value = "0.0.0.0:8781",
+        requires = "hooks_url"
+    )]
     hooks_listen: SocketAddr,
     /// Where to serve /healthz, /readyz and /metrics
     #[arg(long, value_name = "ADDRESS")]
@@ -91,7 +108,9 @@ pub struct ManagerArgs {
 }
 
 fn label_value(text: &str) -> Result<String> {
-    let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    let is_plain = text
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
     ensure!(
         is_plain && (1..=63).contains(&text.len()),
         "a label's value has 1 to 63 letters, digits, '-', '_' and '.'"
@@ -109,12 +128,30 @@ pub async fn run(global: &Global, args: ManagerArgs) -> Result<Outcome> {
         Some(url) => Some(hooks::Server::bind(args.hooks_listen, url).await?),
         None => None,
     };
-    let monitor = OptionFuture::from(args.monitor_listen.map(Monitor::bind)).await.transpose()?;
-    let (client, namespace) = (global.connection.open().await?.client, global.connection.namespace.clone());
-    let home = args.lease_namespace.as_deref().unwrap_or(client.default_namespace());
-    let election = args.leader_elect.then(|| Election::new(&client, home, &args.lease_name, args.pod_name));
+    let monitor = OptionFuture::from(args.monitor_listen.map(Monitor::bind))
+        .await
+        .transpose()?;
+    let (client, namespace) = (
+        global.connection.open().await?.client,
+        global.connection.namespace.clone(),
+    );
+    let home = args
+        .lease_namespace
+        .as_deref()
+        .unwrap_or(client.default_namespace());
+    let election = args
+        .leader_elect
+        .then(|| Election::new(&client, home, &args.lease_name, args.pod_name));
     let releases = namespace.is_none() || args.with_releases;
-    let options = Options { namespace, watch_filter: args.watch_filter, releases, reports, hooks, monitor, election };
+    let options = Options {
+        namespace,
+        watch_filter: args.watch_filter,
+        releases,
+        reports,
+        hooks,
+        monitor,
+        election,
+    };
     manager::run(client, options, shutdown).await?;
     Ok(Outcome::Fine)
 }
@@ -127,14 +164,22 @@ pub struct CrdsArgs {
 }
 
 pub fn crds(global: &Global, args: &CrdsArgs) -> Result<Outcome> {
-    let mut objects: Vec<Value> = refit_crds::definitions().iter().map(|definition| json!(definition)).collect();
+    let mut objects: Vec<Value> = refit_crds::definitions()
+        .iter()
+        .map(|definition| json!(definition))
+        .collect();
     if args.with_policies {
         objects.extend(serde_saphyr::from_multiple::<Value>(ADMISSION_POLICIES)?);
     }
     if global.output == Some(Format::Json) {
-        output::data(Format::Json, &json!({"apiVersion": "v1", "kind": "List", "items": objects}))?;
+        output::data(
+            Format::Json,
+            &json!({"apiVersion": "v1", "kind": "List", "items": objects}),
+        )?;
     } else {
-        objects.iter().try_for_each(|object| output::data(Format::Yaml, object))?;
+        objects
+            .iter()
+            .try_for_each(|object| output::data(Format::Yaml, object))?;
     }
     Ok(Outcome::Fine)
 }

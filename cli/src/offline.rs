@@ -60,7 +60,8 @@ pub fn intended(
         if stated == name || stated.is_empty() {
             upgrades.push(strictly::<ClusterUpgrade>(manifest)?);
         }
-        let is_astray = stated != name && !of_kind::<Cluster>(manifests, namespace).any(|other| other.name() == stated);
+        let is_astray = stated != name
+            && !of_kind::<Cluster>(manifests, namespace).any(|other| other.name() == stated);
         ensure!(
             !is_astray || (manifest.name() != name && !stated.is_empty()),
             "{}: spec.clusterName of ClusterUpgrade {} is {stated:?}, and the files have no such Cluster",
@@ -69,11 +70,16 @@ pub fn intended(
         );
     }
     let what = format!("ClusterUpgrade for {name}");
-    let existing =
-        (!upgrades.is_empty()).then(|| select::only(upgrades, ResourceExt::name_any, &what, "keep one")).transpose()?;
-    let providers = manifests.iter().filter(|manifest| manifest.is::<InfrastructureProvider>());
-    let providers = providers
-        .map(|manifest| ProviderRef { name: manifest.name().into(), namespace: Some(manifest.namespace().into()) });
+    let existing = (!upgrades.is_empty())
+        .then(|| select::only(upgrades, ResourceExt::name_any, &what, "keep one"))
+        .transpose()?;
+    let providers = manifests
+        .iter()
+        .filter(|manifest| manifest.is::<InfrastructureProvider>());
+    let providers = providers.map(|manifest| ProviderRef {
+        name: manifest.name().into(),
+        namespace: Some(manifest.namespace().into()),
+    });
     select::amend(existing, namespace, name, to, provider, providers.collect())
 }
 
@@ -85,15 +91,21 @@ fn of_kind<'a, K: Resource<DynamicType = ()>>(
     manifests: &'a [Manifest],
     namespace: &'a str,
 ) -> impl Iterator<Item = &'a Manifest> {
-    manifests.iter().filter(move |manifest| manifest.is::<K>() && manifest.namespace() == namespace)
+    manifests
+        .iter()
+        .filter(move |manifest| manifest.is::<K>() && manifest.namespace() == namespace)
 }
 
-pub fn snapshot(manifests: &[Manifest], upgrade: &ClusterUpgrade) -> Result<Result<Snapshot, Finding>> {
+pub fn snapshot(
+    manifests: &[Manifest],
+    upgrade: &ClusterUpgrade,
+) -> Result<Result<Snapshot, Finding>> {
     let namespace = &upgrade.namespace().unwrap_or_default();
     let object = |manifest: &Manifest| -> Value { manifest.object.clone() };
-    let cluster =
-        of_kind::<Cluster>(manifests, namespace).find(|manifest| manifest.name() == upgrade.spec.cluster_name);
-    let control_plane = cluster.and_then(|cluster| parse::<ObjectRef>(&cluster.object["spec"]["controlPlaneRef"]).ok());
+    let cluster = of_kind::<Cluster>(manifests, namespace)
+        .find(|manifest| manifest.name() == upgrade.spec.cluster_name);
+    let control_plane = cluster
+        .and_then(|cluster| parse::<ObjectRef>(&cluster.object["spec"]["controlPlaneRef"]).ok());
     let find = |reference: &ObjectRef| {
         manifests.iter().find(|manifest| {
             manifest.is_a(&reference.api_group, &reference.kind)
@@ -104,8 +116,12 @@ pub fn snapshot(manifests: &[Manifest], upgrade: &ClusterUpgrade) -> Result<Resu
     let objects = Objects {
         cluster: cluster.map(object),
         control_plane: control_plane.as_ref().and_then(find).map(object),
-        deployments: of_kind::<MachineDeployment>(manifests, namespace).map(object).collect(),
-        pools: of_kind::<MachinePool>(manifests, namespace).map(object).collect(),
+        deployments: of_kind::<MachineDeployment>(manifests, namespace)
+            .map(object)
+            .collect(),
+        pools: of_kind::<MachinePool>(manifests, namespace)
+            .map(object)
+            .collect(),
         ..Objects::default()
     };
     for manifest in of_kind::<MachineDeployment>(manifests, namespace)
@@ -115,25 +131,51 @@ pub fn snapshot(manifests: &[Manifest], upgrade: &ClusterUpgrade) -> Result<Resu
         manifest.parse::<MachineDeployment>()?;
     }
     let live_only = "Machines, their kubelets and rollouts under way were not checked";
-    let mut notes =
-        vec![Code::NotChecked.info(&upgrade.spec.cluster_name, live_only, "Plan against the live cluster.")];
+    let mut notes = vec![Code::NotChecked.info(
+        &upgrade.spec.cluster_name,
+        live_only,
+        "Plan against the live cluster.",
+    )];
     let provider = provider(manifests, upgrade, &mut notes)?;
     let facts = workload_facts(manifests)?;
-    let releases = manifests.iter().filter(|manifest| manifest.is::<PlatformRelease>());
-    let releases = releases.map(strictly).collect::<Result<Vec<PlatformRelease>>>()?;
-    if let Some((name, fault)) = releases.iter().find_map(|it| Some((it.name_any(), release::fault(it)?))) {
+    let releases = manifests
+        .iter()
+        .filter(|manifest| manifest.is::<PlatformRelease>());
+    let releases = releases
+        .map(strictly)
+        .collect::<Result<Vec<PlatformRelease>>>()?;
+    if let Some((name, fault)) = releases
+        .iter()
+        .find_map(|it| Some((it.name_any(), release::fault(it)?)))
+    {
         bail!("PlatformRelease {name}: {fault}");
     }
-    let offer =
-        upgrade.spec.channel.as_ref().and_then(|channel| Some(release::newest(&releases, channel)?.offer(channel)));
+    let offer = upgrade
+        .spec
+        .channel
+        .as_ref()
+        .and_then(|channel| Some(release::newest(&releases, channel)?.offer(channel)));
     Ok(assemble(upgrade, provider, &objects).map(|mut snapshot| {
-        let references: Vec<_> = snapshot.groups().map(|group| group.template.clone()).collect();
+        let references: Vec<_> = snapshot
+            .groups()
+            .map(|group| group.template.clone())
+            .collect();
         for reference in references {
-            snapshot.templates.extend(find(&reference).map(|manifest| (reference.clone(), object(manifest))));
+            snapshot
+                .templates
+                .extend(find(&reference).map(|manifest| (reference.clone(), object(manifest))));
         }
         let kubeadm = kubeadm_configs(manifests, namespace, &snapshot);
-        let inspection = Inspection { cluster: Facts { kubeadm, ..facts }, ..Inspection::default() };
-        Snapshot { offer: offer.or(snapshot.offer), findings: notes, inspection: Some(inspection.into()), ..snapshot }
+        let inspection = Inspection {
+            cluster: Facts { kubeadm, ..facts },
+            ..Inspection::default()
+        };
+        Snapshot {
+            offer: offer.or(snapshot.offer),
+            findings: notes,
+            inspection: Some(inspection.into()),
+            ..snapshot
+        }
     }))
 }
 
@@ -141,14 +183,24 @@ pub fn snapshot(manifests: &[Manifest], upgrade: &ClusterUpgrade) -> Result<Resu
 fn workload_facts(manifests: &[Manifest]) -> Result<Facts> {
     let all: Vec<_> = manifests.iter().map(|manifest| &manifest.object).collect();
     let mut suspects = Vec::new();
-    for manifest in manifests.iter().filter(|manifest| manifest.is::<PodDisruptionBudget>()) {
+    for manifest in manifests
+        .iter()
+        .filter(|manifest| manifest.is::<PodDisruptionBudget>())
+    {
         // The fields that matter are the same in v1beta1.
         let mut object = manifest.object.clone();
         object["apiVersion"] = "policy/v1".into();
-        suspects.extend(budgets::of_manifests(parse_own(&object).with_context(|| manifest.source.clone())?, &all));
+        suspects.extend(budgets::of_manifests(
+            parse_own(&object).with_context(|| manifest.source.clone())?,
+            &all,
+        ));
     }
-    let used = |manifest: &Manifest| Use::of_manifest(&manifest.object, Writer::File(manifest.source.clone()));
-    let items = manifests.iter().filter(|manifest| manifest.is::<NodeConfigItem>());
+    let used = |manifest: &Manifest| {
+        Use::of_manifest(&manifest.object, Writer::File(manifest.source.clone()))
+    };
+    let items = manifests
+        .iter()
+        .filter(|manifest| manifest.is::<NodeConfigItem>());
     Ok(Facts {
         node_configs: Reading::unasked(items.map(|item| Config::of_item(&item.object)).collect()),
         objects: Reading::unasked(manifests.iter().filter_map(used).collect()),
@@ -157,12 +209,17 @@ fn workload_facts(manifests: &[Manifest]) -> Result<Facts> {
     })
 }
 
-fn kubeadm_configs(manifests: &[Manifest], namespace: &str, snapshot: &Snapshot) -> Reading<Config> {
+fn kubeadm_configs(
+    manifests: &[Manifest],
+    namespace: &str,
+    snapshot: &Snapshot,
+) -> Reading<Config> {
     let control_plane = of_kind::<KubeadmControlPlane>(manifests, namespace)
         .filter(|manifest| manifest.name() == snapshot.control_plane.name)
         .map(|manifest| Some(Config::of_control_plane(&manifest.object)));
     let workers = snapshot.workers.iter().map(|group| {
-        let deployment = of_kind::<MachineDeployment>(manifests, namespace).find(|one| one.name() == group.name)?;
+        let deployment = of_kind::<MachineDeployment>(manifests, namespace)
+            .find(|one| one.name() == group.name)?;
         let name = bootstrap_template(&deployment.object).ok()?;
         let template = manifests.iter().find(|manifest| {
             manifest.is_a(BOOTSTRAP_GROUP, BOOTSTRAP_KIND)
@@ -173,7 +230,10 @@ fn kubeadm_configs(manifests: &[Manifest], namespace: &str, snapshot: &Snapshot)
     });
     let configs: Vec<_> = control_plane.chain(workers).collect();
     let asked = configs.iter().all(Option::is_some);
-    Reading { asked, ..Reading::unasked(configs.into_iter().flatten().collect()) }
+    Reading {
+        asked,
+        ..Reading::unasked(configs.into_iter().flatten().collect())
+    }
 }
 
 fn provider(
@@ -181,21 +241,34 @@ fn provider(
     upgrade: &ClusterUpgrade,
     notes: &mut Vec<Finding>,
 ) -> Result<Result<InfrastructureProvider, Finding>> {
-    let (namespace, reference) = (&upgrade.namespace().unwrap_or_default(), &upgrade.spec.provider_ref);
+    let (namespace, reference) = (
+        &upgrade.namespace().unwrap_or_default(),
+        &upgrade.spec.provider_ref,
+    );
     let home = reference.namespace_or(namespace);
-    let Some(manifest) =
-        of_kind::<InfrastructureProvider>(manifests, home).find(|manifest| manifest.name() == reference.name)
+    let Some(manifest) = of_kind::<InfrastructureProvider>(manifests, home)
+        .find(|manifest| manifest.name() == reference.name)
     else {
         return Ok(Err(access::not_found(home, &reference.name)));
     };
     // An exported status is of another day.
-    let provider = InfrastructureProvider { status: None, ..strictly(manifest)? };
-    let mut labels = match manifests.iter().find(|manifest| manifest.is::<Namespace>() && manifest.name() == namespace)
+    let provider = InfrastructureProvider {
+        status: None,
+        ..strictly(manifest)?
+    };
+    let mut labels = match manifests
+        .iter()
+        .find(|manifest| manifest.is::<Namespace>() && manifest.name() == namespace)
     {
         Some(manifest) => manifest.parse::<Namespace>()?.labels().clone(),
         None if home != namespace && provider.spec.allowed_namespaces.is_some() => {
-            let message = format!("whether the provider allows namespace {namespace} was not checked");
-            notes.push(Code::NotChecked.info(namespace, message, "Add the Namespace to the files."));
+            let message =
+                format!("whether the provider allows namespace {namespace} was not checked");
+            notes.push(Code::NotChecked.info(
+                namespace,
+                message,
+                "Add the Namespace to the files.",
+            ));
             return Ok(Ok(provider));
         }
         None => Default::default(),

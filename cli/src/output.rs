@@ -19,7 +19,15 @@ pub enum Format {
 
 /// Text from a cluster, a platform or a file must not be able to drive the terminal.
 pub fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() && c != '\n' { '\u{fffd}' } else { c }).collect()
+    text.chars()
+        .map(|c| {
+            if c.is_control() && c != '\n' {
+                '\u{fffd}'
+            } else {
+                c
+            }
+        })
+        .collect()
 }
 
 /// Prints a line. A reader that has gone, as `head` does, is no error.
@@ -33,13 +41,22 @@ pub fn line(text: impl AsRef<str>) -> Result<()> {
 pub fn data(format: Format, value: &impl Serialize) -> Result<()> {
     match format {
         Format::Json => line(serde_json::to_string_pretty(value)?),
-        Format::Yaml => line(format!("---\n{}", serde_saphyr::to_string(value)?.trim_end())),
+        Format::Yaml => line(format!(
+            "---\n{}",
+            serde_saphyr::to_string(value)?.trim_end()
+        )),
     }
 }
 
-pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Result<()> {
+pub fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> Result<()> {
     let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
+    table
+        .load_style(presets::NOTHING)
+        .set_header(header)
+        .add_rows(rows);
     table.column_iter_mut().for_each(|column| {
         column.set_padding((0, 3));
     });
@@ -47,9 +64,19 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
 }
 
 pub fn findings(findings: &[Finding]) -> Result<()> {
-    findings.iter().try_for_each(|Finding { code, severity, subject, message, remedy }| {
-        line(format!("\n{severity:?} {code} ({subject}): {message}\n  Remedy: {remedy}"))
-    })
+    findings.iter().try_for_each(
+        |Finding {
+             code,
+             severity,
+             subject,
+             message,
+             remedy,
+         }| {
+            line(format!(
+                "\n{severity:?} {code} ({subject}): {message}\n  Remedy: {remedy}"
+            ))
+        },
+    )
 }
 
 pub fn steps(steps: &[Step]) -> Result<()> {
@@ -57,9 +84,23 @@ pub fn steps(steps: &[Step]) -> Result<()> {
         return Ok(());
     }
     let rows = steps.iter().zip(1..).map(|(step, number): (_, u32)| {
-        let Step { group, from, to, template, in_place, machines, replaced, state, .. } = step;
+        let Step {
+            group,
+            from,
+            to,
+            template,
+            in_place,
+            machines,
+            replaced,
+            state,
+            ..
+        } = step;
         let template = if template.is_empty() { "-" } else { template };
-        let nodes = if *state == StepState::Running { format!("{replaced}/{machines}") } else { machines.to_string() };
+        let nodes = if *state == StepState::Running {
+            format!("{replaced}/{machines}")
+        } else {
+            machines.to_string()
+        };
         [
             number.to_string(),
             group.clone(),
@@ -71,5 +112,8 @@ pub fn steps(steps: &[Step]) -> Result<()> {
         ]
     });
     line("")?;
-    table(["STEP", "GROUP", "FROM", "TO", "TEMPLATE", "NODES", "STATE"], rows)
+    table(
+        ["STEP", "GROUP", "FROM", "TO", "TEMPLATE", "NODES", "STATE"],
+        rows,
+    )
 }

@@ -46,7 +46,12 @@ pub struct Report {
 }
 
 pub async fn run(global: &Global, args: PlanArgs) -> Result<Outcome> {
-    let PlanArgs { cluster, to, provider, files } = args;
+    let PlanArgs {
+        cluster,
+        to,
+        provider,
+        files,
+    } = args;
     let report = if files.is_empty() {
         let objects = global.connection.open().await?;
         let cluster = match cluster {
@@ -60,7 +65,9 @@ pub async fn run(global: &Global, args: PlanArgs) -> Result<Outcome> {
         let manifests = manifests::read(&files, namespace.unwrap_or("default"))?;
         let upgrade = offline::intended(&manifests, namespace, cluster.as_deref(), to, provider)?;
         match offline::snapshot(&manifests, &upgrade)? {
-            Err(finding) if finding.code == Code::Malformed.name() => return Err(anyhow!(finding.message)),
+            Err(finding) if finding.code == Code::Malformed.name() => {
+                return Err(anyhow!(finding.message));
+            }
             snapshot => Report::new(&upgrade, snapshot),
         }
     };
@@ -77,14 +84,26 @@ impl Report {
         let cluster = upgrade.spec.cluster_name.clone();
         let snapshot = match snapshot {
             Ok(snapshot) => snapshot,
-            Err(finding) => return Self { cluster, from: None, to: None, steps: Vec::new(), findings: vec![finding] },
+            Err(finding) => {
+                return Self {
+                    cluster,
+                    from: None,
+                    to: None,
+                    steps: Vec::new(),
+                    findings: vec![finding],
+                };
+            }
         };
         let mut status = plan(upgrade, &snapshot, Timestamp::now()).status;
         status.steps.retain(|step| step.state != StepState::Done);
         if let Ok(provider) = &snapshot.provider
-            && provider.status.as_ref().is_none_or(|status| status.conditions.is_empty())
+            && provider
+                .status
+                .as_ref()
+                .is_none_or(|status| status.conditions.is_empty())
         {
-            let message = "whether the templates are on the platform and hold their versions was not checked";
+            let message =
+                "whether the templates are on the platform and hold their versions was not checked";
             status.findings.push(Code::NotChecked.info(
                 provider.name_any(),
                 message,
@@ -108,7 +127,13 @@ impl Report {
         if let Some(format) = global.output {
             return output::data(format, self).map(|()| self.outcome());
         }
-        let (cluster, replaced) = (&self.cluster, self.steps.iter().map(|step| u64::from(step.machines)).sum::<u64>());
+        let (cluster, replaced) = (
+            &self.cluster,
+            self.steps
+                .iter()
+                .map(|step| u64::from(step.machines))
+                .sum::<u64>(),
+        );
         output::line(match (&self.from, &self.to, self.outcome()) {
             (.., Outcome::Blocked) => format!("Cluster {cluster} is blocked."),
             (Some(from), Some(to), _) if !self.steps.is_empty() => {

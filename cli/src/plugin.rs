@@ -43,8 +43,24 @@ pub struct QemuArgs {
 }
 
 pub async fn run(Command::Qemu(args): Command) -> Result<Outcome> {
-    let QemuArgs { folder, bridge, subnet, nameservers, accelerate, cpu_model, unsafe_cache } = args;
-    let options = Options { folder, bridge, subnet, nameservers, accelerate, cpu_model, unsafe_cache };
+    let QemuArgs {
+        folder,
+        bridge,
+        subnet,
+        nameservers,
+        accelerate,
+        cpu_model,
+        unsafe_cache,
+    } = args;
+    let options = Options {
+        folder,
+        bridge,
+        subnet,
+        nameservers,
+        accelerate,
+        cpu_model,
+        unsafe_cache,
+    };
     plugin::serve(Qemu::open(options)?).await?;
     Ok(Outcome::Fine)
 }

@@ -34,7 +34,9 @@ const TOKEN_VARIABLE: &str = "REFIT_PLUGIN_TOKEN";
 #[derive(Subcommand)]
 pub enum Command {
     /// Check a driver against the conformance rules. It creates real VMs, and deletes them again
-    #[command(after_help = "Exit status: 0 no rule failed, 1 error or interruption, 2 wrong usage, 3 a rule failed.")]
+    #[command(
+        after_help = "Exit status: 0 no rule failed, 1 error or interruption, 2 wrong usage, 3 a rule failed."
+    )]
     Test(Box<TestArgs>),
 }
 
@@ -96,13 +98,29 @@ struct Machine {
 
 fn option(text: &str) -> Result<(String, Value)> {
     let (key, value) = text.split_once('=').context("it must be KEY=VALUE")?;
-    Ok((key.into(), if value.starts_with(['[', '{']) { serde_json::from_str(value)? } else { value.into() }))
+    Ok((
+        key.into(),
+        if value.starts_with(['[', '{']) {
+            serde_json::from_str(value)?
+        } else {
+            value.into()
+        },
+    ))
 }
 
 pub async fn run(global: &Global, Command::Test(args): Command) -> Result<Outcome> {
     let (description, subject) = subject(global, &args).await?;
-    let TestArgs { rules, wait, yes, machine, .. } = *args;
-    let networks = machine.networks.into_iter().map(|name| Network { name: Some(name), ..Network::default() });
+    let TestArgs {
+        rules,
+        wait,
+        yes,
+        machine,
+        ..
+    } = *args;
+    let networks = machine.networks.into_iter().map(|name| Network {
+        name: Some(name),
+        ..Network::default()
+    });
     let spec = RefitMachineSpec {
         template: machine.template,
         num_cpus: machine.cpus,
@@ -112,11 +130,18 @@ pub async fn run(global: &Global, Command::Test(args): Command) -> Result<Outcom
         options: machine.options.into_iter().collect(),
         provider_id: None,
     };
-    let options =
-        Options { zone: machine.zone, only: rules, patience: Duration::from_secs(wait), ..Options::new(spec) };
+    let options = Options {
+        zone: machine.zone,
+        only: rules,
+        patience: Duration::from_secs(wait),
+        ..Options::new(spec)
+    };
     let suite = Suite::new(subject, options)?;
 
-    note(&format!("On {description}, this test will:\n- {}\n", suite.announcement().join("\n- ")));
+    note(&format!(
+        "On {description}, this test will:\n- {}\n",
+        suite.announcement().join("\n- ")
+    ));
     if !yes {
         confirm()?;
     }
@@ -136,7 +161,10 @@ pub async fn run(global: &Global, Command::Test(args): Command) -> Result<Outcom
         return Ok(Outcome::Blocked);
     }
     ensure!(!report.interrupted, "the test was interrupted");
-    ensure!(report.leftovers.is_empty(), "the test could not remove all that it made");
+    ensure!(
+        report.leftovers.is_empty(),
+        "the test could not remove all that it made"
+    );
     Ok(Outcome::Fine)
 }
 
@@ -144,32 +172,61 @@ pub async fn run(global: &Global, Command::Test(args): Command) -> Result<Outcom
 async fn subject(global: &Global, args: &TestArgs) -> Result<(String, Subject)> {
     if let Some(url) = &args.plugin {
         let config = Settings::from_iter([("url".into(), url.as_str().into())]);
-        return Ok((format!("the plugin at {url}"), Subject::provider("plugin", config, plugin_credentials(args)?)?));
+        return Ok((
+            format!("the plugin at {url}"),
+            Subject::provider("plugin", config, plugin_credentials(args)?)?,
+        ));
     }
     let (provider, credentials) = match &args.provider {
         Some(name) if args.files.is_empty() => {
             let objects = global.connection.open().await?;
-            let missing = || format!("there is no InfrastructureProvider {name} in namespace {}", objects.namespace);
-            let provider = objects.get_own::<InfrastructureProvider>(name).await?.with_context(missing)?;
+            let missing = || {
+                format!(
+                    "there is no InfrastructureProvider {name} in namespace {}",
+                    objects.namespace
+                )
+            };
+            let provider = objects
+                .get_own::<InfrastructureProvider>(name)
+                .await?
+                .with_context(missing)?;
             let credentials = drivers::credentials(&objects.client, &provider).await?;
             (provider, credentials)
         }
-        name => from_files(&args.files, global.connection.namespace.as_deref(), name.as_deref())?,
+        name => from_files(
+            &args.files,
+            global.connection.namespace.as_deref(),
+            name.as_deref(),
+        )?,
     };
-    let (namespace, name, spec) = (provider.namespace().unwrap_or_default(), provider.name_any(), provider.spec);
+    let (namespace, name, spec) = (
+        provider.namespace().unwrap_or_default(),
+        provider.name_any(),
+        provider.spec,
+    );
     let description = format!("the {} provider {namespace}/{name}", spec.type_);
-    Ok((description, Subject::provider(&spec.type_, spec.config, credentials)?))
+    Ok((
+        description,
+        Subject::provider(&spec.type_, spec.config, credentials)?,
+    ))
 }
 
 fn plugin_credentials(args: &TestArgs) -> Result<Credentials> {
-    let read = |path: &PathBuf| fs::read_to_string(path).with_context(|| path.display().to_string());
+    let read =
+        |path: &PathBuf| fs::read_to_string(path).with_context(|| path.display().to_string());
     let token = match &args.token_file {
         Some(path) => read(path)?,
         None => env::var(TOKEN_VARIABLE).unwrap_or_default(),
     };
-    ensure!(!token.trim().is_empty(), "the plugin's token must be in {TOKEN_VARIABLE} or in --token-file");
+    ensure!(
+        !token.trim().is_empty(),
+        "the plugin's token must be in {TOKEN_VARIABLE} or in --token-file"
+    );
     let authority = args.ca_file.as_ref().map(read).transpose()?;
-    Ok([("token", token)].into_iter().chain(authority.map(|pem| ("ca.crt", pem))).collect())
+    Ok([("token", token)]
+        .into_iter()
+        .chain(authority.map(|pem| ("ca.crt", pem)))
+        .collect())
 }
 
 fn from_files(
@@ -187,25 +244,51 @@ fn from_files(
     let manifest = match candidates[..] {
         [only] => only,
         [] => {
-            bail!("the files hold no {}InfrastructureProvider", if name.or(namespace).is_some() { "such " } else { "" })
+            bail!(
+                "the files hold no {}InfrastructureProvider",
+                if name.or(namespace).is_some() {
+                    "such "
+                } else {
+                    ""
+                }
+            )
         }
         _ => {
-            let names: Vec<_> = candidates.iter().map(|one| format!("{}/{}", one.namespace(), one.name())).collect();
-            bail!("the files hold the providers {}; choose one by name or with -n", names.join(", "));
+            let names: Vec<_> = candidates
+                .iter()
+                .map(|one| format!("{}/{}", one.namespace(), one.name()))
+                .collect();
+            bail!(
+                "the files hold the providers {}; choose one by name or with -n",
+                names.join(", ")
+            );
         }
     };
     let provider: InfrastructureProvider = manifest.parse()?;
-    let (None, Some(reference)) = (drivers::why_no_login(&provider), &provider.spec.provider_ref) else {
+    let (None, Some(reference)) = (
+        drivers::why_no_login(&provider),
+        &provider.spec.provider_ref,
+    ) else {
         bail!(drivers::why_no_login(&provider).unwrap_or_default());
     };
     let (namespace, name) = (manifest.namespace(), &reference.name);
-    let own = reference.namespace.as_ref().is_none_or(|other| other == namespace);
+    let own = reference
+        .namespace
+        .as_ref()
+        .is_none_or(|other| other == namespace);
     ensure!(own, "Secret {name} must be in the provider's own namespace");
-    let secret = all.iter().find(|one| one.is::<Secret>() && one.namespace() == namespace && one.name() == name);
-    let secret = secret.with_context(|| format!("the files hold no Secret {name} in namespace {namespace}"))?;
+    let secret = all
+        .iter()
+        .find(|one| one.is::<Secret>() && one.namespace() == namespace && one.name() == name);
+    let secret = secret
+        .with_context(|| format!("the files hold no Secret {name} in namespace {namespace}"))?;
     // The parser's own error would quote the value.
-    let malformed =
-        |_| anyhow!("{}: Secret {name} must have base64 in data and quoted text in stringData", secret.source);
+    let malformed = |_| {
+        anyhow!(
+            "{}: Secret {name} must have base64 in data and quoted text in stringData",
+            secret.source
+        )
+    };
     let credentials = drivers::read_secret(&secret.parse().map_err(malformed)?);
     Ok((provider, credentials))
 }
@@ -215,12 +298,18 @@ fn confirm() -> Result<()> {
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
     let agreed = matches!(answer.trim().to_lowercase().as_str(), "y" | "yes");
-    ensure!(agreed, "not confirmed, so nothing was created; --yes skips the question");
+    ensure!(
+        agreed,
+        "not confirmed, so nothing was created; --yes skips the question"
+    );
     Ok(())
 }
 
 /// The first signal ends the rules and starts the clean-up; the second ends that too.
-async fn run_until_interrupted(suite: &Suite, progress: impl FnMut(&conformance::Outcome)) -> Result<Report> {
+async fn run_until_interrupted(
+    suite: &Suite,
+    progress: impl FnMut(&conformance::Outcome),
+) -> Result<Report> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut hangup = signal(SignalKind::hangup())?;
@@ -248,21 +337,47 @@ fn note(text: &str) {
 
 fn name_leftovers(leftovers: &[Leftover]) {
     for Leftover { kind, name, reason } in leftovers {
-        note(&format!("The {kind} {name} may be left on the platform: {reason}"));
+        note(&format!(
+            "The {kind} {name} may be left on the platform: {reason}"
+        ));
     }
 }
 
-fn describe(conformance::Outcome { rule, requires, verdict }: &conformance::Outcome) -> String {
+fn describe(
+    conformance::Outcome {
+        rule,
+        requires,
+        verdict,
+    }: &conformance::Outcome,
+) -> String {
     match verdict {
         Verdict::Passed => format!("passed   {rule:<18}  {requires}"),
-        Verdict::Failed(cause) => format!("FAILED   {rule:<18}  {requires}\n{:29}Cause: {cause}", ""),
+        Verdict::Failed(cause) => {
+            format!("FAILED   {rule:<18}  {requires}\n{:29}Cause: {cause}", "")
+        }
         Verdict::NotRun(reason) => format!("not run  {rule:<18}  ({reason})"),
     }
 }
 
 fn summary(report: &Report) -> String {
-    let count = |is: fn(&Verdict) -> bool| report.rules.iter().filter(|outcome| is(&outcome.verdict)).count();
-    let (passed, failed) = (count(|one| *one == Verdict::Passed), count(|one| matches!(one, Verdict::Failed(_))));
-    let left = if report.leftovers.is_empty() { " Nothing is left on the platform." } else { "" };
-    format!("\n{passed} passed, {failed} failed, {} not run.{left}", report.rules.len() - passed - failed)
+    let count = |is: fn(&Verdict) -> bool| {
+        report
+            .rules
+            .iter()
+            .filter(|outcome| is(&outcome.verdict))
+            .count()
+    };
+    let (passed, failed) = (
+        count(|one| *one == Verdict::Passed),
+        count(|one| matches!(one, Verdict::Failed(_))),
+    );
+    let left = if report.leftovers.is_empty() {
+        " Nothing is left on the platform."
+    } else {
+        ""
+    };
+    format!(
+        "\n{passed} passed, {failed} failed, {} not run.{left}",
+        report.rules.len() - passed - failed
+    )
 }

@@ -60,11 +60,19 @@ struct Report {
 }
 
 pub fn run(global: &Global, args: &ScanArgs) -> Result<Outcome> {
-    let mut report = Report { to: args.to.to_string(), ..Report::default() };
-    let excluded = args.exclude.iter().map(std::path::absolute).collect::<Result<Vec<_>, _>>()?;
+    let mut report = Report {
+        to: args.to.to_string(),
+        ..Report::default()
+    };
+    let excluded = args
+        .exclude
+        .iter()
+        .map(std::path::absolute)
+        .collect::<Result<Vec<_>, _>>()?;
     let leave_out = |path: &Path| {
         path.ends_with(".git")
-            || std::path::absolute(path).is_ok_and(|path| excluded.iter().any(|other| path.starts_with(other)))
+            || std::path::absolute(path)
+                .is_ok_and(|path| excluded.iter().any(|other| path.starts_with(other)))
     };
     let mut seen = BTreeSet::new();
     for path in args.files.iter().filter(|path| !leave_out(path)) {
@@ -80,7 +88,11 @@ pub fn run(global: &Global, args: &ScanArgs) -> Result<Outcome> {
     }
     if report.manifests == 0 {
         let remedy = "Check the path, or the command that feeds standard input.";
-        report.findings.push(Code::NotChecked.warning("manifests", "no manifest was found", remedy).into());
+        report.findings.push(
+            Code::NotChecked
+                .warning("manifests", "no manifest was found", remedy)
+                .into(),
+        );
     }
     report.findings = scan::tidy(report.findings, args.to);
     match global.output {
@@ -88,7 +100,9 @@ pub fn run(global: &Global, args: &ScanArgs) -> Result<Outcome> {
         Some(format) => output::data(format, &report)?,
         None => report.print()?,
     }
-    Ok(Outcome::of(report.findings.iter().map(|placed| &placed.finding)))
+    Ok(Outcome::of(
+        report.findings.iter().map(|placed| &placed.finding),
+    ))
 }
 
 impl Report {
@@ -98,7 +112,14 @@ impl Report {
         let parsed = manifests::parse(&bytes, RepeatedKeys::LastWins, |object, lines| {
             if object["apiVersion"].is_string() && object["kind"].is_string() {
                 count += 1;
-                findings.extend(scan::check(&Manifest { source: source.clone(), object }, target, |key| lines.of(key)));
+                findings.extend(scan::check(
+                    &Manifest {
+                        source: source.clone(),
+                        object,
+                    },
+                    target,
+                    |key| lines.of(key),
+                ));
             }
         });
         // Without its zero bytes, UTF-16 shows the same keys.
@@ -108,43 +129,95 @@ impl Report {
             Err(ParseError::Malformed(_)) if count == 0 && !looks_like_manifests(&text) => {}
             Err(ParseError::Malformed(_)) if file != Path::new("-") && text.contains("{{") => {
                 let remedy = "Scan its output: helm template CHART | refit scan -f - --to VERSION";
-                let finding = Code::NotChecked.warning(&source, "this is a template, and was not checked", remedy);
-                let place = Some(Place { file: source, line: 1, template: None });
-                (count, findings) = (0, vec![Placed { place, ..finding.into() }]);
+                let finding = Code::NotChecked.warning(
+                    &source,
+                    "this is a template, and was not checked",
+                    remedy,
+                );
+                let place = Some(Place {
+                    file: source,
+                    line: 1,
+                    template: None,
+                });
+                (count, findings) = (
+                    0,
+                    vec![Placed {
+                        place,
+                        ..finding.into()
+                    }],
+                );
             }
             Err(error) => return Err(error).context(source),
         }
         name_templates(&text, &mut findings);
         self.manifests += count;
-        *(if count > 0 { &mut self.files } else { &mut self.skipped }) += 1;
+        *(if count > 0 {
+            &mut self.files
+        } else {
+            &mut self.skipped
+        }) += 1;
         self.findings.extend(findings);
         Ok(())
     }
 
     fn print(&self) -> Result<()> {
-        let Self { to, files, manifests, skipped, findings } = self;
-        let rows = findings.iter().map(|Placed { finding, place, replacement }| {
-            let place = place.as_ref().map(|Place { file, line, template }| {
-                format!("{file}:{line}{}", template.as_ref().map(|name| format!(" ({name})")).unwrap_or_default())
-            });
-            let cells: [&str; 5] = [
-                &place.unwrap_or_default(),
-                &format!("{:?}", finding.severity),
-                &finding.code,
-                &finding.subject,
-                replacement.unwrap_or_default(),
-            ];
-            cells.map(|cell| cell.replace('\n', " "))
-        });
+        let Self {
+            to,
+            files,
+            manifests,
+            skipped,
+            findings,
+        } = self;
+        let rows = findings.iter().map(
+            |Placed {
+                 finding,
+                 place,
+                 replacement,
+             }| {
+                let place = place.as_ref().map(
+                    |Place {
+                         file,
+                         line,
+                         template,
+                     }| {
+                        format!(
+                            "{file}:{line}{}",
+                            template
+                                .as_ref()
+                                .map(|name| format!(" ({name})"))
+                                .unwrap_or_default()
+                        )
+                    },
+                );
+                let cells: [&str; 5] = [
+                    &place.unwrap_or_default(),
+                    &format!("{:?}", finding.severity),
+                    &finding.code,
+                    &finding.subject,
+                    replacement.unwrap_or_default(),
+                ];
+                cells.map(|cell| cell.replace('\n', " "))
+            },
+        );
         if !findings.is_empty() {
             output::table(["WHERE", "SEVERITY", "CODE", "OBJECT", "REPLACEMENT"], rows)?;
             output::line("")?;
         }
         let mut explained = BTreeSet::new();
-        for finding in findings.iter().map(|placed| &placed.finding).filter(|one| explained.insert(&one.message)) {
-            output::line(format!("{}: {}\n  Remedy: {}\n", finding.code, finding.message, finding.remedy))?;
+        for finding in findings
+            .iter()
+            .map(|placed| &placed.finding)
+            .filter(|one| explained.insert(&one.message))
+        {
+            output::line(format!(
+                "{}: {}\n  Remedy: {}\n",
+                finding.code, finding.message, finding.remedy
+            ))?;
         }
-        let blockers = findings.iter().filter(|placed| placed.finding.blocks()).count();
+        let blockers = findings
+            .iter()
+            .filter(|placed| placed.finding.blocks())
+            .count();
         output::line(format!(
             "Manifests: {manifests}. Files: {files} read, {skipped} skipped. Blockers for {to}: {blockers}."
         ))
@@ -154,8 +227,10 @@ impl Report {
 /// Whether text that cannot be parsed was meant to be applied.
 fn looks_like_manifests(text: &str) -> bool {
     let has = |key: &str| {
-        let starts =
-            |line: &str| line.trim_start_matches(|c: char| !c.is_ascii_alphabetic()).starts_with(&format!("{key}:"));
+        let starts = |line: &str| {
+            line.trim_start_matches(|c: char| !c.is_ascii_alphabetic())
+                .starts_with(&format!("{key}:"))
+        };
         text.contains(&format!("\"{key}\"")) || text.lines().any(starts)
     };
     has("apiVersion") && has("kind")
@@ -168,7 +243,10 @@ fn name_templates(text: &str, findings: &mut [Placed]) {
         line => Some((number, Some(line.strip_prefix("# Source: ")?.to_owned()))),
     };
     let heads: Vec<_> = text.lines().zip(1..).filter_map(head).collect();
-    for place in findings.iter_mut().filter_map(|placed| placed.place.as_mut()) {
+    for place in findings
+        .iter_mut()
+        .filter_map(|placed| placed.place.as_mut())
+    {
         let above = &heads[..heads.partition_point(|(number, _)| *number < place.line)];
         place.template = above.last().and_then(|(_, name)| name.clone());
     }

@@ -8,7 +8,10 @@ use refit_controllers::objects::{Kind, Objects};
 use refit_crds::{
     condition::{self, READY},
     parse::parse_own,
-    upgrade::{ClusterUpgrade, ControlPlaneNode, NEXT_NODE_READY, NODE_AGENT_READY, NodeCounts, UpgradeStatus},
+    upgrade::{
+        ClusterUpgrade, ControlPlaneNode, NEXT_NODE_READY, NODE_AGENT_READY, NodeCounts,
+        UpgradeStatus,
+    },
     version::Minor,
 };
 use refit_planner::upgrade::elapsed;
@@ -38,11 +41,17 @@ pub async fn status(global: &Global, args: StatusArgs) -> Result<Outcome> {
     if let Some(format) = global.output {
         output::data(format, &upgrades.iter().map(as_data).collect::<Vec<_>>())?;
     } else if upgrades.is_empty() {
-        output::line(format!("There is no ClusterUpgrade in namespace {}.", objects.namespace))?;
+        output::line(format!(
+            "There is no ClusterUpgrade in namespace {}.",
+            objects.namespace
+        ))?;
     } else {
         let row = |upgrade: &ClusterUpgrade| {
             let status = upgrade.status.clone().unwrap_or_default();
-            let (phase, progress) = (format!("{:?}", status.phase), format!("{}%", status.progress));
+            let (phase, progress) = (
+                format!("{:?}", status.phase),
+                format!("{}%", status.progress),
+            );
             let spec = &upgrade.spec;
             [
                 spec.cluster_name.clone(),
@@ -55,24 +64,39 @@ pub async fn status(global: &Global, args: StatusArgs) -> Result<Outcome> {
             ]
         };
         output::table(
-            ["CLUSTER", "VERSION", "TARGET", "PHASE", "PROGRESS", "NEXT NODE", "STATUS"],
+            [
+                "CLUSTER",
+                "VERSION",
+                "TARGET",
+                "PHASE",
+                "PROGRESS",
+                "NEXT NODE",
+                "STATUS",
+            ],
             upgrades.iter().map(row),
         )?;
     }
-    Ok(Outcome::of(upgrades.iter().flat_map(|upgrade| &upgrade.status).flat_map(|status| &status.findings)))
+    Ok(Outcome::of(
+        upgrades
+            .iter()
+            .flat_map(|upgrade| &upgrade.status)
+            .flat_map(|status| &status.findings),
+    ))
 }
 
 /// A malformed object is named on standard error, and hides no other.
 pub async fn readable<K: Kind>(objects: &Objects) -> Result<Vec<K>> {
     let listed = objects.list_raw::<K>(&ListParams::default()).await?;
     let parsed = listed.iter().map(|object| {
-        parse_own(object).inspect_err(|error| eprintln!("warning: {}", output::printable(&error.to_string())))
+        parse_own(object)
+            .inspect_err(|error| eprintln!("warning: {}", output::printable(&error.to_string())))
     });
     Ok(parsed.flatten().collect())
 }
 
 pub fn summary(status: &UpgradeStatus) -> &str {
-    condition::find(&status.conditions, READY).map_or("the manager has not reported yet", |ready| &ready.message)
+    condition::find(&status.conditions, READY)
+        .map_or("the manager has not reported yet", |ready| &ready.message)
 }
 
 pub fn or_dash(value: &Option<impl ToString>) -> String {
@@ -80,7 +104,9 @@ pub fn or_dash(value: &Option<impl ToString>) -> String {
 }
 
 pub fn next_node(status: &UpgradeStatus) -> &str {
-    match condition::find(&status.conditions, NEXT_NODE_READY).map(|condition| condition.status.as_str()) {
+    match condition::find(&status.conditions, NEXT_NODE_READY)
+        .map(|condition| condition.status.as_str())
+    {
         Some("True") => "Joins",
         Some("False") => "Fails",
         _ => "Unknown",
@@ -91,18 +117,40 @@ fn print_overview(status: &UpgradeStatus) -> Result<()> {
     if status.groups.is_empty() {
         return Ok(());
     }
-    let list = |minors: &[Minor]| minors.iter().map(Minor::to_string).collect::<Vec<_>>().join(", ");
-    let (supported, available) = (list(&status.supported_versions), list(&status.available_versions));
-    let automatic = status.automatic_version.map_or("none".into(), |minor| minor.to_string());
-    output::line(format!("Versions: supported {supported}; available {available}; automatic {automatic}"))?;
+    let list = |minors: &[Minor]| {
+        minors
+            .iter()
+            .map(Minor::to_string)
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
+    let (supported, available) = (
+        list(&status.supported_versions),
+        list(&status.available_versions),
+    );
+    let automatic = status
+        .automatic_version
+        .map_or("none".into(), |minor| minor.to_string());
+    output::line(format!(
+        "Versions: supported {supported}; available {available}; automatic {automatic}"
+    ))?;
     if let Some(release) = &status.release {
         output::line(format!("Release: {}", release.name))?;
     }
-    let left = status.estimated_seconds.map(|seconds| format!(", about {} min to go", seconds.div_ceil(60)));
-    let NodeCounts { up_to_date_count, desired_count } = status.nodes;
-    output::line(format!("Nodes: {up_to_date_count} of {desired_count} at the target{}", left.unwrap_or_default()))?;
-    condition::find(&status.conditions, NODE_AGENT_READY)
-        .map_or(Ok(()), |agent| output::line(format!("Node agent: {}", agent.message)))
+    let left = status
+        .estimated_seconds
+        .map(|seconds| format!(", about {} min to go", seconds.div_ceil(60)));
+    let NodeCounts {
+        up_to_date_count,
+        desired_count,
+    } = status.nodes;
+    output::line(format!(
+        "Nodes: {up_to_date_count} of {desired_count} at the target{}",
+        left.unwrap_or_default()
+    ))?;
+    condition::find(&status.conditions, NODE_AGENT_READY).map_or(Ok(()), |agent| {
+        output::line(format!("Node agent: {}", agent.message))
+    })
 }
 
 fn print_control_plane(nodes: &[ControlPlaneNode]) -> Result<()> {
@@ -111,7 +159,11 @@ fn print_control_plane(nodes: &[ControlPlaneNode]) -> Result<()> {
     }
     let rows = nodes.iter().map(|node| {
         let version = |component| or_dash(&node.components.get(component));
-        let cause = node.description.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
+        let cause = node
+            .description
+            .as_ref()
+            .map(|cause| format!(": {cause}"))
+            .unwrap_or_default();
         let phase = format!("{:?}{cause}", node.phase);
         [
             node.name.clone(),
@@ -122,7 +174,16 @@ fn print_control_plane(nodes: &[ControlPlaneNode]) -> Result<()> {
         ]
     });
     output::line("")?;
-    output::table(["CONTROL PLANE", "API SERVER", "CONTROLLERS", "SCHEDULER", "PHASE"], rows)
+    output::table(
+        [
+            "CONTROL PLANE",
+            "API SERVER",
+            "CONTROLLERS",
+            "SCHEDULER",
+            "PHASE",
+        ],
+        rows,
+    )
 }
 
 pub fn as_data(upgrade: &ClusterUpgrade) -> Value {
@@ -151,7 +212,11 @@ pub fn print_one(global: &Global, upgrade: &ClusterUpgrade) -> Result<Outcome> {
     if status.observed_generation != upgrade.metadata.generation {
         output::line("The manager has not yet acted on the latest change.")?;
     }
-    if let Some(wait) = status.waiting.as_ref().filter(|wait| !summary(&status).contains(&wait.message)) {
+    if let Some(wait) = status
+        .waiting
+        .as_ref()
+        .filter(|wait| !summary(&status).contains(&wait.message))
+    {
         let spent = wait
             .since
             .as_ref()
@@ -171,12 +236,18 @@ pub fn print_one(global: &Global, upgrade: &ClusterUpgrade) -> Result<Outcome> {
             ]
         });
         output::line("")?;
-        output::table(["GROUP", "VERSION", "UP TO DATE", "TEMPLATE", "NEXT NODE"], rows)?;
+        output::table(
+            ["GROUP", "VERSION", "UP TO DATE", "TEMPLATE", "NEXT NODE"],
+            rows,
+        )?;
     }
     print_control_plane(&status.control_plane)?;
     if !status.new_nodes.is_empty() {
         output::line("")?;
-        let rows = status.new_nodes.iter().map(|node| [node.name.clone(), format!("{:?}", node.state)]);
+        let rows = status
+            .new_nodes
+            .iter()
+            .map(|node| [node.name.clone(), format!("{:?}", node.state)]);
         output::table(["NEW NODE", "STATE"], rows)?;
     }
     output::steps(&status.steps)?;

@@ -34,7 +34,12 @@ pub struct TemplatesArgs {
     #[arg(long)]
     all: bool,
     /// Have this template, mapped or not, booted and proved now, dropping any proof that it has
-    #[arg(long, value_name = "TEMPLATE", requires = "provider", conflicts_with = "all")]
+    #[arg(
+        long,
+        value_name = "TEMPLATE",
+        requires = "provider",
+        conflicts_with = "all"
+    )]
     prove: Option<String>,
 }
 
@@ -42,7 +47,12 @@ pub async fn run(global: &Global, args: TemplatesArgs) -> Result<Outcome> {
     let objects = global.connection.open().await?;
     let providers: Vec<InfrastructureProvider> = match &args.provider {
         Some(name) => {
-            let missing = || format!("there is no InfrastructureProvider {name} in namespace {}", objects.namespace);
+            let missing = || {
+                format!(
+                    "there is no InfrastructureProvider {name} in namespace {}",
+                    objects.namespace
+                )
+            };
             vec![objects.get_own(name).await?.with_context(missing)?]
         }
         None => readable(&objects).await?,
@@ -57,11 +67,21 @@ pub async fn run(global: &Global, args: TemplatesArgs) -> Result<Outcome> {
         };
         output::data(format, &providers.iter().map(as_data).collect::<Vec<_>>())?;
     } else if providers.is_empty() {
-        output::line(format!("There is no InfrastructureProvider in namespace {}.", objects.namespace))?;
+        output::line(format!(
+            "There is no InfrastructureProvider in namespace {}.",
+            objects.namespace
+        ))?;
     } else {
-        providers.iter().try_for_each(|provider| print_map(provider, args.all))?;
+        providers
+            .iter()
+            .try_for_each(|provider| print_map(provider, args.all))?;
     }
-    Ok(Outcome::of(providers.iter().flat_map(|provider| &provider.status).flat_map(|status| &status.findings)))
+    Ok(Outcome::of(
+        providers
+            .iter()
+            .flat_map(|provider| &provider.status)
+            .flat_map(|status| &status.findings),
+    ))
 }
 
 async fn prove(
@@ -70,20 +90,39 @@ async fn prove(
     provider: &InfrastructureProvider,
     template: &str,
 ) -> Result<Outcome> {
-    let status = provider.status.as_ref().context("the manager has not reported on the provider yet")?;
+    let status = provider
+        .status
+        .as_ref()
+        .context("the manager has not reported on the provider yet")?;
     if let Some(why) = &status.proofs_impossible {
         bail!("no template can be proved: {why}");
     }
     let wanted = match status.images_named(template)[..] {
         [image] => proof::new(provider, image, true),
-        [] => bail!("provider {} has not listed a template {template:?}", provider.name_any()),
+        [] => bail!(
+            "provider {} has not listed a template {template:?}",
+            provider.name_any()
+        ),
         _ => bail!("several templates are named {template:?}; give a path or an id"),
     };
-    let (api, name) = (Api::<TemplateProof>::namespaced(objects.client.clone(), &objects.namespace), wanted.name_any());
-    if let Some(uid) = api.get_metadata_opt(&name).await?.and_then(|earlier| earlier.uid()) {
+    let (api, name) = (
+        Api::<TemplateProof>::namespaced(objects.client.clone(), &objects.namespace),
+        wanted.name_any(),
+    );
+    if let Some(uid) = api
+        .get_metadata_opt(&name)
+        .await?
+        .and_then(|earlier| earlier.uid())
+    {
         api.delete_opt(&name, &DeleteParams::default()).await?;
-        let gone = tokio::time::timeout(REMOVAL_TIME, await_condition(api.clone(), &name, is_deleted(&uid))).await;
-        gone.with_context(|| format!("the VM of the last proof is still there; see TemplateProof {name}"))??;
+        let gone = tokio::time::timeout(
+            REMOVAL_TIME,
+            await_condition(api.clone(), &name, is_deleted(&uid)),
+        )
+        .await;
+        gone.with_context(|| {
+            format!("the VM of the last proof is still there; see TemplateProof {name}")
+        })??;
     }
     match api.create(&PostParams::default(), &wanted).await {
         // The manager was quicker, because a step needs the template.
@@ -92,9 +131,9 @@ async fn prove(
     }
     match global.output {
         Some(format) => output::data(format, &json!({"template": template, "proof": name}))?,
-        None => {
-            output::line(format!("Proving {template} as TemplateProof {name}. `refit templates` shows the result."))?
-        }
+        None => output::line(format!(
+            "Proving {template} as TemplateProof {name}. `refit templates` shows the result."
+        ))?,
     }
     Ok(Outcome::Fine)
 }
@@ -106,23 +145,36 @@ fn proof_row(proof: &Proof) -> [String; 3] {
 
 fn print_map(provider: &InfrastructureProvider, with_unmapped: bool) -> Result<()> {
     let status = provider.status.clone().unwrap_or_default();
-    let ready =
-        condition::find(&status.conditions, READY).map_or("the manager has not reported yet", |ready| &ready.message);
-    output::line(format!("Provider {} ({}): {ready}\n", provider.name_any(), provider.spec.type_))?;
+    let ready = condition::find(&status.conditions, READY)
+        .map_or("the manager has not reported yet", |ready| &ready.message);
+    output::line(format!(
+        "Provider {} ({}): {ready}\n",
+        provider.name_any(),
+        provider.spec.type_
+    ))?;
     let mut entries: Vec<_> = provider.spec.templates.iter().collect();
-    entries.sort_by_key(|entry| (&entry.kube_version, &entry.flavor, entry.template.to_lowercase()));
+    entries.sort_by_key(|entry| {
+        (
+            &entry.kube_version,
+            &entry.flavor,
+            entry.template.to_lowercase(),
+        )
+    });
     let mapped = entries.iter().map(|entry| {
         let judged = status.templates.iter().find(|judged| {
             judged.template == entry.template
                 && judged.flavor == entry.flavor
                 && judged.kube_version == entry.kube_version
         });
-        let state = choice::status_of(provider, entry).map_or(EntryState::Unverified, |judged| judged.state);
+        let state = choice::status_of(provider, entry)
+            .map_or(EntryState::Unverified, |judged| judged.state);
         let tie = judged
             .and_then(|judged| judged.loses_to.as_ref())
             .map(|winner| format!(", loses to {winner}"))
             .unwrap_or_default();
-        let users = judged.map(|judged| judged.used_by.join(", ")).filter(|users| !users.is_empty());
+        let users = judged
+            .map(|judged| judged.used_by.join(", "))
+            .filter(|users| !users.is_empty());
         [
             entry.kube_version.to_string(),
             or_dash(&entry.flavor),
@@ -131,14 +183,25 @@ fn print_map(provider: &InfrastructureProvider, with_unmapped: bool) -> Result<(
             or_dash(&users),
         ]
     });
-    let unmapped = status
-        .inventory
-        .iter()
-        .filter(|template| with_unmapped && !entries.iter().any(|entry| template.answers_to(&entry.template)));
-    let unmapped = unmapped.map(|template| {
-        [or_dash(&template.kube_version), "-".into(), template.name.clone(), "Not mapped".into(), "-".into()]
+    let unmapped = status.inventory.iter().filter(|template| {
+        with_unmapped
+            && !entries
+                .iter()
+                .any(|entry| template.answers_to(&entry.template))
     });
-    output::table(["VERSION", "FLAVOR", "TEMPLATE", "STATE", "USED BY"], mapped.chain(unmapped))?;
+    let unmapped = unmapped.map(|template| {
+        [
+            or_dash(&template.kube_version),
+            "-".into(),
+            template.name.clone(),
+            "Not mapped".into(),
+            "-".into(),
+        ]
+    });
+    output::table(
+        ["VERSION", "FLAVOR", "TEMPLATE", "STATE", "USED BY"],
+        mapped.chain(unmapped),
+    )?;
     if !status.proofs.is_empty() {
         let mut rows: Vec<_> = status.proofs.iter().map(proof_row).collect();
         rows.sort();

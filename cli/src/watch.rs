@@ -22,7 +22,9 @@ use crate::{Global, Outcome, output, status};
 const SILENCE: Duration = Duration::from_secs(20);
 
 pub async fn run(global: &Global, objects: &Objects, stated: &ClusterUpgrade) -> Result<Outcome> {
-    let mut changes = watch_object(objects.api::<ClusterUpgrade>(), &stated.name_any()).default_backoff().boxed();
+    let mut changes = watch_object(objects.api::<ClusterUpgrade>(), &stated.name_any())
+        .default_backoff()
+        .boxed();
     let mut display = Display::new();
     let mut heard = false;
     loop {
@@ -30,7 +32,9 @@ pub async fn run(global: &Global, objects: &Objects, stated: &ClusterUpgrade) ->
             Ok(change) => change.context("the watch ended")?,
             Err(_) if heard => continue,
             Err(_) => {
-                display.note("Nothing has acted on the ClusterUpgrade yet. Is `refit manager` running?");
+                display.note(
+                    "Nothing has acted on the ClusterUpgrade yet. Is `refit manager` running?",
+                );
                 heard = true;
                 continue;
             }
@@ -42,7 +46,10 @@ pub async fn run(global: &Global, objects: &Objects, stated: &ClusterUpgrade) ->
                 continue;
             }
         };
-        let fresh = upgrade.status.as_ref().filter(|status| status.observed_generation >= stated.metadata.generation);
+        let fresh = upgrade
+            .status
+            .as_ref()
+            .filter(|status| status.observed_generation >= stated.metadata.generation);
         let Some(status) = fresh else { continue };
         heard = true;
         display.show(status);
@@ -80,13 +87,20 @@ impl Display {
     }
 
     fn show(&mut self, status: &UpgradeStatus) {
-        for node in status.new_nodes.iter().filter(|node| !self.new_nodes.contains(node)) {
+        for node in status
+            .new_nodes
+            .iter()
+            .filter(|node| !self.new_nodes.contains(node))
+        {
             self.note(&format!("      Node {}: {:?}", node.name, node.state));
         }
         self.new_nodes.clone_from(&status.new_nodes);
         let summary = output::printable(status::summary(status));
         let Some(bars) = &self.bars else {
-            let running = status.steps.iter().find(|step| step.state == StepState::Running);
+            let running = status
+                .steps
+                .iter()
+                .find(|step| step.state == StepState::Running);
             let step = running
                 .map(|step| format!("{} {}/{}  ", label(step), step.replaced, step.machines))
                 .unwrap_or_default();
@@ -98,11 +112,22 @@ impl Display {
             return;
         };
         let count = status.steps.len() + 1;
-        self.rows.drain(count.min(self.rows.len())..).for_each(|row| row.finish_and_clear());
-        self.rows.resize_with(count, || bars.add(ProgressBar::new(0)));
-        let width = status.steps.iter().map(|step| label(step).len()).max().unwrap_or_default();
-        let style =
-            |template| ProgressStyle::with_template(template).expect("the template is valid").progress_chars("=> ");
+        self.rows
+            .drain(count.min(self.rows.len())..)
+            .for_each(|row| row.finish_and_clear());
+        self.rows
+            .resize_with(count, || bars.add(ProgressBar::new(0)));
+        let width = status
+            .steps
+            .iter()
+            .map(|step| label(step).len())
+            .max()
+            .unwrap_or_default();
+        let style = |template| {
+            ProgressStyle::with_template(template)
+                .expect("the template is valid")
+                .progress_chars("=> ")
+        };
         for (row, step) in self.rows.iter().zip(&status.steps) {
             row.set_style(style("{prefix} [{bar:24.cyan}] {pos}/{len} {wide_msg}"));
             row.set_prefix(format!("{:width$}", label(step)));

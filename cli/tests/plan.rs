@@ -14,16 +14,34 @@ struct Run {
 
 impl Run {
     fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("no JSON: {}{}", self.stdout, self.stderr))
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|_| panic!("no JSON: {}{}", self.stdout, self.stderr))
     }
 
     fn steps(&self) -> Vec<String> {
-        let text = |step: &Value| format!("{} {}", step["group"].as_str().unwrap(), step["to"].as_str().unwrap());
-        self.json()["steps"].as_array().unwrap().iter().map(text).collect()
+        let text = |step: &Value| {
+            format!(
+                "{} {}",
+                step["group"].as_str().unwrap(),
+                step["to"].as_str().unwrap()
+            )
+        };
+        self.json()["steps"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(text)
+            .collect()
     }
 
     fn fails_with(&self, words: &str) {
-        assert!(self.code == 1 && self.stderr.contains(words), "{}: {}{}", self.code, self.stdout, self.stderr);
+        assert!(
+            self.code == 1 && self.stderr.contains(words),
+            "{}: {}{}",
+            self.code,
+            self.stdout,
+            self.stderr
+        );
     }
 }
 
@@ -35,7 +53,11 @@ fn plan_path(path: &Path, args: &[&str]) -> Run {
         .output()
         .unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
-    Run { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    Run {
+        code: output.status.code().unwrap(),
+        stdout: text(output.stdout),
+        stderr: text(output.stderr),
+    }
 }
 
 fn plan(content: impl AsRef<[u8]>, args: &[&str]) -> Run {
@@ -53,10 +75,18 @@ fn the_plan_has_the_documented_shape() {
     let run = plan(SHOP, &[]);
     assert_eq!(
         (run.code, run.steps()),
-        (0, ["shop-cp v1.34.3", "shop-cp v1.35.1", "shop-web v1.35.1"].map(String::from).into())
+        (
+            0,
+            ["shop-cp v1.34.3", "shop-cp v1.35.1", "shop-web v1.35.1"]
+                .map(String::from)
+                .into()
+        )
     );
     let plan = run.json();
-    assert_eq!([&plan["cluster"], &plan["from"], &plan["to"]], ["shop", "v1.33.4", "v1.35.1"]);
+    assert_eq!(
+        [&plan["cluster"], &plan["from"], &plan["to"]],
+        ["shop", "v1.33.4", "v1.35.1"]
+    );
     let last = json!({"group": "shop-web", "role": "Worker", "from": "v1.33.4", "to": "v1.35.1",
         "template": "ubuntu-kube-v1.35.1", "machines": 4, "replaced": 0, "state": "Pending"});
     assert_eq!(plan["steps"][2], last);
@@ -72,8 +102,19 @@ fn the_plan_has_the_documented_shape() {
 #[test]
 #[ignore = "needs REFIT_FIXTURES"]
 fn the_sample_cluster_takes_four_steps() {
-    let run = plan_path(&Path::new(&std::env::var("REFIT_FIXTURES").unwrap()).join("manifests/prod.yaml"), &[]);
-    assert_eq!(run.steps(), ["prod-cp v1.34.3", "prod-cp v1.35.1", "prod-a v1.35.1", "prod-b v1.35.1"]);
+    let run = plan_path(
+        &Path::new(&std::env::var("REFIT_FIXTURES").unwrap()).join("manifests/prod.yaml"),
+        &[],
+    );
+    assert_eq!(
+        run.steps(),
+        [
+            "prod-cp v1.34.3",
+            "prod-cp v1.35.1",
+            "prod-a v1.35.1",
+            "prod-b v1.35.1"
+        ]
+    );
 }
 
 #[test]
@@ -109,13 +150,19 @@ fn v1beta1_manifests_give_the_same_plan() {
 fn an_unquoted_version_is_refused_and_never_read_as_another() {
     let run = plan(SHOP.replace("\"1.35\"", "1.30"), &[]);
     run.fails_with("ClusterUpgrade shop: spec.version: a version must be text");
-    assert_eq!(plan(SHOP, &["--to", "1.40"]).json()["findings"][4]["subject"], "1.40");
+    assert_eq!(
+        plan(SHOP, &["--to", "1.40"]).json()["findings"][4]["subject"],
+        "1.40"
+    );
 }
 
 #[test]
 fn the_exit_status_tells_blocked_from_wrong_usage_and_error() {
     let blocked = plan(SHOP, &["--to", "1.36"]);
-    assert_eq!((blocked.code, &blocked.json()["findings"][0]["code"]), (3, &json!("TemplateNotMapped")));
+    assert_eq!(
+        (blocked.code, &blocked.json()["findings"][0]["code"]),
+        (3, &json!("TemplateNotMapped"))
+    );
     assert_eq!(plan(SHOP, &["--to", "soon"]).code, 2);
     plan(SHOP, &["other"]).fails_with("there is no Cluster other in the files");
     plan_path(Path::new("no-such-file.yaml"), &[]).fails_with("no-such-file.yaml");
@@ -124,20 +171,40 @@ fn the_exit_status_tells_blocked_from_wrong_usage_and_error() {
 #[test]
 fn bad_input_is_named() {
     plan("kind: [", &[]).fails_with("cluster.yaml");
-    plan(SHOP.replacen("clusterName: shop", "clusterName: shoq", 1), &["--to", "1.34"]).fails_with(r#"is "shoq""#);
-    plan(SHOP.replacen("clusterName: shop", "clusterName:", 1), &["--to", "1.34"]).fails_with("spec.clusterName");
-    plan(SHOP.replace("replicas: 4", "replicas: many"), &[]).fails_with("MachineDeployment shop-web: spec.replicas");
-    plan(format!("{SHOP}---\n{}", SHOP.replace("replicas: 4", "replicas: 5")), &[])
-        .fails_with("shop-web is defined twice");
+    plan(
+        SHOP.replacen("clusterName: shop", "clusterName: shoq", 1),
+        &["--to", "1.34"],
+    )
+    .fails_with(r#"is "shoq""#);
+    plan(
+        SHOP.replacen("clusterName: shop", "clusterName:", 1),
+        &["--to", "1.34"],
+    )
+    .fails_with("spec.clusterName");
+    plan(SHOP.replace("replicas: 4", "replicas: many"), &[])
+        .fails_with("MachineDeployment shop-web: spec.replicas");
+    plan(
+        format!("{SHOP}---\n{}", SHOP.replace("replicas: 4", "replicas: 5")),
+        &[],
+    )
+    .fails_with("shop-web is defined twice");
     plan(vec![b' '; 17 << 20], &[]).fails_with("larger than 16 MiB");
-    let bomb: String = (1..30).map(|level| format!("a{level}: &a{level} [*a{0}, *a{0}, *a{0}]\n", level - 1)).collect();
+    let bomb: String = (1..30)
+        .map(|level| format!("a{level}: &a{level} [*a{0}, *a{0}, *a{0}]\n", level - 1))
+        .collect();
     plan(format!("a0: &a0 x\n{bomb}"), &[]).fails_with("cluster.yaml");
 }
 
 #[test]
 fn a_misspelt_field_of_refits_own_is_not_ignored() {
-    plan(SHOP.replace("  version: \"1.35\"", "  version: \"1.35\"\n  workerpath: EveryMinor"), &[])
-        .fails_with("spec.workerpath");
+    plan(
+        SHOP.replace(
+            "  version: \"1.35\"",
+            "  version: \"1.35\"\n  workerpath: EveryMinor",
+        ),
+        &[],
+    )
+    .fails_with("spec.workerpath");
 }
 
 #[test]
@@ -161,8 +228,14 @@ spec: {template: {spec: {joinConfiguration: {nodeRegistration: {kubeletExtraArgs
 ";
     let blockers = |more: &str, to| {
         let findings = plan(format!("{SHOP}---{more}"), &["--to", to]).json()["findings"].take();
-        let blockers = findings.as_array().unwrap().iter().filter(|finding| finding["severity"] == "Blocker");
-        blockers.map(|finding| finding["subject"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
+        let blockers = findings
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|finding| finding["severity"] == "Blocker");
+        blockers
+            .map(|finding| finding["subject"].as_str().unwrap().to_owned())
+            .collect::<Vec<_>>()
     };
     let all = [
         "default/db",
@@ -171,8 +244,14 @@ spec: {template: {spec: {joinConfiguration: {nodeRegistration: {kubeletExtraArgs
         "shop-web/--pod-infra-container-image",
     ];
     assert_eq!(blockers(more, "1.35"), all);
-    assert_eq!(blockers(&more.replace("replicas: 2", "replicas: 3"), "1.34"), all[1..3]);
-    assert_eq!(blockers(&more.replace("replicas: 2,", ""), "1.35"), all[1..]);
+    assert_eq!(
+        blockers(&more.replace("replicas: 2", "replicas: 3"), "1.34"),
+        all[1..3]
+    );
+    assert_eq!(
+        blockers(&more.replace("replicas: 2,", ""), "1.35"),
+        all[1..]
+    );
 }
 
 #[test]
@@ -185,7 +264,14 @@ fn every_finding_code_is_documented() {
 
 #[test]
 fn a_misspelt_kind_of_refits_own_is_not_ignored() {
-    plan(SHOP.replace("kind: ClusterUpgrade", "kind: ClusterUpgade"), &["--to=1.34"]).fails_with("ClusterUpgade");
+    plan(
+        SHOP.replace("kind: ClusterUpgrade", "kind: ClusterUpgade"),
+        &["--to=1.34"],
+    )
+    .fails_with("ClusterUpgade");
     let release = include_str!("../../examples/fleet/release.yaml");
-    assert_eq!(plan(format!("{SHOP}\n---\n{release}"), &[]).steps(), plan(SHOP, &[]).steps());
+    assert_eq!(
+        plan(format!("{SHOP}\n---\n{release}"), &[]).steps(),
+        plan(SHOP, &[]).steps()
+    );
 }

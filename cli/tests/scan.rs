@@ -7,7 +7,8 @@ use std::{
 
 use serde_json::{Value, json};
 
-const JOB: &str = "apiVersion: batch/v1beta1\nkind: CronJob\nmetadata:\n  name: report\n  namespace: shop\n";
+const JOB: &str =
+    "apiVersion: batch/v1beta1\nkind: CronJob\nmetadata:\n  name: report\n  namespace: shop\n";
 const CLEAN: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: fine}\n";
 
 /// Runs in a folder with these files. The one named `-` is standard input.
@@ -20,8 +21,17 @@ fn run<T: AsRef<[u8]>>(files: &[(&str, T)], args: &str) -> (i32, String) {
     }
     let input = fs::File::open(folder.path().join("-")).map_or(Stdio::null(), Into::into);
     let mut refit = Command::new(env!("CARGO_BIN_EXE_refit"));
-    let output = refit.current_dir(&folder).arg("scan").args(args.split(' ')).stdin(input).output().unwrap();
-    (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    let output = refit
+        .current_dir(&folder)
+        .arg("scan")
+        .args(args.split(' '))
+        .stdin(input)
+        .output()
+        .unwrap();
+    (
+        output.status.code().unwrap(),
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+    )
 }
 
 fn report<T: AsRef<[u8]>>(files: &[(&str, T)], args: &str) -> Value {
@@ -32,8 +42,14 @@ fn report<T: AsRef<[u8]>>(files: &[(&str, T)], args: &str) -> Value {
 /// The code and line of each finding in one file.
 fn found(content: impl AsRef<[u8]>) -> Vec<String> {
     let report = report(&[("a.yaml", content)], "-f . --to 1.35 -o json");
-    let brief = |finding: &Value| format!("{} {}", finding["code"].as_str().unwrap(), finding["line"]);
-    report["findings"].as_array().unwrap().iter().map(brief).collect()
+    let brief =
+        |finding: &Value| format!("{} {}", finding["code"].as_str().unwrap(), finding["line"]);
+    report["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(brief)
+        .collect()
 }
 
 #[test]
@@ -44,19 +60,37 @@ fn a_removed_api_has_its_file_line_and_replacement() {
         "message": "1.25 removes CronJob from batch/v1beta1", "remedy": "Use batch/v1.",
         "file": "jobs/report.yaml", "line": 6, "replacement": "batch/v1",
     });
-    let expected = json!({"to": "1.25", "files": 1, "manifests": 2, "skipped": 0, "findings": [finding]});
-    assert_eq!(report(&files, "-f jobs -f jobs/report.yaml --to v1.25.3 -o json"), expected);
+    let expected =
+        json!({"to": "1.25", "files": 1, "manifests": 2, "skipped": 0, "findings": [finding]});
+    assert_eq!(
+        report(&files, "-f jobs -f jobs/report.yaml --to v1.25.3 -o json"),
+        expected
+    );
     let (code, table) = run(&files, "-f jobs --to 1.25");
-    assert!(code == 3 && table.contains("jobs/report.yaml:6   Blocker    RemovedApi"), "{table}");
+    assert!(
+        code == 3 && table.contains("jobs/report.yaml:6   Blocker    RemovedApi"),
+        "{table}"
+    );
 }
 
 #[test]
 fn the_exit_status_tells_blocked_from_fine_usage_and_error() {
     let status = |args| run(&[("a.yaml", JOB)], args).0;
-    let cases = ["-f . --to 1.24", "-f b.yaml --to 1.25", "-f . --to Automatic", "-f . --to 1.25"];
+    let cases = [
+        "-f . --to 1.24",
+        "-f b.yaml --to 1.25",
+        "-f . --to Automatic",
+        "-f . --to 1.25",
+    ];
     assert_eq!(cases.map(status), [0, 1, 2, 3]);
-    assert_eq!(report(&[("a.yaml", CLEAN)], "-f . --to 1.38 -o json")["findings"][0]["code"], "UnknownMinor");
-    assert_eq!(report(&[("-", "")], "-f - --to 1.35 -o json")["findings"][0]["code"], "NotChecked");
+    assert_eq!(
+        report(&[("a.yaml", CLEAN)], "-f . --to 1.38 -o json")["findings"][0]["code"],
+        "UnknownMinor"
+    );
+    assert_eq!(
+        report(&[("-", "")], "-f - --to 1.35 -o json")["findings"][0]["code"],
+        "NotChecked"
+    );
 }
 
 #[test]
@@ -73,14 +107,25 @@ fn other_files_are_skipped_and_counted() {
         ("words.yaml", "- one\n- 2\n- null\n---\ntext\n"),
     ];
     let report = report(&files, "-f . --exclude vendor --to 1.35 -o json");
-    assert_eq!([&report["manifests"], &report["files"], &report["skipped"]], [1, 1, 5]);
-    let files: Vec<_> = report["findings"].as_array().unwrap().iter().map(|finding| &finding["file"]).collect();
+    assert_eq!(
+        [&report["manifests"], &report["files"], &report["skipped"]],
+        [1, 1, 5]
+    );
+    let files: Vec<_> = report["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|finding| &finding["file"])
+        .collect();
     assert_eq!(files, ["./.deploy/job.yml", "./chart/templates/job.yaml"]);
 }
 
 #[test]
 fn files_as_people_save_them_give_the_right_line() {
-    let utf16: Vec<_> = format!("\u{feff}\n{JOB}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16: Vec<_> = format!("\u{feff}\n{JOB}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
     assert_eq!(found(utf16), ["RemovedApi 2"]);
     let cases = [
         (format!("\u{feff}---\r\n---\r\n{}", JOB.replace('\n', "\r\n")), 3),
@@ -97,27 +142,47 @@ fn files_as_people_save_them_give_the_right_line() {
 
 #[test]
 fn helm_output_names_the_template_and_sarif_points_at_it() {
-    let rendered =
-        format!("---\n# Source: shop/templates/map.yaml\n{CLEAN}---\n# Source: shop/templates/my job.yaml\n{JOB}");
+    let rendered = format!(
+        "---\n# Source: shop/templates/map.yaml\n{CLEAN}---\n# Source: shop/templates/my job.yaml\n{JOB}"
+    );
     let finding = report(&[("-", &rendered)], "-f - --to 1.35 -o json")["findings"][0].take();
-    assert_eq!((&finding["line"], &finding["template"]), (&json!(8), &json!("shop/templates/my job.yaml")));
+    assert_eq!(
+        (&finding["line"], &finding["template"]),
+        (&json!(8), &json!("shop/templates/my job.yaml"))
+    );
 
-    let log = report(&[("-", &rendered), ("k8s/job.yaml", &format!("\n{JOB}"))], "-f - ./k8s --to 1.35 --sarif");
+    let log = report(
+        &[("-", &rendered), ("k8s/job.yaml", &format!("\n{JOB}"))],
+        "-f - ./k8s --to 1.35 --sarif",
+    );
     let run = &log["runs"][0];
     assert_eq!(
-        [&log["version"], &run["tool"]["driver"]["rules"][0]["id"], &run["results"][0]["level"]],
+        [
+            &log["version"],
+            &run["tool"]["driver"]["rules"][0]["id"],
+            &run["results"][0]["level"]
+        ],
         ["2.1.0", "RemovedApi", "error"]
     );
-    for (result, uri, line) in [(0, "shop/templates/my%20job.yaml", 1), (1, "k8s/job.yaml", 2)] {
+    for (result, uri, line) in [
+        (0, "shop/templates/my%20job.yaml", 1),
+        (1, "k8s/job.yaml", 2),
+    ] {
         let expected = json!({"artifactLocation": {"uri": uri}, "region": {"startLine": line}});
-        assert_eq!(run["results"][result]["locations"][0]["physicalLocation"], expected);
+        assert_eq!(
+            run["results"][result]["locations"][0]["physicalLocation"],
+            expected
+        );
     }
 }
 
 #[test]
 fn each_trap_of_ingress_nginx_is_found_and_its_remedy_clears_it() {
     let traps = |annotations: &[&str], spec: &str| {
-        let annotations: String = annotations.iter().map(|line| format!("    {line}\n")).collect();
+        let annotations: String = annotations
+            .iter()
+            .map(|line| format!("    {line}\n"))
+            .collect();
         let annotations = annotations.replace("nginx/", "nginx.ingress.kubernetes.io/");
         let ingress = format!(
             "apiVersion: networking.k8s.io/v1\nkind: Ingress\nmetadata:\n  annotations:\n{annotations}spec: {{{spec}}}\n"
@@ -125,17 +190,32 @@ fn each_trap_of_ingress_nginx_is_found_and_its_remedy_clears_it() {
         found(ingress).join(", ")
     };
     let retired = "IngressNginxRetired 1";
-    let (rewrite, passthrough, class) =
-        ("nginx/rewrite-target: /$2", "nginx/ssl-passthrough: 'true'", "kubernetes.io/ingress.class: edge");
-    assert_eq!(traps(&["nginx/use-regex: 'false'", rewrite], ""), format!("RewriteWithoutRegex 6, {retired}"));
+    let (rewrite, passthrough, class) = (
+        "nginx/rewrite-target: /$2",
+        "nginx/ssl-passthrough: 'true'",
+        "kubernetes.io/ingress.class: edge",
+    );
+    assert_eq!(
+        traps(&["nginx/use-regex: 'false'", rewrite], ""),
+        format!("RewriteWithoutRegex 6, {retired}")
+    );
     assert_eq!(traps(&["nginx/use-regex: 'true'", rewrite], ""), retired);
     assert_eq!(traps(&["nginx/rewrite-target: /$uri"], ""), retired);
-    assert_eq!(traps(&[passthrough], "defaultBackend: {}"), format!("PassthroughDefaultBackend 5, {retired}"));
+    assert_eq!(
+        traps(&[passthrough], "defaultBackend: {}"),
+        format!("PassthroughDefaultBackend 5, {retired}")
+    );
     assert_eq!(traps(&[passthrough], ""), retired);
     assert_eq!(traps(&[class], ""), "IngressClassAnnotation 5");
-    assert_eq!(traps(&[class], "ingressClassName: inner"), "IngressClassConflict 5");
+    assert_eq!(
+        traps(&[class], "ingressClassName: inner"),
+        "IngressClassConflict 5"
+    );
     assert_eq!(traps(&[class], "ingressClassName: edge"), "");
-    assert_eq!(traps(&["nginx.org/rewrites: a"], "ingressClassName: nginx"), "");
+    assert_eq!(
+        traps(&["nginx.org/rewrites: a"], "ingressClassName: nginx"),
+        ""
+    );
     let class = "---\napiVersion: networking.k8s.io/v1\nkind: IngressClass\nspec: {controller: k8s.io/ingress-nginx}\n";
     assert_eq!(found(class.repeat(2)), ["IngressNginxRetired 2"]);
 }
@@ -143,14 +223,25 @@ fn each_trap_of_ingress_nginx_is_found_and_its_remedy_clears_it() {
 #[test]
 fn bombs_oversized_files_and_broken_manifests_are_refused() {
     let bomb = |levels| {
-        let steps = (1..levels).map(|level: u32| format!("a{level}: &a{level} [*a{0}, *a{0}, *a{0}]\n", level - 1));
+        let steps = (1..levels)
+            .map(|level: u32| format!("a{level}: &a{level} [*a{0}, *a{0}, *a{0}]\n", level - 1));
         format!("---\na0: &a0 lol\n{}", steps.collect::<String>())
     };
     let cases = [
         (bomb(30), "aliases expand"),
         (bomb(9).repeat(1000), "aliases expand"),
-        (format!("a: &a {}\nb: [{}]", "x".repeat(10_000), "*a,".repeat(40_000)), "aliases expand"),
-        (format!("{}{}", "[".repeat(200), "]".repeat(200)), "nests too deeply"),
+        (
+            format!(
+                "a: &a {}\nb: [{}]",
+                "x".repeat(10_000),
+                "*a,".repeat(40_000)
+            ),
+            "aliases expand",
+        ),
+        (
+            format!("{}{}", "[".repeat(200), "]".repeat(200)),
+            "nests too deeply",
+        ),
         (format!("{CLEAN}data: {}", "[".repeat(100_000)), "limit"),
         (" ".repeat(17 << 20), "larger than 16 MiB"),
         (format!("{CLEAN}data: {{password: [hunter2}}\n"), "line 4"),
@@ -158,7 +249,10 @@ fn bombs_oversized_files_and_broken_manifests_are_refused() {
     for (content, cause) in cases {
         let (code, text) = run(&[("a.yaml", content)], "-f . --to 1.35");
         assert!(
-            code == 1 && text.contains("a.yaml") && text.contains(cause) && !text.contains("hunter2"),
+            code == 1
+                && text.contains("a.yaml")
+                && text.contains(cause)
+                && !text.contains("hunter2"),
             "{cause}: {text}"
         );
     }

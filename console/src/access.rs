@@ -77,7 +77,13 @@ impl Access {
         announce: impl Fn(&str) + Send + Sync + 'static,
     ) -> kube::Result<Self> {
         let (client, announce) = (Client::try_from(config)?, Box::new(announce));
-        let link = Link { client, address, code: Mutex::default(), session: random(), announce };
+        let link = Link {
+            client,
+            address,
+            code: Mutex::default(),
+            session: random(),
+            announce,
+        };
         link.renew(&mut link.code.lock().expect("no holder panics"));
         Ok(Self(Mode::Link(link)))
     }
@@ -100,13 +106,16 @@ impl Access {
         let anonymous = || Problem::new(StatusCode::UNAUTHORIZED, "");
         match &self.0 {
             Mode::Link(link) => {
-                let session = cookies::read(headers, &link.cookie()).filter(|given| same(given, &link.session));
+                let session = cookies::read(headers, &link.cookie())
+                    .filter(|given| same(given, &link.session));
                 session.map(|_| link.client.clone()).ok_or_else(anonymous)
             }
             Mode::Token(config) => {
                 let header = |name| headers.get(name)?.to_str().ok();
                 let bearer = header(AUTHORIZATION.as_str()).and_then(|value| value.split_once(' '));
-                let bearer = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token);
+                let bearer = bearer
+                    .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+                    .map(|(_, token)| token);
                 let token = bearer.or(header(PROXY_HEADER)).map(String::from);
                 let token = token.or_else(|| cookies::read(headers, TOKEN_COOKIE));
                 with_token(config, token.ok_or_else(anonymous)?.trim())
@@ -118,7 +127,10 @@ impl Access {
 fn with_token(config: &Config, token: &str) -> Result<Client> {
     // The API server would take an empty one for the anonymous user.
     if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
-        return Err(Problem::new(StatusCode::UNAUTHORIZED, say("That is not a token.")));
+        return Err(Problem::new(
+            StatusCode::UNAUTHORIZED,
+            say("That is not a token."),
+        ));
     }
     let mut config = config.clone();
     config.auth_info.token = Some(token.into());
@@ -132,27 +144,57 @@ pub struct Credentials {
     token: String,
 }
 
-pub async fn follow_link(State(access): State<Arc<Access>>, Query(given): Query<Credentials>) -> Result<Response> {
-    let Mode::Link(link) = &access.0 else { return Err(Problem::new(StatusCode::UNAUTHORIZED, "")) };
+pub async fn follow_link(
+    State(access): State<Arc<Access>>,
+    Query(given): Query<Credentials>,
+) -> Result<Response> {
+    let Mode::Link(link) = &access.0 else {
+        return Err(Problem::new(StatusCode::UNAUTHORIZED, ""));
+    };
     let mut code = link.code.lock().expect("no holder panics");
     if !same(&given.code, &code) {
-        return Err(Problem::new(StatusCode::UNAUTHORIZED, say("That link has been used, or is not this console's.")));
+        return Err(Problem::new(
+            StatusCode::UNAUTHORIZED,
+            say("That link has been used, or is not this console's."),
+        ));
     }
     link.renew(&mut code);
-    Ok(([(SET_COOKIE, cookies::write(&link.cookie(), &link.session, ""))], Redirect::to("/")).into_response())
+    Ok((
+        [(
+            SET_COOKIE,
+            cookies::write(&link.cookie(), &link.session, ""),
+        )],
+        Redirect::to("/"),
+    )
+        .into_response())
 }
 
-pub async fn take_token(State(access): State<Arc<Access>>, Form(given): Form<Credentials>) -> Result<Response> {
-    let Mode::Token(config) = &access.0 else { return Err(Problem::no_such_page()) };
+pub async fn take_token(
+    State(access): State<Arc<Access>>,
+    Form(given): Form<Credentials>,
+) -> Result<Response> {
+    let Mode::Token(config) = &access.0 else {
+        return Err(Problem::no_such_page());
+    };
     let token = given.token.trim();
     let cookie = cookies::write(TOKEN_COOKIE, token, "; Secure");
     if cookie.len() > TOKEN_LIMIT {
-        return Err(Problem::new(StatusCode::UNAUTHORIZED, say("That token is too long for a cookie. Use a proxy.")));
+        return Err(Problem::new(
+            StatusCode::UNAUTHORIZED,
+            say("That token is too long for a cookie. Use a proxy."),
+        ));
     }
     crate::visit::user_name(&with_token(config, token)?).await?;
     Ok(([(SET_COOKIE, cookie)], Redirect::to("/")).into_response())
 }
 
 pub async fn sign_out() -> Response {
-    ([(SET_COOKIE, cookies::write(TOKEN_COOKIE, "", "; Secure; Max-Age=0"))], Redirect::to("/")).into_response()
+    (
+        [(
+            SET_COOKIE,
+            cookies::write(TOKEN_COOKIE, "", "; Secure; Max-Age=0"),
+        )],
+        Redirect::to("/"),
+    )
+        .into_response()
 }

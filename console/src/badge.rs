@@ -64,7 +64,10 @@ const STATES: &[(&str, &str, &str)] = &[
 ];
 
 #[derive(Template)]
-#[template(ext = "html", source = r#"<span class="badge {{ tone }}">{{ label }}</span>"#)]
+#[template(
+    ext = "html",
+    source = r#"<span class="badge {{ tone }}">{{ label }}</span>"#
+)]
 pub struct Badge {
     pub tone: &'static str,
     pub label: String,
@@ -76,6 +79,9 @@ impl Badge {
     pub fn new(ui: &Ui, state: &str) -> Self {
         let known = STATES.iter().find(|(name, ..)| *name == state);
         let (tone, label) = known.map_or(("plain", state), |(_, tone, label)| (tone, label));
-        Self { tone, label: ui.t(label) }
+        Self {
+            tone,
+            label: ui.t(label),
+        }
     }
 }

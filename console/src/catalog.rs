@@ -22,7 +22,10 @@ pub struct Offer {
 }
 
 fn offer(status: &ProviderStatus, image: &Template) -> Offer {
-    let reference = [&image.name].into_iter().chain(&image.path).find(|name| status.images_named(name).len() == 1);
+    let reference = [&image.name]
+        .into_iter()
+        .chain(&image.path)
+        .find(|name| status.images_named(name).len() == 1);
     let outcome = proof::of(&status.proofs, image);
     let kubelet = outcome.and_then(|outcome| outcome.host.as_ref()?.kubelet.clone());
     Offer {
@@ -33,10 +36,16 @@ fn offer(status: &ProviderStatus, image: &Template) -> Offer {
             (None, None) => Mark::Unknown,
         },
         version: kubelet.or(image.kube_version.clone()),
-        detail: outcome.map(|outcome| proof::run::health(outcome).message).unwrap_or_default(),
+        detail: outcome
+            .map(|outcome| proof::run::health(outcome).message)
+            .unwrap_or_default(),
     }
 }
 
 pub fn offers(provider: &InfrastructureProvider) -> Vec<Offer> {
-    provider.status.iter().flat_map(|status| status.inventory.iter().map(|image| offer(status, image))).collect()
+    provider
+        .status
+        .iter()
+        .flat_map(|status| status.inventory.iter().map(|image| offer(status, image)))
+        .collect()
 }

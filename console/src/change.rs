@@ -22,7 +22,12 @@ const ATTEMPTS: usize = 5;
 
 /// Stands for the object as a page showed it. Unlike the resourceVersion, it outlasts writes of the status.
 pub fn stamp(metadata: &ObjectMeta) -> String {
-    short_digest(&json!([metadata.uid, metadata.generation, metadata.labels, metadata.annotations]))
+    short_digest(&json!([
+        metadata.uid,
+        metadata.generation,
+        metadata.labels,
+        metadata.annotations
+    ]))
 }
 
 /// What a page needs in order to offer changes.
@@ -42,12 +47,19 @@ impl Hold {
             "namespace": objects.namespace,
             "name": metadata.name,
         });
-        let question: SelfSubjectAccessReview = parse(&json!({"spec": {"resourceAttributes": attributes}}))?;
-        let answer = Api::all(objects.client.clone()).create(&PostParams::default(), &question).await?;
+        let question: SelfSubjectAccessReview =
+            parse(&json!({"spec": {"resourceAttributes": attributes}}))?;
+        let answer = Api::all(objects.client.clone())
+            .create(&PostParams::default(), &question)
+            .await?;
         let git_tool = git_tool(metadata);
         // Anyone may be given the YAML for a pull request.
         let read_only = git_tool.is_none() && !answer.status.is_some_and(|status| status.allowed);
-        Ok(Self { stamp: stamp(metadata), git_tool, read_only })
+        Ok(Self {
+            stamp: stamp(metadata),
+            git_tool,
+            read_only,
+        })
     }
 }
 
@@ -56,20 +68,39 @@ pub fn yaml(value: &Value) -> String {
 }
 
 pub fn in_git(manifest: &Value) -> Problem {
-    let text = say("Git owns this object, so nothing was changed. Merge this into its file; null removes a field.");
-    Problem { yaml: Some(yaml(manifest)), ..Problem::new(StatusCode::CONFLICT, text) }
+    let text = say(
+        "Git owns this object, so nothing was changed. Merge this into its file; null removes a field.",
+    );
+    Problem {
+        yaml: Some(yaml(manifest)),
+        ..Problem::new(StatusCode::CONFLICT, text)
+    }
 }
 
 /// Sends a merge patch, if the object still has the stamp `seen`.
-pub async fn patch<K: Kind>(objects: &Objects, name: &str, seen: &str, mut patch: Value, dry_run: bool) -> Result<()> {
-    let params = PatchParams { field_manager: Some(MANAGER.into()), dry_run, ..PatchParams::default() };
+pub async fn patch<K: Kind>(
+    objects: &Objects,
+    name: &str,
+    seen: &str,
+    mut patch: Value,
+    dry_run: bool,
+) -> Result<()> {
+    let params = PatchParams {
+        field_manager: Some(MANAGER.into()),
+        dry_run,
+        ..PatchParams::default()
+    };
     let api = objects.api::<K>();
     for _ in 0..ATTEMPTS {
         let metadata = api.get_metadata(name).await?.metadata;
         if git_tool(&metadata).is_some() && !dry_run {
-            (patch["apiVersion"], patch["kind"]) = (json!(K::api_version(&())), json!(K::kind(&())));
+            (patch["apiVersion"], patch["kind"]) =
+                (json!(K::api_version(&())), json!(K::kind(&())));
             patch["metadata"]["name"] = json!(name);
-            metadata.namespace.into_iter().for_each(|namespace| patch["metadata"]["namespace"] = json!(namespace));
+            metadata
+                .namespace
+                .into_iter()
+                .for_each(|namespace| patch["metadata"]["namespace"] = json!(namespace));
             return Err(in_git(&patch));
         }
         if stamp(&metadata) != seen {
@@ -77,7 +108,14 @@ pub async fn patch<K: Kind>(objects: &Objects, name: &str, seen: &str, mut patch
         }
         let mut guarded = patch.clone();
         guarded["metadata"]["resourceVersion"] = json!(metadata.resource_version);
-        match api.patch(name, &params.clone().validation_strict(), &Patch::Merge(guarded)).await {
+        match api
+            .patch(
+                name,
+                &params.clone().validation_strict(),
+                &Patch::Merge(guarded),
+            )
+            .await
+        {
             Err(kube::Error::Api(status)) if status.is_conflict() => {}
             outcome => return Ok(outcome.map(drop)?),
         }
@@ -86,16 +124,30 @@ pub async fn patch<K: Kind>(objects: &Objects, name: &str, seen: &str, mut patch
 }
 
 pub async fn create<K: Kind>(objects: &Objects, object: &Value, dry_run: bool) -> Result<()> {
-    let params = PostParams { field_manager: Some(MANAGER.into()), dry_run };
+    let params = PostParams {
+        field_manager: Some(MANAGER.into()),
+        dry_run,
+    };
     match objects.api::<K>().create(&params, &parse(object)?).await {
-        Err(kube::Error::Api(status)) if status.is_already_exists() => Err(Problem::invalid(status.message)),
+        Err(kube::Error::Api(status)) if status.is_already_exists() => {
+            Err(Problem::invalid(status.message))
+        }
         outcome => Ok(outcome.map(drop)?),
     }
 }
 
 /// The merge patch that turns one into the other.
 pub fn difference(before: &Value, after: &Value) -> Value {
-    let (Value::Object(old), Value::Object(new)) = (before, after) else { return after.clone() };
-    let changed = old.keys().chain(new.keys()).filter(|key| before[key] != after[key]);
-    Value::Object(changed.map(|key| (key.clone(), difference(&before[key], &after[key]))).collect::<Map<_, _>>())
+    let (Value::Object(old), Value::Object(new)) = (before, after) else {
+        return after.clone();
+    };
+    let changed = old
+        .keys()
+        .chain(new.keys())
+        .filter(|key| before[key] != after[key]);
+    Value::Object(
+        changed
+            .map(|key| (key.clone(), difference(&before[key], &after[key])))
+            .collect::<Map<_, _>>(),
+    )
 }

@@ -24,15 +24,27 @@ const HEADERS: [(&str, &str); 4] = [
     ("cache-control", "no-store"),
 ];
 
-pub async fn around(State(access): State<Arc<Access>>, mut request: Request, next: Next) -> Response {
+pub async fn around(
+    State(access): State<Arc<Access>>,
+    mut request: Request,
+    next: Next,
+) -> Response {
     let (ui, chosen) = Ui::of(&request, access.can_sign_out(request.headers()));
     request.extensions_mut().insert(ui.clone());
     let mut response = if request.method().is_safe() || is_from_own_page(request.headers()) {
-        let too_slow = Problem::new(StatusCode::GATEWAY_TIMEOUT, say("The cluster did not answer in time."));
-        tokio::time::timeout(TIME_LIMIT, next.run(request)).await.unwrap_or_else(|_| too_slow.into_response())
+        let too_slow = Problem::new(
+            StatusCode::GATEWAY_TIMEOUT,
+            say("The cluster did not answer in time."),
+        );
+        tokio::time::timeout(TIME_LIMIT, next.run(request))
+            .await
+            .unwrap_or_else(|_| too_slow.into_response())
     } else {
-        Problem::new(StatusCode::FORBIDDEN, say("The request did not come from a page of this console."))
-            .into_response()
+        Problem::new(
+            StatusCode::FORBIDDEN,
+            say("The request did not come from a page of this console."),
+        )
+        .into_response()
     };
     if let Some(problem) = response.extensions_mut().remove::<Problem>() {
         response = problem.page(&ui, access.takes_tokens());
@@ -50,7 +62,10 @@ pub async fn around(State(access): State<Arc<Access>>, mut request: Request, nex
 /// No page can set these headers. A bearer token is no excuse: a proxy adds one to any request that has its cookie.
 fn is_from_own_page(headers: &HeaderMap) -> bool {
     let header = |name| headers.get(name)?.to_str().ok();
-    match (header("sec-fetch-site"), header("origin").and_then(|origin| origin.split_once("://"))) {
+    match (
+        header("sec-fetch-site"),
+        header("origin").and_then(|origin| origin.split_once("://")),
+    ) {
         (Some(site), _) => site == "same-origin",
         (None, Some((_, host))) => Some(host) == header("host"),
         (None, None) => false,
@@ -66,13 +81,21 @@ mod tests {
         for (given, allowed) in [
             (&[("sec-fetch-site", "same-origin")][..], true),
             (&[("origin", "https://refit.test")], true),
-            (&[("sec-fetch-site", "same-site"), ("origin", "https://refit.test")], false),
+            (
+                &[
+                    ("sec-fetch-site", "same-site"),
+                    ("origin", "https://refit.test"),
+                ],
+                false,
+            ),
             (&[("origin", "https://refit.test:8443")], false),
             (&[("origin", "null")], false),
             (&[("authorization", "Bearer abc")], false),
         ] {
             let all = given.iter().chain(&[("host", "refit.test")]);
-            let headers = all.map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
+            let headers = all
+                .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()))
+                .collect();
             assert_eq!(is_from_own_page(&headers), allowed, "{given:?}");
         }
     }

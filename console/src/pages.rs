@@ -22,10 +22,14 @@ use crate::{problem::Result, words::say};
 /// A malformed object hides no other.
 async fn readable<K: Kind>(objects: Objects) -> Result<Vec<K>, refit_controllers::Error> {
     let listed = objects.list_raw::<K>(&ListParams::default()).await?;
-    let parsed = listed.iter().map(|object| parse_own(object).inspect_err(|error| tracing::warn!(%error, "not shown")));
+    let parsed = listed
+        .iter()
+        .map(|object| parse_own(object).inspect_err(|error| tracing::warn!(%error, "not shown")));
     Ok(parsed.flatten().collect())
 }
 
 fn summary(conditions: &[Condition]) -> String {
-    condition::find(conditions, READY).map_or(say("Not reported yet."), |ready| &ready.message).into()
+    condition::find(conditions, READY)
+        .map_or(say("Not reported yet."), |ready| &ready.message)
+        .into()
 }

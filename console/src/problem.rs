@@ -31,7 +31,11 @@ struct Page<'a> {
 
 impl Problem {
     pub fn new(status: StatusCode, text: impl Into<String>) -> Self {
-        Self { status, text: text.into(), yaml: None }
+        Self {
+            status,
+            text: text.into(),
+            yaml: None,
+        }
     }
 
     pub fn invalid(text: impl ToString) -> Self {
@@ -70,7 +74,13 @@ impl Problem {
     }
 
     pub fn page(&self, ui: &Ui, takes_tokens: bool) -> Response {
-        let page = Page { ui, problem: self, takes_tokens }.render().unwrap_or_default();
+        let page = Page {
+            ui,
+            problem: self,
+            takes_tokens,
+        }
+        .render()
+        .unwrap_or_default();
         (self.status, Html(page)).into_response()
     }
 }
@@ -85,11 +95,15 @@ impl IntoResponse for Problem {
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         match &error {
-            Error::Kube(kube::Error::Api(status)) if status.code == 401 => {
-                Self::new(StatusCode::UNAUTHORIZED, say("Kubernetes does not accept these credentials."))
-            }
+            Error::Kube(kube::Error::Api(status)) if status.code == 401 => Self::new(
+                StatusCode::UNAUTHORIZED,
+                say("Kubernetes does not accept these credentials."),
+            ),
             Error::Kube(kube::Error::Api(status)) if (400..500).contains(&status.code) => {
-                Self::new(StatusCode::from_u16(status.code).unwrap_or(StatusCode::BAD_REQUEST), &status.message)
+                Self::new(
+                    StatusCode::from_u16(status.code).unwrap_or(StatusCode::BAD_REQUEST),
+                    &status.message,
+                )
             }
             _ => Self::new(StatusCode::BAD_GATEWAY, error.to_string()),
         }

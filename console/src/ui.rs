@@ -37,19 +37,33 @@ pub struct Ui {
 impl Ui {
     /// Also the cookies for the preferences that the request chooses.
     pub fn of(request: &Request, can_sign_out: bool) -> (Self, Vec<HeaderValue>) {
-        let given = form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes()).into_owned();
-        let (chosen, mut query): (Vec<_>, Vec<_>) = given.partition(|(key, _)| PREFERENCES.contains(&key.as_str()));
+        let given = form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes())
+            .into_owned();
+        let (chosen, mut query): (Vec<_>, Vec<_>) =
+            given.partition(|(key, _)| PREFERENCES.contains(&key.as_str()));
         let [language, theme, namespaces] = PREFERENCES.map(|name| {
-            let now = chosen.iter().find(|(key, _)| key == name).map(|(_, value)| value.clone());
+            let now = chosen
+                .iter()
+                .find(|(key, _)| key == name)
+                .map(|(_, value)| value.clone());
             now.or_else(|| cookies::read(request.headers(), &format!("refit-{name}")))
         });
-        let accepted = request.headers().get(ACCEPT_LANGUAGE).and_then(|value| value.to_str().ok());
-        let is_russian = language.as_deref().or(accepted).is_some_and(|tag| tag.starts_with("ru"));
+        let accepted = request
+            .headers()
+            .get(ACCEPT_LANGUAGE)
+            .and_then(|value| value.to_str().ok());
+        let is_russian = language
+            .as_deref()
+            .or(accepted)
+            .is_some_and(|tag| tag.starts_with("ru"));
         let saved = query.iter().any(|(key, _)| key == "saved") && request.method().is_safe();
         query.retain(|(key, _)| key != "saved" && key != "code");
         let ui = Self {
             language: if is_russian { "ru" } else { "en" },
-            theme: ["light", "dark"].into_iter().find(|name| theme.as_deref() == Some(name)).unwrap_or("auto"),
+            theme: ["light", "dark"]
+                .into_iter()
+                .find(|name| theme.as_deref() == Some(name))
+                .unwrap_or("auto"),
             namespaces: namespaces.unwrap_or_default(),
             path: request.uri().path().into(),
             query,
@@ -57,15 +71,25 @@ impl Ui {
             can_sign_out,
             refusal: None,
         };
-        let remember =
-            |(key, value): &(_, String)| cookies::write(&format!("refit-{key}"), value, "; Max-Age=31536000");
-        (ui, chosen.iter().filter(|(_, value)| value.len() < PREFERENCE_LIMIT).map(remember).collect())
+        let remember = |(key, value): &(_, String)| {
+            cookies::write(&format!("refit-{key}"), value, "; Max-Age=31536000")
+        };
+        (
+            ui,
+            chosen
+                .iter()
+                .filter(|(_, value)| value.len() < PREFERENCE_LIMIT)
+                .map(remember)
+                .collect(),
+        )
     }
 
     /// The text in the user's language. What the dictionary lacks, such as a cluster's message, stays as it is.
     pub fn t(&self, english: impl Display) -> String {
         let english = english.to_string();
-        words::russian(&english).filter(|_| self.language == "ru").map_or(english, String::from)
+        words::russian(&english)
+            .filter(|_| self.language == "ru")
+            .map_or(english, String::from)
     }
 
     /// The same, with `value` in place of `{}`.
@@ -88,18 +112,29 @@ impl Ui {
     /// A link to this page with one parameter changed.
     pub fn link(&self, key: &str, value: impl Display) -> String {
         let mut link = form_urlencoded::Serializer::new(String::new());
-        link.extend_pairs(self.query.iter().filter(|(other, _)| other != key)).append_pair(key, &value.to_string());
+        link.extend_pairs(self.query.iter().filter(|(other, _)| other != key))
+            .append_pair(key, &value.to_string());
         format!("?{}", link.finish())
     }
 
     pub fn show(&self, page: &impl Template) -> Result<Response> {
-        let page = page.render().map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
-        Ok((self.refusal.as_ref().map_or(StatusCode::OK, |refusal| refusal.status), Html(page)).into_response())
+        let page = page
+            .render()
+            .map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
+        Ok((
+            self.refusal
+                .as_ref()
+                .map_or(StatusCode::OK, |refusal| refusal.status),
+            Html(page),
+        )
+            .into_response())
     }
 
     /// After a change that was made, the way to `next`. After one that was not, the page is to be shown again.
     pub fn conclude(&mut self, outcome: Result<()>, next: &str) -> Option<Response> {
         self.refusal = outcome.err();
-        self.refusal.is_none().then(|| Redirect::to(&format!("{next}?saved")).into_response())
+        self.refusal
+            .is_none()
+            .then(|| Redirect::to(&format!("{next}?saved")).into_response())
     }
 }

@@ -29,7 +29,10 @@ impl FromRequestParts<Arc<Access>> for Visit {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, access: &Arc<Access>) -> Result<Self> {
-        Ok(Self { client: access.client(&parts.headers)?, ui: parts.extensions.remove().unwrap_or_default() })
+        Ok(Self {
+            client: access.client(&parts.headers)?,
+            ui: parts.extensions.remove().unwrap_or_default(),
+        })
     }
 }
 
@@ -52,10 +55,23 @@ impl Visit {
     {
         match list(self.objects("")).await {
             Err(problem) if problem.is_forbidden() => {}
-            all => return Ok(Listed { items: all?, within: None }),
+            all => {
+                return Ok(Listed {
+                    items: all?,
+                    within: None,
+                });
+            }
         }
-        let named = self.ui.namespaces.split([',', ' ']).filter(|name| is_name(name)).take(NAMESPACES_LIMIT);
-        let namespaces: BTreeSet<_> = named.chain([self.client.default_namespace()]).map(String::from).collect();
+        let named = self
+            .ui
+            .namespaces
+            .split([',', ' '])
+            .filter(|name| is_name(name))
+            .take(NAMESPACES_LIMIT);
+        let namespaces: BTreeSet<_> = named
+            .chain([self.client.default_namespace()])
+            .map(String::from)
+            .collect();
         let (mut items, mut within) = (Vec::new(), Vec::new());
         for namespace in namespaces {
             match list(self.objects(&namespace)).await {
@@ -64,15 +80,22 @@ impl Visit {
             }
             within.push(namespace);
         }
-        Ok(Listed { items, within: Some(within) })
+        Ok(Listed {
+            items,
+            within: Some(within),
+        })
     }
 
     /// The objects inside a cluster, for a user who may read its kubeconfig.
     pub async fn inside(&self, place: &Place) -> Result<Objects> {
-        match workload::client(&self.objects(&place.namespace), &place.name).await.map_err(Problem::from) {
+        match workload::client(&self.objects(&place.namespace), &place.name)
+            .await
+            .map_err(Problem::from)
+        {
             Ok(client) => Ok(Objects::new(&client, "")),
             Err(mut problem) if problem.is_forbidden() => {
-                let text = say("Node configuration needs the right to read the Secret {}-kubeconfig.");
+                let text =
+                    say("Node configuration needs the right to read the Secret {}-kubeconfig.");
                 problem.text = self.ui.with(text, &place.name);
                 Err(problem)
             }
@@ -82,14 +105,21 @@ impl Visit {
 }
 
 pub async fn user_name(client: &Client) -> Result<String> {
-    let review = Api::all(client.clone()).create(&PostParams::default(), &SelfSubjectReview::default()).await?;
-    Ok(review.status.and_then(|status| status.user_info?.username).unwrap_or_default())
+    let review = Api::all(client.clone())
+        .create(&PostParams::default(), &SelfSubjectReview::default())
+        .await?;
+    Ok(review
+        .status
+        .and_then(|status| status.user_info?.username)
+        .unwrap_or_default())
 }
 
 /// Whether it is safe in an API path or a selector.
 pub fn is_name(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
 }
 
 /// A cluster or a provider, and perhaps a group, item or node of it.
@@ -111,9 +141,13 @@ impl<S: Send + Sync> FromRequestParts<S> for Place {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
-        let place = Path::<Self>::from_request_parts(parts, state).await.ok().map(|Path(place)| place);
-        let is_sound =
-            |it: &Self| is_name(&it.namespace) && is_name(&it.name) && (it.part.is_empty() || is_name(&it.part));
+        let place = Path::<Self>::from_request_parts(parts, state)
+            .await
+            .ok()
+            .map(|Path(place)| place);
+        let is_sound = |it: &Self| {
+            is_name(&it.namespace) && is_name(&it.name) && (it.part.is_empty() || is_name(&it.part))
+        };
         place.filter(is_sound).ok_or_else(Problem::no_such_page)
     }
 }

@@ -37,31 +37,72 @@ pub struct Place<'a> {
 }
 
 /// A VM that `exists` gets its place whatever the limit: its clone has begun.
-pub fn take<'a>(pass: &'a Pass, provider: &InfrastructureProvider, owner: &Owner, exists: bool) -> Result<Place<'a>> {
-    let (key, limit) = ((provider.namespace().unwrap_or_default(), provider.name_any()), provider.spec.clone_limit());
+pub fn take<'a>(
+    pass: &'a Pass,
+    provider: &InfrastructureProvider,
+    owner: &Owner,
+    exists: bool,
+) -> Result<Place<'a>> {
+    let (key, limit) = (
+        (
+            provider.namespace().unwrap_or_default(),
+            provider.name_any(),
+        ),
+        provider.spec.clone_limit(),
+    );
     let mut all = pass.context.clones.0.lock().expect("no holder panics");
     let places = all.entry(key.clone()).or_default();
-    places.retain(|marker, seen| *marker != owner.marker && seen.is_none_or(|at| at.elapsed() < ABANDONED));
+    places.retain(|marker, seen| {
+        *marker != owner.marker && seen.is_none_or(|at| at.elapsed() < ABANDONED)
+    });
     let others = places.len();
     if others >= limit && !exists {
         pass.follow::<InfrastructureProvider>(&key.0, &key.1, Change::CloneDone);
-        let message = format!("provider {} is creating its limit of {limit} VMs at once", key.1);
+        let message = format!(
+            "provider {} is creating its limit of {limit} VMs at once",
+            key.1
+        );
         return Err(Error::waiting("WaitingForOtherClones", message));
     }
     places.insert(owner.marker.clone(), None);
-    Ok(Place { pass, provider: key, marker: owner.marker.clone(), others, still_creating: false })
+    Ok(Place {
+        pass,
+        provider: key,
+        marker: owner.marker.clone(),
+        others,
+        still_creating: false,
+    })
 }
 
 /// Frees the place of a VM that has finished, failed or gone between two calls.
 pub fn free(pass: &Pass, provider: &InfrastructureProvider, owner: &Owner) {
-    release(pass, &(provider.namespace().unwrap_or_default(), provider.name_any()), &owner.marker);
+    release(
+        pass,
+        &(
+            provider.namespace().unwrap_or_default(),
+            provider.name_any(),
+        ),
+        &owner.marker,
+    );
 }
 
 fn release(pass: &Pass, provider: &Key, marker: &str) {
-    let freed =
-        pass.context.clones.0.lock().expect("no holder panics").get_mut(provider).and_then(|it| it.remove(marker));
+    let freed = pass
+        .context
+        .clones
+        .0
+        .lock()
+        .expect("no holder panics")
+        .get_mut(provider)
+        .and_then(|it| it.remove(marker));
     if freed.is_some() {
-        pass.context.wakeups.publish(&Topic::of::<InfrastructureProvider>(&provider.0, &provider.1, Change::CloneDone));
+        pass.context
+            .wakeups
+            .publish(&Topic::of::<InfrastructureProvider>(
+                &provider.0,
+                &provider.1,
+                Change::CloneDone,
+            ));
     }
 }
 
@@ -71,6 +112,8 @@ impl Drop for Place<'_> {
             return release(self.pass, &self.provider, &self.marker);
         }
         let mut all = self.pass.context.clones.0.lock().expect("no holder panics");
-        all.entry(self.provider.clone()).or_default().insert(self.marker.clone(), Some(Instant::now()));
+        all.entry(self.provider.clone())
+            .or_default()
+            .insert(self.marker.clone(), Some(Instant::now()));
     }
 }

@@ -40,7 +40,11 @@ impl Election {
         Self {
             objects: Objects::new(client, namespace),
             lease: lease.into(),
-            identity: format!("{}_{:016x}", pod.as_deref().unwrap_or("refit"), fastrand::u64(..)),
+            identity: format!(
+                "{}_{:016x}",
+                pod.as_deref().unwrap_or("refit"),
+                fastrand::u64(..)
+            ),
             pod,
             seen: None,
             renewed: Instant::now(),
@@ -58,7 +62,9 @@ impl Election {
             };
             match timeout(RENEW_LIMIT, attempt).await {
                 Ok(Ok(true)) => return tracing::info!(identity = self.identity, "leading"),
-                Ok(Err(error)) if !error.is_conflict() => tracing::warn!(%error, "cannot take part in the election"),
+                Ok(Err(error)) if !error.is_conflict() => {
+                    tracing::warn!(%error, "cannot take part in the election")
+                }
                 _ => {}
             }
             sleep(PACE).await;
@@ -90,8 +96,16 @@ impl Election {
     pub(crate) async fn resign(&self) {
         let release = async {
             let mut lease = self.api().get(&self.lease).await?;
-            if lease.spec.get_or_insert_default().holder_identity.take_if(|it| *it == self.identity).is_some() {
-                self.api().replace(&self.lease, &PostParams::default(), &lease).await?;
+            if lease
+                .spec
+                .get_or_insert_default()
+                .holder_identity
+                .take_if(|it| *it == self.identity)
+                .is_some()
+            {
+                self.api()
+                    .replace(&self.lease, &PostParams::default(), &lease)
+                    .await?;
             }
             self.label_pod(false).await
         };
@@ -107,17 +121,32 @@ impl Election {
     async fn label_pod(&self, leads: bool) -> Result<()> {
         let Some(pod) = &self.pod else { return Ok(()) };
         let labels = json!({names::LEADER_LABEL: leads.then_some("true")});
-        self.objects.merge::<Pod>(pod, json!({"metadata": {"labels": labels}})).await.map(drop)
+        self.objects
+            .merge::<Pod>(pod, json!({"metadata": {"labels": labels}}))
+            .await
+            .map(drop)
     }
 
     /// Whether the Lease is ours after this. A write carries the version that was read, so only one of two succeeds.
     async fn claim(&mut self) -> Result<bool> {
         let asked = Instant::now();
         let mut lease = self.api().get_opt(&self.lease).await?.unwrap_or_default();
-        let (version, spec) = (lease.metadata.resource_version.clone(), lease.spec.take().unwrap_or_default());
+        let (version, spec) = (
+            lease.metadata.resource_version.clone(),
+            lease.spec.take().unwrap_or_default(),
+        );
         self.seen.take_if(|(seen, _)| *seen != version);
-        let unchanged_for = self.seen.get_or_insert((version.clone(), Instant::now())).1.elapsed();
-        let term = Duration::from_secs(spec.lease_duration_seconds.unwrap_or(LEASE_SECONDS).unsigned_abs().into());
+        let unchanged_for = self
+            .seen
+            .get_or_insert((version.clone(), Instant::now()))
+            .1
+            .elapsed();
+        let term = Duration::from_secs(
+            spec.lease_duration_seconds
+                .unwrap_or(LEASE_SECONDS)
+                .unsigned_abs()
+                .into(),
+        );
         let holder = spec.holder_identity.as_deref().unwrap_or_default();
         let is_ours = holder == self.identity;
         if !is_ours && !holder.is_empty() && unchanged_for < term {
@@ -128,13 +157,24 @@ impl Election {
         lease.spec = Some(LeaseSpec {
             holder_identity: Some(self.identity.clone()),
             lease_duration_seconds: Some(LEASE_SECONDS),
-            acquire_time: if is_ours { spec.acquire_time } else { now.clone() },
-            lease_transitions: Some(spec.lease_transitions.map_or(0, |count| count + i32::from(!is_ours))),
+            acquire_time: if is_ours {
+                spec.acquire_time
+            } else {
+                now.clone()
+            },
+            lease_transitions: Some(
+                spec.lease_transitions
+                    .map_or(0, |count| count + i32::from(!is_ours)),
+            ),
             renew_time: now,
             ..LeaseSpec::default()
         });
         match version {
-            Some(_) => self.api().replace(&self.lease, &PostParams::default(), &lease).await?,
+            Some(_) => {
+                self.api()
+                    .replace(&self.lease, &PostParams::default(), &lease)
+                    .await?
+            }
             None => self.api().create(&PostParams::default(), &lease).await?,
         };
         self.renewed = asked;

@@ -69,7 +69,9 @@ fn describe(error: &kube::Error) -> String {
     match error {
         kube::Error::Api(status) => status.message.clone(),
         other => {
-            let root = std::iter::successors(std::error::Error::source(other), |&cause| cause.source()).last();
+            let root =
+                std::iter::successors(std::error::Error::source(other), |&cause| cause.source())
+                    .last();
             format!("cannot talk to the API server: {}", root.unwrap_or(other))
         }
     }

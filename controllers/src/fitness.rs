@@ -26,15 +26,28 @@ const KUBELETS_AT_ONCE: usize = 16;
 /// What cannot be read is recorded in the facts, and is never an error.
 pub async fn gather(sources: &Sources<'_>) -> Facts {
     let (nodes, images) = futures::join!(nodes(sources), images(sources));
-    Facts { nodes: Some(nodes), images }
+    Facts {
+        nodes: Some(nodes),
+        images,
+    }
 }
 
 /// Asked only where a step could rest on a proof.
 async fn images(sources: &Sources<'_>) -> Option<Result<Vec<Identity>, String>> {
-    sources.snapshot.provider.as_ref().ok()?.status.as_ref()?.proofs.first()?;
+    sources
+        .snapshot
+        .provider
+        .as_ref()
+        .ok()?
+        .status
+        .as_ref()?
+        .proofs
+        .first()?;
     let list = async {
         let listed = timeout(LISTING_TIME, sources.driver.clone()?.templates()).await;
-        let listed = listed.map_err(|_| "the platform did not answer in time")?.map_err(|error| error.to_string())?;
+        let listed = listed
+            .map_err(|_| "the platform did not answer in time")?
+            .map_err(|error| error.to_string())?;
         Ok(listed.iter().map(Template::identity).collect())
     };
     Some(list.await)
@@ -42,14 +55,21 @@ async fn images(sources: &Sources<'_>) -> Option<Result<Vec<Identity>, String>> 
 
 async fn nodes(sources: &Sources<'_>) -> Result<Vec<fitness::Node>, String> {
     let client = sources.workload.clone()?;
-    let listed = timeout(LISTING_TIME, list(&client)).await.map_err(|_| "the API server did not answer in time")?;
+    let listed = timeout(LISTING_TIME, list(&client))
+        .await
+        .map_err(|_| "the API server did not answer in time")?;
     let mut nodes = listed.map_err(|error| Error::from(error).to_string())?;
     ask_kubelets(&client, &mut nodes, sources.goal.minor()).await;
     Ok(nodes)
 }
 
 async fn list(client: &Client) -> kube::Result<Vec<fitness::Node>> {
-    let (mut nodes, mut params) = (Vec::new(), ListParams::default().labels("kubernetes.io/os!=windows").limit(PAGE));
+    let (mut nodes, mut params) = (
+        Vec::new(),
+        ListParams::default()
+            .labels("kubernetes.io/os!=windows")
+            .limit(PAGE),
+    );
     loop {
         let page = Api::<Node>::all(client.clone()).list(&params).await?;
         nodes.extend(page.items.into_iter().map(describe));
@@ -61,9 +81,15 @@ async fn list(client: &Client) -> kube::Result<Vec<fitness::Node>> {
 }
 
 fn describe(node: Node) -> fitness::Node {
-    let (name, machine) = (node.name_any(), node.annotations().get(names::capi::MACHINE).cloned());
+    let (name, machine) = (
+        node.name_any(),
+        node.annotations().get(names::capi::MACHINE).cloned(),
+    );
     let status = node.status.unwrap_or_default();
-    let port = status.daemon_endpoints.and_then(|endpoints| endpoints.kubelet_endpoint).map(|kubelet| kubelet.port);
+    let port = status
+        .daemon_endpoints
+        .and_then(|endpoints| endpoints.kubelet_endpoint)
+        .map(|kubelet| kubelet.port);
     let info = status.node_info.unwrap_or_default();
     let stated = |text: String| Some(text).filter(|text| !text.is_empty() && text.len() <= 200);
     fitness::Node {
@@ -74,7 +100,9 @@ fn describe(node: Node) -> fitness::Node {
             kernel: stated(info.kernel_version),
             ..Host::default()
         },
-        silence: port.is_none_or(|port| port == 0).then(|| "the Node gives no port for its kubelet".into()),
+        silence: port
+            .is_none_or(|port| port == 0)
+            .then(|| "the Node gives no port for its kubelet".into()),
     }
 }
 
@@ -87,13 +115,18 @@ async fn ask_kubelets(client: &Client, nodes: &mut [fitness::Node], goal: Minor)
             asks.push(ask_kubelet(client, node, deadline));
         }
     }
-    futures::stream::iter(asks).buffer_unordered(KUBELETS_AT_ONCE).collect::<()>().await;
+    futures::stream::iter(asks)
+        .buffer_unordered(KUBELETS_AT_ONCE)
+        .collect::<()>()
+        .await;
 }
 
 async fn ask_kubelet(client: &Client, node: &mut fitness::Node, deadline: Instant) {
     let late = || Err("the kubelet did not answer in time".to_owned());
     let answer = match Instant::now() < deadline {
-        true => timeout_at(deadline, cgroup(client, &node.name)).await.unwrap_or_else(|_| late()),
+        true => timeout_at(deadline, cgroup(client, &node.name))
+            .await
+            .unwrap_or_else(|_| late()),
         false => late(),
     };
     (node.host.cgroup, node.silence) = (answer.clone().ok(), answer.err());
@@ -101,8 +134,16 @@ async fn ask_kubelet(client: &Client, node: &mut fitness::Node, deadline: Instan
 
 async fn cgroup(client: &Client, node: &str) -> Result<u32, String> {
     let request = Request::new(Node::url_path(&(), None)).get_subresource("proxy/metrics", node);
-    let reply = client.request_stream(request.map_err(|error| error.to_string())?).await;
-    let reply = reply.map_err(|error| Error::from(error).to_string().chars().take(200).collect::<String>())?;
+    let reply = client
+        .request_stream(request.map_err(|error| error.to_string())?)
+        .await;
+    let reply = reply.map_err(|error| {
+        Error::from(error)
+            .to_string()
+            .chars()
+            .take(200)
+            .collect::<String>()
+    })?;
     let mut lines = Box::pin(reply.take(METRICS_LIMIT).lines());
     while let Some(line) = lines.try_next().await.map_err(|error| error.to_string())? {
         if let Some(version) = fitness::cgroup_in_metric(&line) {

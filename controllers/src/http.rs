@@ -14,8 +14,12 @@ const HEAD_LIMIT: usize = 16 << 10;
 
 /// `purpose` completes "cannot listen for".
 pub async fn bind(address: SocketAddr, purpose: &str) -> io::Result<TcpListener> {
-    let explain =
-        |error: io::Error| io::Error::new(error.kind(), format!("cannot listen for {purpose} on {address}: {error}"));
+    let explain = |error: io::Error| {
+        io::Error::new(
+            error.kind(),
+            format!("cannot listen for {purpose} on {address}: {error}"),
+        )
+    };
     TcpListener::bind(address).await.map_err(explain)
 }
 
@@ -37,8 +41,14 @@ where
             let mut http = http1::Builder::new();
             http.keep_alive(false).max_buf_size(HEAD_LIMIT);
             match tls {
-                Some(tls) => http.serve_connection(TokioIo::new(tls.accept(stream).await.ok()?), service).await.ok(),
-                None => http.serve_connection(TokioIo::new(stream), service).await.ok(),
+                Some(tls) => http
+                    .serve_connection(TokioIo::new(tls.accept(stream).await.ok()?), service)
+                    .await
+                    .ok(),
+                None => http
+                    .serve_connection(TokioIo::new(stream), service)
+                    .await
+                    .ok(),
             }
         };
         tokio::spawn(async move {

@@ -6,8 +6,8 @@ use futures::{FutureExt, StreamExt, future::OptionFuture, stream::FuturesUnorder
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kube::{Api, Client, Resource, api::ApiResource, core::DynamicResourceScope};
 use refit_crds::{
-    capi, infrastructure::RefitCluster, names, provider::InfrastructureProvider, release::PlatformRelease,
-    spare::SpareVM, upgrade::ClusterUpgrade,
+    capi, infrastructure::RefitCluster, names, provider::InfrastructureProvider,
+    release::PlatformRelease, spare::SpareVM, upgrade::ClusterUpgrade,
 };
 use serde_json::Value;
 
@@ -77,8 +77,20 @@ pub struct Options {
 
 /// Runs until `shutdown` resolves, then logs out of every platform. It fails if it loses the lead, and the process must
 /// then end: calls that it began may still be under way.
-pub async fn run(client: Client, options: Options, shutdown: impl Future<Output = ()>) -> Result<()> {
-    let Options { namespace, watch_filter, releases, reports, hooks, monitor, mut election } = options;
+pub async fn run(
+    client: Client,
+    options: Options,
+    shutdown: impl Future<Output = ()>,
+) -> Result<()> {
+    let Options {
+        namespace,
+        watch_filter,
+        releases,
+        reports,
+        hooks,
+        monitor,
+        mut election,
+    } = options;
     let context = Arc::new(Context {
         client,
         namespace,
@@ -118,7 +130,12 @@ pub async fn run(client: Client, options: Options, shutdown: impl Future<Output 
     Ok(())
 }
 
-async fn serve(context: &Arc<Context>, releases: bool, reports: Option<proof::Listener>, hooks: Option<hooks::Server>) {
+async fn serve(
+    context: &Arc<Context>,
+    releases: bool,
+    reports: Option<proof::Listener>,
+    hooks: Option<hooks::Server>,
+) {
     let hooks = hooks.map(|server| server.serve(context.client.clone(), context.namespace.clone()));
     let tasks = [
         runner::run(context.clone(), provider::reconcile).boxed(),
@@ -127,8 +144,12 @@ async fn serve(context: &Arc<Context>, releases: bool, reports: Option<proof::Li
         runner::run(context.clone(), machine::reconcile).boxed(),
         runner::run(context.clone(), spare::reconcile).boxed(),
         runner::run(context.clone(), upgrade::reconcile).boxed(),
-        OptionFuture::from(releases.then(|| runner::run(context.clone(), release::reconcile))).map(drop).boxed(),
-        OptionFuture::from(reports.map(|listener| listener.serve(context.clone()))).map(drop).boxed(),
+        OptionFuture::from(releases.then(|| runner::run(context.clone(), release::reconcile)))
+            .map(drop)
+            .boxed(),
+        OptionFuture::from(reports.map(|listener| listener.serve(context.clone())))
+            .map(drop)
+            .boxed(),
         OptionFuture::from(hooks).map(drop).boxed(),
         provider::proofs::track(context).boxed(),
         provider::track_maps(context).boxed(),
@@ -148,13 +169,17 @@ async fn serve(context: &Arc<Context>, releases: bool, reports: Option<proof::Li
     ];
     apply_policies(&context.client).await;
     context.metrics.leader.set(1);
-    tracing::info!(version = env!("CARGO_PKG_VERSION"), "the manager is running");
+    tracing::info!(
+        version = env!("CARGO_PKG_VERSION"),
+        "the manager is running"
+    );
     FuturesUnordered::from_iter(tasks).collect::<()>().await;
 }
 
 /// A failure is only logged: an administrator may have applied them, and each hold is tested before use.
 async fn apply_policies(client: &Client) {
-    let policies: Vec<Value> = serde_saphyr::from_multiple(ADMISSION_POLICIES).expect("the policies are valid YAML");
+    let policies: Vec<Value> =
+        serde_saphyr::from_multiple(ADMISSION_POLICIES).expect("the policies are valid YAML");
     for policy in policies {
         if let Err(error) = crate::objects::apply(client, &policy).await {
             let (kind, name) = (policy["kind"].as_str(), policy["metadata"]["name"].as_str());

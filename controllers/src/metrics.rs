@@ -3,7 +3,9 @@
 use std::{collections::BTreeMap, sync::Mutex, time::Duration};
 
 use kube::ResourceExt;
-use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder};
+use prometheus::{
+    HistogramOpts, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
+};
 use refit_crds::{
     condition::{self, Condition, READY},
     release::ReleaseStatus,
@@ -65,49 +67,83 @@ pub struct Metrics {
 
 impl Default for Metrics {
     fn default() -> Self {
-        let leader = IntGauge::new("refit_leader", "1 if this process runs the controllers").expect(VALID);
+        let leader =
+            IntGauge::new("refit_leader", "1 if this process runs the controllers").expect(VALID);
         let reconciles = Opts::new("refit_reconciles_total", "Reconciles, by how they ended");
         let reconciles = IntCounterVec::new(reconciles, &["kind", "result"]).expect(VALID);
-        let durations = HistogramOpts::new("refit_reconcile_duration_seconds", "How long a reconcile took")
-            .buckets(vec![0.01, 0.05, 0.25, 1.0, 5.0, 30.0, 300.0]);
+        let durations = HistogramOpts::new(
+            "refit_reconcile_duration_seconds",
+            "How long a reconcile took",
+        )
+        .buckets(vec![0.01, 0.05, 0.25, 1.0, 5.0, 30.0, 300.0]);
         let durations = HistogramVec::new(durations, &["kind"]).expect(VALID);
-        let build =
-            IntGaugeVec::new(Opts::new("refit_build_info", "1, with Refit's version"), &["version"]).expect(VALID);
+        let build = IntGaugeVec::new(
+            Opts::new("refit_build_info", "1, with Refit's version"),
+            &["version"],
+        )
+        .expect(VALID);
         build.with_label_values(&[env!("CARGO_PKG_VERSION")]).set(1);
         let registry = Registry::new();
         registry.register(Box::new(leader.clone())).expect(VALID);
-        registry.register(Box::new(reconciles.clone())).expect(VALID);
+        registry
+            .register(Box::new(reconciles.clone()))
+            .expect(VALID);
         registry.register(Box::new(durations.clone())).expect(VALID);
         registry.register(Box::new(build)).expect(VALID);
-        Self { registry, leader, reconciles, durations, objects: Mutex::default() }
+        Self {
+            registry,
+            leader,
+            reconciles,
+            durations,
+            objects: Mutex::default(),
+        }
     }
 }
 
 fn reason(conditions: &[Condition]) -> String {
-    condition::find(conditions, READY).map(|ready| ready.reason.clone()).unwrap_or_default()
+    condition::find(conditions, READY)
+        .map(|ready| ready.reason.clone())
+        .unwrap_or_default()
 }
 
 impl Metrics {
     pub fn reconciled(&self, kind: &str, result: &str, took: Duration) {
         self.reconciles.with_label_values(&[kind, result]).inc();
-        self.durations.with_label_values(&[kind]).observe(took.as_secs_f64());
+        self.durations
+            .with_label_values(&[kind])
+            .observe(took.as_secs_f64());
     }
 
     fn describe<K: Kind>(&self, object: &K, samples: Vec<Sample>) {
         let key = (object.namespace().unwrap_or_default(), object.name_any());
-        self.objects.lock().expect("no holder panics").insert((K::kind(&()).into(), key), samples);
+        self.objects
+            .lock()
+            .expect("no holder panics")
+            .insert((K::kind(&()).into(), key), samples);
     }
 
     pub fn forget(&self, kind: &str, key: &Key) {
-        self.objects.lock().expect("no holder panics").remove(&(kind.into(), key.clone()));
+        self.objects
+            .lock()
+            .expect("no holder panics")
+            .remove(&(kind.into(), key.clone()));
     }
 
     pub fn upgrade(&self, upgrade: &ClusterUpgrade, status: &UpgradeStatus) {
         let own = vec![upgrade.namespace().unwrap_or_default(), upgrade.name_any()];
-        let version = status.current_version.as_ref().map(ToString::to_string).unwrap_or_default();
-        let state =
-            [format!("{:?}", status.phase), reason(&status.conditions), version, upgrade.spec.version.to_string()];
-        let fails = condition::find(&status.conditions, NEXT_NODE_READY).is_some_and(|it| it.status == "False");
+        let version = status
+            .current_version
+            .as_ref()
+            .map(ToString::to_string)
+            .unwrap_or_default();
+        let state = [
+            format!("{:?}", status.phase),
+            reason(&status.conditions),
+            version,
+            upgrade.spec.version.to_string(),
+        ];
+        let fails = condition::find(&status.conditions, NEXT_NODE_READY)
+            .is_some_and(|it| it.status == "False");
         let samples = vec![
             Sample(&UPGRADE, own.iter().cloned().chain(state).collect(), 1.0),
             Sample(&PROGRESS, own.clone(), f64::from(status.progress) / 100.0),
@@ -117,16 +153,39 @@ impl Metrics {
     }
 
     pub fn provider(&self, provider: &impl Kind, conditions: &[Condition]) {
-        let labels = vec![provider.namespace().unwrap_or_default(), provider.name_any(), reason(conditions)];
-        self.describe(provider, vec![Sample(&PROVIDER, labels, condition::is_true(conditions, READY).into())]);
+        let labels = vec![
+            provider.namespace().unwrap_or_default(),
+            provider.name_any(),
+            reason(conditions),
+        ];
+        self.describe(
+            provider,
+            vec![Sample(
+                &PROVIDER,
+                labels,
+                condition::is_true(conditions, READY).into(),
+            )],
+        );
     }
 
     pub fn release(&self, release: &impl Kind, status: &ReleaseStatus) {
-        let mut samples = vec![Sample(&RELEASE, vec![release.name_any(), format!("{:?}", status.phase)], 1.0)];
+        let mut samples = vec![Sample(
+            &RELEASE,
+            vec![release.name_any(), format!("{:?}", status.phase)],
+            1.0,
+        )];
         for wave in &status.waves {
             let waiting = wave.clusters - wave.upgrading - wave.done;
-            for (state, count) in [("waiting", waiting), ("upgrading", wave.upgrading), ("done", wave.done)] {
-                samples.push(Sample(&WAVE, vec![release.name_any(), wave.name.clone(), state.into()], count.into()));
+            for (state, count) in [
+                ("waiting", waiting),
+                ("upgrading", wave.upgrading),
+                ("done", wave.done),
+            ] {
+                samples.push(Sample(
+                    &WAVE,
+                    vec![release.name_any(), wave.name.clone(), state.into()],
+                    count.into(),
+                ));
             }
         }
         self.describe(release, samples);
@@ -135,14 +194,24 @@ impl Metrics {
     /// In Prometheus's text format.
     pub fn render(&self) -> String {
         let (of_objects, mut gauges) = (Registry::new(), BTreeMap::new());
-        for Sample(family, labels, value) in self.objects.lock().expect("no holder panics").values().flatten() {
+        for Sample(family, labels, value) in self
+            .objects
+            .lock()
+            .expect("no holder panics")
+            .values()
+            .flatten()
+        {
             let gauge = gauges.entry(family.name).or_insert_with(|| {
-                let gauge = prometheus::GaugeVec::new(Opts::new(family.name, family.help), family.labels).expect(VALID);
+                let gauge =
+                    prometheus::GaugeVec::new(Opts::new(family.name, family.help), family.labels)
+                        .expect(VALID);
                 of_objects.register(Box::new(gauge.clone())).expect(VALID);
                 gauge
             });
             gauge.with_label_values(labels).set(*value);
         }
-        TextEncoder::new().encode_to_string(&[self.registry.gather(), of_objects.gather()].concat()).expect(VALID)
+        TextEncoder::new()
+            .encode_to_string(&[self.registry.gather(), of_objects.gather()].concat())
+            .expect(VALID)
     }
 }

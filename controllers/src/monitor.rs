@@ -36,9 +36,14 @@ impl Monitor {
 
     pub(crate) async fn serve(self, context: Arc<Context>) {
         let ready = Arc::new(AtomicBool::new(false));
-        let upgrades: Api<DynamicObject> = context.watched(&ApiResource::erase::<ClusterUpgrade>(&()));
+        let upgrades: Api<DynamicObject> =
+            context.watched(&ApiResource::erase::<ClusterUpgrade>(&()));
         let check = async |ready: Arc<AtomicBool>| loop {
-            let answer = timeout(CHECK_PACE, upgrades.list_metadata(&ListParams::default().limit(1))).await;
+            let answer = timeout(
+                CHECK_PACE,
+                upgrades.list_metadata(&ListParams::default().limit(1)),
+            )
+            .await;
             ready.store(matches!(answer, Ok(Ok(_))), Ordering::Relaxed);
             sleep(CHECK_PACE).await;
         };
@@ -47,8 +52,16 @@ impl Monitor {
             std::future::ready(match request.uri().path() {
                 "/healthz" => "ok".into_response(),
                 "/readyz" if ready.load(Ordering::Relaxed) => "ok".into_response(),
-                "/readyz" => (StatusCode::SERVICE_UNAVAILABLE, "ClusterUpgrades cannot be listed").into_response(),
-                "/metrics" => ([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], context.metrics.render()).into_response(),
+                "/readyz" => (
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    "ClusterUpgrades cannot be listed",
+                )
+                    .into_response(),
+                "/metrics" => (
+                    [(CONTENT_TYPE, prometheus::TEXT_FORMAT)],
+                    context.metrics.render(),
+                )
+                    .into_response(),
                 _ => StatusCode::NOT_FOUND.into_response(),
             })
         };

@@ -43,7 +43,10 @@ pub async fn run(mut config: Config, namespace: &str, limits: Limits) -> Result<
         failures: BTreeMap::new(),
         next_statuses: Instant::now(),
     };
-    tracing::info!(version = env!("CARGO_PKG_VERSION"), "the node controller is running");
+    tracing::info!(
+        version = env!("CARGO_PKG_VERSION"),
+        "the node controller is running"
+    );
     let mut next_pass = Instant::now() + RESYNC;
     loop {
         let mut due = tokio::select! {
@@ -75,8 +78,14 @@ struct Controller {
 impl Controller {
     /// Whether the change could alter the plan.
     fn take(&mut self, change: cache::Change) -> bool {
-        if let Some(config) = change.deleted_config().filter(|config| config.spec.slot.is_some()) {
-            tokio::spawn(write::announce_freed_slot(self.client.clone(), config.clone()));
+        if let Some(config) = change
+            .deleted_config()
+            .filter(|config| config.spec.slot.is_some())
+        {
+            tokio::spawn(write::announce_freed_slot(
+                self.client.clone(),
+                config.clone(),
+            ));
         }
         self.cache.take(change)
     }
@@ -85,16 +94,31 @@ impl Controller {
     async fn carry_out(&mut self, plan: Plan) -> Instant {
         let start = Instant::now();
         let mut next = start + if plan.timed { TICK } else { RESYNC };
-        next = self.drains.follow(&plan.drains, &mut self.cache.cluster).fold(next, Instant::min);
+        next = self
+            .drains
+            .follow(&plan.drains, &mut self.cache.cluster)
+            .fold(next, Instant::min);
 
-        self.failures.retain(|name, _| plan.writes.iter().any(|(node, _)| node == name));
-        let ready = plan.writes.iter().filter(|(name, _)| self.failures.get(name).is_none_or(|(at, _)| *at <= start));
-        let writes: Vec<_> = ready.map(|(name, it)| write::node(&self.client, &self.cache, name, it)).collect();
-        let outcomes: Vec<_> = stream::iter(writes).buffer_unordered(PARALLEL_WRITES).collect().await;
+        self.failures
+            .retain(|name, _| plan.writes.iter().any(|(node, _)| node == name));
+        let ready = plan
+            .writes
+            .iter()
+            .filter(|(name, _)| self.failures.get(name).is_none_or(|(at, _)| *at <= start));
+        let writes: Vec<_> = ready
+            .map(|(name, it)| write::node(&self.client, &self.cache, name, it))
+            .collect();
+        let outcomes: Vec<_> = stream::iter(writes)
+            .buffer_unordered(PARALLEL_WRITES)
+            .collect()
+            .await;
         for (name, outcome) in outcomes {
             match outcome {
                 // A deletion shows only through the watch.
-                Ok(cache::Change::Nothing) => drop(self.failures.insert(name, (Instant::now() + TICK / 10, TICK))),
+                Ok(cache::Change::Nothing) => drop(
+                    self.failures
+                        .insert(name, (Instant::now() + TICK / 10, TICK)),
+                ),
                 Ok(change) => {
                     self.cache.take(change);
                     next = start;
@@ -102,7 +126,10 @@ impl Controller {
                 Err(error) => {
                     // A conflict is usually over as soon as the watch delivers the other write.
                     let least = Duration::from_millis(if error.is_conflict() { 10 } else { 500 });
-                    let wait = self.failures.get(&name).map_or(least, |(_, wait)| (*wait * 2).clamp(least, 30 * TICK));
+                    let wait = self
+                        .failures
+                        .get(&name)
+                        .map_or(least, |(_, wait)| (*wait * 2).clamp(least, 30 * TICK));
                     if !error.is_conflict() {
                         tracing::warn!(node = name, %error, "a write failed and will be retried");
                     }
@@ -110,7 +137,11 @@ impl Controller {
                 }
             }
         }
-        next = self.failures.values().map(|(at, _)| *at).fold(next, Instant::min);
+        next = self
+            .failures
+            .values()
+            .map(|(at, _)| *at)
+            .fold(next, Instant::min);
 
         if plan.statuses.is_empty() && plan.finalize.is_empty() {
             return next;

@@ -6,7 +6,8 @@ use k8s_openapi::api::core::v1::Namespace;
 use kube::{
     Api, Client, Resource, ResourceExt,
     api::{
-        ApiResource, DynamicObject, GetParams, GroupVersionKind, ListParams, ObjectMeta, Patch, PatchParams, Request,
+        ApiResource, DynamicObject, GetParams, GroupVersionKind, ListParams, ObjectMeta, Patch,
+        PatchParams, Request,
     },
     core::FinalizerExt,
 };
@@ -21,9 +22,15 @@ use serde_json::{Value, json};
 use crate::Result;
 
 /// A kind that is known when compiling.
-pub trait Kind: Resource<DynamicType = ()> + DeserializeOwned + Clone + Debug + Send + Sync + 'static {}
+pub trait Kind:
+    Resource<DynamicType = ()> + DeserializeOwned + Clone + Debug + Send + Sync + 'static
+{
+}
 
-impl<K: Resource<DynamicType = ()> + DeserializeOwned + Clone + Debug + Send + Sync + 'static> Kind for K {}
+impl<K: Resource<DynamicType = ()> + DeserializeOwned + Clone + Debug + Send + Sync + 'static> Kind
+    for K
+{
+}
 
 /// The objects of one namespace, or with an empty one, those of all and of none.
 #[derive(Clone)]
@@ -34,7 +41,10 @@ pub struct Objects {
 
 impl Objects {
     pub fn new(client: &Client, namespace: &str) -> Self {
-        Self { client: client.clone(), namespace: namespace.into() }
+        Self {
+            client: client.clone(),
+            namespace: namespace.into(),
+        }
     }
 
     pub fn api<K: Kind>(&self) -> Api<DynamicObject> {
@@ -49,26 +59,45 @@ impl Objects {
     }
 
     fn request<K: Kind>(&self) -> Request {
-        Request::new(K::url_path(&(), Some(self.namespace.as_str()).filter(|it| !it.is_empty())))
+        Request::new(K::url_path(
+            &(),
+            Some(self.namespace.as_str()).filter(|it| !it.is_empty()),
+        ))
     }
 
     pub async fn get_raw<K: Kind>(&self, name: &str) -> Result<Option<Value>> {
-        let request = self.request::<K>().get(name, &GetParams::default()).map_err(kube::Error::BuildRequest)?;
+        let request = self
+            .request::<K>()
+            .get(name, &GetParams::default())
+            .map_err(kube::Error::BuildRequest)?;
         found(self.client.request(request).await)
     }
 
     pub async fn get<K: Kind>(&self, name: &str) -> Result<Option<K>> {
-        Ok(self.get_raw::<K>(name).await?.as_ref().map(parse).transpose()?)
+        Ok(self
+            .get_raw::<K>(name)
+            .await?
+            .as_ref()
+            .map(parse)
+            .transpose()?)
     }
 
     /// One of Refit's own kinds.
     pub async fn get_own<K: Kind>(&self, name: &str) -> Result<Option<K>> {
-        Ok(self.get_raw::<K>(name).await?.as_ref().map(parse_own).transpose()?)
+        Ok(self
+            .get_raw::<K>(name)
+            .await?
+            .as_ref()
+            .map(parse_own)
+            .transpose()?)
     }
 
     /// Empty if the kind is not installed.
     pub async fn list_raw<K: Kind>(&self, params: &ListParams) -> Result<Vec<Value>> {
-        let request = self.request::<K>().list(params).map_err(kube::Error::BuildRequest)?;
+        let request = self
+            .request::<K>()
+            .list(params)
+            .map_err(kube::Error::BuildRequest)?;
         match found(self.client.request(request).await)?.map(|mut list| list["items"].take()) {
             Some(Value::Array(items)) => Ok(items),
             _ => Ok(Vec::new()),
@@ -76,15 +105,23 @@ impl Objects {
     }
 
     pub async fn merge<K: Kind>(&self, name: &str, patch: Value) -> Result<DynamicObject> {
-        Ok(self.api::<K>().patch(name, &patching(), &Patch::Merge(patch)).await?)
+        Ok(self
+            .api::<K>()
+            .patch(name, &patching(), &Patch::Merge(patch))
+            .await?)
     }
 
     /// Applies Refit's part of the status. What it wrote before and leaves out now is removed.
     pub async fn apply_status<K: Kind>(&self, name: &str, status: impl Serialize) -> Result<()> {
-        let object = json!({"apiVersion": K::api_version(&()), "kind": K::kind(&()), "status": status});
+        let object =
+            json!({"apiVersion": K::api_version(&()), "kind": K::kind(&()), "status": status});
         match self
             .api::<K>()
-            .patch_status(name, &PatchParams::apply(names::MANAGER).force(), &Patch::Apply(object))
+            .patch_status(
+                name,
+                &PatchParams::apply(names::MANAGER).force(),
+                &Patch::Apply(object),
+            )
             .await
         {
             Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
@@ -93,21 +130,46 @@ impl Objects {
     }
 
     /// Adds or removes Refit's finalizer, setting `annotations` in the same write.
-    pub async fn set_finalizer<K: Kind>(&self, metadata: &ObjectMeta, wanted: bool, annotations: Value) -> Result<()> {
+    pub async fn set_finalizer<K: Kind>(
+        &self,
+        metadata: &ObjectMeta,
+        wanted: bool,
+        annotations: Value,
+    ) -> Result<()> {
         if has_finalizer(metadata) == wanted {
             return Ok(());
         }
-        let others = metadata.finalizers.iter().flatten().map(String::as_str).filter(|name| *name != names::FINALIZER);
+        let others = metadata
+            .finalizers
+            .iter()
+            .flatten()
+            .map(String::as_str)
+            .filter(|name| *name != names::FINALIZER);
         let finalizers: Vec<_> = others.chain(wanted.then_some(names::FINALIZER)).collect();
-        let patch =
-            json!({"resourceVersion": metadata.resource_version, "finalizers": finalizers, "annotations": annotations});
-        self.merge::<K>(metadata.name.as_deref().unwrap_or_default(), json!({"metadata": patch})).await.map(drop)
+        let patch = json!({"resourceVersion": metadata.resource_version, "finalizers": finalizers, "annotations": annotations});
+        self.merge::<K>(
+            metadata.name.as_deref().unwrap_or_default(),
+            json!({"metadata": patch}),
+        )
+        .await
+        .map(drop)
     }
 
     /// Adds or removes a finalizer of another object, if that exists.
-    pub async fn set_named_finalizer<K: Kind>(&self, name: &str, finalizer: &str, wanted: bool) -> Result<()> {
-        let Some(mut object) = self.api::<K>().get_metadata_opt(name).await? else { return Ok(()) };
-        if if wanted { object.add_finalizer(finalizer) } else { object.remove_finalizer(finalizer) } {
+    pub async fn set_named_finalizer<K: Kind>(
+        &self,
+        name: &str,
+        finalizer: &str,
+        wanted: bool,
+    ) -> Result<()> {
+        let Some(mut object) = self.api::<K>().get_metadata_opt(name).await? else {
+            return Ok(());
+        };
+        if if wanted {
+            object.add_finalizer(finalizer)
+        } else {
+            object.remove_finalizer(finalizer)
+        } {
             let metadata = json!({"resourceVersion": object.resource_version(), "finalizers": object.finalizers()});
             self.merge::<K>(name, json!({"metadata": metadata})).await?;
         }
@@ -115,18 +177,32 @@ impl Objects {
     }
 
     /// The namespace's labels, where they decide whether it may use `provider`.
-    pub async fn labels_for(&self, provider: &InfrastructureProvider) -> Result<BTreeMap<String, String>> {
+    pub async fn labels_for(
+        &self,
+        provider: &InfrastructureProvider,
+    ) -> Result<BTreeMap<String, String>> {
         if provider.namespace().as_ref() == Some(&self.namespace) {
             return Ok(BTreeMap::new());
         }
-        Ok(Api::<Namespace>::all(self.client.clone()).get_metadata(&self.namespace).await?.labels().clone())
+        Ok(Api::<Namespace>::all(self.client.clone())
+            .get_metadata(&self.namespace)
+            .await?
+            .labels()
+            .clone())
     }
 }
 
 /// The API of an object whose kind has a regular plural.
 pub fn api_for(client: &Client, object: &Value) -> Api<DynamicObject> {
-    let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
-    let (group, version) = text("/apiVersion").split_once('/').unwrap_or(("", text("/apiVersion")));
+    let text = |pointer| {
+        object
+            .pointer(pointer)
+            .and_then(Value::as_str)
+            .unwrap_or_default()
+    };
+    let (group, version) = text("/apiVersion")
+        .split_once('/')
+        .unwrap_or(("", text("/apiVersion")));
     let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, text("/kind")));
     match text("/metadata/namespace") {
         "" => Api::all_with(client.clone(), &resource),
@@ -135,13 +211,22 @@ pub fn api_for(client: &Client, object: &Value) -> Api<DynamicObject> {
 }
 
 pub fn patching() -> PatchParams {
-    PatchParams { field_manager: Some(names::MANAGER.into()), ..PatchParams::default() }
+    PatchParams {
+        field_manager: Some(names::MANAGER.into()),
+        ..PatchParams::default()
+    }
 }
 
 /// Server-side apply.
 pub async fn apply(client: &Client, object: &Value) -> Result<()> {
-    let (name, params) = (object["metadata"]["name"].as_str().unwrap_or_default(), PatchParams::apply(names::MANAGER));
-    Ok(api_for(client, object).patch(name, &params.force(), &Patch::Apply(object)).await.map(drop)?)
+    let (name, params) = (
+        object["metadata"]["name"].as_str().unwrap_or_default(),
+        PatchParams::apply(names::MANAGER),
+    );
+    Ok(api_for(client, object)
+        .patch(name, &params.force(), &Patch::Apply(object))
+        .await
+        .map(drop)?)
 }
 
 fn found(reply: kube::Result<Value>) -> Result<Option<Value>> {
@@ -152,5 +237,9 @@ fn found(reply: kube::Result<Value>) -> Result<Option<Value>> {
 }
 
 pub fn has_finalizer(metadata: &ObjectMeta) -> bool {
-    metadata.finalizers.iter().flatten().any(|name| name == names::FINALIZER)
+    metadata
+        .finalizers
+        .iter()
+        .flatten()
+        .any(|name| name == names::FINALIZER)
 }

@@ -25,12 +25,32 @@ const PAGE: u32 = 500;
 
 /// What cannot be read is recorded in the facts, and is never an error.
 pub async fn gather(sources: &Sources<'_>) -> Facts {
-    let mut facts = Facts { read_at: Some(Timestamp::now()), ..Facts::default() };
-    let Facts { kubeadm, node_configs, requests, objects, releases, budgets, room, .. } = &mut facts;
-    let span = Span { from: sources.snapshot.control_plane.version.minor(), to: sources.goal.minor() };
+    let mut facts = Facts {
+        read_at: Some(Timestamp::now()),
+        ..Facts::default()
+    };
+    let Facts {
+        kubeadm,
+        node_configs,
+        requests,
+        objects,
+        releases,
+        budgets,
+        room,
+        ..
+    } = &mut facts;
+    let span = Span {
+        from: sources.snapshot.control_plane.version.minor(),
+        to: sources.goal.minor(),
+    };
     let of_workload = async {
         let client = reach(sources).await;
-        let client = || client.as_ref().copied().map_err(|cause| Gap(cause.0.clone()));
+        let client = || {
+            client
+                .as_ref()
+                .copied()
+                .map_err(|cause| Gap(cause.0.clone()))
+        };
         let of_apis = async {
             if span.may_remove_apis() {
                 let outcomes = futures::join!(
@@ -71,7 +91,9 @@ impl<E: Into<Error>> From<E> for Gap {
 }
 
 async fn within_limit(read: impl Future<Output = Result<(), Gap>>) -> Result<(), Gap> {
-    timeout(READ_LIMIT, read).await.map_err(|_| Gap(format!("it took more than {} s", READ_LIMIT.as_secs())))?
+    timeout(READ_LIMIT, read)
+        .await
+        .map_err(|_| Gap(format!("it took more than {} s", READ_LIMIT.as_secs())))?
 }
 
 /// What was found before a failure still counts.
@@ -81,16 +103,39 @@ fn close<T>(reading: &mut Reading<T>, outcome: Result<(), Gap>) {
 }
 
 async fn reach<'a>(sources: &'a Sources<'_>) -> Result<&'a Client, Gap> {
-    let client = sources.workload.as_ref().map_err(|cause| Gap(cause.clone()))?;
-    let silent = |_| Gap(format!("the cluster did not answer in {} s", REACH_LIMIT.as_secs()));
-    timeout(REACH_LIMIT, client.apiserver_version()).await.map_err(silent)??;
+    let client = sources
+        .workload
+        .as_ref()
+        .map_err(|cause| Gap(cause.clone()))?;
+    let silent = |_| {
+        Gap(format!(
+            "the cluster did not answer in {} s",
+            REACH_LIMIT.as_secs()
+        ))
+    };
+    timeout(REACH_LIMIT, client.apiserver_version())
+        .await
+        .map_err(silent)??;
     Ok(client)
 }
 
 async fn measure(sources: &Sources<'_>, reading: &mut Reading<Room>) -> Result<(), Gap> {
-    let driver = sources.driver.as_ref().map_err(|cause| Gap(cause.clone()))?;
-    let Capacity { vms, cpus, memory_mib, disk_gib } = driver.capacity().await?;
-    reading.found.push(Room { vms, cpus, memory_mib, disk_gib });
+    let driver = sources
+        .driver
+        .as_ref()
+        .map_err(|cause| Gap(cause.clone()))?;
+    let Capacity {
+        vms,
+        cpus,
+        memory_mib,
+        disk_gib,
+    } = driver.capacity().await?;
+    reading.found.push(Room {
+        vms,
+        cpus,
+        memory_mib,
+        disk_gib,
+    });
     Ok(())
 }
 
@@ -113,25 +158,52 @@ struct Page<T> {
 
 impl<'a> Pages<'a> {
     fn new(client: &'a Client, path: String, params: ListParams) -> Self {
-        let params = Some(ListParams { limit: params.limit.or(Some(PAGE)), ..params });
-        Self { client, request: Request::new(path), params, metadata_only: false, served: true }
+        let params = Some(ListParams {
+            limit: params.limit.or(Some(PAGE)),
+            ..params
+        });
+        Self {
+            client,
+            request: Request::new(path),
+            params,
+            metadata_only: false,
+            served: true,
+        }
     }
 
     async fn next<T: DeserializeOwned>(&mut self) -> Result<Option<Vec<T>>, Gap> {
-        let Some(params) = self.params.take() else { return Ok(None) };
-        let request = if self.metadata_only { self.request.list_metadata(&params) } else { self.request.list(&params) };
+        let Some(params) = self.params.take() else {
+            return Ok(None);
+        };
+        let request = if self.metadata_only {
+            self.request.list_metadata(&params)
+        } else {
+            self.request.list(&params)
+        };
         // The client's own decoding would log a reply that it cannot read, Secrets included.
-        let text = match self.client.request_text(request.map_err(kube::Error::BuildRequest)?).await {
+        let text = match self
+            .client
+            .request_text(request.map_err(kube::Error::BuildRequest)?)
+            .await
+        {
             Err(kube::Error::Api(status)) if status.code == 404 => {
                 self.served = false;
                 return Ok(None);
             }
             text => text?,
         };
-        let unreadable = |_| Gap(format!("the reply from {} cannot be read", self.request.url_path));
+        let unreadable = |_| {
+            Gap(format!(
+                "the reply from {} cannot be read",
+                self.request.url_path
+            ))
+        };
         let page: Page<T> = serde_json::from_str(&text).map_err(unreadable)?;
-        self.params =
-            page.metadata.continue_.filter(|token| !token.is_empty()).map(|token| params.continue_token(&token));
+        self.params = page
+            .metadata
+            .continue_
+            .filter(|token| !token.is_empty())
+            .map(|token| params.continue_token(&token));
         Ok(Some(page.items.unwrap_or_default()))
     }
 }

@@ -39,9 +39,21 @@ pub(crate) async fn reconcile(pass: Pass, proof: TemplateProof) -> Result<Durati
     let status = proof.status.clone().unwrap_or_default();
     let key = (pass.objects.namespace.clone(), proof.name_any());
     let owner = Owner::new(&key.0, NO_CLUSTER, &key.1);
-    let mut work = Work { pass: &pass, proof: &proof, key, owner, saved: status.clone(), status };
-    let running = proof.state() == ProofState::Running && proof.metadata.deletion_timestamp.is_none();
-    let outcome = if running { work.run().await } else { work.clean_up().await };
+    let mut work = Work {
+        pass: &pass,
+        proof: &proof,
+        key,
+        owner,
+        saved: status.clone(),
+        status,
+    };
+    let running =
+        proof.state() == ProofState::Running && proof.metadata.deletion_timestamp.is_none();
+    let outcome = if running {
+        work.run().await
+    } else {
+        work.clean_up().await
+    };
     let mut health = run::health(&work.status.outcome);
     match &outcome {
         Err(error) if error.is_conflict() => return outcome,
@@ -51,17 +63,30 @@ pub(crate) async fn reconcile(pass: Pass, proof: TemplateProof) -> Result<Durati
         }
         Err(error) => {
             health = error.health();
-            health.message = format!("VM {} cannot be deleted yet: {}", work.owner.name, health.message);
+            health.message = format!(
+                "VM {} cannot be deleted yet: {}",
+                work.owner.name, health.message
+            );
         }
         Ok(_) => {}
     }
     work.status.observed_generation = proof.metadata.generation;
-    work.status.conditions = health.conditions(&work.saved.conditions, proof.metadata.generation, pass.now);
+    work.status.conditions =
+        health.conditions(&work.saved.conditions, proof.metadata.generation, pass.now);
     work.save().await?;
     if running && work.status.outcome.state != ProofState::Running {
-        let type_ = if work.status.outcome.host.is_some() { EventType::Normal } else { EventType::Warning };
-        pass.event(&proof, type_, &health.reason, &format!("template {}: {}", proof.spec.template, health.message))
-            .await;
+        let type_ = if work.status.outcome.host.is_some() {
+            EventType::Normal
+        } else {
+            EventType::Warning
+        };
+        pass.event(
+            &proof,
+            type_,
+            &health.reason,
+            &format!("template {}: {}", proof.spec.template, health.message),
+        )
+        .await;
     }
     outcome
 }
@@ -78,7 +103,10 @@ struct Work<'a> {
 impl Work<'_> {
     async fn save(&mut self) -> Result<()> {
         if self.status != self.saved {
-            self.pass.objects.apply_status::<TemplateProof>(&self.key.1, &self.status).await?;
+            self.pass
+                .objects
+                .apply_status::<TemplateProof>(&self.key.1, &self.status)
+                .await?;
             self.saved = self.status.clone();
         }
         Ok(())
@@ -92,7 +120,12 @@ impl Work<'_> {
     }
 
     fn poll_interval(&self) -> Duration {
-        let age = self.status.outcome.started.as_ref().map(|started| self.pass.now.duration_since(started.0));
+        let age = self
+            .status
+            .outcome
+            .started
+            .as_ref()
+            .map(|started| self.pass.now.duration_since(started.0));
         poll_interval(age.unwrap_or_default().unsigned_abs())
     }
 
@@ -102,7 +135,13 @@ impl Work<'_> {
         pass.follow::<TemplateProof>(&self.key.0, &self.key.1, Change::Reported);
         match inbox.expect(&self.key, &self.status.token_digests) {
             Some(Ok(host)) => return self.end(ProofState::Proved, String::new(), Some(host)),
-            Some(Err(why)) => return self.end(ProofState::Failed, format!("its report cannot be read: {why}"), None),
+            Some(Err(why)) => {
+                return self.end(
+                    ProofState::Failed,
+                    format!("its report cannot be read: {why}"),
+                    None,
+                );
+            }
             None => {}
         }
         let no_url = || Error::stalled("NoProofURL", "the manager has no --proof-url");
@@ -115,7 +154,10 @@ impl Work<'_> {
 
         let provider = pass.provider(&self.key.0, &spec.provider_name).await?;
         if provider.metadata.deletion_timestamp.is_some() {
-            pass.objects.api::<TemplateProof>().delete_opt(&self.key.1, &DeleteParams::default()).await?;
+            pass.objects
+                .api::<TemplateProof>()
+                .delete_opt(&self.key.1, &DeleteParams::default())
+                .await?;
             return Ok(Duration::ZERO);
         }
         let driver = pass.driver(&provider).await?;
@@ -132,16 +174,30 @@ impl Work<'_> {
                 let request = self.prepare(&provider, url).await?;
                 let mut place = clones::take(pass, &provider, &self.owner, vm.is_some())?;
                 match driver.create(&request).await {
-                    Ok(created) => place.still_creating = vm.insert(created).state == VmState::Creating,
+                    Ok(created) => {
+                        place.still_creating = vm.insert(created).state == VmState::Creating
+                    }
                     Err(error) if may_pass(error.kind) => return Err(error.into()),
-                    Err(error) => return self.end(ProofState::NotBooted, format!("its VM was refused: {error}"), None),
+                    Err(error) => {
+                        return self.end(
+                            ProofState::NotBooted,
+                            format!("its VM was refused: {error}"),
+                            None,
+                        );
+                    }
                 }
             }
         }
         if vm.is_some_and(|vm| vm.state == VmState::Running) {
-            self.status.booted.get_or_insert_with(|| Time(jiff::Timestamp::now()));
+            self.status
+                .booted
+                .get_or_insert_with(|| Time(jiff::Timestamp::now()));
         }
-        let stage = if self.status.booted.is_some() { "runs and has not reported yet" } else { "is starting" };
+        let stage = if self.status.booted.is_some() {
+            "runs and has not reported yet"
+        } else {
+            "is starting"
+        };
         self.status.outcome.message = format!("VM {} {stage}", self.owner.name);
         Ok(self.poll_interval())
     }
@@ -157,7 +213,9 @@ impl Work<'_> {
             self.status.token_digests.push(sha256(&token));
             self.status.outcome.message = format!("VM {} is being created", self.owner.name);
             self.save().await?;
-            pass.context.inbox.expect(&self.key, &self.status.token_digests);
+            pass.context
+                .inbox
+                .expect(&self.key, &self.status.token_digests);
         }
         Ok(VmRequest {
             cpus: machine.num_cpus,
@@ -180,7 +238,11 @@ impl Work<'_> {
         if !has_finalizer(&proof.metadata) {
             return Ok(RESYNC);
         }
-        if let Some(provider) = pass.objects.get_own::<InfrastructureProvider>(&proof.spec.provider_name).await? {
+        if let Some(provider) = pass
+            .objects
+            .get_own::<InfrastructureProvider>(&proof.spec.provider_name)
+            .await?
+        {
             match pass.driver(&provider).await {
                 // The login is let go only after the VM is gone.
                 Err(Error::Unmet(_)) if !retain::holds(&provider, &self.owner) => {}
@@ -201,5 +263,8 @@ impl Work<'_> {
 /// Whether to try again until the deadline. After any other error a repeat could clone without end.
 fn may_pass(kind: ErrorKind) -> bool {
     use ErrorKind::*;
-    matches!(kind, Throttled | Unavailable | UnexpectedReply | QuotaExceeded | LoginFailed)
+    matches!(
+        kind,
+        Throttled | Unavailable | UnexpectedReply | QuotaExceeded | LoginFailed
+    )
 }

@@ -60,33 +60,55 @@ pub async fn reconcile(pass: Pass, provider: InfrastructureProvider) -> Result<D
     };
     let listing = match drivers::why_no_login(&provider) {
         Some(why) => Listing::NotAsked(why),
-        None => {
-            list(&pass, &provider, &key).await.map_or_else(|error| Listing::Failed(error.health()), Listing::Listed)
-        }
+        None => list(&pass, &provider, &key)
+            .await
+            .map_or_else(|error| Listing::Failed(error.health()), Listing::Listed),
     };
     let platform = refit_providers::platform(&provider.spec.type_).ok();
     let acts_on = |key: &str| platform.is_some_and(|platform| platform.acts_on(key));
     let proofs = proofs::read(&pass, &key.1).await?;
-    let mut status = inventory::status_with(&proofs, &provider, &listing, &users, acts_on, pass.now);
-    let warnings = pass.driver(&provider).await.map(|driver| driver.warnings()).unwrap_or_default();
+    let mut status =
+        inventory::status_with(&proofs, &provider, &listing, &users, acts_on, pass.now);
+    let warnings = pass
+        .driver(&provider)
+        .await
+        .map(|driver| driver.warnings())
+        .unwrap_or_default();
     status.findings.extend(inventory::unusable_hosts(&warnings));
     let previous = provider.status.clone().unwrap_or_default();
     if let Some(dependent) = dependent.filter(|_| provider.metadata.deletion_timestamp.is_some()) {
-        let message = format!("it is being deleted, and stays until its last VM is gone, such as that of {dependent}");
+        let message = format!(
+            "it is being deleted, and stays until its last VM is gone, such as that of {dependent}"
+        );
         let deleting = Health::new(State::Reconciling, "Deleting", message);
-        status.conditions = deleting.conditions(&previous.conditions, provider.metadata.generation, pass.now);
+        status.conditions =
+            deleting.conditions(&previous.conditions, provider.metadata.generation, pass.now);
     }
     let ready = condition::is_true(&status.conditions, READY);
     pass.context.metrics.provider(&provider, &status.conditions);
     if status != previous {
-        pass.objects.apply_status::<InfrastructureProvider>(&key.1, &status).await?;
-        let reason_before = condition::find(&previous.conditions, READY).map(|before| &before.reason);
-        if let Some(now) = condition::find(&status.conditions, READY).filter(|now| Some(&now.reason) != reason_before) {
-            let type_ = if ready { EventType::Normal } else { EventType::Warning };
-            pass.event(&provider, type_, &now.reason, &now.message).await;
+        pass.objects
+            .apply_status::<InfrastructureProvider>(&key.1, &status)
+            .await?;
+        let reason_before =
+            condition::find(&previous.conditions, READY).map(|before| &before.reason);
+        if let Some(now) = condition::find(&status.conditions, READY)
+            .filter(|now| Some(&now.reason) != reason_before)
+        {
+            let type_ = if ready {
+                EventType::Normal
+            } else {
+                EventType::Warning
+            };
+            pass.event(&provider, type_, &now.reason, &now.message)
+                .await;
         }
     }
-    proofs::apply(&pass, proofs.actions(&provider, &listing, &status.templates, &users)).await?;
+    proofs::apply(
+        &pass,
+        proofs.actions(&provider, &listing, &status.templates, &users),
+    )
+    .await?;
     Ok(match ready {
         false => RECHECK_UNHEALTHY,
         true if !warnings.is_empty() => RECHECK_PROVED,
@@ -97,7 +119,10 @@ pub async fn reconcile(pass: Pass, provider: InfrastructureProvider) -> Result<D
 
 async fn list(pass: &Pass, provider: &InfrastructureProvider, key: &Key) -> Result<Vec<Template>> {
     let driver = pass.driver(provider).await?;
-    let (listings, generation) = (&pass.context.providers.listings, provider.metadata.generation);
+    let (listings, generation) = (
+        &pass.context.providers.listings,
+        provider.metadata.generation,
+    );
     let handle = Arc::downgrade(&driver);
     if let Some(last) = listings.lock().expect("no holder panics").get(key)
         && last.driver.ptr_eq(&handle)
@@ -106,22 +131,47 @@ async fn list(pass: &Pass, provider: &InfrastructureProvider, key: &Key) -> Resu
     {
         return Ok(last.templates.clone()?);
     }
-    let templates = tokio::time::timeout(LISTING_LIMIT, driver.templates()).await.unwrap_or_else(|_| {
-        let message = format!("the platform did not list its templates within {} s", LISTING_LIMIT.as_secs());
-        Err(refit_providers::Error::new(ErrorKind::Unavailable, message))
-    });
-    let listed = Listed { driver: handle, generation, at: Instant::now(), templates: templates.clone() };
-    listings.lock().expect("no holder panics").insert(key.clone(), listed);
+    let templates = tokio::time::timeout(LISTING_LIMIT, driver.templates())
+        .await
+        .unwrap_or_else(|_| {
+            let message = format!(
+                "the platform did not list its templates within {} s",
+                LISTING_LIMIT.as_secs()
+            );
+            Err(refit_providers::Error::new(ErrorKind::Unavailable, message))
+        });
+    let listed = Listed {
+        driver: handle,
+        generation,
+        at: Instant::now(),
+        templates: templates.clone(),
+    };
+    listings
+        .lock()
+        .expect("no holder panics")
+        .insert(key.clone(), listed);
     Ok(templates?)
 }
 
 /// Drops what is kept for a provider that has been deleted.
 pub fn forget(context: &Context, key: &Key) {
     context.drivers.forget(&key.0, &key.1);
-    context.providers.listings.lock().expect("no holder panics").remove(key);
+    context
+        .providers
+        .listings
+        .lock()
+        .expect("no holder panics")
+        .remove(key);
 }
 
 fn users_of(memory: &Memory, provider: &Key) -> Option<Vec<User>> {
     let users = memory.users.lock().expect("no holder panics");
-    Some(users.as_ref()?.values().filter(|(key, _)| key == provider).flat_map(|(_, users)| users.clone()).collect())
+    Some(
+        users
+            .as_ref()?
+            .values()
+            .filter(|(key, _)| key == provider)
+            .flat_map(|(_, users)| users.clone())
+            .collect(),
+    )
 }

@@ -27,7 +27,10 @@ const PAGE: u32 = 50;
 
 pub async fn reconcile(pass: Pass, release: PlatformRelease) -> Result<Duration> {
     pass.follow::<PlatformRelease>("", "", Change::Fleet);
-    let listed = pass.objects.list_raw::<PlatformRelease>(&ListParams::default()).await?;
+    let listed = pass
+        .objects
+        .list_raw::<PlatformRelease>(&ListParams::default())
+        .await?;
     let all: Vec<PlatformRelease> = listed.iter().flat_map(parse_own).collect();
     let mut followers = Vec::new();
     for channel in open_channels(&release, &all) {
@@ -36,16 +39,30 @@ pub async fn reconcile(pass: Pass, release: PlatformRelease) -> Result<Duration>
     let plan = plan(&release, &all, &followers, pass.now);
     for (follower, offer) in &plan.admit {
         let patch = json!({"metadata": {"annotations": {names::RELEASE_ANNOTATION: json!(offer).to_string()}}});
-        Objects::new(&pass.objects.client, &follower.namespace).merge::<ClusterUpgrade>(&follower.name, patch).await?;
-        tracing::info!(cluster = follower.cluster, "the release has reached a cluster");
+        Objects::new(&pass.objects.client, &follower.namespace)
+            .merge::<ClusterUpgrade>(&follower.name, patch)
+            .await?;
+        tracing::info!(
+            cluster = follower.cluster,
+            "the release has reached a cluster"
+        );
     }
     let (status, previous) = (plan.status, release.status.clone().unwrap_or_default());
     pass.context.metrics.release(&release, &status);
     if status != previous {
-        pass.objects.apply_status::<PlatformRelease>(&release.name_any(), &status).await?;
-        if let Some(ready) = condition::find(&status.conditions, READY).filter(|_| status.phase != previous.phase) {
-            let type_ = if status.phase == ReleasePhase::Halted { EventType::Warning } else { EventType::Normal };
-            pass.event(&release, type_, &ready.reason, &ready.message).await;
+        pass.objects
+            .apply_status::<PlatformRelease>(&release.name_any(), &status)
+            .await?;
+        if let Some(ready) =
+            condition::find(&status.conditions, READY).filter(|_| status.phase != previous.phase)
+        {
+            let type_ = if status.phase == ReleasePhase::Halted {
+                EventType::Warning
+            } else {
+                EventType::Normal
+            };
+            pass.event(&release, type_, &ready.reason, &ready.message)
+                .await;
         }
     }
     Ok(match status.phase {
@@ -58,11 +75,16 @@ pub async fn reconcile(pass: Pass, release: PlatformRelease) -> Result<Duration>
 /// Read afresh: on a cache that lagged behind the last pass, more clusters than the limit could be let in.
 async fn followers_of(objects: &Objects, channel: &str) -> Result<Vec<Follower>> {
     let api = objects.api::<ClusterUpgrade>();
-    let mut params = ListParams::default().fields(&format!("spec.channel={channel}")).limit(PAGE);
+    let mut params = ListParams::default()
+        .fields(&format!("spec.channel={channel}"))
+        .limit(PAGE);
     let mut followers = Vec::new();
     loop {
         let page = api.list(&params).await?;
-        followers.extend(page.iter().filter_map(|object| Follower::of(&parse_own(&json!(object)).ok()?)));
+        followers.extend(
+            page.iter()
+                .filter_map(|object| Follower::of(&parse_own(&json!(object)).ok()?)),
+        );
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
         if params.continue_token.is_none() {
             return Ok(followers);
@@ -72,5 +94,7 @@ async fn followers_of(objects: &Objects, channel: &str) -> Result<Vec<Follower>>
 
 /// Wakes the releases, because one of them or one of their clusters has changed.
 pub fn wake(context: &crate::manager::Context) {
-    context.wakeups.publish(&Topic::of::<PlatformRelease>("", "", Change::Fleet));
+    context
+        .wakeups
+        .publish(&Topic::of::<PlatformRelease>("", "", Change::Fleet));
 }

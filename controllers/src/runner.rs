@@ -64,7 +64,11 @@ pub struct Pass {
 impl Pass {
     /// Has the object reconciled again after the next such change. Call it before reading.
     pub fn follow<K: Kind>(&self, namespace: &str, name: &str, change: Change) {
-        self.context.wakeups.subscribe(Topic::of::<K>(namespace, name, change), &self.key, &self.queue);
+        self.context.wakeups.subscribe(
+            Topic::of::<K>(namespace, name, change),
+            &self.key,
+            &self.queue,
+        );
     }
 
     /// Call it before waiting on a platform or a workload cluster, so that one that hangs delays no other object.
@@ -80,18 +84,28 @@ impl Pass {
 
     pub async fn provider(&self, namespace: &str, name: &str) -> Result<InfrastructureProvider> {
         self.follow::<InfrastructureProvider>(namespace, name, Change::Intent);
-        let provider = Objects::new(&self.context.client, namespace).get_own(name).await?;
+        let provider = Objects::new(&self.context.client, namespace)
+            .get_own(name)
+            .await?;
         Ok(provider.ok_or_else(|| access::not_found(namespace, name))?)
     }
 
     pub async fn check_access(&self, provider: &InfrastructureProvider) -> Result<()> {
         self.follow::<Namespace>("", &self.objects.namespace, Change::Intent);
-        Ok(access::check(provider, &self.objects.namespace, &self.objects.labels_for(provider).await?)?)
+        Ok(access::check(
+            provider,
+            &self.objects.namespace,
+            &self.objects.labels_for(provider).await?,
+        )?)
     }
 
     pub async fn driver(&self, provider: &InfrastructureProvider) -> Result<Arc<dyn Driver>> {
         if let Some(secret) = &provider.spec.provider_ref {
-            self.follow::<Secret>(&provider.namespace().unwrap_or_default(), &secret.name, Change::Any);
+            self.follow::<Secret>(
+                &provider.namespace().unwrap_or_default(),
+                &secret.name,
+                Change::Any,
+            );
         }
         let credentials = drivers::credentials(&self.context.client, provider).await?;
         self.step_aside();
@@ -102,10 +116,18 @@ impl Pass {
     pub async fn event(&self, object: &impl Kind, type_: EventType, reason: &str, message: &str) {
         tracing::info!(reason, "{message}");
         let note = Some(message[..message.floor_char_boundary(1024)].to_owned());
-        let event = Event { type_, reason: reason.into(), note, action: reason.into(), secondary: None };
+        let event = Event {
+            type_,
+            reason: reason.into(),
+            note,
+            action: reason.into(),
+            secondary: None,
+        };
         // A shared recorder would fold events of one reason into a series and lose their messages.
-        let recorder =
-            kube::runtime::events::Recorder::new(self.context.client.clone(), refit_crds::names::MANAGER.into());
+        let recorder = kube::runtime::events::Recorder::new(
+            self.context.client.clone(),
+            refit_crds::names::MANAGER.into(),
+        );
         if let Err(error) = recorder.publish(&event, &object.object_ref(&())).await {
             tracing::warn!(%error, "cannot write an event");
         }
@@ -123,11 +145,22 @@ where
         "PlatformRelease" => Api::all_with(context.client.clone(), &resource),
         _ => context.watched(&resource),
     };
-    let label_selector = context.shard_label().map(|(key, value)| format!("{key}={value}"));
-    let mut changes = watcher(api, watcher::Config { label_selector, ..wakeups::paged() }).default_backoff().boxed();
+    let label_selector = context
+        .shard_label()
+        .map(|(key, value)| format!("{key}={value}"));
+    let mut changes = watcher(
+        api,
+        watcher::Config {
+            label_selector,
+            ..wakeups::paged()
+        },
+    )
+    .default_backoff()
+    .boxed();
     let (waker, mut woken) = mpsc::unbounded::<Key>();
     let [routine, urgent] = [TURNS_PER_LANE; 2].map(|turns| Arc::new(Semaphore::new(turns)));
-    let (mut queue, mut retries, mut passes) = (Queue::default(), Retries::default(), JoinSet::new());
+    let (mut queue, mut retries, mut passes) =
+        (Queue::default(), Retries::default(), JoinSet::new());
     loop {
         let due = queue.next_due();
         let (lane, turn) = tokio::select! {
@@ -156,21 +189,42 @@ where
                 continue;
             }
         };
-        let Some(key) = queue.start(lane) else { continue };
+        let Some(key) = queue.start(lane) else {
+            continue;
+        };
         let (context, objects) = (context.clone(), Objects::new(&context.client, &key.0));
         let (now, turn) = (Timestamp::now(), Some(turn).into());
-        let pass = Pass { context, objects, now, key: (*key).clone(), queue: waker.clone(), turn };
+        let pass = Pass {
+            context,
+            objects,
+            now,
+            key: (*key).clone(),
+            queue: waker.clone(),
+            turn,
+        };
         let mut reference = ObjectRef::<K>::new(&key.1);
         reference.namespace = Some(key.0.clone()).filter(|namespace| !namespace.is_empty());
         let span = tracing::info_span!("reconciling object", "object.ref" = %reference);
-        passes.spawn(attempt(pass, reconcile).map(|next| (key, next)).instrument(span));
+        passes.spawn(
+            attempt(pass, reconcile)
+                .map(|next| (key, next))
+                .instrument(span),
+        );
     }
 }
 
-fn observe(queue: &mut Queue, retries: &mut Retries, event: watcher::Event<PartialObjectMeta<DynamicObject>>) {
-    let key = |object: &PartialObjectMeta<DynamicObject>| (object.namespace().unwrap_or_default(), object.name_any());
+fn observe(
+    queue: &mut Queue,
+    retries: &mut Retries,
+    event: watcher::Event<PartialObjectMeta<DynamicObject>>,
+) {
+    let key = |object: &PartialObjectMeta<DynamicObject>| {
+        (object.namespace().unwrap_or_default(), object.name_any())
+    };
     match event {
-        watcher::Event::Apply(it) | watcher::Event::InitApply(it) => queue.observe(key(&it), wakeups::intent(&it)),
+        watcher::Event::Apply(it) | watcher::Event::InitApply(it) => {
+            queue.observe(key(&it), wakeups::intent(&it))
+        }
         watcher::Event::Delete(it) => {
             queue.forget(&key(&it));
             retries.0.remove(&key(&it));
@@ -187,7 +241,10 @@ enum Next {
     AfterBackoff,
 }
 
-async fn attempt<K: Kind, F: Future<Output = Result<Duration>>>(pass: Pass, reconcile: fn(Pass, K) -> F) -> Next {
+async fn attempt<K: Kind, F: Future<Output = Result<Duration>>>(
+    pass: Pass,
+    reconcile: fn(Pass, K) -> F,
+) -> Next {
     let (start, context) = (Instant::now(), pass.context.clone());
     let (result, next) = match load(pass, reconcile).await {
         Ok(delay) => ("done", Next::After(delay)),
@@ -199,7 +256,9 @@ async fn attempt<K: Kind, F: Future<Output = Result<Duration>>>(pass: Pass, reco
         // Not everything that can be unmet is watched.
         Err(_) => ("waiting", Next::After(Duration::from_secs(30))),
     };
-    context.metrics.reconciled(&K::kind(&()), result, start.elapsed());
+    context
+        .metrics
+        .reconciled(&K::kind(&()), result, start.elapsed());
     next
 }
 
@@ -212,19 +271,25 @@ async fn load<K: Kind, F: Future<Output = Result<Duration>>>(
     };
     match parse_own(&raw) {
         Ok(object) => reconcile(pass, object).await,
-        Err(error) => report_malformed::<K>(&pass, &raw, &error.into()).await.map(|()| RESYNC),
+        Err(error) => report_malformed::<K>(&pass, &raw, &error.into())
+            .await
+            .map(|()| RESYNC),
     }
 }
 
 async fn report_malformed<K: Kind>(pass: &Pass, raw: &Value, error: &Error) -> Result<()> {
     let generation = raw["metadata"]["generation"].as_i64();
-    let previous: Vec<Condition> = serde_json::from_value(raw["status"]["conditions"].clone()).unwrap_or_default();
+    let previous: Vec<Condition> =
+        serde_json::from_value(raw["status"]["conditions"].clone()).unwrap_or_default();
     let conditions = error.health().conditions(&previous, generation, pass.now);
     if conditions == previous {
         return Ok(());
     }
     pass.objects
-        .apply_status::<K>(&pass.key.1, json!({"observedGeneration": generation, "conditions": conditions}))
+        .apply_status::<K>(
+            &pass.key.1,
+            json!({"observedGeneration": generation, "conditions": conditions}),
+        )
         .await
 }
 
@@ -241,8 +306,14 @@ impl Retries {
             }
             Next::AfterConflict => Duration::from_millis(20),
             Next::AfterBackoff => {
-                let pace = ExponentialBuilder::new().with_jitter().with_min_delay(Duration::from_millis(500));
-                self.0.entry(key.clone()).or_insert_with(|| pace.without_max_times().build()).next().unwrap_or(RESYNC)
+                let pace = ExponentialBuilder::new()
+                    .with_jitter()
+                    .with_min_delay(Duration::from_millis(500));
+                self.0
+                    .entry(key.clone())
+                    .or_insert_with(|| pace.without_max_times().build())
+                    .next()
+                    .unwrap_or(RESYNC)
             }
         }
     }

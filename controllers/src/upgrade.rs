@@ -27,7 +27,9 @@ use refit_crds::{
 };
 use refit_planner::{
     findings::Code,
-    upgrade::{Plan, Snapshot, gate_objects, involves_handoff, lift_all, plan, unplannable, withdrawal},
+    upgrade::{
+        Plan, Snapshot, gate_objects, involves_handoff, lift_all, plan, unplannable, withdrawal,
+    },
 };
 use serde_json::json;
 
@@ -49,17 +51,29 @@ const RECHECK_UNREACHABLE: Duration = Duration::from_secs(30);
 pub(crate) async fn reconcile(pass: Pass, upgrade: ClusterUpgrade) -> Result<Duration> {
     follow_inputs(&pass, &upgrade);
     let objects = &pass.objects;
-    let cluster = objects.api::<Cluster>().get_metadata_opt(&upgrade.spec.cluster_name).await?;
+    let cluster = objects
+        .api::<Cluster>()
+        .get_metadata_opt(&upgrade.spec.cluster_name)
+        .await?;
     let deleting = upgrade.metadata.deletion_timestamp.is_some();
-    let cluster_leaves = cluster.as_ref().is_some_and(|cluster| cluster.metadata.deletion_timestamp.is_some());
-    let mut marks = cluster.iter().map(ResourceExt::annotations).chain([upgrade.annotations()]);
+    let cluster_leaves = cluster
+        .as_ref()
+        .is_some_and(|cluster| cluster.metadata.deletion_timestamp.is_some());
+    let mut marks = cluster
+        .iter()
+        .map(ResourceExt::annotations)
+        .chain([upgrade.annotations()]);
     let moving = marks.any(|marks| marks.contains_key(names::capi::DELETE_FOR_MOVE));
     let leaves = match deleting || cluster_leaves {
-        true if has_finalizer(&upgrade.metadata) && !moving => let_go(&pass, &upgrade, cluster_leaves).await?,
+        true if has_finalizer(&upgrade.metadata) && !moving => {
+            let_go(&pass, &upgrade, cluster_leaves).await?
+        }
         leaves => leaves,
     };
     if leaves {
-        objects.set_finalizer::<ClusterUpgrade>(&upgrade.metadata, false, json!({})).await?;
+        objects
+            .set_finalizer::<ClusterUpgrade>(&upgrade.metadata, false, json!({}))
+            .await?;
         if !deleting {
             let name = &upgrade.spec.cluster_name;
             let gone = Code::ClusterNotFound.blocker(
@@ -77,26 +91,50 @@ pub(crate) async fn reconcile(pass: Pass, upgrade: ClusterUpgrade) -> Result<Dur
         None => observe(objects, &upgrade).await?,
     };
     let (readable, mut workload, mut on_trial) = (observed.is_ok(), None, false);
-    let (paused, watches_nodes) =
-        observed.as_ref().map_or((false, false), |it| (it.paused, involves_handoff(&upgrade, it)));
-    let Plan { actions, mut status, .. } = match observed {
+    let (paused, watches_nodes) = observed.as_ref().map_or((false, false), |it| {
+        (it.paused, involves_handoff(&upgrade, it))
+    });
+    let Plan {
+        actions,
+        mut status,
+        ..
+    } = match observed {
         Ok(mut snapshot) => {
             workload = inside::observe(&pass, &upgrade, &mut snapshot).await?;
             on_trial = !gate_objects(&upgrade, &snapshot).is_empty();
             checked_plan(&pass, &upgrade, snapshot).await
         }
-        Err(blocker) => Plan { status: unplannable(&upgrade, blocker, pass.now), ..Plan::default() },
+        Err(blocker) => Plan {
+            status: unplannable(&upgrade, blocker, pass.now),
+            ..Plan::default()
+        },
     };
     let settled = actions.is_empty() && status.phase == Phase::UpToDate;
-    let rolling = status.steps.iter().any(|step| step.state == StepState::Running) && readable;
+    let rolling = status
+        .steps
+        .iter()
+        .any(|step| step.state == StepState::Running)
+        && readable;
     if !deleting && (settled || rolling || !actions.is_empty()) {
         let has_marks = !settled || upgrade.spec.node_agent.is_some();
-        objects.set_finalizer::<ClusterUpgrade>(&upgrade.metadata, has_marks, json!({})).await?;
+        objects
+            .set_finalizer::<ClusterUpgrade>(&upgrade.metadata, has_marks, json!({}))
+            .await?;
     }
     match apply::all(&pass, &upgrade, workload.as_ref(), &actions).await? {
         Some(refusal) if refusal.blocks() => {
-            let planned = UpgradeStatus { conditions: upgrade.status.clone().unwrap_or_default().conditions, ..status };
-            status = unplannable(&ClusterUpgrade { status: Some(planned), ..upgrade.clone() }, refusal, pass.now);
+            let planned = UpgradeStatus {
+                conditions: upgrade.status.clone().unwrap_or_default().conditions,
+                ..status
+            };
+            status = unplannable(
+                &ClusterUpgrade {
+                    status: Some(planned),
+                    ..upgrade.clone()
+                },
+                refusal,
+                pass.now,
+            );
         }
         delay => status.findings.extend(delay),
     }
@@ -106,10 +144,13 @@ pub(crate) async fn reconcile(pass: Pass, upgrade: ClusterUpgrade) -> Result<Dur
     {
         tracing::warn!(%error, "cannot mirror the status to the workload cluster");
     }
-    let agent_fault = condition::find(&status.conditions, NODE_AGENT_READY).is_some_and(|agent| agent.status != "True");
+    let agent_fault = condition::find(&status.conditions, NODE_AGENT_READY)
+        .is_some_and(|agent| agent.status != "True");
     if (settled || paused) && !watches_nodes {
         // A connection to each of a thousand idle clusters would be most of the manager's memory.
-        pass.context.workloads.forget(&(objects.namespace.clone(), upgrade.name_any()));
+        pass.context
+            .workloads
+            .forget(&(objects.namespace.clone(), upgrade.name_any()));
     }
     Ok(match settled {
         _ if paused => RESYNC,
@@ -122,13 +163,17 @@ pub(crate) async fn reconcile(pass: Pass, upgrade: ClusterUpgrade) -> Result<Dur
 
 /// The plan, made again on a new inspection unless it only sees running steps through.
 async fn checked_plan(pass: &Pass, upgrade: &ClusterUpgrade, mut snapshot: Snapshot) -> Plan {
-    let (inspections, key) = (&pass.context.inspections, (pass.objects.namespace.clone(), upgrade.name_any()));
+    let (inspections, key) = (
+        &pass.context.inspections,
+        (pass.objects.namespace.clone(), upgrade.name_any()),
+    );
     snapshot.inspection = inspections.last(&key);
     let first = plan(upgrade, &snapshot, pass.now);
     let idle = snapshot.groups().all(|group| group.running().is_none());
     match &first.horizon {
         Some(goal) if first.step_due || idle => {
-            snapshot.inspection = Some(inspect::fresh(pass, upgrade, &snapshot, goal, first.step_due).await);
+            snapshot.inspection =
+                Some(inspect::fresh(pass, upgrade, &snapshot, goal, first.step_due).await);
             return plan(upgrade, &snapshot, pass.now);
         }
         Some(_) => {}
@@ -138,14 +183,21 @@ async fn checked_plan(pass: &Pass, upgrade: &ClusterUpgrade, mut snapshot: Snaps
 }
 
 fn follow_inputs(pass: &Pass, upgrade: &ClusterUpgrade) {
-    let (namespace, cluster, provider) =
-        (&pass.objects.namespace, &upgrade.spec.cluster_name, &upgrade.spec.provider_ref);
+    let (namespace, cluster, provider) = (
+        &pass.objects.namespace,
+        &upgrade.spec.cluster_name,
+        &upgrade.spec.provider_ref,
+    );
     pass.follow::<Cluster>(namespace, cluster, Change::Intent);
     pass.follow::<KubeadmControlPlane>(namespace, cluster, Change::InCluster);
     pass.follow::<MachineDeployment>(namespace, cluster, Change::InCluster);
     pass.follow::<Machine>(namespace, cluster, Change::InCluster);
     pass.follow::<SpareVM>(namespace, cluster, Change::InCluster);
-    pass.follow::<InfrastructureProvider>(provider.namespace_or(namespace), &provider.name, Change::Map);
+    pass.follow::<InfrastructureProvider>(
+        provider.namespace_or(namespace),
+        &provider.name,
+        Change::Map,
+    );
     pass.follow::<k8s_openapi::api::core::v1::Namespace>("", namespace, Change::Intent);
 }
 
@@ -153,27 +205,43 @@ fn follow_inputs(pass: &Pass, upgrade: &ClusterUpgrade) {
 pub async fn of_cluster(objects: &Objects, cluster: &str) -> Result<Vec<ClusterUpgrade>> {
     let params = ListParams::default().fields(&format!("spec.clusterName={cluster}"));
     let listed = objects.list_raw::<ClusterUpgrade>(&params).await?;
-    let mut upgrades: Vec<ClusterUpgrade> = listed.iter().filter_map(|object| parse_own(object).ok()).collect();
+    let mut upgrades: Vec<ClusterUpgrade> = listed
+        .iter()
+        .filter_map(|object| parse_own(object).ok())
+        .collect();
     // Creation times are whole seconds. Within one, the upgrade that has begun work stays in charge.
-    upgrades
-        .sort_by_key(|upgrade| (upgrade.creation_timestamp(), !has_finalizer(&upgrade.metadata), upgrade.name_any()));
+    upgrades.sort_by_key(|upgrade| {
+        (
+            upgrade.creation_timestamp(),
+            !has_finalizer(&upgrade.metadata),
+            upgrade.name_any(),
+        )
+    });
     Ok(upgrades)
 }
 
 async fn elder(pass: &Pass, upgrade: &ClusterUpgrade) -> Result<Option<Finding>> {
     let cluster = &upgrade.spec.cluster_name;
-    let first = of_cluster(&pass.objects, cluster).await?.first().map(ResourceExt::name_any);
-    Ok(first.filter(|first| *first != upgrade.name_any()).map(|first| {
-        pass.follow::<ClusterUpgrade>(&pass.objects.namespace, &first, Change::Intent);
-        let message = format!("ClusterUpgrade {first} is already in charge of cluster {cluster}");
-        Code::DuplicateUpgrade.blocker(cluster, message, "Keep one ClusterUpgrade per cluster.")
-    }))
+    let first = of_cluster(&pass.objects, cluster)
+        .await?
+        .first()
+        .map(ResourceExt::name_any);
+    Ok(first
+        .filter(|first| *first != upgrade.name_any())
+        .map(|first| {
+            pass.follow::<ClusterUpgrade>(&pass.objects.namespace, &first, Change::Intent);
+            let message =
+                format!("ClusterUpgrade {first} is already in charge of cluster {cluster}");
+            Code::DuplicateUpgrade.blocker(cluster, message, "Keep one ClusterUpgrade per cluster.")
+        }))
 }
 
 /// Lifts every hold, because the ClusterUpgrade or its cluster is going. False if old nodes still depend on one.
 async fn let_go(pass: &Pass, upgrade: &ClusterUpgrade, cluster_leaves: bool) -> Result<bool> {
     let refusal = match observe(&pass.objects, upgrade).await? {
-        Ok(snapshot) if !cluster_leaves && withdrawal::must_wait(upgrade, &snapshot) => return Ok(false),
+        Ok(snapshot) if !cluster_leaves && withdrawal::must_wait(upgrade, &snapshot) => {
+            return Ok(false);
+        }
         Ok(mut snapshot) => {
             // A cluster that does not answer keeps the marks on its Nodes, and does not keep the ClusterUpgrade.
             let workload = match involves_handoff(upgrade, &snapshot) {
@@ -188,7 +256,12 @@ async fn let_go(pass: &Pass, upgrade: &ClusterUpgrade, cluster_leaves: bool) -> 
     match refusal {
         None => Ok(true),
         Some(finding) => {
-            report(pass, upgrade, &unplannable(upgrade, finding.clone(), pass.now)).await?;
+            report(
+                pass,
+                upgrade,
+                &unplannable(upgrade, finding.clone(), pass.now),
+            )
+            .await?;
             Err(finding.into())
         }
     }
@@ -201,19 +274,38 @@ async fn report(pass: &Pass, upgrade: &ClusterUpgrade, status: &UpgradeStatus) -
     if *status == previous {
         return Ok(());
     }
-    pass.objects.apply_status::<ClusterUpgrade>(&upgrade.name_any(), status).await?;
-    if upgrade.spec.channel.is_some() && (status.phase, &status.release) != (previous.phase, &previous.release) {
+    pass.objects
+        .apply_status::<ClusterUpgrade>(&upgrade.name_any(), status)
+        .await?;
+    if upgrade.spec.channel.is_some()
+        && (status.phase, &status.release) != (previous.phase, &previous.release)
+    {
         release::wake(&pass.context);
     }
     let is_known = |finding: &Finding| {
-        previous.findings.iter().any(|old| old.blocks() && old.code == finding.code && old.subject == finding.subject)
+        previous
+            .findings
+            .iter()
+            .any(|old| old.blocks() && old.code == finding.code && old.subject == finding.subject)
     };
-    for finding in status.findings.iter().filter(|finding| finding.blocks() && !is_known(finding)) {
-        pass.event(upgrade, EventType::Warning, &finding.code, &finding.message).await;
-    }
-    if let (Phase::UpToDate, Phase::Upgrading, Some(version)) = (status.phase, previous.phase, &status.current_version)
+    for finding in status
+        .findings
+        .iter()
+        .filter(|finding| finding.blocks() && !is_known(finding))
     {
-        pass.event(upgrade, EventType::Normal, "UpgradeDone", &format!("the cluster runs {version}")).await;
+        pass.event(upgrade, EventType::Warning, &finding.code, &finding.message)
+            .await;
+    }
+    if let (Phase::UpToDate, Phase::Upgrading, Some(version)) =
+        (status.phase, previous.phase, &status.current_version)
+    {
+        pass.event(
+            upgrade,
+            EventType::Normal,
+            "UpgradeDone",
+            &format!("the cluster runs {version}"),
+        )
+        .await;
     }
     Ok(())
 }

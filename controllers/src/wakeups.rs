@@ -15,7 +15,9 @@ use kube::{
     api::{ApiResource, DynamicObject, PartialObjectMeta},
     runtime::{WatchStreamExt, watcher},
 };
-use refit_crds::{names, provider::InfrastructureProvider, release::PlatformRelease, upgrade::ClusterUpgrade};
+use refit_crds::{
+    names, provider::InfrastructureProvider, release::PlatformRelease, upgrade::ClusterUpgrade,
+};
 
 use crate::{manager::Context, objects::Kind, provider, release};
 
@@ -49,7 +51,12 @@ pub enum Change {
 
 impl Topic {
     pub fn of<K: Kind>(namespace: &str, name: &str, change: Change) -> Self {
-        Self { kind: K::kind(&()).into(), namespace: namespace.into(), name: name.into(), change }
+        Self {
+            kind: K::kind(&()).into(),
+            namespace: namespace.into(),
+            name: name.into(),
+            change,
+        }
     }
 }
 
@@ -66,7 +73,10 @@ impl Wakeups {
     pub fn subscribe(&self, topic: Topic, key: &Key, queue: &UnboundedSender<Key>) {
         let mut topics = self.0.lock().expect("no holder panics");
         let subscribers = topics.entry(topic).or_default();
-        if !subscribers.iter().any(|(known, its_queue)| known == key && its_queue.same_receiver(queue)) {
+        if !subscribers
+            .iter()
+            .any(|(known, its_queue)| known == key && its_queue.same_receiver(queue))
+        {
             subscribers.reserve_exact(1);
             subscribers.push((key.clone(), queue.clone()));
         }
@@ -82,8 +92,14 @@ impl Wakeups {
 
     /// A watch that starts over has missed deletions, so everyone who depends on the kind looks again.
     fn publish_kind(&self, kind: &str) {
-        let topics: Vec<_> =
-            self.0.lock().expect("no holder panics").keys().filter(|topic| topic.kind == kind).cloned().collect();
+        let topics: Vec<_> = self
+            .0
+            .lock()
+            .expect("no holder panics")
+            .keys()
+            .filter(|topic| topic.kind == kind)
+            .cloned()
+            .collect();
         topics.iter().for_each(|topic| self.publish(topic));
     }
 }
@@ -91,9 +107,21 @@ impl Wakeups {
 /// Changes with everything about an object but its status.
 pub fn intent<K: Resource>(object: &K) -> Option<u64> {
     let meta = object.meta();
-    let owners: Vec<_> = meta.owner_references.iter().flatten().map(|owner| &owner.uid).collect();
+    let owners: Vec<_> = meta
+        .owner_references
+        .iter()
+        .flatten()
+        .map(|owner| &owner.uid)
+        .collect();
     let mut hasher = DefaultHasher::new();
-    (&meta.uid, meta.generation, meta.deletion_timestamp.is_some(), &meta.labels, &meta.annotations, owners)
+    (
+        &meta.uid,
+        meta.generation,
+        meta.deletion_timestamp.is_some(),
+        &meta.labels,
+        &meta.annotations,
+        owners,
+    )
         .hash(&mut hasher);
     Some(hasher.finish())
 }
@@ -108,7 +136,9 @@ pub async fn watch<K: Kind>(context: &Context) {
     let resource = ApiResource::erase::<K>(&());
     let api: Api<PartialObjectMeta<DynamicObject>> = match resource.kind.as_str() {
         // A shard's clusters may use a provider, and follow releases, that are outside its namespace.
-        "Namespace" | "InfrastructureProvider" | "PlatformRelease" => Api::all_with(context.client.clone(), &resource),
+        "Namespace" | "InfrastructureProvider" | "PlatformRelease" => {
+            Api::all_with(context.client.clone(), &resource)
+        }
         _ => context.watched(&resource),
     };
     let mut intents = HashMap::new();
@@ -116,7 +146,8 @@ pub async fn watch<K: Kind>(context: &Context) {
     while let Some(event) = events.next().await {
         let (object, intent_changed) = match event {
             Ok(watcher::Event::Apply(object)) => {
-                let changed = intents.insert(object.uid(), intent(&object)) != Some(intent(&object));
+                let changed =
+                    intents.insert(object.uid(), intent(&object)) != Some(intent(&object));
                 (object, changed)
             }
             Ok(watcher::Event::Delete(object)) => {
@@ -146,10 +177,16 @@ pub async fn watch<K: Kind>(context: &Context) {
             }
         };
         let publish = |name: &str, change| {
-            context.wakeups.publish(&Topic::of::<K>(&object.namespace().unwrap_or_default(), name, change));
+            context.wakeups.publish(&Topic::of::<K>(
+                &object.namespace().unwrap_or_default(),
+                name,
+                change,
+            ));
         };
         publish(&object.name_any(), Change::Any);
-        if intent_changed && [PlatformRelease::kind(&()), ClusterUpgrade::kind(&())].contains(&K::kind(&())) {
+        if intent_changed
+            && [PlatformRelease::kind(&()), ClusterUpgrade::kind(&())].contains(&K::kind(&()))
+        {
             release::wake(context);
         }
         if intent_changed {

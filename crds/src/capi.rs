@@ -53,16 +53,76 @@ macro_rules! view {
     };
 }
 
-view!(Cluster, "cluster.x-k8s.io", "clusters", ClusterSpec, ClusterStatus);
-view!(KubeadmControlPlane, "controlplane.cluster.x-k8s.io", "kubeadmcontrolplanes", ControlPlaneSpec, GroupStatus);
-view!(MachineDeployment, "cluster.x-k8s.io", "machinedeployments", WorkersSpec, GroupStatus);
-view!(MachineSet, "cluster.x-k8s.io", "machinesets", WorkersSpec, Unread);
-view!(MachinePool, "cluster.x-k8s.io", "machinepools", WorkersSpec, Unread);
-view!(Machine, "cluster.x-k8s.io", "machines", MachineSpec, MachineStatus);
-view!(KubeadmConfig, "bootstrap.cluster.x-k8s.io", "kubeadmconfigs", Unread, Unread);
-view!(KubeadmConfigTemplate, "bootstrap.cluster.x-k8s.io", "kubeadmconfigtemplates", Unread, Unread);
-view!(IPAddressClaim, "ipam.cluster.x-k8s.io", "ipaddressclaims", Unread, ClaimStatus);
-view!(IPAddress, "ipam.cluster.x-k8s.io", "ipaddresses", AddressSpec, Unread);
+view!(
+    Cluster,
+    "cluster.x-k8s.io",
+    "clusters",
+    ClusterSpec,
+    ClusterStatus
+);
+view!(
+    KubeadmControlPlane,
+    "controlplane.cluster.x-k8s.io",
+    "kubeadmcontrolplanes",
+    ControlPlaneSpec,
+    GroupStatus
+);
+view!(
+    MachineDeployment,
+    "cluster.x-k8s.io",
+    "machinedeployments",
+    WorkersSpec,
+    GroupStatus
+);
+view!(
+    MachineSet,
+    "cluster.x-k8s.io",
+    "machinesets",
+    WorkersSpec,
+    Unread
+);
+view!(
+    MachinePool,
+    "cluster.x-k8s.io",
+    "machinepools",
+    WorkersSpec,
+    Unread
+);
+view!(
+    Machine,
+    "cluster.x-k8s.io",
+    "machines",
+    MachineSpec,
+    MachineStatus
+);
+view!(
+    KubeadmConfig,
+    "bootstrap.cluster.x-k8s.io",
+    "kubeadmconfigs",
+    Unread,
+    Unread
+);
+view!(
+    KubeadmConfigTemplate,
+    "bootstrap.cluster.x-k8s.io",
+    "kubeadmconfigtemplates",
+    Unread,
+    Unread
+);
+view!(
+    IPAddressClaim,
+    "ipam.cluster.x-k8s.io",
+    "ipaddressclaims",
+    Unread,
+    ClaimStatus
+);
+view!(
+    IPAddress,
+    "ipam.cluster.x-k8s.io",
+    "ipaddresses",
+    AddressSpec,
+    Unread
+);
 
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Unread {}
@@ -88,8 +148,14 @@ struct AnyRef {
 
 impl From<AnyRef> for ObjectRef {
     fn from(any: AnyRef) -> Self {
-        let api_group = any.api_group.unwrap_or_else(|| group_of(&any.api_version).into());
-        Self { api_group, kind: any.kind, name: any.name }
+        let api_group = any
+            .api_group
+            .unwrap_or_else(|| group_of(&any.api_version).into());
+        Self {
+            api_group,
+            kind: any.kind,
+            name: any.name,
+        }
     }
 }
 
@@ -100,7 +166,10 @@ impl ObjectRef {
 
     /// Another object of the same kind.
     pub fn sibling(&self, name: &str) -> Self {
-        Self { name: name.into(), ..self.clone() }
+        Self {
+            name: name.into(),
+            ..self.clone()
+        }
     }
 }
 
@@ -112,7 +181,9 @@ pub fn group_of(api_version: &str) -> &str {
 /// The name of the object's owner of that kind.
 pub fn owner<'a>(metadata: &'a ObjectMeta, kind: &str) -> Option<&'a str> {
     let mut owners = metadata.owner_references.iter().flatten();
-    owners.find(|owner| owner.kind == kind).map(|owner| owner.name.as_str())
+    owners
+        .find(|owner| owner.kind == kind)
+        .map(|owner| owner.name.as_str())
 }
 
 pub fn has_pause_annotation(object: &impl ResourceExt) -> bool {
@@ -145,7 +216,10 @@ pub struct PartialEndpoint {
 
 impl PartialEndpoint {
     pub fn complete(&self) -> Option<Endpoint> {
-        (!self.host.is_empty() && self.port > 0).then(|| Endpoint { host: self.host.clone(), port: self.port })
+        (!self.host.is_empty() && self.port > 0).then(|| Endpoint {
+            host: self.host.clone(),
+            port: self.port,
+        })
     }
 }
 
@@ -174,7 +248,10 @@ pub struct ControlPlaneSpec {
 }
 
 #[derive(Clone, Debug, Deserialize)]
-#[serde(untagged, expecting = "machineTemplate needs spec.infrastructureRef, with a kind and a name")]
+#[serde(
+    untagged,
+    expecting = "machineTemplate needs spec.infrastructureRef, with a kind and a name"
+)]
 pub enum ControlPlaneMachines {
     V1Beta2 { spec: HasInfrastructure },
     V1Beta1(HasInfrastructure),
@@ -271,12 +348,17 @@ pub struct AnyCondition {
 impl AnyCondition {
     /// Cluster API lists causes as nested bullets, one to a line.
     pub fn message_on_one_line(&self) -> String {
-        let lines = self.message.lines().map(|line| line.trim().trim_start_matches("* "));
-        lines.filter(|line| !line.is_empty()).fold(String::new(), |text, line| match text.chars().last() {
-            None => line.into(),
-            Some(':') => text + " " + line,
-            Some(_) => text + "; " + line,
-        })
+        let lines = self
+            .message
+            .lines()
+            .map(|line| line.trim().trim_start_matches("* "));
+        lines
+            .filter(|line| !line.is_empty())
+            .fold(String::new(), |text, line| match text.chars().last() {
+                None => line.into(),
+                Some(':') => text + " " + line,
+                Some(_) => text + "; " + line,
+            })
     }
 }
 
@@ -320,7 +402,11 @@ mod tests {
         let message =
             "* NodeHealthy:\n  * Node.Ready: Unknown\n  * Node.DiskPressure: True\n\n* Etcd: no leader\n".into();
         assert_eq!(
-            AnyCondition { message, ..AnyCondition::default() }.message_on_one_line(),
+            AnyCondition {
+                message,
+                ..AnyCondition::default()
+            }
+            .message_on_one_line(),
             "NodeHealthy: Node.Ready: Unknown; Node.DiskPressure: True; Etcd: no leader"
         );
     }

@@ -28,11 +28,20 @@ pub enum State {
 
 impl Health {
     pub fn new(state: State, reason: impl ToString, message: impl Into<String>) -> Self {
-        Self { state, reason: reason.to_string(), message: message.into() }
+        Self {
+            state,
+            reason: reason.to_string(),
+            message: message.into(),
+        }
     }
 
     /// The conditions that say this, keeping the transition times of `previous` where nothing turned.
-    pub fn conditions(&self, previous: &[Condition], generation: Option<i64>, now: Timestamp) -> Vec<Condition> {
+    pub fn conditions(
+        &self,
+        previous: &[Condition],
+        generation: Option<i64>,
+        now: Timestamp,
+    ) -> Vec<Condition> {
         let condition = |kind, holds| Condition {
             observed_generation: generation,
             ..transition(previous, kind, holds, &self.reason, &self.message, now)
@@ -87,7 +96,19 @@ pub fn is_true(conditions: &[Condition], kind: &str) -> bool {
 }
 
 /// Sets Cluster API's `Paused` condition.
-pub fn set_paused(conditions: &mut Vec<Condition>, previous: &[Condition], paused: bool, now: Timestamp) {
+pub fn set_paused(
+    conditions: &mut Vec<Condition>,
+    previous: &[Condition],
+    paused: bool,
+    now: Timestamp,
+) {
     conditions.retain(|condition| condition.type_ != PAUSED);
-    conditions.push(transition(previous, PAUSED, paused, if paused { "Paused" } else { "NotPaused" }, "", now));
+    conditions.push(transition(
+        previous,
+        PAUSED,
+        paused,
+        if paused { "Paused" } else { "NotPaused" },
+        "",
+        now,
+    ));
 }

@@ -20,10 +20,26 @@ use crate::{Settings, condition::Condition, provider::ProviderRef};
     category = "refit",
     category = "cluster-api",
     label("cluster.x-k8s.io/v1beta2", "v1beta1"),
-    printcolumn(name = "Provider", type_ = "string", json_path = ".spec.providerRef.name"),
-    printcolumn(name = "Endpoint", type_ = "string", json_path = ".spec.controlPlaneEndpoint.host"),
-    printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].status"),
-    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+    printcolumn(
+        name = "Provider",
+        type_ = "string",
+        json_path = ".spec.providerRef.name"
+    ),
+    printcolumn(
+        name = "Endpoint",
+        type_ = "string",
+        json_path = ".spec.controlPlaneEndpoint.host"
+    ),
+    printcolumn(
+        name = "Ready",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type=='Ready')].status"
+    ),
+    printcolumn(
+        name = "Age",
+        type_ = "date",
+        json_path = ".metadata.creationTimestamp"
+    )
 )]
 #[serde(rename_all = "camelCase")]
 pub struct RefitClusterSpec {
@@ -104,8 +120,16 @@ pub struct Initialization {
     category = "refit",
     category = "cluster-api",
     label("cluster.x-k8s.io/v1beta2", "v1beta1"),
-    printcolumn(name = "Provider", type_ = "string", json_path = ".spec.template.spec.providerRef.name"),
-    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+    printcolumn(
+        name = "Provider",
+        type_ = "string",
+        json_path = ".spec.template.spec.providerRef.name"
+    ),
+    printcolumn(
+        name = "Age",
+        type_ = "date",
+        json_path = ".metadata.creationTimestamp"
+    )
 )]
 pub struct RefitClusterTemplateSpec {
     /// What each RefitCluster starts from.
@@ -177,7 +201,11 @@ pub struct RefitMachineSpec {
     #[schemars(schema_with = "crate::settings_schema")]
     pub options: Settings,
     /// Set by Refit once the VM runs.
-    #[serde(default, rename = "providerID", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        rename = "providerID",
+        skip_serializing_if = "Option::is_none"
+    )]
     #[schemars(length(min = 1, max = 512))]
     pub provider_id: Option<String>,
 }
@@ -259,8 +287,16 @@ pub enum AddressType {
     category = "refit",
     category = "cluster-api",
     label("cluster.x-k8s.io/v1beta2", "v1beta1"),
-    printcolumn(name = "Template", type_ = "string", json_path = ".spec.template.spec.template"),
-    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+    printcolumn(
+        name = "Template",
+        type_ = "string",
+        json_path = ".spec.template.spec.template"
+    ),
+    printcolumn(
+        name = "Age",
+        type_ = "date",
+        json_path = ".metadata.creationTimestamp"
+    )
 )]
 pub struct RefitMachineTemplateSpec {
     /// What each RefitMachine starts from.

@@ -30,7 +30,9 @@ pub type Settings = serde_json::Map<String, serde_json::Value>;
 pub fn definitions() -> Vec<CustomResourceDefinition> {
     let mut upgrade = awaited(upgrade::ClusterUpgrade::crd());
     // No Cluster owns it, so `clusterctl move` has to be told.
-    upgrade.labels_mut().insert("clusterctl.cluster.x-k8s.io/move".into(), String::new());
+    upgrade
+        .labels_mut()
+        .insert("clusterctl.cluster.x-k8s.io/move".into(), String::new());
     let all = [
         awaited(provider::InfrastructureProvider::crd()),
         proof::TemplateProof::crd(),
@@ -52,17 +54,28 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
 fn installable(mut definition: CustomResourceDefinition) -> CustomResourceDefinition {
     let keep = [
         ("helm.sh/resource-policy", "keep"),
-        ("argocd.argoproj.io/sync-options", "Prune=false,Delete=false"),
+        (
+            "argocd.argoproj.io/sync-options",
+            "Prune=false,Delete=false",
+        ),
         ("kustomize.toolkit.fluxcd.io/prune", "disabled"),
     ];
-    definition.annotations_mut().extend(keep.map(|(key, value)| (key.into(), value.into())));
-    definition.labels_mut().insert("clusterctl.cluster.x-k8s.io".into(), String::new());
+    definition
+        .annotations_mut()
+        .extend(keep.map(|(key, value)| (key.into(), value.into())));
+    definition
+        .labels_mut()
+        .insert("clusterctl.cluster.x-k8s.io".into(), String::new());
     definition
 }
 
 /// kstatus takes an object without a status for done. With this default, it waits for the manager's first word.
 fn awaited(mut definition: CustomResourceDefinition) -> CustomResourceDefinition {
-    let schemas = definition.spec.versions.iter_mut().filter_map(|it| it.schema.as_mut()?.open_api_v3_schema.as_mut());
+    let schemas = definition
+        .spec
+        .versions
+        .iter_mut()
+        .filter_map(|it| it.schema.as_mut()?.open_api_v3_schema.as_mut());
     for status in schemas.filter_map(|schema| schema.properties.as_mut()?.get_mut("status")) {
         status.default = Some(JSON(serde_json::json!({"observedGeneration": -1})));
     }

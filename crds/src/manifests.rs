@@ -13,7 +13,10 @@ pub use documents::{Lines, ParseError, RepeatedKeys, parse};
 use kube::Resource;
 use serde_json::Value;
 
-use crate::{capi::group_of, proof::TemplateProof, release::PlatformRelease, spare::SpareVM, upgrade::ClusterUpgrade};
+use crate::{
+    capi::group_of, proof::TemplateProof, release::PlatformRelease, spare::SpareVM,
+    upgrade::ClusterUpgrade,
+};
 
 pub const STANDARD_INPUT: &str = "standard input";
 const OWN_DOMAINS: [&str; 2] = ["refit.dev", "shturval.tech"];
@@ -27,7 +30,10 @@ pub struct Manifest {
 
 impl Manifest {
     pub fn text(&self, pointer: &str) -> &str {
-        self.object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+        self.object
+            .pointer(pointer)
+            .and_then(Value::as_str)
+            .unwrap_or_default()
     }
 
     pub fn name(&self) -> &str {
@@ -56,17 +62,39 @@ impl Manifest {
 pub fn read(paths: &[PathBuf], namespace: &str) -> Result<Vec<Manifest>> {
     let mut all = Vec::new();
     for path in paths {
-        let is_hidden = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-        for file in files(path, &is_hidden)?.iter().filter(|file| *file == path || has_manifest_name(file)) {
+        let is_hidden = |path: &Path| {
+            path.file_name()
+                .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+        };
+        for file in files(path, &is_hidden)?
+            .iter()
+            .filter(|file| *file == path || has_manifest_name(file))
+        {
             let (source, bytes) = load(file)?;
-            let keep = |object, _| all.push(Manifest { source: source.clone(), object });
+            let keep = |object, _| {
+                all.push(Manifest {
+                    source: source.clone(),
+                    object,
+                })
+            };
             parse(&bytes, RepeatedKeys::Refuse, keep).with_context(|| source.clone())?;
         }
     }
     // Other tools have objects without a name, such as a Kustomization.
-    let is_ours = |it: &Manifest| OWN_DOMAINS.iter().any(|domain| group_of(it.text("/apiVersion")).ends_with(domain));
-    if let Some(nameless) = all.iter().find(|manifest| manifest.name().is_empty() && is_ours(manifest)) {
-        bail!("{}: a {} has no metadata.name", nameless.source, nameless.text("/kind"));
+    let is_ours = |it: &Manifest| {
+        OWN_DOMAINS
+            .iter()
+            .any(|domain| group_of(it.text("/apiVersion")).ends_with(domain))
+    };
+    if let Some(nameless) = all
+        .iter()
+        .find(|manifest| manifest.name().is_empty() && is_ours(manifest))
+    {
+        bail!(
+            "{}: a {} has no metadata.name",
+            nameless.source,
+            nameless.text("/kind")
+        );
     }
     let is_misspelt = |it: &&Manifest| {
         group_of(it.text("/apiVersion")) == ClusterUpgrade::group(&())
@@ -77,19 +105,38 @@ pub fn read(paths: &[PathBuf], namespace: &str) -> Result<Vec<Manifest>> {
                 || it.is::<SpareVM>())
     };
     if let Some(unknown) = all.iter().find(is_misspelt) {
-        bail!("{}: {} has no kind {:?}", unknown.source, unknown.text("/apiVersion"), unknown.text("/kind"));
+        bail!(
+            "{}: {} has no kind {:?}",
+            unknown.source,
+            unknown.text("/apiVersion"),
+            unknown.text("/kind")
+        );
     }
     let mut unique = std::collections::BTreeMap::<[String; 4], Manifest>::new();
-    for mut manifest in all.into_iter().filter(|manifest| !manifest.name().is_empty()) {
+    for mut manifest in all
+        .into_iter()
+        .filter(|manifest| !manifest.name().is_empty())
+    {
         if manifest.namespace().is_empty() {
             manifest.object["metadata"]["namespace"] = namespace.into();
         }
-        let identity =
-            [group_of(manifest.text("/apiVersion")), manifest.text("/kind"), manifest.namespace(), manifest.name()]
-                .map(str::to_owned);
-        if let Some(first) = unique.get(&identity).filter(|first| first.object != manifest.object) {
+        let identity = [
+            group_of(manifest.text("/apiVersion")),
+            manifest.text("/kind"),
+            manifest.namespace(),
+            manifest.name(),
+        ]
+        .map(str::to_owned);
+        if let Some(first) = unique
+            .get(&identity)
+            .filter(|first| first.object != manifest.object)
+        {
             let [_, kind, _, name] = identity;
-            bail!("{kind} {name} is defined twice, differently: in {} and in {}", first.source, manifest.source);
+            bail!(
+                "{kind} {name} is defined twice, differently: in {} and in {}",
+                first.source,
+                manifest.source
+            );
         }
         unique.insert(identity, manifest);
     }
@@ -115,7 +162,11 @@ pub fn files(path: &Path, leave_out: &dyn Fn(&Path) -> bool) -> Result<Vec<PathB
 }
 
 pub fn has_manifest_name(path: &Path) -> bool {
-    path.extension().is_some_and(|end| ["yaml", "yml", "json"].iter().any(|known| end.eq_ignore_ascii_case(known)))
+    path.extension().is_some_and(|end| {
+        ["yaml", "yml", "json"]
+            .iter()
+            .any(|known| end.eq_ignore_ascii_case(known))
+    })
 }
 
 /// The name to show for a file or for `-`, and its content.
@@ -124,9 +175,16 @@ pub fn load(path: &Path) -> Result<(String, Vec<u8>)> {
     let mut read = |stream: &mut dyn Read| stream.take(SIZE_LIMIT + 1).read_to_end(&mut bytes);
     let (source, outcome) = match source.as_str() {
         "-" => (STANDARD_INPUT.into(), read(&mut std::io::stdin())),
-        _ => (source, File::open(path).and_then(|mut file| read(&mut file))),
+        _ => (
+            source,
+            File::open(path).and_then(|mut file| read(&mut file)),
+        ),
     };
     let size = outcome.with_context(|| source.clone())?;
-    ensure!(size as u64 <= SIZE_LIMIT, "{source}: the file is larger than {} MiB", SIZE_LIMIT >> 20);
+    ensure!(
+        size as u64 <= SIZE_LIMIT,
+        "{source}: the file is larger than {} MiB",
+        SIZE_LIMIT >> 20
+    );
     Ok((source, bytes))
 }

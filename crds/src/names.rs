@@ -65,7 +65,8 @@ pub mod capi {
     pub const DEFER_UPGRADE: &str = "topology.cluster.x-k8s.io/defer-upgrade";
     pub const HOLD_SEQUENCE: &str = "topology.cluster.x-k8s.io/hold-upgrade-sequence";
     pub const CONTROL_PLANE_NAME: &str = "cluster.x-k8s.io/control-plane-name";
-    pub const UPDATE_IN_PROGRESS: &str = "in-place-updates.internal.cluster.x-k8s.io/update-in-progress";
+    pub const UPDATE_IN_PROGRESS: &str =
+        "in-place-updates.internal.cluster.x-k8s.io/update-in-progress";
     /// On a Node.
     pub const MACHINE: &str = "cluster.x-k8s.io/machine";
     pub const CLONED_FROM: &str = "cluster.x-k8s.io/cloned-from-name";

@@ -14,21 +14,28 @@ pub struct Malformed {
 impl Malformed {
     fn new(object: &Value, problem: String) -> Self {
         let kind = object["kind"].as_str().unwrap_or("object");
-        let name = object["metadata"]["name"].as_str().unwrap_or("without a name");
-        Self { subject: format!("{kind} {name}"), problem }
+        let name = object["metadata"]["name"]
+            .as_str()
+            .unwrap_or("without a name");
+        Self {
+            subject: format!("{kind} {name}"),
+            problem,
+        }
     }
 }
 
 /// Reads `object` as a `T`.
 pub fn parse<T: DeserializeOwned>(object: &Value) -> Result<T, Malformed> {
-    serde_path_to_error::deserialize(object).map_err(|error| Malformed::new(object, error.to_string()))
+    serde_path_to_error::deserialize(object)
+        .map_err(|error| Malformed::new(object, error.to_string()))
 }
 
 /// Reads one of Refit's own kinds. A status that cannot be read is left out, since it can be rebuilt.
 pub fn parse_own<T: DeserializeOwned>(object: &Value) -> Result<T, Malformed> {
     parse(object).or_else(|_| {
         let mut bare = object.clone();
-        bare.as_object_mut().and_then(|fields| fields.remove("status"));
+        bare.as_object_mut()
+            .and_then(|fields| fields.remove("status"));
         parse(&bare)
     })
 }
@@ -37,7 +44,10 @@ pub fn parse_own<T: DeserializeOwned>(object: &Value) -> Result<T, Malformed> {
 pub fn parse_strictly<T: DeserializeOwned + Serialize>(object: &Value) -> Result<T, Malformed> {
     let parsed = parse_own(object)?;
     match dropped(&object["spec"], &serde_json::json!(parsed)["spec"]) {
-        Some(path) => Err(Malformed::new(object, format!("spec{path} is not a known field"))),
+        Some(path) => Err(Malformed::new(
+            object,
+            format!("spec{path} is not a known field"),
+        )),
         None => Ok(parsed),
     }
 }
@@ -45,12 +55,13 @@ pub fn parse_strictly<T: DeserializeOwned + Serialize>(object: &Value) -> Result
 /// The path of a value in `given` that did not survive parsing.
 fn dropped(given: &Value, kept: &Value) -> Option<String> {
     match given {
-        Value::Object(fields) => {
-            fields.iter().find_map(|(key, value)| Some(format!(".{key}{}", dropped(value, &kept[key])?)))
-        }
-        Value::Array(items) => {
-            items.iter().enumerate().find_map(|(at, item)| Some(format!("[{at}]{}", dropped(item, &kept[at])?)))
-        }
+        Value::Object(fields) => fields
+            .iter()
+            .find_map(|(key, value)| Some(format!(".{key}{}", dropped(value, &kept[key])?))),
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .find_map(|(at, item)| Some(format!("[{at}]{}", dropped(item, &kept[at])?))),
         scalar => (!scalar.is_null() && kept.is_null()).then(String::new),
     }
 }

@@ -83,13 +83,24 @@ pub struct Identity {
     printcolumn(name = "Provider", type_ = "string", json_path = ".spec.providerName"),
     printcolumn(name = "Template", type_ = "string", json_path = ".spec.template"),
     printcolumn(name = "State", type_ = "string", json_path = ".status.state"),
-    printcolumn(name = "Status", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].message"),
-    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+    printcolumn(
+        name = "Status",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type=='Ready')].message"
+    ),
+    printcolumn(
+        name = "Age",
+        type_ = "date",
+        json_path = ".metadata.creationTimestamp"
+    )
 )]
 #[serde(rename_all = "camelCase")]
 pub struct ProofSpec {
     /// The InfrastructureProvider, in this namespace.
-    #[schemars(length(min = 1, max = 253), pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
+    #[schemars(
+        length(min = 1, max = 253),
+        pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$")
+    )]
     #[x_kube(validation = Rule::new("self == oldSelf").message("cannot change"))]
     pub provider_name: String,
     /// The template's name, for display.
@@ -189,16 +200,27 @@ pub struct Proof {
 
 impl TemplateProof {
     pub fn state(&self) -> ProofState {
-        self.status.as_ref().map(|status| status.outcome.state).unwrap_or_default()
+        self.status
+            .as_ref()
+            .map(|status| status.outcome.state)
+            .unwrap_or_default()
     }
 }
 
 impl std::fmt::Display for Host {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let cgroup = self.cgroup.map(|version| format!("v{version}"));
-        let [kubelet, kubeadm, cgroup, runtime, kernel] =
-            [&self.kubelet, &self.kubeadm, &cgroup, &self.runtime, &self.kernel]
-                .map(|part| part.as_deref().unwrap_or("not found"));
-        write!(f, "kubelet {kubelet}, kubeadm {kubeadm}, cgroup {cgroup}, runtime {runtime}, kernel {kernel}")
+        let [kubelet, kubeadm, cgroup, runtime, kernel] = [
+            &self.kubelet,
+            &self.kubeadm,
+            &cgroup,
+            &self.runtime,
+            &self.kernel,
+        ]
+        .map(|part| part.as_deref().unwrap_or("not found"));
+        write!(
+            f,
+            "kubelet {kubelet}, kubeadm {kubeadm}, cgroup {cgroup}, runtime {runtime}, kernel {kernel}"
+        )
     }
 }

@@ -25,9 +25,21 @@ use crate::{
     status = "ProviderStatus",
     category = "refit",
     printcolumn(name = "Type", type_ = "string", json_path = ".spec.type"),
-    printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].status"),
-    printcolumn(name = "Status", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].message"),
-    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+    printcolumn(
+        name = "Ready",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type=='Ready')].status"
+    ),
+    printcolumn(
+        name = "Status",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type=='Ready')].message"
+    ),
+    printcolumn(
+        name = "Age",
+        type_ = "date",
+        json_path = ".metadata.creationTimestamp"
+    )
 )]
 #[serde(rename_all = "camelCase")]
 pub struct ProviderSpec {
@@ -76,7 +88,11 @@ pub struct ProviderSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub subtype: Option<String>,
     /// Accepted and not acted on.
-    #[serde(default, rename = "allowEditCSI", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        rename = "allowEditCSI",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub allow_edit_csi: Option<bool>,
     /// Accepted and not acted on. A machine names its pools in `addressesFromPools`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -85,7 +101,10 @@ pub struct ProviderSpec {
 
 impl ProviderSpec {
     pub fn proof_policy(&self) -> ProofPolicy {
-        self.proof.as_ref().map(|proof| proof.policy).unwrap_or_default()
+        self.proof
+            .as_ref()
+            .map(|proof| proof.policy)
+            .unwrap_or_default()
     }
 
     pub fn clone_limit(&self) -> usize {
@@ -99,7 +118,10 @@ impl ProviderSpec {
 
     /// The first entry of `sources` for exactly this version.
     pub fn source(&self, version: &Version) -> Option<&Source> {
-        self.sources.iter().find(|entry| entry.kube_version == *version).map(|entry| &entry.source)
+        self.sources
+            .iter()
+            .find(|entry| entry.kube_version == *version)
+            .map(|entry| &entry.source)
     }
 }
 
@@ -174,7 +196,10 @@ pub enum ImageValue {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ProviderRef {
     /// The InfrastructureProvider's name.
-    #[schemars(length(min = 1, max = 253), pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
+    #[schemars(
+        length(min = 1, max = 253),
+        pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$")
+    )]
     pub name: String,
     /// Its namespace, if it is not this object's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -221,7 +246,11 @@ pub struct ProviderStatus {
 impl ProviderStatus {
     /// The images, mapped or in the inventory, that answer to a name, path or id.
     pub fn images_named(&self, reference: &str) -> Vec<&Template> {
-        let known = self.templates.iter().flat_map(|entry| &entry.found).chain(&self.inventory);
+        let known = self
+            .templates
+            .iter()
+            .flat_map(|entry| &entry.found)
+            .chain(&self.inventory);
         let mut named: Vec<_> = known.filter(|image| image.answers_to(reference)).collect();
         named.sort_by_key(|image| &image.id);
         named.dedup_by_key(|image| &image.id);
@@ -288,7 +317,11 @@ pub struct Template {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kube_version: Option<String>,
     /// The smallest boot disk that the image fits.
-    #[serde(default, rename = "minDiskGiB", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        rename = "minDiskGiB",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub min_disk_gib: Option<u32>,
     /// Its snapshots, on platforms whose linked clones need one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -297,7 +330,10 @@ pub struct Template {
 
 impl Template {
     pub fn identity(&self) -> Identity {
-        Identity { id: self.id.clone(), revision: self.revision.clone() }
+        Identity {
+            id: self.id.clone(),
+            revision: self.revision.clone(),
+        }
     }
 
     /// Whether `reference` is this template's name, path or id.
@@ -307,6 +343,10 @@ impl Template {
 
     /// Tells it from others of the same name.
     pub fn describe(&self) -> String {
-        format!("{} (id {})", self.path.as_ref().unwrap_or(&self.name), self.id)
+        format!(
+            "{} (id {})",
+            self.path.as_ref().unwrap_or(&self.name),
+            self.id
+        )
     }
 }

@@ -23,8 +23,16 @@ use crate::{
     printcolumn(name = "Version", type_ = "string", json_path = ".spec.version"),
     printcolumn(name = "Channels", type_ = "string", json_path = ".spec.channels"),
     printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
-    printcolumn(name = "Status", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].message"),
-    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+    printcolumn(
+        name = "Status",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type=='Ready')].message"
+    ),
+    printcolumn(
+        name = "Age",
+        type_ = "date",
+        json_path = ".metadata.creationTimestamp"
+    )
 )]
 #[serde(rename_all = "camelCase")]
 pub struct ReleaseSpec {
@@ -32,7 +40,10 @@ pub struct ReleaseSpec {
     #[x_kube(validation = Rule::new("self == oldSelf").message("cannot change: make a new release"))]
     pub version: Version,
     /// The channels that offer it. A ClusterUpgrade follows one by its spec.channel.
-    #[schemars(length(min = 1, max = 16), inner(length(max = 63), pattern(r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$")))]
+    #[schemars(
+        length(min = 1, max = 16),
+        inner(length(max = 63), pattern(r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))
+    )]
     pub channels: Vec<String>,
     /// The supported minors, each by its one patch.
     #[schemars(length(min = 1, max = 16))]
@@ -142,7 +153,9 @@ pub struct Offer {
 
 impl Offer {
     pub fn patch_of(&self, minor: Minor) -> Option<&Version> {
-        self.kubernetes_versions.iter().find(|version| version.minor() == minor)
+        self.kubernetes_versions
+            .iter()
+            .find(|version| version.minor() == minor)
     }
 }
 

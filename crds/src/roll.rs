@@ -129,7 +129,12 @@ impl Roll {
     }
 
     pub fn give_up(&self, cause: &str) -> GivenUp {
-        GivenUp { version: self.to.version.clone(), image: self.to.image.clone(), cause: cause.into(), barred: None }
+        GivenUp {
+            version: self.to.version.clone(),
+            image: self.to.image.clone(),
+            cause: cause.into(),
+            barred: None,
+        }
     }
 
     /// The group's steps toward `goal`, this one last.
@@ -142,7 +147,12 @@ impl Roll {
             in_place: self.in_place.is_some(),
         };
         // A roll that was taken back went nowhere.
-        let moved = self.from.machine_template != self.to.machine_template || self.from.version != self.to.version;
-        self.earlier.iter().cloned().chain(moved.then_some(this)).collect()
+        let moved = self.from.machine_template != self.to.machine_template
+            || self.from.version != self.to.version;
+        self.earlier
+            .iter()
+            .cloned()
+            .chain(moved.then_some(this))
+            .collect()
     }
 }

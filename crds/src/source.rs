@@ -98,7 +98,11 @@ impl Source {
     /// Checks it as the API server would, since it may come from a file or a command line.
     pub fn supply(&self) -> Result<Supply<'_>, String> {
         let expect = |pattern, text: &str, fault: String| {
-            Regex::new(pattern).expect("the pattern is a constant").is_match(text).then_some(()).ok_or(fault)
+            Regex::new(pattern)
+                .expect("the pattern is a constant")
+                .is_match(text)
+                .then_some(())
+                .ok_or(fault)
         };
         match (&self.binaries, &self.packages) {
             (Some(binaries), None) => {
@@ -112,7 +116,11 @@ impl Source {
             }
             (None, Some(packages)) => {
                 if let Some(mirror) = &packages.mirror {
-                    expect(URL, mirror, "the mirror must be an http or https URL without a login".into())?;
+                    expect(
+                        URL,
+                        mirror,
+                        "the mirror must be an http or https URL without a login".into(),
+                    )?;
                 }
                 Ok(Supply::Packages(packages))
             }
@@ -123,13 +131,19 @@ impl Source {
 
 impl From<Binaries> for Source {
     fn from(binaries: Binaries) -> Self {
-        Self { binaries: Some(binaries), packages: None }
+        Self {
+            binaries: Some(binaries),
+            packages: None,
+        }
     }
 }
 
 impl From<Packages> for Source {
     fn from(packages: Packages) -> Self {
-        Self { binaries: None, packages: Some(packages) }
+        Self {
+            binaries: None,
+            packages: Some(packages),
+        }
     }
 }
 
@@ -153,8 +167,14 @@ impl Checksums {
 impl Packages {
     /// The folder that holds deb/ and rpm/. Each minor has its own.
     pub fn folder(&self, version: &Version) -> String {
-        let channel = if version.is_prerelease() { "prerelease" } else { "stable" };
+        let channel = if version.is_prerelease() {
+            "prerelease"
+        } else {
+            "stable"
+        };
         let public = || format!("https://pkgs.k8s.io/core:/{channel}:/v{}", version.minor());
-        self.mirror.as_ref().map_or_else(public, |mirror| mirror.trim_end_matches('/').into())
+        self.mirror
+            .as_ref()
+            .map_or_else(public, |mirror| mirror.trim_end_matches('/').into())
     }
 }

@@ -25,7 +25,10 @@ use crate::{condition::Condition, infrastructure::RefitMachineSpec};
 #[serde(rename_all = "camelCase")]
 pub struct SpareSpec {
     /// The Cluster, in this namespace.
-    #[schemars(length(min = 1, max = 63), pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
+    #[schemars(
+        length(min = 1, max = 63),
+        pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$")
+    )]
     #[x_kube(validation = Rule::new("self == oldSelf").message("cannot change"))]
     pub cluster_name: String,
     /// The group that it is meant for.
@@ -40,7 +43,10 @@ pub struct SpareSpec {
     pub image: Option<String>,
     /// The RefitMachine that takes it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 1, max = 253), pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
+    #[schemars(
+        length(min = 1, max = 253),
+        pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$")
+    )]
     pub claimed_by: Option<String>,
 }
 
@@ -62,6 +68,8 @@ impl SpareVM {
     }
 
     pub fn is_ready(&self) -> bool {
-        self.status.as_ref().is_some_and(|it| crate::condition::is_true(&it.conditions, crate::condition::READY))
+        self.status
+            .as_ref()
+            .is_some_and(|it| crate::condition::is_true(&it.conditions, crate::condition::READY))
     }
 }

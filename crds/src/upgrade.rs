@@ -31,26 +31,56 @@ use crate::{
     selectable = ".spec.channel",
     category = "refit",
     printcolumn(name = "Cluster", type_ = "string", json_path = ".spec.clusterName"),
-    printcolumn(name = "Version", type_ = "string", json_path = ".status.currentVersion"),
+    printcolumn(
+        name = "Version",
+        type_ = "string",
+        json_path = ".status.currentVersion"
+    ),
     printcolumn(name = "Target", type_ = "string", json_path = ".spec.version"),
     printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
     printcolumn(name = "Progress", type_ = "integer", json_path = ".status.progress"),
-    printcolumn(name = "Status", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].message"),
-    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(
+        name = "Status",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type=='Ready')].message"
+    ),
+    printcolumn(
+        name = "Age",
+        type_ = "date",
+        json_path = ".metadata.creationTimestamp"
+    ),
     printcolumn(
         name = "Next node",
         type_ = "string",
         json_path = ".status.conditions[?(@.type=='NextNodeReady')].status",
         priority = 1
     ),
-    printcolumn(name = "Channel", type_ = "string", json_path = ".spec.channel", priority = 1),
-    printcolumn(name = "Release", type_ = "string", json_path = ".status.release.name", priority = 1),
-    printcolumn(name = "In", type_ = "string", json_path = ".metadata.namespace", priority = 1)
+    printcolumn(
+        name = "Channel",
+        type_ = "string",
+        json_path = ".spec.channel",
+        priority = 1
+    ),
+    printcolumn(
+        name = "Release",
+        type_ = "string",
+        json_path = ".status.release.name",
+        priority = 1
+    ),
+    printcolumn(
+        name = "In",
+        type_ = "string",
+        json_path = ".metadata.namespace",
+        priority = 1
+    )
 )]
 #[serde(rename_all = "camelCase")]
 pub struct UpgradeSpec {
     /// The Cluster, in this namespace.
-    #[schemars(length(min = 1, max = 63), pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
+    #[schemars(
+        length(min = 1, max = 63),
+        pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$")
+    )]
     #[x_kube(validation = Rule::new("self == oldSelf").message("cannot change"))]
     pub cluster_name: String,
     /// The InfrastructureProvider whose map gives the templates.

@@ -36,7 +36,10 @@ pub enum Target {
 
 impl Version {
     pub fn minor(&self) -> Minor {
-        Minor { major: self.0.major, minor: self.0.minor }
+        Minor {
+            major: self.0.major,
+            minor: self.0.minor,
+        }
     }
 
     pub fn is_prerelease(&self) -> bool {
@@ -49,7 +52,9 @@ impl Version {
         let Ok(Self(mut reported)) = reported.trim().parse() else {
             return false;
         };
-        let upstream = ["alpha", "beta", "rc"].iter().any(|stage| reported.pre.starts_with(stage));
+        let upstream = ["alpha", "beta", "rc"]
+            .iter()
+            .any(|stage| reported.pre.starts_with(stage));
         if !upstream && !self.is_prerelease() {
             reported.pre = semver::Prerelease::EMPTY;
         }
@@ -70,11 +75,17 @@ impl Target {
 
 impl Minor {
     pub fn previous(self) -> Self {
-        Self { minor: self.minor.saturating_sub(1), ..self }
+        Self {
+            minor: self.minor.saturating_sub(1),
+            ..self
+        }
     }
 
     pub fn next(self) -> Self {
-        Self { minor: self.minor.saturating_add(1), ..self }
+        Self {
+            minor: self.minor.saturating_add(1),
+            ..self
+        }
     }
 }
 
@@ -107,7 +118,10 @@ impl FromStr for Version {
             // The CRDs' limit, which also bounds the length of a path.
             .filter(|version| version.minor <= 9999)
             .map(Self)
-            .ok_or_else(|| ParseError { text: text.into(), expected: "a full version such as v1.35.1" })
+            .ok_or_else(|| ParseError {
+                text: text.into(),
+                expected: "a full version such as v1.35.1",
+            })
     }
 }
 
@@ -117,7 +131,10 @@ impl FromStr for Minor {
     fn from_str(text: &str) -> Result<Self, ParseError> {
         match text.parse() {
             Ok(Target::Minor(minor)) => Ok(minor),
-            _ => Err(ParseError { text: text.into(), expected: "a minor such as 1.35" }),
+            _ => Err(ParseError {
+                text: text.into(),
+                expected: "a minor such as 1.35",
+            }),
         }
     }
 }
@@ -131,7 +148,11 @@ impl FromStr for Target {
         }
         text.parse()
             .map(Self::Exact)
-            .or_else(|_| format!("{text}.0").parse().map(|first: Version| Self::Minor(first.minor())))
+            .or_else(|_| {
+                format!("{text}.0")
+                    .parse()
+                    .map(|first: Version| Self::Minor(first.minor()))
+            })
             .map_err(|_| ParseError {
                 text: text.into(),
                 expected: "a minor such as 1.35, a version such as v1.35.1, or Automatic",
@@ -162,13 +183,17 @@ impl fmt::Display for Target {
 }
 
 /// YAML reads an unquoted 1.30 as the number 1.3, so numbers are refused rather than printed back.
-fn from_text<'de, D: Deserializer<'de>, T: FromStr<Err = ParseError>>(input: D) -> Result<T, D::Error> {
+fn from_text<'de, D: Deserializer<'de>, T: FromStr<Err = ParseError>>(
+    input: D,
+) -> Result<T, D::Error> {
     match serde_json::Value::deserialize(input)? {
         serde_json::Value::String(text) => text.parse().map_err(de::Error::custom),
-        serde_json::Value::Number(_) => {
-            Err(de::Error::custom("a version must be text, not a number: put it in quotes, as in \"1.30\""))
-        }
-        _ => Err(de::Error::custom("a version must be text, such as \"v1.35.1\"")),
+        serde_json::Value::Number(_) => Err(de::Error::custom(
+            "a version must be text, not a number: put it in quotes, as in \"1.30\"",
+        )),
+        _ => Err(de::Error::custom(
+            "a version must be text, such as \"v1.35.1\"",
+        )),
     }
 }
 
@@ -231,10 +256,23 @@ mod tests {
 
     #[test]
     fn targets_are_minors_versions_or_automatic() {
-        for (text, shown) in [("v1.30", "1.30"), ("1.35.1", "v1.35.1"), ("Automatic", "Automatic")] {
+        for (text, shown) in [
+            ("v1.30", "1.30"),
+            ("1.35.1", "v1.35.1"),
+            ("Automatic", "Automatic"),
+        ] {
             assert_eq!(text.parse::<Target>().unwrap().to_string(), shown);
         }
-        for text in ["1", "1.", "1.x", "1.035", "latest", "", "1.35-rc", "1.99999999"] {
+        for text in [
+            "1",
+            "1.",
+            "1.x",
+            "1.035",
+            "latest",
+            "",
+            "1.35-rc",
+            "1.99999999",
+        ] {
             assert!(text.parse::<Target>().is_err(), "{text}");
         }
     }

@@ -39,8 +39,11 @@ const VDCS: [&str; 2] = ["vdc-a", "vdc-b"];
 const NETWORKS: [&str; 2] = ["nodes", "storage"];
 const STORAGE_PROFILES: [&str; 2] = ["standard", "gold"];
 /// A sizing policy comes with its CPUs and memory.
-const POLICIES: [(&str, Option<(u64, u64)>); 3] =
-    [("small", Some((2, 4096))), ("rack-1", None), ("large", Some((8, 16384)))];
+const POLICIES: [(&str, Option<(u64, u64)>); 3] = [
+    ("small", Some((2, 4096))),
+    ("rack-1", None),
+    ("large", Some((8, 16384))),
+];
 
 pub struct Template {
     id: String,
@@ -127,7 +130,10 @@ pub struct Site {
 }
 
 fn error(status: u16, code: &str, message: &str) -> Answer {
-    let attributes = format!(r#"majorErrorCode="{status}" minorErrorCode="{code}" message="{}""#, escape(message));
+    let attributes = format!(
+        r#"majorErrorCode="{status}" minorErrorCode="{code}" message="{}""#,
+        escape(message)
+    );
     Answer::xml(status, format!(r#"<Error xmlns="{VCLOUD}" {attributes}/>"#))
 }
 
@@ -144,36 +150,56 @@ fn forbidden() -> Answer {
 impl Vm {
     /// A value as cloud-init's VMware source reads it.
     fn guestinfo(&self, key: &str) -> Option<String> {
-        let value = self.extra_config.get(&format!("guestinfo.{key}")).filter(|value| value.len() <= 64 << 10)?;
+        let value = self
+            .extra_config
+            .get(&format!("guestinfo.{key}"))
+            .filter(|value| value.len() <= 64 << 10)?;
         let Some(encoding) = self.extra_config.get(&format!("guestinfo.{key}.encoding")) else {
             return Some(value.clone());
         };
         let (bytes, mut text) = (BASE64_STANDARD.decode(value).ok()?, String::new());
         match encoding.as_str() {
             "base64" | "b64" => String::from_utf8(bytes).ok(),
-            "gzip+base64" | "gz+b64" => GzDecoder::new(&bytes[..]).read_to_string(&mut text).ok().map(|_| text),
+            "gzip+base64" | "gz+b64" => GzDecoder::new(&bytes[..])
+                .read_to_string(&mut text)
+                .ok()
+                .map(|_| text),
             _ => None,
         }
     }
 
     pub fn metadata(&self) -> Value {
-        self.guestinfo("metadata").and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
+        self.guestinfo("metadata")
+            .and_then(|text| serde_json::from_str(&text).ok())
+            .unwrap_or_default()
     }
 }
 
 impl Site {
     fn href(&self, path: &str) -> String {
-        format!("{}/api/{path}", self.public_url.as_ref().unwrap_or(&self.url))
+        format!(
+            "{}/api/{path}",
+            self.public_url.as_ref().unwrap_or(&self.url)
+        )
     }
 
     fn position(&self, name: &str) -> Result<usize> {
-        self.vms.iter().position(|vm| vm.name == name).with_context(|| format!("no VM {name}"))
+        self.vms
+            .iter()
+            .position(|vm| vm.name == name)
+            .with_context(|| format!("no VM {name}"))
     }
 
     /// Copies a VM within its vApp, as its administrator would.
     pub fn copy_vm(&mut self, name: &str, to: &str) -> Result<()> {
         let original = self.vms[self.position(name)?].clone();
-        self.vms.push(Vm { id: new_id(), local_id: new_id(), name: to.into(), status: 8, ..original });
+        self.vms.push(Vm {
+            id: new_id(),
+            local_id: new_id(),
+            name: to.into(),
+            status: 8,
+            ..original
+        });
         Ok(())
     }
 
@@ -184,32 +210,50 @@ impl Site {
     }
 
     fn is_busy(&self, entity: &str) -> bool {
-        self.tasks.iter().any(|task| task.entity == entity && task.effect.is_some())
+        self.tasks
+            .iter()
+            .any(|task| task.entity == entity && task.effect.is_some())
     }
 
     fn log_in(&mut self, request: &Request) -> Result<Answer, Answer> {
-        let expected = format!("Basic {}", BASE64_STANDARD.encode(format!("{USERNAME}@{ORG}:{PASSWORD}")));
+        let expected = format!(
+            "Basic {}",
+            BASE64_STANDARD.encode(format!("{USERNAME}@{ORG}:{PASSWORD}"))
+        );
         if header(request, "authorization") != expected {
             return Err(Answer::json(401, ""));
         }
-        let session = Answer::json(200, json!({"user": {"name": USERNAME}, "org": {"name": ORG}}));
+        let session = Answer::json(
+            200,
+            json!({"user": {"name": USERNAME}, "org": {"name": ORG}}),
+        );
         Ok(session.header("X-VMWARE-VCLOUD-ACCESS-TOKEN", &self.switches.grant()))
     }
 
     fn exchange_token(&mut self, request: &Request, org: &str) -> Result<Answer, Answer> {
         let field = form(request);
-        if org != ORG || field("grant_type") != "refresh_token" || field("refresh_token") != API_TOKEN {
-            let problem = json!({"error": "invalid_grant", "error_description": "Invalid refresh token"});
+        if org != ORG
+            || field("grant_type") != "refresh_token"
+            || field("refresh_token") != API_TOKEN
+        {
+            let problem =
+                json!({"error": "invalid_grant", "error_description": "Invalid refresh token"});
             return Err(Answer::json(400, problem));
         }
         let token = self.switches.grant();
-        Ok(Answer::json(200, json!({"access_token": token, "token_type": "Bearer", "refresh_token": null})))
+        Ok(Answer::json(
+            200,
+            json!({"access_token": token, "token_type": "Bearer", "refresh_token": null}),
+        ))
     }
 }
 
 impl Service for Site {
     fn new(url: &str) -> Self {
-        Self { url: url.into(), ..Self::default() }
+        Self {
+            url: url.into(),
+            ..Self::default()
+        }
     }
 
     fn switches(&mut self) -> &mut Switches {
@@ -238,12 +282,18 @@ impl Service for Site {
     fn handle(&mut self, request: &Request) -> Result<Answer, Answer> {
         let (method, path) = (request.method.as_str(), segments(request));
         let format = match path[..] {
-            ["oauth", "tenant", org, "token"] if method == "POST" => return self.exchange_token(request, org),
+            ["oauth", "tenant", org, "token"] if method == "POST" => {
+                return self.exchange_token(request, org);
+            }
             ["cloudapi", ..] => "application/json",
             _ => "application/*+xml",
         };
         if header(request, "accept") != format!("{format};version=37.0") {
-            return Err(error(406, "NOT_ACCEPTABLE", "The request has invalid accept header: Invalid API version."));
+            return Err(error(
+                406,
+                "NOT_ACCEPTABLE",
+                "The request has invalid accept header: Invalid API version.",
+            ));
         }
         match (method, &path[..]) {
             ("POST", ["cloudapi", "1.0.0", "sessions"]) => self.log_in(request),
@@ -252,7 +302,9 @@ impl Service for Site {
                 self.switches.revoke(bearer(request));
                 Ok(Answer::json(204, ""))
             }
-            ("GET", ["cloudapi", "2.0.0", "vdcs", urn, "computePolicies"]) => self.policies(request, urn),
+            ("GET", ["cloudapi", "2.0.0", "vdcs", urn, "computePolicies"]) => {
+                self.policies(request, urn)
+            }
             ("GET", ["api", "query"]) => self.query(request),
             ("GET", ["api", path @ ..]) => self.read(path),
             (_, ["api", path @ ..]) => self.change(request, path),
@@ -262,22 +314,40 @@ impl Service for Site {
 
     fn access(&self) -> Access {
         let config = json!({"site": self.url, "org": ORG, "ovdc": VDCS[0], "network": NETWORKS[0]});
-        fake::access("cloud-director", config, &[("username", USERNAME), ("password", PASSWORD)])
+        fake::access(
+            "cloud-director",
+            config,
+            &[("username", USERNAME), ("password", PASSWORD)],
+        )
     }
 
     /// A name is unique in its catalog, so a repeated one goes into the next: `k8s`, then `k8s-2`.
     fn add_template(&mut self, name: &str, kube_version: Option<&str>) -> Result<()> {
-        let catalog = match self.templates.iter().filter(|template| template.name == name).count() {
+        let catalog = match self
+            .templates
+            .iter()
+            .filter(|template| template.name == name)
+            .count()
+        {
             0 => "k8s".into(),
             others => format!("k8s-{}", others + 1),
         };
         let (name, ovf_version) = (name.into(), kube_version.map(Into::into));
-        self.templates.push(Template { id: new_id(), catalog, name, ovf_version, metadata: BTreeMap::new() });
+        self.templates.push(Template {
+            id: new_id(),
+            catalog,
+            name,
+            ovf_version,
+            metadata: BTreeMap::new(),
+        });
         Ok(())
     }
 
     fn remove_template(&mut self, name: &str) -> Result<()> {
-        let removed = self.templates.extract_if(.., |template| template.name == name).count();
+        let removed = self
+            .templates
+            .extract_if(.., |template| template.name == name)
+            .count();
         ensure!(removed > 0, "no template {name}");
         Ok(())
     }
@@ -288,7 +358,10 @@ impl Service for Site {
             image: vm.image.clone(),
             running: vm.status == 4,
             provider_id: format!("vmware-cloud-director://urn:vcloud:vm:{}", vm.id),
-            hostname: vm.metadata()["local-hostname"].as_str().unwrap_or("localhost").into(),
+            hostname: vm.metadata()["local-hostname"]
+                .as_str()
+                .unwrap_or("localhost")
+                .into(),
             user_data: vm.guestinfo("userdata"),
             addresses: vm.nics.iter().map(|nic| nic.address.clone()).collect(),
             marks: serde_json::json!({"description": vm.description}),
@@ -301,7 +374,8 @@ impl Service for Site {
     }
 
     fn delete_vm(&mut self, vm: &str) -> Result<()> {
-        self.position(vm).map(|index| self.remove_vm(&self.vms[index].id.clone()))
+        self.position(vm)
+            .map(|index| self.remove_vm(&self.vms[index].id.clone()))
     }
 
     fn stop_vm(&mut self, vm: &str) -> Result<()> {
@@ -309,21 +383,34 @@ impl Service for Site {
     }
 
     fn rename_vm(&mut self, vm: &str, to: &str) -> Result<()> {
-        self.position(vm).map(|index| self.vms[index].name = to.into())
+        self.position(vm)
+            .map(|index| self.vms[index].name = to.into())
     }
 
     fn disown_vm(&mut self, vm: &str) -> Result<()> {
-        self.position(vm).map(|index| self.vms[index].description.clear())
+        self.position(vm)
+            .map(|index| self.vms[index].description.clear())
     }
 
     fn attach_volume(&mut self, vm: &str, volume: &str) -> Result<()> {
         let vm = Some(self.vms[self.position(vm)?].id.clone());
-        self.disks.push(Disk { id: new_id(), name: volume.into(), vm });
+        self.disks.push(Disk {
+            id: new_id(),
+            name: volume.into(),
+            vm,
+        });
         Ok(())
     }
 
     fn objects(&self) -> Vec<String> {
-        let names = self.vapps.iter().map(|vapp| &vapp.name).chain(self.vms.iter().map(|vm| &vm.name));
-        names.chain(self.disks.iter().map(|disk| &disk.name)).cloned().collect()
+        let names = self
+            .vapps
+            .iter()
+            .map(|vapp| &vapp.name)
+            .chain(self.vms.iter().map(|vm| &vm.name));
+        names
+            .chain(self.disks.iter().map(|disk| &disk.name))
+            .cloned()
+            .collect()
     }
 }

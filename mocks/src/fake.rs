@@ -25,7 +25,11 @@ pub struct Size {
 }
 
 /// The size of every template.
-pub const TEMPLATE_SIZE: Size = Size { cpus: 2, memory_mib: 2048, disk_gib: 20 };
+pub const TEMPLATE_SIZE: Size = Size {
+    cpus: 2,
+    memory_mib: 2048,
+    disk_gib: 20,
+};
 
 /// A platform's state and API. VMs are given by name.
 pub trait Service: Send + Sized + 'static {
@@ -71,9 +75,22 @@ fn settled<S: Service>(state: &Mutex<S>) -> MutexGuard<'_, S> {
 
 /// `None` closes the connection without a reply.
 fn respond<S: Service>(service: &mut S, request: &Request) -> Option<ResponseTemplate> {
-    let fault = service.switches().fault_for(S::classify(request), request.url.path());
-    let mut act = || service.handle(request).unwrap_or_else(|refusal| refusal).into_template();
-    let proxy_page = |status, text| Answer::new(status, "text/html", format!("<html><body>{text}<br></body></html>"));
+    let fault = service
+        .switches()
+        .fault_for(S::classify(request), request.url.path());
+    let mut act = || {
+        service
+            .handle(request)
+            .unwrap_or_else(|refusal| refusal)
+            .into_template()
+    };
+    let proxy_page = |status, text| {
+        Answer::new(
+            status,
+            "text/html",
+            format!("<html><body>{text}<br></body></html>"),
+        )
+    };
     Some(match fault {
         None => act(),
         Some(Fault::Stall) => act().set_delay(Duration::from_secs(3600)),
@@ -86,7 +103,9 @@ fn respond<S: Service>(service: &mut S, request: &Request) -> Option<ResponseTem
             proxy_page(503, "Service Unavailable").into_template()
         }
         Some(Fault::Unavailable) => proxy_page(503, "Service Unavailable").into_template(),
-        Some(Fault::Throttled) => proxy_page(429, "Slow down").header("retry-after", "0").into_template(),
+        Some(Fault::Throttled) => proxy_page(429, "Slow down")
+            .header("retry-after", "0")
+            .into_template(),
         Some(Fault::Garbage) => proxy_page(200, "Sign in to the guest network").into_template(),
         Some(Fault::Reply(answer)) => answer.into_template(),
     })
@@ -94,7 +113,10 @@ fn respond<S: Service>(service: &mut S, request: &Request) -> Option<ResponseTem
 
 impl<S: Service> Fake<S> {
     pub async fn start() -> Result<Self> {
-        let server = MockServer::builder().disable_request_recording().start().await;
+        let server = MockServer::builder()
+            .disable_request_recording()
+            .start()
+            .await;
         let state = Arc::new(Mutex::new(S::new(&server.uri())));
         // A wiremock mock either replies or hangs up. So the first one's matcher does the work, and
         // leaves a reply for the second. The server takes one request at a time.
@@ -105,8 +127,17 @@ impl<S: Service> Fake<S> {
             *left = respond(&mut *settled(&service), request);
             left.is_none()
         };
-        Mock::given(hangs_up).respond_with_err(|_: &Request| io::Error::other("lost reply")).mount(&server).await;
-        let take = move |_: &Request| reply.lock().ok().and_then(|mut left| left.take()).expect("a reply was left");
+        Mock::given(hangs_up)
+            .respond_with_err(|_: &Request| io::Error::other("lost reply"))
+            .mount(&server)
+            .await;
+        let take = move |_: &Request| {
+            reply
+                .lock()
+                .ok()
+                .and_then(|mut left| left.take())
+                .expect("a reply was left")
+        };
         Mock::given(any()).respond_with(take).mount(&server).await;
         Ok(Self { server, state })
     }
@@ -153,11 +184,18 @@ impl<S: Service> Platform for Fake<S> {
     }
 }
 
-pub(crate) fn access(type_: &str, config: serde_json::Value, credentials: &[(&str, &str)]) -> Access {
+pub(crate) fn access(
+    type_: &str,
+    config: serde_json::Value,
+    credentials: &[(&str, &str)],
+) -> Access {
     Access {
         type_: type_.into(),
         config: config.as_object().cloned().unwrap_or_default(),
-        credentials: credentials.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect(),
+        credentials: credentials
+            .iter()
+            .map(|(key, value)| (key.to_string(), value.to_string()))
+            .collect(),
         ..Access::default()
     }
 }

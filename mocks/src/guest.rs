@@ -114,7 +114,11 @@ struct Reported {
 
 impl Guests {
     pub fn start(platform: Arc<dyn Platform>, provider_ids: ProviderIds) -> Self {
-        let world = Arc::new(World { platform, provider_ids, state: Mutex::default() });
+        let world = Arc::new(World {
+            platform,
+            provider_ids,
+            state: Mutex::default(),
+        });
         let ticking = world.clone();
         let task = tokio::spawn(async move {
             loop {
@@ -150,7 +154,12 @@ impl Guests {
 
     /// Puts a file on the hosts that boot from the image from now on.
     pub fn add_file(&self, image: &str, path: &str, content: &str) {
-        self.world.state().files.entry(image.into()).or_default().push((path.into(), content.into()));
+        self.world
+            .state()
+            .files
+            .entry(image.into())
+            .or_default()
+            .push((path.into(), content.into()));
     }
 
     /// From now on each guest runs the node agent, as a DaemonSet would arrange.
@@ -159,7 +168,13 @@ impl Guests {
     }
 
     pub fn host(&self, node: &str) -> Result<FakeHost> {
-        let host = self.world.state().nodes.values().find(|guest| guest.node.name == node).map(|it| it.host.clone());
+        let host = self
+            .world
+            .state()
+            .nodes
+            .values()
+            .find(|guest| guest.node.name == node)
+            .map(|it| it.host.clone());
         host.with_context(|| format!("no guest has joined as {node}"))
     }
 
@@ -170,7 +185,10 @@ impl Guests {
     /// Lets guests whose bootstrap data names `endpoint` (host:port) reach that cluster.
     pub fn add_cluster(&self, endpoint: &str, client: Client) {
         let pods = Arc::new(Pods::watch(client.clone()));
-        self.world.state().clusters.insert(endpoint.into(), (client, pods));
+        self.world
+            .state()
+            .clusters
+            .insert(endpoint.into(), (client, pods));
     }
 
     /// Every VM made from an image that the platform has shown, in order of appearance, as it last looked.
@@ -181,7 +199,12 @@ impl Guests {
 
     /// What currently keeps guests from doing their job.
     pub fn problems(&self) -> Vec<String> {
-        self.world.state().problems.iter().map(|(subject, problem)| format!("{subject}: {problem}")).collect()
+        self.world
+            .state()
+            .problems
+            .iter()
+            .map(|(subject, problem)| format!("{subject}: {problem}"))
+            .collect()
     }
 }
 
@@ -199,7 +222,10 @@ impl World {
     fn note(&self, subject: &str, outcome: Result<()>) {
         match outcome {
             Ok(()) => self.state().problems.remove(subject),
-            Err(error) => self.state().problems.insert(subject.into(), format!("{error:#}")),
+            Err(error) => self
+                .state()
+                .problems
+                .insert(subject.into(), format!("{error:#}")),
         };
     }
 
@@ -210,7 +236,10 @@ impl World {
         vms.retain(|vm| !vm.provider_id.is_empty() && !vm.image.is_empty());
         let seen = &mut self.state().seen;
         for vm in &vms {
-            match seen.iter_mut().find(|earlier| earlier.provider_id == vm.provider_id) {
+            match seen
+                .iter_mut()
+                .find(|earlier| earlier.provider_id == vm.provider_id)
+            {
                 Some(earlier) => earlier.clone_from(vm),
                 None => seen.push(vm.clone()),
             }
@@ -223,16 +252,22 @@ impl World {
         running.retain(|vm| vm.running);
         let joined = self.state().nodes.clone();
 
-        let booting = running.iter().filter(|vm| !joined.contains_key(&vm.provider_id));
+        let booting = running
+            .iter()
+            .filter(|vm| !joined.contains_key(&vm.provider_id));
         join_all(booting.map(async |vm| self.note(&vm.name, self.boot(vm).await))).await;
 
         let runs_agents = self.state().runs_agents;
         for (id, mut guest) in joined {
-            guest.starting.take_if(|image| !self.state().starting.contains(image));
+            guest
+                .starting
+                .take_if(|image| !self.state().starting.contains(image));
             if guest.starting.is_some() {
                 continue;
             }
-            let outcome = guest.run(running.iter().any(|vm| vm.provider_id == id), runs_agents).await;
+            let outcome = guest
+                .run(running.iter().any(|vm| vm.provider_id == id), runs_agents)
+                .await;
             self.note(&format!("Node {}", guest.node.name), outcome);
             self.state().nodes.insert(id, guest);
         }
@@ -240,12 +275,21 @@ impl World {
     }
 
     async fn boot(&self, vm: &PlatformVm) -> Result<()> {
-        let Some(user_data) = &vm.user_data else { return Ok(()) };
-        let kubelet = self.state().images.get(&vm.image).cloned();
-        let Kubelet::Version(version) = kubelet.with_context(|| format!("its image {:?} is unknown", vm.image))? else {
+        let Some(user_data) = &vm.user_data else {
             return Ok(());
         };
-        let cgroups = self.state().cgroups.get(&vm.image).copied().unwrap_or_default();
+        let kubelet = self.state().images.get(&vm.image).cloned();
+        let Kubelet::Version(version) =
+            kubelet.with_context(|| format!("its image {:?} is unknown", vm.image))?
+        else {
+            return Ok(());
+        };
+        let cgroups = self
+            .state()
+            .cgroups
+            .get(&vm.image)
+            .copied()
+            .unwrap_or_default();
         if let Some(probe) = Probe::parse(user_data) {
             let run = (vm.provider_id.clone(), probe.token.clone());
             if !self.state().probed.contains(&run) {
@@ -254,11 +298,16 @@ impl World {
             }
             return Ok(());
         }
-        anyhow::ensure!(cgroups.admit(&version), "kubeadm {version} refuses cgroup v1");
+        anyhow::ensure!(
+            cgroups.admit(&version),
+            "kubeadm {version} refuses cgroup v1"
+        );
         let bootstrap = Bootstrap::parse(user_data)?;
         let cluster = self.state().clusters.get(&bootstrap.endpoint).cloned();
-        let (client, pods) = cluster.with_context(|| format!("no cluster is at {:?}", bootstrap.endpoint))?;
-        let provider_id = (self.provider_ids == ProviderIds::Present).then_some(vm.provider_id.as_str());
+        let (client, pods) =
+            cluster.with_context(|| format!("no cluster is at {:?}", bootstrap.endpoint))?;
+        let provider_id =
+            (self.provider_ids == ProviderIds::Present).then_some(vm.provider_id.as_str());
 
         kubeadm::run(&client, &bootstrap).await?;
         let starting = self.state().starting.get(&vm.image).cloned();
@@ -268,7 +317,11 @@ impl World {
         if control_plane.is_some() {
             kubeadm::mirror_static_pods(&client, bootstrap.node_name(vm), &version).await?;
         }
-        let host = if bootstrap.control_plane { FakeHost::control_plane } else { FakeHost::new }(Family::Debian);
+        let host = if bootstrap.control_plane {
+            FakeHost::control_plane
+        } else {
+            FakeHost::new
+        }(Family::Debian);
         let host = host.at_version(&version);
         if cgroups == Cgroups::V1 {
             host.sh("rm -f /sys/fs/cgroup/cgroup.controllers");
@@ -278,10 +331,33 @@ impl World {
         }
         let (boot_id, now) = (host.boot_id(), Instant::now());
         let ready = starting.is_none() || (bootstrap.control_plane && !lacks_network);
-        let node = kubelet::register(client.clone(), &bootstrap, vm, &version, provider_id, &boot_id, ready).await?;
-        let reported = Reported { boot_id, kubelet: version, control_plane };
-        let guest =
-            Joined { node, starting, pods, client, host, agent: None, reported, since: now, last_running: now, ready };
+        let node = kubelet::register(
+            client.clone(),
+            &bootstrap,
+            vm,
+            &version,
+            provider_id,
+            &boot_id,
+            ready,
+        )
+        .await?;
+        let reported = Reported {
+            boot_id,
+            kubelet: version,
+            control_plane,
+        };
+        let guest = Joined {
+            node,
+            starting,
+            pods,
+            client,
+            host,
+            agent: None,
+            reported,
+            since: now,
+            last_running: now,
+            ready,
+        };
         self.state().nodes.insert(vm.provider_id.clone(), guest);
         Ok(())
     }
@@ -291,21 +367,35 @@ impl Joined {
     async fn report_changes(&mut self) -> Result<()> {
         let now = Reported {
             boot_id: self.host.boot_id(),
-            kubelet: self.host.kubelet_version().unwrap_or(self.reported.kubelet.clone()),
-            control_plane: self.host.pod_version("kube-apiserver").or(self.reported.control_plane.clone()),
+            kubelet: self
+                .host
+                .kubelet_version()
+                .unwrap_or(self.reported.kubelet.clone()),
+            control_plane: self
+                .host
+                .pod_version("kube-apiserver")
+                .or(self.reported.control_plane.clone()),
         };
         if now != self.reported {
             if let Some(version) = &now.control_plane {
                 kubeadm::mirror_static_pods(&self.client, &self.node.name, version).await?;
             }
-            self.node.report(json!({"nodeInfo": {"bootID": now.boot_id, "kubeletVersion": now.kubelet}})).await?;
+            self.node
+                .report(json!({"nodeInfo": {"bootID": now.boot_id, "kubeletVersion": now.kubelet}}))
+                .await?;
             self.reported = now;
         }
         Ok(())
     }
 
     async fn run(&mut self, vm_is_running: bool, runs_agent: bool) -> Result<()> {
-        let start = || Arc::new(Agent::start(self.client.clone(), self.node.name.clone(), self.host.clone()));
+        let start = || {
+            Arc::new(Agent::start(
+                self.client.clone(),
+                self.node.name.clone(),
+                self.host.clone(),
+            ))
+        };
         let has_agent = runs_agent && vm_is_running && self.since.elapsed() >= AGENT_START;
         self.agent = has_agent.then(|| self.agent.clone().unwrap_or_else(start));
         if vm_is_running {

@@ -98,7 +98,10 @@ impl FakeHost {
     }
 
     fn of(machine: Machine) -> Self {
-        Self { boots: watch::Sender::new(machine.boots), machine: Arc::new(Mutex::new(machine)) }
+        Self {
+            boots: watch::Sender::new(machine.boots),
+            machine: Arc::new(Mutex::new(machine)),
+        }
     }
 
     /// The `Host` for one run of an agent. It is terminated when the host reboots.
@@ -176,7 +179,11 @@ impl FakeHost {
 
     /// How often a service was started on request, or a static pod replaced. Boots do not count.
     pub fn starts(&self, name: &str) -> usize {
-        self.machine().history.iter().filter(|line| line.strip_prefix("# started ") == Some(name)).count()
+        self.machine()
+            .history
+            .iter()
+            .filter(|line| line.strip_prefix("# started ") == Some(name))
+            .count()
     }
 
     /// Whether a service, or a static pod, is up and able to work.
@@ -205,10 +212,14 @@ impl FakeHost {
     fn with<T>(&self, action: impl FnOnce(&mut Machine) -> T) -> T {
         let mut machine = self.machine();
         let result = action(&mut machine);
-        if machine.goes_down.is_some_and(|moment| moment <= machine.clock) {
+        if machine
+            .goes_down
+            .is_some_and(|moment| moment <= machine.clock)
+        {
             boot::boot(&mut machine);
         }
-        self.boots.send_if_modified(|boots| std::mem::replace(boots, machine.boots) != machine.boots);
+        self.boots
+            .send_if_modified(|boots| std::mem::replace(boots, machine.boots) != machine.boots);
         result
     }
 }
@@ -224,12 +235,18 @@ impl Machine {
     fn is_healthy(&self, name: &str) -> bool {
         match self.pods.get(name) {
             Some(pod) => pod.is_ready(self.clock),
-            None => self.units.get(&format!("{name}.service")).is_some_and(systemd::Unit::works),
+            None => self
+                .units
+                .get(&format!("{name}.service"))
+                .is_some_and(systemd::Unit::works),
         }
     }
 
     fn is_fatal(&self, program: &str, configuration: &str) -> bool {
-        self.faults.fatal_settings.iter().any(|(name, text)| name == program && configuration.contains(text))
+        self.faults
+            .fatal_settings
+            .iter()
+            .any(|(name, text)| name == program && configuration.contains(text))
     }
 
     fn not_modelled(&mut self, program: &str, arguments: &[&str]) -> Output {
@@ -240,15 +257,26 @@ impl Machine {
 }
 
 fn say(stdout: impl Into<String>) -> Output {
-    Output { code: 0, stdout: stdout.into(), stderr: String::new() }
+    Output {
+        code: 0,
+        stdout: stdout.into(),
+        stderr: String::new(),
+    }
 }
 
 fn fail(code: i32, stderr: impl Into<String>) -> Output {
-    Output { code, stdout: String::new(), stderr: stderr.into() + "\n" }
+    Output {
+        code,
+        stdout: String::new(),
+        stderr: stderr.into() + "\n",
+    }
 }
 
 fn verdict(holds: bool) -> Output {
-    Output { code: (!holds).into(), ..Output::default() }
+    Output {
+        code: (!holds).into(),
+        ..Output::default()
+    }
 }
 
 fn lines<T: std::fmt::Display>(items: impl IntoIterator<Item = T>) -> String {

@@ -42,7 +42,10 @@ enum Kind {
 
 /// The id of a fixed object, by its data center and its place in its list.
 fn fixed_id(kind: Kind, datacenter: usize, index: usize) -> String {
-    format!("0000000{}-000{datacenter}-4000-8000-00000000000{index}", kind as u8)
+    format!(
+        "0000000{}-000{datacenter}-4000-8000-00000000000{index}",
+        kind as u8
+    )
 }
 
 fn cluster_id(index: usize) -> String {
@@ -141,7 +144,10 @@ pub struct Engine {
 fn fault(status: u16, detail: &str) -> Answer {
     Answer::xml(
         status,
-        format!("<fault><detail>[{}]</detail><reason>Operation Failed</reason></fault>", escape(detail)),
+        format!(
+            "<fault><detail>[{}]</detail><reason>Operation Failed</reason></fault>",
+            escape(detail)
+        ),
     )
 }
 
@@ -151,21 +157,49 @@ fn not_found() -> Answer {
 
 impl Engine {
     /// Adds a template, or a version of the one that has this name in the cluster's data center.
-    pub fn add_template_in(&mut self, cluster: &str, name: &str, description: &str) -> Result<String> {
-        let cluster = CLUSTERS.iter().position(|(known, _)| *known == cluster).context("no such cluster")?;
-        let siblings = self.templates.iter().filter(|other| CLUSTERS[other.cluster].1 == CLUSTERS[cluster].1);
-        let version = siblings.filter(|other| other.name == name).map(|other| other.version).max().unwrap_or(0) + 1;
+    pub fn add_template_in(
+        &mut self,
+        cluster: &str,
+        name: &str,
+        description: &str,
+    ) -> Result<String> {
+        let cluster = CLUSTERS
+            .iter()
+            .position(|(known, _)| *known == cluster)
+            .context("no such cluster")?;
+        let siblings = self
+            .templates
+            .iter()
+            .filter(|other| CLUSTERS[other.cluster].1 == CLUSTERS[cluster].1);
+        let version = siblings
+            .filter(|other| other.name == name)
+            .map(|other| other.version)
+            .max()
+            .unwrap_or(0)
+            + 1;
         let (id, name, description) = (new_id(), name.into(), description.into());
-        self.templates.push(Template { id: id.clone(), name, description, version, cluster, disk: new_id() });
+        self.templates.push(Template {
+            id: id.clone(),
+            name,
+            description,
+            version,
+            cluster,
+            disk: new_id(),
+        });
         Ok(id)
     }
 
     fn position(&self, name: &str) -> Result<usize> {
-        self.vms.iter().position(|vm| vm.name == name).with_context(|| format!("no VM {name}"))
+        self.vms
+            .iter()
+            .position(|vm| vm.name == name)
+            .with_context(|| format!("no VM {name}"))
     }
 
     fn disks_of<'a>(&'a self, vm: &'a Vm) -> impl Iterator<Item = &'a Disk> {
-        self.disks.iter().filter(|disk| disk.vm.as_ref() == Some(&vm.id))
+        self.disks
+            .iter()
+            .filter(|disk| disk.vm.as_ref() == Some(&vm.id))
     }
 
     fn remove(&mut self, index: usize) {
@@ -181,16 +215,25 @@ impl Engine {
             return Err(refuse("invalid_request", "Missing or invalid parameter"));
         }
         if field("username") != USERNAME || field("password") != PASSWORD {
-            return Err(refuse("access_denied", "Cannot authenticate user Invalid user credentials."));
+            return Err(refuse(
+                "access_denied",
+                "Cannot authenticate user Invalid user credentials.",
+            ));
         }
         let token = self.switches.grant();
-        Ok(Answer::json(200, json!({"access_token": token, "token_type": "bearer", "exp": i64::MAX.to_string()})))
+        Ok(Answer::json(
+            200,
+            json!({"access_token": token, "token_type": "bearer", "exp": i64::MAX.to_string()}),
+        ))
     }
 }
 
 impl Service for Engine {
     fn new(url: &str) -> Self {
-        Self { url: url.into(), ..Self::default() }
+        Self {
+            url: url.into(),
+            ..Self::default()
+        }
     }
 
     fn switches(&mut self) -> &mut Switches {
@@ -209,7 +252,10 @@ impl Service for Engine {
 
     fn settle(&mut self) {
         for disk in &mut self.disks {
-            if let Some((_, bytes)) = disk.growth.take_if(|(since, _)| self.switches.is_due(*since)) {
+            if let Some((_, bytes)) = disk
+                .growth
+                .take_if(|(since, _)| self.switches.is_due(*since))
+            {
                 disk.bytes = bytes;
             }
         }
@@ -238,7 +284,11 @@ impl Service for Engine {
                 Ok(Answer::json(200, "{}"))
             }
             (_, ["ovirt-engine", "api", ..]) if !self.switches.knows(bearer(request)) => {
-                Err(Answer::new(401, "text/html", "<html><head><title>Error</title></head>Unauthorized</html>"))
+                Err(Answer::new(
+                    401,
+                    "text/html",
+                    "<html><head><title>Error</title></head>Unauthorized</html>",
+                ))
             }
             (_, ["ovirt-engine", "api", ..]) if header(request, "accept") != "application/xml" => {
                 Err(Answer::xml(406, ""))
@@ -257,17 +307,28 @@ impl Service for Engine {
             "vnicProfile": "ovirtmgmt",
             "storageDomainName": "data",
         });
-        fake::access("ovirt", config, &[("username", USERNAME), ("password", PASSWORD)])
+        fake::access(
+            "ovirt",
+            config,
+            &[("username", USERNAME), ("password", PASSWORD)],
+        )
     }
 
     fn add_template(&mut self, name: &str, kube_version: Option<&str>) -> Result<()> {
         let description = kube_version.map(|version| format!("Debian 12, kube_version={version}"));
-        self.add_template_in("Default", name, &description.unwrap_or_default()).map(drop)
+        self.add_template_in("Default", name, &description.unwrap_or_default())
+            .map(drop)
     }
 
     fn remove_template(&mut self, name: &str) -> Result<()> {
-        ensure!(self.templates.iter().any(|template| template.name == name), "no template {name}");
-        ensure!(self.vms.iter().all(|vm| vm.cloned || vm.image != name), "a VM is based on {name}");
+        ensure!(
+            self.templates.iter().any(|template| template.name == name),
+            "no template {name}"
+        );
+        ensure!(
+            self.vms.iter().all(|vm| vm.cloned || vm.image != name),
+            "a VM is based on {name}"
+        );
         self.templates.retain(|template| template.name != name);
         Ok(())
     }
@@ -288,8 +349,15 @@ impl Service for Engine {
 
     fn size(&self, vm: &str) -> Result<Size> {
         let vm = &self.vms[self.position(vm)?];
-        let boot = self.disks_of(vm).find(|disk| disk.bootable).context("no boot disk")?;
-        Ok(Size { cpus: vm.cpus, memory_mib: vm.memory >> 20, disk_gib: boot.bytes >> 30 })
+        let boot = self
+            .disks_of(vm)
+            .find(|disk| disk.bootable)
+            .context("no boot disk")?;
+        Ok(Size {
+            cpus: vm.cpus,
+            memory_mib: vm.memory >> 20,
+            disk_gib: boot.bytes >> 30,
+        })
     }
 
     fn delete_vm(&mut self, vm: &str) -> Result<()> {
@@ -297,11 +365,13 @@ impl Service for Engine {
     }
 
     fn stop_vm(&mut self, vm: &str) -> Result<()> {
-        self.position(vm).map(|index| self.vms[index].status = "down")
+        self.position(vm)
+            .map(|index| self.vms[index].status = "down")
     }
 
     fn rename_vm(&mut self, vm: &str, to: &str) -> Result<()> {
-        self.position(vm).map(|index| self.vms[index].name = to.into())
+        self.position(vm)
+            .map(|index| self.vms[index].name = to.into())
     }
 
     fn disown_vm(&mut self, vm: &str) -> Result<()> {
@@ -311,13 +381,28 @@ impl Service for Engine {
     }
 
     fn attach_volume(&mut self, vm: &str, volume: &str) -> Result<()> {
-        let (vm, bytes) = (Some(self.vms[self.position(vm)?].id.clone()), TEMPLATE_SIZE.disk_gib << 30);
+        let (vm, bytes) = (
+            Some(self.vms[self.position(vm)?].id.clone()),
+            TEMPLATE_SIZE.disk_gib << 30,
+        );
         let (id, name) = (new_id(), volume.into());
-        self.disks.push(Disk { id, name, vm, bootable: false, bytes, domain: DOMAINS[0], growth: None });
+        self.disks.push(Disk {
+            id,
+            name,
+            vm,
+            bootable: false,
+            bytes,
+            domain: DOMAINS[0],
+            growth: None,
+        });
         Ok(())
     }
 
     fn objects(&self) -> Vec<String> {
-        self.vms.iter().map(|vm| vm.name.clone()).chain(self.disks.iter().map(|disk| disk.name.clone())).collect()
+        self.vms
+            .iter()
+            .map(|vm| vm.name.clone())
+            .chain(self.disks.iter().map(|disk| disk.name.clone()))
+            .collect()
     }
 }

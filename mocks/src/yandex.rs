@@ -27,7 +27,10 @@ const CLOUD: &str = "b1gcloud";
 const FOLDER: &str = "b1gfolder";
 const NETWORK: &str = "enpnetwork";
 /// Each with its zone. The nth is 10.n.0.0/16.
-const SUBNETS: [(&str, &str); 2] = [("e9bsubneta", "ru-central1-a"), ("e2lsubnetb", "ru-central1-b")];
+const SUBNETS: [(&str, &str); 2] = [
+    ("e9bsubneta", "ru-central1-a"),
+    ("e2lsubnetb", "ru-central1-b"),
+];
 
 // gRPC status codes.
 const INVALID_ARGUMENT: u8 = 3;
@@ -120,21 +123,31 @@ fn is_name(name: &str) -> bool {
     name.len() <= 63
         && name.starts_with(|c: char| c.is_ascii_lowercase())
         && !name.ends_with(['-', '_'])
-        && name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '_'))
+        && name
+            .chars()
+            .all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '_'))
 }
 
 fn is_label(text: &str) -> bool {
-    text.len() <= 63 && text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '_' | '.' | '/' | '\\' | '@'))
+    text.len() <= 63
+        && text
+            .chars()
+            .all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '_' | '.' | '/' | '\\' | '@'))
 }
 
 impl Cloud {
     fn position(&self, name: &str) -> Result<usize> {
-        self.instances.iter().position(|instance| instance.name == name).with_context(|| format!("no instance {name}"))
+        self.instances
+            .iter()
+            .position(|instance| instance.name == name)
+            .with_context(|| format!("no instance {name}"))
     }
 
     fn remove(&mut self, id: &str) {
         self.instances.retain(|instance| instance.id != id);
-        self.disks.retain_mut(|disk| disk.instance.take_if(|owner| owner == id).is_none() || !disk.auto_delete);
+        self.disks.retain_mut(|disk| {
+            disk.instance.take_if(|owner| owner == id).is_none() || !disk.auto_delete
+        });
     }
 
     /// One page, without the fields that are empty.
@@ -145,7 +158,11 @@ impl Cloud {
             _ => return Err(status(INVALID_ARGUMENT, "page_size must be at most 1000")),
         };
         let token = query(request, "pageToken");
-        let start = if token.is_empty() { Some(0) } else { token.strip_prefix("from+").and_then(|n| n.parse().ok()) };
+        let start = if token.is_empty() {
+            Some(0)
+        } else {
+            token.strip_prefix("from+").and_then(|n| n.parse().ok())
+        };
         let start: usize = start.ok_or_else(|| status(INVALID_ARGUMENT, "Invalid page token"))?;
         let end = items.len().min(start + self.switches.page(size));
         let mut page = json!({});
@@ -159,14 +176,17 @@ impl Cloud {
     }
 
     fn targets(&self, group: &str) -> Result<&Vec<Value>, Answer> {
-        self.target_groups.get(group).ok_or_else(|| status(NOT_FOUND, &format!("Target group {group} not found")))
+        self.target_groups
+            .get(group)
+            .ok_or_else(|| status(NOT_FOUND, &format!("Target group {group} not found")))
     }
 
     fn retarget(&self, call: &str, body: &Value) -> Result<Effect, Answer> {
         let (group, action) = call.split_once(':').unwrap_or((call, ""));
         let mut targets = self.targets(group)?.clone();
         for target in body["targets"].as_array().into_iter().flatten() {
-            let is_valid = SUBNETS.iter().any(|(id, _)| target["subnetId"] == *id) && target["address"].is_string();
+            let is_valid = SUBNETS.iter().any(|(id, _)| target["subnetId"] == *id)
+                && target["address"].is_string();
             match (action, targets.contains(target)) {
                 ("addTargets", false) if is_valid => targets.push(target.clone()),
                 ("removeTargets", true) => targets.retain(|other| other != target),
@@ -181,21 +201,40 @@ impl Cloud {
         if asked != [CLOUD, "resource-manager.cloud", "compute"] {
             return Err(status(PERMISSION_DENIED, "Permission denied"));
         }
-        let used = |part: fn(&Size) -> u64| self.instances.iter().map(|instance| part(&instance.size)).sum::<u64>();
+        let used = |part: fn(&Size) -> u64| {
+            self.instances
+                .iter()
+                .map(|instance| part(&instance.size))
+                .sum::<u64>()
+        };
         let quotas = [
-            ("compute.instances.count", self.switches.max_vms.unwrap_or(200) as u64, used(|_| 1)),
+            (
+                "compute.instances.count",
+                self.switches.max_vms.unwrap_or(200) as u64,
+                used(|_| 1),
+            ),
             ("compute.instanceCores.count", 800, used(|size| size.cpus)),
-            ("compute.instanceMemory.size", 1 << 40, used(|size| size.memory_mib << 20)),
-            ("compute.ssdDisks.size", 4 << 40, used(|size| size.disk_gib << 30)),
+            (
+                "compute.instanceMemory.size",
+                1 << 40,
+                used(|size| size.memory_mib << 20),
+            ),
+            (
+                "compute.ssdDisks.size",
+                4 << 40,
+                used(|size| size.disk_gib << 30),
+            ),
         ];
-        let quotas = quotas.map(|(id, limit, usage)| json!({"quotaId": id, "limit": limit, "usage": usage}));
+        let quotas =
+            quotas.map(|(id, limit, usage)| json!({"quotaId": id, "limit": limit, "usage": usage}));
         self.page(request, "quotaLimits", quotas.into())
     }
 }
 
 impl Operation {
     fn answer(&self) -> Answer {
-        let mut body = json!({"id": self.id, "done": self.done, "metadata": {"instanceId": self.instance}});
+        let mut body =
+            json!({"id": self.id, "done": self.done, "metadata": {"instanceId": self.instance}});
         match &self.effect {
             // It shows while the rollback is still running.
             Effect::Fail(message) => body["error"] = json!({"code": INTERNAL, "message": message}),
@@ -208,7 +247,10 @@ impl Operation {
 
 impl Service for Cloud {
     fn new(url: &str) -> Self {
-        Self { url: url.into(), ..Self::default() }
+        Self {
+            url: url.into(),
+            ..Self::default()
+        }
     }
 
     fn switches(&mut self) -> &mut Switches {
@@ -234,14 +276,23 @@ impl Service for Cloud {
             operation.done = true;
             match &operation.effect {
                 Effect::Run => {
-                    let instance = self.instances.iter_mut().find(|instance| instance.id == operation.instance);
-                    instance.into_iter().for_each(|instance| instance.status = "RUNNING");
+                    let instance = self
+                        .instances
+                        .iter_mut()
+                        .find(|instance| instance.id == operation.instance);
+                    instance
+                        .into_iter()
+                        .for_each(|instance| instance.status = "RUNNING");
                 }
                 Effect::Detach(id) => {
-                    self.disks.iter_mut().filter(|disk| disk.id == *id).for_each(|disk| disk.instance = None);
+                    self.disks
+                        .iter_mut()
+                        .filter(|disk| disk.id == *id)
+                        .for_each(|disk| disk.instance = None);
                 }
                 Effect::Fail(_) => {
-                    self.disks.retain(|disk| disk.instance.as_ref() != Some(&operation.instance));
+                    self.disks
+                        .retain(|disk| disk.instance.as_ref() != Some(&operation.instance));
                     self.remove(&operation.instance);
                 }
                 Effect::Targets(group, targets) => {
@@ -260,20 +311,38 @@ impl Service for Cloud {
                 Err(status(UNAUTHENTICATED, "Token is invalid or has expired."))
             }
             (_, ["compute-host", "compute", "v1", path @ ..]) => self.compute(request, path),
-            ("GET", ["loadBalancer-host", "load-balancer", "v1", "targetGroups", id]) => {
+            (
+                "GET",
+                [
+                    "loadBalancer-host",
+                    "load-balancer",
+                    "v1",
+                    "targetGroups",
+                    id,
+                ],
+            ) => {
                 let targets = self.targets(id)?;
                 Ok(Answer::json(
                     200,
-                    if targets.is_empty() { json!({"id": id}) } else { json!({"id": id, "targets": targets}) },
+                    if targets.is_empty() {
+                        json!({"id": id})
+                    } else {
+                        json!({"id": id, "targets": targets})
+                    },
                 ))
             }
-            ("POST", ["loadBalancer-host", "load-balancer", "v1", path @ ..]) => self.change(request, path),
+            ("POST", ["loadBalancer-host", "load-balancer", "v1", path @ ..]) => {
+                self.change(request, path)
+            }
             ("GET", ["operation-host", "operations", id]) => {
                 let operation = self.operations.iter().find(|operation| operation.id == *id);
-                operation.map(Operation::answer).ok_or_else(|| status(NOT_FOUND, "Operation not found"))
+                operation
+                    .map(Operation::answer)
+                    .ok_or_else(|| status(NOT_FOUND, "Operation not found"))
             }
             ("GET", ["vpc-host", "vpc", "v1", "networks", NETWORK, "subnets"]) => {
-                let subnets = SUBNETS.map(|(id, zone)| json!({"id": id, "zoneId": zone, "networkId": NETWORK}));
+                let subnets = SUBNETS
+                    .map(|(id, zone)| json!({"id": id, "zoneId": zone, "networkId": NETWORK}));
                 self.page(request, "subnets", subnets.into())
             }
             ("GET", ["quota-host", "quota-manager", "v1", "quotaLimits"]) => self.quotas(request),
@@ -283,12 +352,22 @@ impl Service for Cloud {
 
     fn access(&self) -> Access {
         let (subnet, zone) = SUBNETS[0];
-        let mut config =
-            json!({"cloudId": CLOUD, "folderId": FOLDER, "networkId": NETWORK, "subnetId": subnet, "zoneId": zone});
-        for service in ["iam", "compute", "operation", "vpc", "quota", "loadBalancer"] {
+        let mut config = json!({"cloudId": CLOUD, "folderId": FOLDER, "networkId": NETWORK, "subnetId": subnet, "zoneId": zone});
+        for service in [
+            "iam",
+            "compute",
+            "operation",
+            "vpc",
+            "quota",
+            "loadBalancer",
+        ] {
             config[format!("{service}Endpoint")] = format!("{}/{service}-host", self.url).into();
         }
-        fake::access("yandex", config, &[("serviceAccountKey", &key_file(&iam::KEY))])
+        fake::access(
+            "yandex",
+            config,
+            &[("serviceAccountKey", &key_file(&iam::KEY))],
+        )
     }
 
     fn image_name(name: &str) -> String {
@@ -296,8 +375,14 @@ impl Service for Cloud {
     }
 
     fn add_template(&mut self, name: &str, kube_version: Option<&str>) -> Result<()> {
-        ensure!(is_name(name) && kube_version.is_none_or(is_label), "the name or label of image {name} is invalid");
-        ensure!(self.images.iter().all(|image| image.name != name), "image {name} already exists");
+        ensure!(
+            is_name(name) && kube_version.is_none_or(is_label),
+            "the name or label of image {name} is invalid"
+        );
+        ensure!(
+            self.images.iter().all(|image| image.name != name),
+            "image {name} already exists"
+        );
         self.images.push(Image {
             id: resource_id("fd8"),
             name: name.into(),
@@ -307,8 +392,11 @@ impl Service for Cloud {
     }
 
     fn remove_template(&mut self, name: &str) -> Result<()> {
-        let index =
-            self.images.iter().position(|image| image.name == name).with_context(|| format!("no image {name}"))?;
+        let index = self
+            .images
+            .iter()
+            .position(|image| image.name == name)
+            .with_context(|| format!("no image {name}"))?;
         self.images.remove(index);
         Ok(())
     }
@@ -319,8 +407,13 @@ impl Service for Cloud {
             image: instance.image.clone(),
             running: instance.status == "RUNNING",
             provider_id: format!("yandex://{}", instance.id),
-            hostname: instance.spec["hostname"].as_str().unwrap_or(&instance.id).into(),
-            user_data: instance.spec["metadata"]["user-data"].as_str().map(Into::into),
+            hostname: instance.spec["hostname"]
+                .as_str()
+                .unwrap_or(&instance.id)
+                .into(),
+            user_data: instance.spec["metadata"]["user-data"]
+                .as_str()
+                .map(Into::into),
             addresses: instance.addresses.clone(),
             marks: json!({"labels": instance.spec["labels"]}),
         };
@@ -338,15 +431,18 @@ impl Service for Cloud {
     }
 
     fn stop_vm(&mut self, vm: &str) -> Result<()> {
-        self.position(vm).map(|index| self.instances[index].status = "STOPPED")
+        self.position(vm)
+            .map(|index| self.instances[index].status = "STOPPED")
     }
 
     fn rename_vm(&mut self, vm: &str, to: &str) -> Result<()> {
-        self.position(vm).map(|index| self.instances[index].name = to.into())
+        self.position(vm)
+            .map(|index| self.instances[index].name = to.into())
     }
 
     fn disown_vm(&mut self, vm: &str) -> Result<()> {
-        self.position(vm).map(|index| self.instances[index].spec["labels"] = json!({}))
+        self.position(vm)
+            .map(|index| self.instances[index].spec["labels"] = json!({}))
     }
 
     /// With `autoDelete`, the worse of the two ways to attach it.
@@ -364,14 +460,17 @@ impl Service for Cloud {
 
     fn objects(&self) -> Vec<String> {
         let instances = self.instances.iter().map(|instance| instance.name.clone());
-        instances.chain(self.disks.iter().map(|disk| disk.name.clone())).collect()
+        instances
+            .chain(self.disks.iter().map(|disk| disk.name.clone()))
+            .collect()
     }
 }
 
 impl Image {
     fn json(&self) -> Value {
         let size = (TEMPLATE_SIZE.disk_gib << 30).to_string();
-        let mut image = json!({"id": self.id, "name": self.name, "status": "READY", "minDiskSize": size});
+        let mut image =
+            json!({"id": self.id, "name": self.name, "status": "READY", "minDiskSize": size});
         if let Some(version) = &self.kube_version {
             image["labels"] = json!({"kube_version": version});
         }

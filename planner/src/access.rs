@@ -17,7 +17,11 @@ pub fn check(
     labels: &BTreeMap<String, String>,
 ) -> Result<(), Finding> {
     let home = provider.namespace().unwrap_or_default();
-    let selector = provider.spec.allowed_namespaces.clone().and_then(|selector| Selector::try_from(selector).ok());
+    let selector = provider
+        .spec
+        .allowed_namespaces
+        .clone()
+        .and_then(|selector| Selector::try_from(selector).ok());
     if home == namespace || selector.is_some_and(|selector| selector.matches(labels)) {
         return Ok(());
     }
@@ -29,7 +33,11 @@ pub fn check(
 
 pub fn not_found(namespace: &str, name: &str) -> Finding {
     let message = format!("there is no InfrastructureProvider {name} in namespace {namespace}");
-    Code::ProviderNotFound.blocker(format!("{namespace}/{name}"), message, "Create it, or correct spec.providerRef.")
+    Code::ProviderNotFound.blocker(
+        format!("{namespace}/{name}"),
+        message,
+        "Create it, or correct spec.providerRef.",
+    )
 }
 
 #[cfg(test)]
@@ -44,7 +52,12 @@ mod tests {
             "spec": {"type": "capvs", "allowedNamespaces": selector},
         });
         let labels = BTreeMap::from([("tenant".to_owned(), namespace.to_owned())]);
-        check(&serde_json::from_value(provider).unwrap(), namespace, &labels).is_ok()
+        check(
+            &serde_json::from_value(provider).unwrap(),
+            namespace,
+            &labels,
+        )
+        .is_ok()
     }
 
     #[test]
@@ -54,6 +67,9 @@ mod tests {
         assert!(allows(json!({}), "blue"));
         assert!(allows(json!({"matchLabels": {"tenant": "blue"}}), "blue"));
         assert!(!allows(json!({"matchLabels": {"tenant": "blue"}}), "green"));
-        assert!(!allows(json!({"matchExpressions": [{"key": "tenant", "operator": "Like"}]}), "blue"));
+        assert!(!allows(
+            json!({"matchExpressions": [{"key": "tenant", "operator": "Like"}]}),
+            "blue"
+        ));
     }
 }

@@ -34,7 +34,10 @@ impl Want<'_> {
         match self {
             Self::Exact(version) => (version.to_string(), version.to_string()),
             Self::Latest(minor) => (minor.to_string(), minor.to_string()),
-            Self::UpTo(limit) => (limit.minor().to_string(), format!("{} (at most {limit})", limit.minor())),
+            Self::UpTo(limit) => (
+                limit.minor().to_string(),
+                format!("{} (at most {limit})", limit.minor()),
+            ),
         }
     }
 
@@ -42,7 +45,10 @@ impl Want<'_> {
         match self {
             Self::Exact(exact) => version == exact,
             Self::Latest(minor) => version.minor() == minor && !version.is_prerelease(),
-            Self::UpTo(limit) => version == limit || (Self::Latest(limit.minor()).accepts(version) && version < limit),
+            Self::UpTo(limit) => {
+                version == limit
+                    || (Self::Latest(limit.minor()).accepts(version) && version < limit)
+            }
         }
     }
 }
@@ -63,41 +69,72 @@ pub fn choose<'a>(
     flavor: Option<&str>,
 ) -> Result<Choice<'a>, Finding> {
     let entries = provider.spec.templates.iter();
-    let mut ranked: Vec<_> =
-        entries.filter(|entry| entry.flavor.as_deref() == flavor && want.accepts(&entry.kube_version)).collect();
+    let mut ranked: Vec<_> = entries
+        .filter(|entry| entry.flavor.as_deref() == flavor && want.accepts(&entry.kube_version))
+        .collect();
     ranked.sort_by_cached_key(|entry| {
         let version = &entry.kube_version;
-        (Reverse(version.clone()), entry.template.to_lowercase(), entry.template.clone(), version.to_string())
+        (
+            Reverse(version.clone()),
+            entry.template.to_lowercase(),
+            entry.template.clone(),
+            version.to_string(),
+        )
     });
-    let entry = *ranked.first().ok_or_else(|| not_mapped(provider, want, flavor))?;
-    let tied =
-        ranked.iter().filter(|other| other.kube_version == entry.kube_version && other.template != entry.template);
+    let entry = *ranked
+        .first()
+        .ok_or_else(|| not_mapped(provider, want, flavor))?;
+    let tied = ranked.iter().filter(|other| {
+        other.kube_version == entry.kube_version && other.template != entry.template
+    });
     let mut losers: Vec<_> = tied.map(|other| other.template.as_str()).collect();
     losers.dedup();
-    Ok(Choice { entry, status: status_of(provider, entry), losers })
+    Ok(Choice {
+        entry,
+        status: status_of(provider, entry),
+        losers,
+    })
 }
 
-pub fn status_of<'a>(provider: &'a InfrastructureProvider, entry: &TemplateEntry) -> Option<&'a EntryStatus> {
+pub fn status_of<'a>(
+    provider: &'a InfrastructureProvider,
+    entry: &TemplateEntry,
+) -> Option<&'a EntryStatus> {
     let mut known = provider.status.iter().flat_map(|status| &status.templates);
-    known.find(|status| status.template == entry.template && status.kube_version == entry.kube_version)
+    known.find(|status| {
+        status.template == entry.template && status.kube_version == entry.kube_version
+    })
 }
 
 /// The version to install, where nodes get their programs from `spec.sources`.
-pub fn choose_source<'a>(provider: &'a InfrastructureProvider, want: Want) -> Result<&'a Version, Finding> {
-    let versions = provider.spec.sources.iter().map(|entry| &entry.kube_version);
-    versions.filter(|version| want.accepts(version)).max().ok_or_else(|| {
-        let ((subject, wanted), name) = (want.describe(), provider.name_any());
-        Code::SourceMissing.blocker(
-            subject,
-            format!("provider {name} has no source of the programs of Kubernetes {wanted}"),
-            ask_for(provider, &wanted, "sources"),
-        )
-    })
+pub fn choose_source<'a>(
+    provider: &'a InfrastructureProvider,
+    want: Want,
+) -> Result<&'a Version, Finding> {
+    let versions = provider
+        .spec
+        .sources
+        .iter()
+        .map(|entry| &entry.kube_version);
+    versions
+        .filter(|version| want.accepts(version))
+        .max()
+        .ok_or_else(|| {
+            let ((subject, wanted), name) = (want.describe(), provider.name_any());
+            Code::SourceMissing.blocker(
+                subject,
+                format!("provider {name} has no source of the programs of Kubernetes {wanted}"),
+                ask_for(provider, &wanted, "sources"),
+            )
+        })
 }
 
 fn not_mapped(provider: &InfrastructureProvider, want: Want, flavor: Option<&str>) -> Finding {
     let (subject, wanted) = want.describe();
-    let wanted = flavor.map_or_else(|| wanted.clone(), |flavor| format!("{wanted} with flavor {flavor}"));
+    let wanted = flavor.map_or_else(
+        || wanted.clone(),
+        |flavor| format!("{wanted} with flavor {flavor}"),
+    );
     let name = provider.name_any();
     Code::TemplateNotMapped.blocker(
         subject,
@@ -107,10 +144,19 @@ fn not_mapped(provider: &InfrastructureProvider, want: Want, flavor: Option<&str
 }
 
 fn ask_for(provider: &InfrastructureProvider, wanted: &str, list: &str) -> String {
-    let whom = provider.spec.contact.as_deref().unwrap_or("the platform administrator");
-    let home = provider.namespace().map(|namespace| format!(" in namespace {namespace}")).unwrap_or_default();
+    let whom = provider
+        .spec
+        .contact
+        .as_deref()
+        .unwrap_or("the platform administrator");
+    let home = provider
+        .namespace()
+        .map(|namespace| format!(" in namespace {namespace}"))
+        .unwrap_or_default();
     let name = provider.name_any();
-    format!("Ask {whom} to add an entry for {wanted} to spec.{list} of InfrastructureProvider {name}{home}.")
+    format!(
+        "Ask {whom} to add an entry for {wanted} to spec.{list} of InfrastructureProvider {name}{home}."
+    )
 }
 
 impl<'a> Choice<'a> {
@@ -128,25 +174,36 @@ impl<'a> Choice<'a> {
 
     /// The tie, and the state if that is not Usable.
     pub fn findings(&self) -> Vec<Finding> {
-        self.tie().into_iter().chain(self.status.and_then(state_finding)).collect()
+        self.tie()
+            .into_iter()
+            .chain(self.status.and_then(state_finding))
+            .collect()
     }
 
     pub fn tie(&self) -> Option<Finding> {
         let (version, winner, losers) = (self.version(), self.name(), self.losers.join(", "));
         let message = format!("{version} has several templates: {winner} is chosen over {losers}");
-        (!self.losers.is_empty())
-            .then(|| Code::TemplateTie.warning(version, message, "Keep one entry per version and flavor."))
+        (!self.losers.is_empty()).then(|| {
+            Code::TemplateTie.warning(version, message, "Keep one entry per version and flavor.")
+        })
     }
 }
 
 pub fn state_finding(status: &EntryStatus) -> Option<Finding> {
-    let EntryStatus { template, kube_version, message, .. } = status;
+    let EntryStatus {
+        template,
+        kube_version,
+        message,
+        ..
+    } = status;
     let message = format!("template {template} for {kube_version}: {message}");
     Some(match status.state {
         EntryState::Usable => return None,
-        EntryState::Missing => {
-            Code::TemplateMissing.blocker(template, message, "Upload the template, or correct the entry.")
-        }
+        EntryState::Missing => Code::TemplateMissing.blocker(
+            template,
+            message,
+            "Upload the template, or correct the entry.",
+        ),
         EntryState::Ambiguous => Code::TemplateAmbiguous.blocker(
             template,
             message,
@@ -155,8 +212,10 @@ pub fn state_finding(status: &EntryStatus) -> Option<Finding> {
         EntryState::WrongVersion => {
             Code::TemplateWrongVersion.blocker(template, message, "Map an image of that version.")
         }
-        EntryState::Unverified => {
-            Code::TemplateUnverified.info(template, message, "None is needed: each new node's kubelet is checked.")
-        }
+        EntryState::Unverified => Code::TemplateUnverified.info(
+            template,
+            message,
+            "None is needed: each new node's kubelet is checked.",
+        ),
     })
 }

@@ -40,7 +40,12 @@ codes! {
 }
 
 impl Code {
-    pub fn blocker(self, subject: impl ToString, message: impl Into<String>, remedy: impl Into<String>) -> Finding {
+    pub fn blocker(
+        self,
+        subject: impl ToString,
+        message: impl Into<String>,
+        remedy: impl Into<String>,
+    ) -> Finding {
         Finding {
             code: self.name().into(),
             severity: Severity::Blocker,
@@ -50,18 +55,34 @@ impl Code {
         }
     }
 
-    pub fn warning(self, subject: impl ToString, message: impl Into<String>, remedy: impl Into<String>) -> Finding {
+    pub fn warning(
+        self,
+        subject: impl ToString,
+        message: impl Into<String>,
+        remedy: impl Into<String>,
+    ) -> Finding {
         as_warning(self.blocker(subject, message, remedy))
     }
 
-    pub fn info(self, subject: impl ToString, message: impl Into<String>, remedy: impl Into<String>) -> Finding {
-        Finding { severity: Severity::Info, ..self.blocker(subject, message, remedy) }
+    pub fn info(
+        self,
+        subject: impl ToString,
+        message: impl Into<String>,
+        remedy: impl Into<String>,
+    ) -> Finding {
+        Finding {
+            severity: Severity::Info,
+            ..self.blocker(subject, message, remedy)
+        }
     }
 }
 
 /// The same finding where it stops nothing.
 pub fn as_warning(finding: Finding) -> Finding {
-    Finding { severity: finding.severity.max(Severity::Warning), ..finding }
+    Finding {
+        severity: finding.severity.max(Severity::Warning),
+        ..finding
+    }
 }
 
 pub fn malformed(error: &Malformed) -> Finding {
@@ -72,6 +93,12 @@ pub fn malformed(error: &Malformed) -> Finding {
 pub fn tidy(mut findings: Vec<Finding>) -> Vec<Finding> {
     findings.sort_by_key(|finding| finding.severity);
     let mut seen = std::collections::BTreeSet::new();
-    findings.retain(|finding| seen.insert((finding.code.clone(), finding.subject.clone(), finding.message.clone())));
+    findings.retain(|finding| {
+        seen.insert((
+            finding.code.clone(),
+            finding.subject.clone(),
+            finding.message.clone(),
+        ))
+    });
     findings
 }

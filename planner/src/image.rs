@@ -26,13 +26,24 @@ pub struct Image<'a> {
 impl<'a> Image<'a> {
     /// The image of that name in the provider's map.
     pub fn named(name: &'a str, provider: Option<&'a InfrastructureProvider>) -> Self {
-        let mut entries = provider.into_iter().flat_map(|it| &it.status).flat_map(|status| &status.templates);
-        Self { name, found: entries.find(|entry| entry.template == name).and_then(|entry| entry.found.as_ref()) }
+        let mut entries = provider
+            .into_iter()
+            .flat_map(|it| &it.status)
+            .flat_map(|status| &status.templates);
+        Self {
+            name,
+            found: entries
+                .find(|entry| entry.template == name)
+                .and_then(|entry| entry.found.as_ref()),
+        }
     }
 
     /// Its id: the platform's, or the entry itself if that has the form of one.
     fn id(&self, is_id: impl Fn(&str) -> bool) -> Result<&str, Refusal> {
-        self.found.map(|found| found.id.as_str()).or(is_id(self.name).then_some(self.name)).ok_or(Refusal::NeedsId)
+        self.found
+            .map(|found| found.id.as_str())
+            .or(is_id(self.name).then_some(self.name))
+            .ok_or(Refusal::NeedsId)
     }
 
     /// Changes when another image takes its name.
@@ -75,7 +86,11 @@ enum Rule {
 }
 
 const fn row(kind: &'static str, rule: Rule) -> Kind {
-    Kind { group: INFRASTRUCTURE_GROUP, kind, rule }
+    Kind {
+        group: INFRASTRUCTURE_GROUP,
+        kind,
+        rule,
+    }
 }
 
 const KINDS: &[Kind] = &[
@@ -111,29 +126,57 @@ pub struct Rotated {
 }
 
 enum Place {
-    Path { pointer: String, value: ImageValue },
-    Code(fn(&Value) -> Option<String>, fn(&mut Value, Image, &ProviderSpec) -> Result<SideEffects, Refusal>),
+    Path {
+        pointer: String,
+        value: ImageValue,
+    },
+    Code(
+        fn(&Value) -> Option<String>,
+        fn(&mut Value, Image, &ProviderSpec) -> Result<SideEffects, Refusal>,
+    ),
 }
 
 impl<'a> Field<'a> {
     pub fn new(reference: &'a ObjectRef, template: &'a Value, provider: &'a ProviderSpec) -> Self {
-        Self { reference, template, provider }
+        Self {
+            reference,
+            template,
+            provider,
+        }
     }
 
     /// The provider's own `imageFields` come before the table.
     fn place(&self) -> Option<Place> {
-        let ObjectRef { api_group, kind, .. } = self.reference;
+        let ObjectRef {
+            api_group, kind, ..
+        } = self.reference;
         let mut given = self.provider.image_fields.iter();
-        if let Some(field) =
-            given.find(|field| field.kind == *kind && field.api_group.as_ref().is_none_or(|group| group == api_group))
-        {
+        if let Some(field) = given.find(|field| {
+            field.kind == *kind
+                && field
+                    .api_group
+                    .as_ref()
+                    .is_none_or(|group| group == api_group)
+        }) {
             let pointer = format!("/{}", field.path.replace(['.', '['], "/").replace(']', ""));
-            return Some(Place::Path { pointer, value: field.value });
+            return Some(Place::Path {
+                pointer,
+                value: field.value,
+            });
         }
-        Some(match KINDS.iter().find(|row| row.kind == kind && row.group == api_group)?.rule {
-            Rule::Name(key) => Place::Path { pointer: format!("{MACHINE_SPEC}/{key}"), value: ImageValue::Name },
-            Rule::Code { read, write } => Place::Code(read, write),
-        })
+        Some(
+            match KINDS
+                .iter()
+                .find(|row| row.kind == kind && row.group == api_group)?
+                .rule
+            {
+                Rule::Name(key) => Place::Path {
+                    pointer: format!("{MACHINE_SPEC}/{key}"),
+                    value: ImageValue::Name,
+                },
+                Rule::Code { read, write } => Place::Code(read, write),
+            },
+        )
     }
 
     /// The image as the template spells it.
@@ -146,30 +189,48 @@ impl<'a> Field<'a> {
 
     /// Whether the template already names the image, in whatever spelling.
     pub fn holds(&self, image: Image) -> bool {
-        self.read().is_some_and(|current| image.answers_to(&current))
-            || self.rotate(image).is_ok_and(|rotated| rotated.spec == self.template["spec"])
+        self.read()
+            .is_some_and(|current| image.answers_to(&current))
+            || self
+                .rotate(image)
+                .is_ok_and(|rotated| rotated.spec == self.template["spec"])
     }
 
     pub fn rotate(&self, image: Image) -> Result<Rotated, Finding> {
         let mut copy = serde_json::json!({"spec": self.template["spec"]});
         let ObjectRef { kind, name, .. } = self.reference;
         let outcome = match self.place() {
-            None => Err(Refusal::Shape("is of a kind whose image field Refit does not know".into())),
+            None => Err(Refusal::Shape(
+                "is of a kind whose image field Refit does not know".into(),
+            )),
             Some(Place::Path { pointer, value }) => write_at(&mut copy, &pointer, value, image),
-            Some(Place::Code(_, write)) => match copy.pointer_mut(MACHINE_SPEC).filter(|spec| spec.is_object()) {
+            Some(Place::Code(_, write)) => match copy
+                .pointer_mut(MACHINE_SPEC)
+                .filter(|spec| spec.is_object())
+            {
                 Some(spec) => write(spec, image, self.provider),
                 None => Err(Refusal::Shape("has no spec.template.spec".into())),
             },
         };
         let warn = |effect| {
             let message = format!("with template {}, {effect}", image.name);
-            Code::RotationSideEffect.warning(name, message, "Check that the new nodes will be as you intend.")
+            Code::RotationSideEffect.warning(
+                name,
+                message,
+                "Check that the new nodes will be as you intend.",
+            )
         };
         match outcome {
-            Ok(effects) => Ok(Rotated { spec: copy["spec"].take(), warnings: effects.into_iter().map(warn).collect() }),
+            Ok(effects) => Ok(Rotated {
+                spec: copy["spec"].take(),
+                warnings: effects.into_iter().map(warn).collect(),
+            }),
             Err(Refusal::NeedsId) => Err(Code::ImageIdUnknown.blocker(
                 image.name,
-                format!("{kind} takes an id, and the id of {} is not known", image.name),
+                format!(
+                    "{kind} takes an id, and the id of {} is not known",
+                    image.name
+                ),
                 "Give the provider a working login, or put the id in the map.",
             )),
             Err(Refusal::Shape(problem)) => Err(Code::ImageFieldUnknown.blocker(
@@ -181,7 +242,12 @@ impl<'a> Field<'a> {
     }
 }
 
-fn write_at(template: &mut Value, pointer: &str, value: ImageValue, image: Image) -> Result<SideEffects, Refusal> {
+fn write_at(
+    template: &mut Value,
+    pointer: &str,
+    value: ImageValue,
+    image: Image,
+) -> Result<SideEffects, Refusal> {
     let text = match value {
         ImageValue::Name => image.name,
         ImageValue::Id => image.id(|_| false)?,
@@ -189,12 +255,17 @@ fn write_at(template: &mut Value, pointer: &str, value: ImageValue, image: Image
     let path = pointer[1..].replace('/', ".");
     match template.pointer_mut(pointer) {
         Some(field @ Value::String(_)) => *field = text.into(),
-        Some(field @ Value::Number(_)) => *field = text.parse::<u64>().map_err(|_| Refusal::NeedsId)?.into(),
+        Some(field @ Value::Number(_)) => {
+            *field = text.parse::<u64>().map_err(|_| Refusal::NeedsId)?.into()
+        }
         _ => return Err(Refusal::Shape(format!("has no text or number at {path}"))),
     }
     Ok(Vec::new())
 }
 
 fn scalar(value: &Value) -> Option<String> {
-    value.as_str().map(str::to_owned).or_else(|| value.as_number().map(ToString::to_string))
+    value
+        .as_str()
+        .map(str::to_owned)
+        .or_else(|| value.as_number().map(ToString::to_string))
 }

@@ -5,7 +5,9 @@ use refit_crds::{
     condition::{Health, State},
     finding::Finding,
     proof::Proof,
-    provider::{EntryState, EntryStatus, InfrastructureProvider, ProviderStatus, Template, TemplateEntry},
+    provider::{
+        EntryState, EntryStatus, InfrastructureProvider, ProviderStatus, Template, TemplateEntry,
+    },
 };
 
 use crate::{
@@ -47,7 +49,10 @@ pub fn is_complete(status: &ProviderStatus) -> bool {
 
 pub fn unusable_hosts(warnings: &[String]) -> impl Iterator<Item = Finding> {
     let remedy = "Repair the host, or correct its entry. Until then no machine takes it.";
-    warnings.iter().take(USERS_LIMIT).map(move |warning| Code::HostUnusable.warning("hosts", warning, remedy))
+    warnings
+        .iter()
+        .take(USERS_LIMIT)
+        .map(move |warning| Code::HostUnusable.warning("hosts", warning, remedy))
 }
 
 /// The status where no proof has been or can be made.
@@ -72,10 +77,19 @@ pub fn status_with(
 ) -> ProviderStatus {
     let mut findings = Vec::new();
     let records = proofs.records(provider, listing);
-    let mut templates: Vec<_> = provider.spec.templates.iter().map(|entry| judge(provider, entry, listing)).collect();
+    let mut templates: Vec<_> = provider
+        .spec
+        .templates
+        .iter()
+        .map(|entry| judge(provider, entry, listing))
+        .collect();
     for status in &mut templates {
         weigh_proof(status, &records);
-        if let Ok(choice) = choice::choose(provider, Want::Exact(&status.kube_version), status.flavor.as_deref()) {
+        if let Ok(choice) = choice::choose(
+            provider,
+            Want::Exact(&status.kube_version),
+            status.flavor.as_deref(),
+        ) {
             status.loses_to = (choice.name() != status.template).then(|| choice.name().into());
             findings.extend(choice.tie());
         }
@@ -85,24 +99,44 @@ pub fn status_with(
     let ignored_keys = ignored_keys(provider, acts_on);
     if !ignored_keys.is_empty() {
         let message = format!("Refit does not act on {}", ignored_keys.join(", "));
-        findings.push(Code::KeyIgnored.info("spec", message, "Check the spelling, or leave them for other tools."));
+        findings.push(Code::KeyIgnored.info(
+            "spec",
+            message,
+            "Check the spelling, or leave them for other tools.",
+        ));
     }
-    let mut inventory = if let Listing::Listed(listed) = listing { listed.clone() } else { Vec::new() };
+    let mut inventory = if let Listing::Listed(listed) = listing {
+        listed.clone()
+    } else {
+        Vec::new()
+    };
     inventory.sort_by(|a, b| (&a.name, &a.id).cmp(&(&b.name, &b.id)));
     inventory.truncate(INVENTORY_LIMIT);
 
     let findings = findings::tidy(findings);
-    let count = |state| templates.iter().filter(|status| status.state == state).count();
+    let count = |state| {
+        templates
+            .iter()
+            .filter(|status| status.state == state)
+            .count()
+    };
     let health = match (listing, findings.iter().find(|finding| finding.blocks())) {
         (Listing::Failed(health), _) => health.clone(),
         (_, Some(blocker)) => Health::new(State::Stalled, &blocker.code, &blocker.message),
         (Listing::NotAsked(why), None) => Health::new(State::Ready, "Unverified", why),
         (Listing::Listed(_), None) => {
-            let message = format!("{} usable, {} unverified", count(EntryState::Usable), count(EntryState::Unverified));
+            let message = format!(
+                "{} usable, {} unverified",
+                count(EntryState::Usable),
+                count(EntryState::Unverified)
+            );
             Health::new(State::Ready, "Listed", message)
         }
     };
-    let previous = provider.status.as_ref().map_or(&[][..], |status| &status.conditions);
+    let previous = provider
+        .status
+        .as_ref()
+        .map_or(&[][..], |status| &status.conditions);
     let generation = provider.metadata.generation;
     ProviderStatus {
         observed_generation: generation,
@@ -116,13 +150,19 @@ pub fn status_with(
     }
 }
 
-fn judge(provider: &InfrastructureProvider, entry: &TemplateEntry, listing: &Listing) -> EntryStatus {
+fn judge(
+    provider: &InfrastructureProvider,
+    entry: &TemplateEntry,
+    listing: &Listing,
+) -> EntryStatus {
     let (state, message, found) = match listing {
         Listing::Listed(listed) => compare(entry, listed),
         Listing::NotAsked(why) => (EntryState::Unverified, why.clone(), None),
         Listing::Failed(_) => match choice::status_of(provider, entry) {
             // An outage must not unblock an image that is known to be bad.
-            Some(last) if last.state.blocks() => (last.state, last.message.clone(), last.found.clone()),
+            Some(last) if last.state.blocks() => {
+                (last.state, last.message.clone(), last.found.clone())
+            }
             last => (
                 EntryState::Unverified,
                 "the platform could not be asked".into(),
@@ -144,54 +184,101 @@ fn judge(provider: &InfrastructureProvider, entry: &TemplateEntry, listing: &Lis
 
 /// The state of an entry that the map lacks, by what the provider's status says of the platform.
 pub fn judge_unmapped(status: &ProviderStatus, entry: &TemplateEntry) -> EntryStatus {
-    let named: Vec<_> = status.images_named(&entry.template).into_iter().cloned().collect();
+    let named: Vec<_> = status
+        .images_named(&entry.template)
+        .into_iter()
+        .cloned()
+        .collect();
     let listing = match named.is_empty() && !is_complete(status) {
         true => Listing::NotAsked("the provider has not listed it".into()),
         false => Listing::Listed(named),
     };
-    let mut judged = judge(&InfrastructureProvider::new("", Default::default()), entry, &listing);
+    let mut judged = judge(
+        &InfrastructureProvider::new("", Default::default()),
+        entry,
+        &listing,
+    );
     weigh_proof(&mut judged, &status.proofs);
     judged
 }
 
 fn compare(entry: &TemplateEntry, listed: &[Template]) -> (EntryState, String, Option<Template>) {
-    let mut candidates: Vec<_> = listed.iter().filter(|template| template.answers_to(&entry.template)).collect();
+    let mut candidates: Vec<_> = listed
+        .iter()
+        .filter(|template| template.answers_to(&entry.template))
+        .collect();
     candidates.sort_by_key(|template| &template.id);
     let found = match candidates[..] {
         [only] => only,
-        [] => return (EntryState::Missing, "it is not on the platform".into(), None),
+        [] => {
+            return (
+                EntryState::Missing,
+                "it is not on the platform".into(),
+                None,
+            );
+        }
         _ => {
-            let list: Vec<_> = candidates.iter().take(CANDIDATES_LIMIT).map(|template| template.describe()).collect();
+            let list: Vec<_> = candidates
+                .iter()
+                .take(CANDIDATES_LIMIT)
+                .map(|template| template.describe())
+                .collect();
             return (
                 EntryState::Ambiguous,
-                format!("{} templates have that name: {}", candidates.len(), list.join(", ")),
+                format!(
+                    "{} templates have that name: {}",
+                    candidates.len(),
+                    list.join(", ")
+                ),
                 None,
             );
         }
     };
     let (state, message) = match &found.kube_version {
-        None => (EntryState::Unverified, "it is on the platform, and its metadata states no version".into()),
-        Some(stated) if entry.kube_version.is_reported_as(stated) => (EntryState::Usable, String::new()),
-        Some(stated) => (EntryState::WrongVersion, format!("its metadata says that it holds {stated}")),
+        None => (
+            EntryState::Unverified,
+            "it is on the platform, and its metadata states no version".into(),
+        ),
+        Some(stated) if entry.kube_version.is_reported_as(stated) => {
+            (EntryState::Usable, String::new())
+        }
+        Some(stated) => (
+            EntryState::WrongVersion,
+            format!("its metadata says that it holds {stated}"),
+        ),
     };
     (state, message, Some(found.clone()))
 }
 
 /// A proof can confirm or refute an entry, but does not excuse wrong metadata.
 fn weigh_proof(status: &mut EntryStatus, proofs: &[Proof]) {
-    let proof = status.found.as_ref().filter(|_| !status.state.blocks()).and_then(|found| proof::of(proofs, found));
-    let Some(kubelet) = proof.and_then(|proof| proof.host.as_ref()?.kubelet.as_ref()) else { return };
+    let proof = status
+        .found
+        .as_ref()
+        .filter(|_| !status.state.blocks())
+        .and_then(|found| proof::of(proofs, found));
+    let Some(kubelet) = proof.and_then(|proof| proof.host.as_ref()?.kubelet.as_ref()) else {
+        return;
+    };
     (status.state, status.message) = match status.kube_version.is_reported_as(kubelet) {
         true => (EntryState::Usable, String::new()),
-        false => (EntryState::WrongVersion, format!("a VM booted from it has kubelet {kubelet}")),
+        false => (
+            EntryState::WrongVersion,
+            format!("a VM booted from it has kubelet {kubelet}"),
+        ),
     };
 }
 
 fn users_of(status: &EntryStatus, users: &[User]) -> Vec<String> {
     let uses = |user: &&User| {
-        user.template == status.template || status.found.as_ref().is_some_and(|found| found.answers_to(&user.template))
+        user.template == status.template
+            || status
+                .found
+                .as_ref()
+                .is_some_and(|found| found.answers_to(&user.template))
     };
-    let names: std::collections::BTreeSet<_> = users.iter().filter(uses).map(|user| &user.name).collect();
+    let names: std::collections::BTreeSet<_> =
+        users.iter().filter(uses).map(|user| &user.name).collect();
     names.into_iter().take(USERS_LIMIT).cloned().collect()
 }
 
@@ -201,10 +288,25 @@ fn ignored_keys(provider: &InfrastructureProvider, acts_on: impl Fn(&str) -> boo
         ("subtype", spec.subtype.is_some()),
         ("allowEditCSI", spec.allow_edit_csi.is_some()),
         ("ipAddressPoolName", spec.ip_address_pool_name.is_some()),
-        ("templates[].templateNetInterface", spec.templates.iter().any(|entry| entry.template_net_interface.is_some())),
+        (
+            "templates[].templateNetInterface",
+            spec.templates
+                .iter()
+                .any(|entry| entry.template_net_interface.is_some()),
+        ),
     ];
-    let in_spec = accepted.into_iter().filter(|(_, present)| *present).map(|(key, _)| key.to_owned());
-    in_spec.chain(spec.config.keys().filter(|key| !acts_on(key)).map(|key| format!("config.{key}"))).collect()
+    let in_spec = accepted
+        .into_iter()
+        .filter(|(_, present)| *present)
+        .map(|(key, _)| key.to_owned());
+    in_spec
+        .chain(
+            spec.config
+                .keys()
+                .filter(|key| !acts_on(key))
+                .map(|key| format!("config.{key}")),
+        )
+        .collect()
 }
 
 #[cfg(test)]
@@ -214,15 +316,26 @@ mod tests {
     use super::*;
 
     fn provider() -> InfrastructureProvider {
-        let entries =
-            ["good", "gone", "twin", "old", "bare"].map(|name| json!({"kubeVersion": "v1.34.3", "template": name}));
+        let entries = ["good", "gone", "twin", "old", "bare"]
+            .map(|name| json!({"kubeVersion": "v1.34.3", "template": name}));
         let spec = json!({"type": "capvs", "subtype": "x", "config": {"datacenter": "DC0", "datacentre": "DC0"}, "templates": entries});
         serde_json::from_value(json!({"metadata": {"name": "dc1"}, "spec": spec})).unwrap()
     }
 
     fn judged(provider: &InfrastructureProvider, listing: Listing) -> ProviderStatus {
-        let users = [User { name: "default/prod/a".into(), template: "1".into(), ahead: false, pinned: false }];
-        status(provider, &listing, &users, |key| key == "datacenter", Timestamp::UNIX_EPOCH)
+        let users = [User {
+            name: "default/prod/a".into(),
+            template: "1".into(),
+            ahead: false,
+            pinned: false,
+        }];
+        status(
+            provider,
+            &listing,
+            &users,
+            |key| key == "datacenter",
+            Timestamp::UNIX_EPOCH,
+        )
     }
 
     fn listing() -> Listing {
@@ -244,8 +357,15 @@ mod tests {
     fn each_entry_gets_its_state_its_tie_and_its_users() {
         use EntryState::*;
         let status = judged(&provider(), listing());
-        assert_eq!(states(&status), [Usable, Missing, Ambiguous, WrongVersion, Unverified]);
-        assert!(status.templates[2].message.ends_with("a/twin (id 2), b/twin (id 3)"));
+        assert_eq!(
+            states(&status),
+            [Usable, Missing, Ambiguous, WrongVersion, Unverified]
+        );
+        assert!(
+            status.templates[2]
+                .message
+                .ends_with("a/twin (id 2), b/twin (id 3)")
+        );
         assert_eq!(status.templates[0].loses_to.as_deref(), Some("bare"));
         assert_eq!(status.templates[0].used_by, ["default/prod/a"]);
         assert_eq!(status.ignored_keys, ["subtype", "config.datacentre"]);
@@ -256,8 +376,14 @@ mod tests {
         use EntryState::*;
         let mut provider = provider();
         provider.status = Some(judged(&provider, listing()));
-        let status = judged(&provider, Listing::Failed(Health::new(State::Reconciling, "Unavailable", "no answer")));
-        assert_eq!(states(&status), [Unverified, Missing, Ambiguous, WrongVersion, Unverified]);
+        let status = judged(
+            &provider,
+            Listing::Failed(Health::new(State::Reconciling, "Unavailable", "no answer")),
+        );
+        assert_eq!(
+            states(&status),
+            [Unverified, Missing, Ambiguous, WrongVersion, Unverified]
+        );
         assert_eq!(status.conditions[0].reason, "Unavailable");
     }
 }

@@ -13,26 +13,42 @@ pub const SETTLED_INTERVAL: Duration = Duration::from_secs(60);
 /// Whether to call the driver's `create`, after a look-up that succeeded. `provider_id` is recorded
 /// once the VM has run; from then on Refit neither recreates nor restarts it.
 pub fn should_create(provider_id: Option<&str>, vm: Option<&Vm>) -> bool {
-    provider_id.is_none() && vm.is_none_or(|vm| matches!(vm.state, VmState::Creating | VmState::Stopped))
+    provider_id.is_none()
+        && vm.is_none_or(|vm| matches!(vm.state, VmState::Creating | VmState::Stopped))
 }
 
 pub fn health(provider_id: Option<&str>, name: &str, vm: Option<&Vm>) -> Health {
     let replace = "Delete the Machine to have it replaced";
     let Some(vm) = vm else {
-        return Health::new(State::Stalled, "VMNotFound", format!("VM {name} is gone from the platform. {replace}"));
+        return Health::new(
+            State::Stalled,
+            "VMNotFound",
+            format!("VM {name} is gone from the platform. {replace}"),
+        );
     };
     let (state, reason, message) = match (vm.state, provider_id) {
-        (VmState::Running, Some(recorded)) if recorded != vm.provider_id => {
-            (State::Stalled, "VMReplaced", format!("is {}, not {recorded}. {replace}", vm.provider_id))
-        }
+        (VmState::Running, Some(recorded)) if recorded != vm.provider_id => (
+            State::Stalled,
+            "VMReplaced",
+            format!("is {}, not {recorded}. {replace}", vm.provider_id),
+        ),
         (VmState::Running, _) => (State::Ready, "Running", "is running".into()),
-        (VmState::Creating, _) | (VmState::Stopped, None) => (State::Reconciling, "Creating", "is starting".into()),
+        (VmState::Creating, _) | (VmState::Stopped, None) => {
+            (State::Reconciling, "Creating", "is starting".into())
+        }
         (VmState::Stopped, Some(_)) => (State::Stalled, "VMStopped", "is not running".into()),
-        (VmState::Deleting, _) => (State::Reconciling, "VMDeleting", "is being deleted on the platform".into()),
+        (VmState::Deleting, _) => (
+            State::Reconciling,
+            "VMDeleting",
+            "is being deleted on the platform".into(),
+        ),
         (VmState::Failed, _) => (
             State::Stalled,
             "VMFailed",
-            format!("failed: {}. {replace}", vm.fault.as_deref().unwrap_or("no reason given")),
+            format!(
+                "failed: {}. {replace}",
+                vm.fault.as_deref().unwrap_or("no reason given")
+            ),
         ),
     };
     Health::new(state, reason, format!("VM {name} {message}"))
@@ -69,13 +85,20 @@ mod tests {
         assert!(!should_create(Some("x://1"), None));
         assert!(!should_create(Some("x://1"), Some(&vm(VmState::Stopped))));
         assert_eq!(health(Some("x://1"), "a", None).reason, "VMNotFound");
-        assert_eq!(health(Some("x://2"), "a", Some(&vm(VmState::Running))).reason, "VMReplaced");
+        assert_eq!(
+            health(Some("x://2"), "a", Some(&vm(VmState::Running))).reason,
+            "VMReplaced"
+        );
     }
 
     #[test]
     fn a_failed_vm_shows_its_fault_and_is_not_retried() {
         assert!(!should_create(None, Some(&vm(VmState::Failed))));
-        assert!(health(None, "a", Some(&vm(VmState::Failed))).message.contains("No valid host"));
+        assert!(
+            health(None, "a", Some(&vm(VmState::Failed)))
+                .message
+                .contains("No valid host")
+        );
     }
 
     #[test]

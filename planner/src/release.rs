@@ -31,30 +31,46 @@ pub struct Plan<'a> {
 /// Why the release cannot be given to anyone.
 pub fn fault(release: &PlatformRelease) -> Option<String> {
     let spec = &release.spec;
-    let minors: BTreeSet<_> = spec.kubernetes_versions.iter().map(Version::minor).collect();
+    let minors: BTreeSet<_> = spec
+        .kubernetes_versions
+        .iter()
+        .map(Version::minor)
+        .collect();
     if minors.len() < spec.kubernetes_versions.len() {
         return Some("spec.kubernetesVersions has two patches of one minor".into());
     }
     if !minors.contains(&spec.automatic_version) {
-        return Some(format!("spec.kubernetesVersions has no patch of the automatic {}", spec.automatic_version));
+        return Some(format!(
+            "spec.kubernetesVersions has no patch of the automatic {}",
+            spec.automatic_version
+        ));
     }
     spec.waves.iter().find_map(|wave| {
         let error = Selector::try_from(wave.selector.clone()).err()?;
-        Some(format!("the selector of wave {} cannot be read: {error}", wave.name))
+        Some(format!(
+            "the selector of wave {} cannot be read: {error}",
+            wave.name
+        ))
     })
 }
 
 /// The one that spreads in a channel. Names settle a tie of versions.
 pub fn newest<'a>(releases: &'a [PlatformRelease], channel: &str) -> Option<&'a PlatformRelease> {
-    let offered = releases.iter().filter(|release| release.spec.channels.iter().any(|own| own == channel));
+    let offered = releases
+        .iter()
+        .filter(|release| release.spec.channels.iter().any(|own| own == channel));
     let live = offered.filter(|release| release.is_approved() && fault(release).is_none());
     live.max_by_key(|release| (&release.spec.version, &release.metadata.name))
 }
 
 /// The release's channels in which no other has taken its place.
-pub fn open_channels<'a>(release: &'a PlatformRelease, all: &[PlatformRelease]) -> BTreeSet<&'a String> {
+pub fn open_channels<'a>(
+    release: &'a PlatformRelease,
+    all: &[PlatformRelease],
+) -> BTreeSet<&'a String> {
     let rank = |it: &PlatformRelease| (it.spec.version.clone(), it.name_any());
-    let is_open = |channel: &&String| newest(all, channel).is_none_or(|newest| rank(newest) <= rank(release));
+    let is_open =
+        |channel: &&String| newest(all, channel).is_none_or(|newest| rank(newest) <= rank(release));
     release.spec.channels.iter().filter(is_open).collect()
 }
 
@@ -68,24 +84,54 @@ pub fn plan<'a>(
     let waves = sort_into_waves(release, followers);
     let mut admit = Vec::new();
     let (phase, health) = if let Some(fault) = fault(release) {
-        (ReleasePhase::Halted, Health::new(State::Stalled, "InvalidRelease", fault))
+        (
+            ReleasePhase::Halted,
+            Health::new(State::Stalled, "InvalidRelease", fault),
+        )
     } else if open_channels(release, all).is_empty() {
-        (ReleasePhase::Superseded, Health::new(State::Ready, "Superseded", "a later release has taken its place"))
+        (
+            ReleasePhase::Superseded,
+            Health::new(
+                State::Ready,
+                "Superseded",
+                "a later release has taken its place",
+            ),
+        )
     } else if !release.is_approved() {
-        let message = format!("it needs approval: run `refit approve --release {}`", release.name_any());
-        (ReleasePhase::Pending, Health::new(State::Reconciling, "AwaitingApproval", message))
+        let message = format!(
+            "it needs approval: run `refit approve --release {}`",
+            release.name_any()
+        );
+        (
+            ReleasePhase::Pending,
+            Health::new(State::Reconciling, "AwaitingApproval", message),
+        )
     } else {
         spread(release, &waves, now, &mut admit)
     };
-    let previous = release.status.as_ref().map_or(&[][..], |status| &status.conditions);
+    let previous = release
+        .status
+        .as_ref()
+        .map_or(&[][..], |status| &status.conditions);
     let describe = |(index, wave): (usize, &Members)| wave.status(&waves[index + 1..]);
     let status = ReleaseStatus {
         observed_generation: release.metadata.generation,
         conditions: health.conditions(previous, release.metadata.generation, now),
         phase,
-        waves: waves.iter().enumerate().map(describe).filter(|_| phase != ReleasePhase::Superseded).collect(),
+        waves: waves
+            .iter()
+            .enumerate()
+            .map(describe)
+            .filter(|_| phase != ReleasePhase::Superseded)
+            .collect(),
     };
-    Plan { admit: admit.into_iter().map(|it: &Follower| (it, release.offer(&it.channel))).collect(), status }
+    Plan {
+        admit: admit
+            .into_iter()
+            .map(|it: &Follower| (it, release.offer(&it.channel)))
+            .collect(),
+        status,
+    }
 }
 
 struct Members<'a> {
@@ -96,16 +142,38 @@ struct Members<'a> {
 }
 
 fn sort_into_waves<'a>(release: &PlatformRelease, followers: &'a [Follower]) -> Vec<Members<'a>> {
-    let rest = Wave { name: "rest".into(), ..Wave::default() };
+    let rest = Wave {
+        name: "rest".into(),
+        ..Wave::default()
+    };
     let all = release.spec.waves.iter().cloned().chain([rest]);
-    let mut waves: Vec<_> = all.map(|wave| Members { wave, counted: Vec::new(), passengers: Vec::new() }).collect();
-    let selectors: Vec<_> = waves.iter().map(|it| Selector::try_from(it.wave.selector.clone()).ok()).collect();
+    let mut waves: Vec<_> = all
+        .map(|wave| Members {
+            wave,
+            counted: Vec::new(),
+            passengers: Vec::new(),
+        })
+        .collect();
+    let selectors: Vec<_> = waves
+        .iter()
+        .map(|it| Selector::try_from(it.wave.selector.clone()).ok())
+        .collect();
     let mut sorted: Vec<_> = followers.iter().collect();
     sorted.sort_by_key(|follower| &follower.cluster);
     for follower in sorted {
-        let selects = |selector: &Option<Selector>| selector.as_ref().is_some_and(|it| it.matches(&follower.labels));
-        let wave = &mut waves[selectors.iter().position(selects).unwrap_or(selectors.len() - 1)];
-        match (follower.progress(release), release.spec.disregard.contains(&follower.cluster)) {
+        let selects = |selector: &Option<Selector>| {
+            selector
+                .as_ref()
+                .is_some_and(|it| it.matches(&follower.labels))
+        };
+        let wave = &mut waves[selectors
+            .iter()
+            .position(selects)
+            .unwrap_or(selectors.len() - 1)];
+        match (
+            follower.progress(release),
+            release.spec.disregard.contains(&follower.cluster),
+        ) {
             (Progress::Waiting, true) => wave.passengers.push(follower),
             (_, true) => {}
             (progress, false) => wave.counted.push((follower, progress)),
@@ -117,11 +185,17 @@ fn sort_into_waves<'a>(release: &PlatformRelease, followers: &'a [Follower]) -> 
 
 impl<'a> Members<'a> {
     fn count(&self, wanted: impl Fn(&Progress) -> bool) -> u32 {
-        self.counted.iter().filter(|(_, progress)| wanted(progress)).count() as u32
+        self.counted
+            .iter()
+            .filter(|(_, progress)| wanted(progress))
+            .count() as u32
     }
 
     fn waiting(&self) -> impl Iterator<Item = &'a Follower> {
-        self.counted.iter().filter(|(_, progress)| matches!(progress, Progress::Waiting)).map(|(it, _)| *it)
+        self.counted
+            .iter()
+            .filter(|(_, progress)| matches!(progress, Progress::Waiting))
+            .map(|(it, _)| *it)
     }
 
     fn upgrading(&self) -> u32 {
@@ -131,14 +205,17 @@ impl<'a> Members<'a> {
     /// A wave answers for clusters that have arrived only until the next begins, and the last not at all.
     fn is_on_trial(later: &[Members]) -> bool {
         let counted = || later.iter().flat_map(|wave| &wave.counted);
-        counted().next().is_some() && counted().all(|(_, progress)| matches!(progress, Progress::Waiting))
+        counted().next().is_some()
+            && counted().all(|(_, progress)| matches!(progress, Progress::Waiting))
     }
 
     fn failures(&self, later: &[Members]) -> Vec<(&'a str, &'a str)> {
         let on_trial = Self::is_on_trial(later);
         let cause = |(follower, progress): &(&'a Follower, Progress<'a>)| match progress {
             Progress::Failed(cause) => Some((follower.cluster.as_str(), *cause)),
-            Progress::Done(_) if on_trial => Some((follower.cluster.as_str(), follower.blocker.as_deref()?)),
+            Progress::Done(_) if on_trial => {
+                Some((follower.cluster.as_str(), follower.blocker.as_deref()?))
+            }
             _ => None,
         };
         self.counted.iter().filter_map(cause).collect()
@@ -146,15 +223,26 @@ impl<'a> Members<'a> {
 
     /// Why the next wave may not begin, though every cluster of this one has arrived.
     fn soak(&self, now: Timestamp) -> Option<String> {
-        let arrivals =
-            self.counted.iter().filter_map(|(_, it)| if let Progress::Done(at) = it { Some(*at) } else { None });
+        let arrivals = self.counted.iter().filter_map(|(_, it)| {
+            if let Progress::Done(at) = it {
+                Some(*at)
+            } else {
+                None
+            }
+        });
         let until = arrivals.max()? + SignedDuration::from_secs(self.wave.soak_seconds.into());
         let name = &self.wave.name;
         if now < until {
             return Some(format!("wave {name} soaks until {until:.0}"));
         }
-        let (short, _) = self.counted.iter().find(|(follower, _)| !follower.at_full_strength)?;
-        Some(format!("wave {name} soaks until every node of {} is available", short.cluster))
+        let (short, _) = self
+            .counted
+            .iter()
+            .find(|(follower, _)| !follower.at_full_strength)?;
+        Some(format!(
+            "wave {name} soaks until every node of {} is available",
+            short.cluster
+        ))
     }
 
     fn status(&self, later: &[Members]) -> WaveStatus {
@@ -163,7 +251,12 @@ impl<'a> Members<'a> {
             clusters: self.counted.len() as u32,
             upgrading: self.upgrading(),
             done: self.count(|progress| matches!(progress, Progress::Done(_))),
-            failed: self.failures(later).iter().take(LISTED_FAILURES).map(|(name, _)| (*name).into()).collect(),
+            failed: self
+                .failures(later)
+                .iter()
+                .take(LISTED_FAILURES)
+                .map(|(name, _)| (*name).into())
+                .collect(),
         }
     }
 }
@@ -174,29 +267,56 @@ fn spread<'a>(
     now: Timestamp,
     admit: &mut Vec<&'a Follower>,
 ) -> (ReleasePhase, Health) {
-    let with_later = || waves.iter().enumerate().map(|(index, wave)| (wave, &waves[index + 1..]));
+    let with_later = || {
+        waves
+            .iter()
+            .enumerate()
+            .map(|(index, wave)| (wave, &waves[index + 1..]))
+    };
     for (members, later) in with_later() {
         if let Some((cluster, cause)) = members.failures(later).first() {
-            let message = format!("halted in wave {}: {cluster} is blocked: {cause}", members.wave.name);
-            return (ReleasePhase::Halted, Health::new(State::Stalled, "WaveFailed", message));
+            let message = format!(
+                "halted in wave {}: {cluster} is blocked: {cause}",
+                members.wave.name
+            );
+            return (
+                ReleasePhase::Halted,
+                Health::new(State::Stalled, "WaveFailed", message),
+            );
         }
     }
     if release.spec.suspend {
-        return (ReleasePhase::Suspended, Health::new(State::Reconciling, "Suspended", "spec.suspend is set"));
+        return (
+            ReleasePhase::Suspended,
+            Health::new(State::Reconciling, "Suspended", "spec.suspend is set"),
+        );
     }
     let busy: u32 = waves.iter().map(Members::upgrading).sum();
     for (members, later) in with_later() {
         admit.extend(&members.passengers);
         if members.count(|progress| !matches!(progress, Progress::Done(_))) > 0 {
             let message = admit_from(release, members, busy, now, admit);
-            return (ReleasePhase::Spreading, Health::new(State::Reconciling, "Spreading", message));
+            return (
+                ReleasePhase::Spreading,
+                Health::new(State::Reconciling, "Spreading", message),
+            );
         }
         if let Some(message) = members.soak(now).filter(|_| Members::is_on_trial(later)) {
-            return (ReleasePhase::Soaking, Health::new(State::Reconciling, "Soaking", message));
+            return (
+                ReleasePhase::Soaking,
+                Health::new(State::Reconciling, "Soaking", message),
+            );
         }
     }
     let count: usize = waves.iter().map(|members| members.counted.len()).sum();
-    (ReleasePhase::Complete, Health::new(State::Ready, "Complete", format!("clusters that run it: {count}")))
+    (
+        ReleasePhase::Complete,
+        Health::new(
+            State::Ready,
+            "Complete",
+            format!("clusters that run it: {count}"),
+        ),
+    )
 }
 
 /// Fills the free places from one wave, and says where the wave stands.
@@ -207,13 +327,31 @@ fn admit_from<'a>(
     now: Timestamp,
     admit: &mut Vec<&'a Follower>,
 ) -> String {
-    let limit = members.wave.max_concurrent_clusters.or(release.spec.max_concurrent_clusters);
+    let limit = members
+        .wave
+        .max_concurrent_clusters
+        .or(release.spec.max_concurrent_clusters);
     let free = limit.unwrap_or(DEFAULT_CONCURRENCY).saturating_sub(busy);
-    let (moved, unmoved): (Vec<_>, Vec<_>) = members.waiting().partition(|follower| follower.is_moved_by(release));
+    let (moved, unmoved): (Vec<_>, Vec<_>) = members
+        .waiting()
+        .partition(|follower| follower.is_moved_by(release));
     // One that could not start would only keep a place from another.
-    let (able, held): (Vec<_>, Vec<_>) = moved.into_iter().partition(|follower| follower.hindrance(now).is_none());
-    admit.extend(unmoved.into_iter().chain(able.into_iter().take(free as usize)));
+    let (able, held): (Vec<_>, Vec<_>) = moved
+        .into_iter()
+        .partition(|follower| follower.hindrance(now).is_none());
+    admit.extend(
+        unmoved
+            .into_iter()
+            .chain(able.into_iter().take(free as usize)),
+    );
     let done = members.count(|progress| matches!(progress, Progress::Done(_)));
-    let hindered = held.first().and_then(|it| Some(format!("; {} {}", it.cluster, it.hindrance(now)?)));
-    format!("wave {}: {done} of {} done{}", members.wave.name, members.counted.len(), hindered.unwrap_or_default())
+    let hindered = held
+        .first()
+        .and_then(|it| Some(format!("; {} {}", it.cluster, it.hindrance(now)?)));
+    format!(
+        "wave {}: {done} of {} done{}",
+        members.wave.name,
+        members.counted.len(),
+        hindered.unwrap_or_default()
+    )
 }

@@ -10,8 +10,9 @@ use serde::{Deserialize, Deserializer, de};
 
 use crate::findings::Code;
 
-static RELEASES: LazyLock<Vec<Release>> =
-    LazyLock::new(|| serde_saphyr::from_str(include_str!("rules/releases.yaml")).expect("a test reads the rules"));
+static RELEASES: LazyLock<Vec<Release>> = LazyLock::new(|| {
+    serde_saphyr::from_str(include_str!("rules/releases.yaml")).expect("a test reads the rules")
+});
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -94,8 +95,11 @@ pub fn known_minors() -> RangeInclusive<Minor> {
 
 pub fn unknown_minor(minor: Minor) -> Option<Finding> {
     let known = known_minors();
-    let message =
-        format!("this Refit knows what {} to {} remove, and not what {minor} does", known.start(), known.end());
+    let message = format!(
+        "this Refit knows what {} to {} remove, and not what {minor} does",
+        known.start(),
+        known.end()
+    );
     let remedy = format!("Read the release notes of {minor}, or use a newer Refit.");
     (!known.contains(&minor)).then(|| Code::UnknownMinor.warning(minor, message, remedy))
 }
@@ -110,8 +114,13 @@ pub struct Removal {
 
 pub fn removals() -> impl Iterator<Item = Removal> {
     releases().iter().flat_map(|release| {
-        let of_api =
-            move |api: &'static Api| api.kinds.iter().map(move |kind| Removal { minor: release.minor, kind, api });
+        let of_api = move |api: &'static Api| {
+            api.kinds.iter().map(move |kind| Removal {
+                minor: release.minor,
+                kind,
+                api,
+            })
+        };
         release.removed_apis.iter().flat_map(of_api)
     })
 }
@@ -123,11 +132,14 @@ pub fn removal(api_version: &str, kind: &str) -> Option<Removal> {
 impl Removal {
     /// This removal, then those of its successors.
     pub fn chain(self) -> impl Iterator<Item = Self> {
-        std::iter::successors(Some(self), |step| removal(step.api.successor.as_ref()?, step.kind))
+        std::iter::successors(Some(self), |step| {
+            removal(step.api.successor.as_ref()?, step.kind)
+        })
     }
 
     fn passed(self, target: Minor) -> impl Iterator<Item = Self> {
-        self.chain().take_while(move |step| step.minor <= target.max(self.minor))
+        self.chain()
+            .take_while(move |step| step.minor <= target.max(self.minor))
     }
 
     /// The first successor that `target` serves.
@@ -137,7 +149,11 @@ impl Removal {
 
     /// What to do with an object of this version, as a sentence.
     pub fn advice(self, target: Minor) -> String {
-        let notes: String = self.passed(target).flat_map(|step| &step.api.note).flat_map(|note| ["; ", note]).collect();
+        let notes: String = self
+            .passed(target)
+            .flat_map(|step| &step.api.note)
+            .flat_map(|note| ["; ", note])
+            .collect();
         match self.replacement(target) {
             Some(version) => format!("Use {version}{notes}."),
             None => format!("Delete it: {} has no successor{notes}.", self.kind),
@@ -160,39 +176,66 @@ mod tests {
         let minors: Vec<_> = releases().iter().map(|release| release.minor).collect();
         assert_eq!(minors, (16..=37).map(one).collect::<Vec<_>>());
         assert!(unknown_minor(one(37)).is_none());
-        assert!(unknown_minor(one(38)).is_some_and(|finding| !finding.blocks() && finding.subject == "1.38"));
+        assert!(
+            unknown_minor(one(38))
+                .is_some_and(|finding| !finding.blocks() && finding.subject == "1.38")
+        );
     }
 
     #[test]
     fn a_gate_is_new_then_locked_then_removed_and_each_once() {
         let mut stages = BTreeMap::<&str, u8>::new();
         for release in releases() {
-            let lists =
-                [&release.new_gates, &release.gates_locked_on, &release.gates_locked_off, &release.removed_gates];
+            let lists = [
+                &release.new_gates,
+                &release.gates_locked_on,
+                &release.gates_locked_off,
+                &release.removed_gates,
+            ];
             for (stage, gates) in [1, 2, 2, 3].into_iter().zip(lists) {
                 for gate in gates {
-                    assert!(stages.insert(gate, stage) < Some(stage), "{gate} in {}", release.minor);
+                    assert!(
+                        stages.insert(gate, stage) < Some(stage),
+                        "{gate} in {}",
+                        release.minor
+                    );
                 }
             }
         }
-        let apis: BTreeSet<_> = removals().map(|removal| (&removal.api.api_version, removal.kind)).collect();
+        let apis: BTreeSet<_> = removals()
+            .map(|removal| (&removal.api.api_version, removal.kind))
+            .collect();
         assert_eq!(apis.len(), removals().count());
     }
 
     #[test]
     fn the_replacement_is_one_that_the_target_serves() {
         let flow = removal("flowcontrol.apiserver.k8s.io/v1beta1", "FlowSchema").unwrap();
-        let versions = [25, 26, 29, 32].map(|minor| flow.replacement(one(minor)).unwrap().split_once('/').unwrap().1);
+        let versions = [25, 26, 29, 32].map(|minor| {
+            flow.replacement(one(minor))
+                .unwrap()
+                .split_once('/')
+                .unwrap()
+                .1
+        });
         assert_eq!(versions, ["v1beta2", "v1beta2", "v1beta3", "v1"]);
         let policy = removal("extensions/v1beta1", "PodSecurityPolicy").unwrap();
         assert_eq!(policy.advice(one(24)), "Use policy/v1beta1.");
-        assert!(policy.advice(one(25)).starts_with("Delete it: PodSecurityPolicy has no successor; Pod Security"));
+        assert!(
+            policy
+                .advice(one(25))
+                .starts_with("Delete it: PodSecurityPolicy has no successor; Pod Security")
+        );
     }
 
     #[test]
     fn kinds_of_one_version_end_in_their_own_minors() {
-        let ends = ["StorageClass", "CSIStorageCapacity", "VolumeAttributesClass"]
-            .map(|kind| removal("storage.k8s.io/v1beta1", kind).unwrap().minor.minor);
+        let ends = [
+            "StorageClass",
+            "CSIStorageCapacity",
+            "VolumeAttributesClass",
+        ]
+        .map(|kind| removal("storage.k8s.io/v1beta1", kind).unwrap().minor.minor);
         assert_eq!(ends, [22, 27, 37]);
         assert!(removal("coordination.k8s.io/v1beta1", "LeaseCandidate").is_none());
     }

@@ -8,8 +8,11 @@ use crate::findings::{Code, as_warning, tidy};
 
 pub const MODULES: [&str; 2] = ["overlay", "br_netfilter"];
 /// Each is set to 1. kubeadm insists on the first.
-pub const SYSCTLS: [&str; 3] =
-    ["net.ipv4.ip_forward", "net.bridge.bridge-nf-call-iptables", "net.bridge.bridge-nf-call-ip6tables"];
+pub const SYSCTLS: [&str; 3] = [
+    "net.ipv4.ip_forward",
+    "net.bridge.bridge-nf-call-iptables",
+    "net.bridge.bridge-nf-call-ip6tables",
+];
 pub const UNIFIED: &str = "systemd.unified_cgroup_hierarchy";
 
 /// From this minor on, the kubelet does not start on cgroup v1.
@@ -76,7 +79,10 @@ pub struct Facts {
 impl Cgroups {
     /// Whether the next boot has cgroup v2.
     pub fn is_unified(&self) -> Option<bool> {
-        let by_default = self.running.as_ref().filter(|(arguments, _)| asks_for_v2(arguments).is_none());
+        let by_default = self
+            .running
+            .as_ref()
+            .filter(|(arguments, _)| asks_for_v2(arguments).is_none());
         asks_for_v2(&self.boot_arguments)
             .or(by_default.map(|(_, unified)| *unified))
             .or(self.systemd.map(|version| version >= FIRST_UNIFIED_SYSTEMD))
@@ -85,10 +91,15 @@ impl Cgroups {
 
 /// The last mention wins, as in systemd.
 fn asks_for_v2(arguments: &str) -> Option<bool> {
-    arguments.split([' ', '\t', '\n', '"', '\'']).rev().find_map(|word| match word.strip_prefix(UNIFIED)? {
-        "" => Some(true),
-        value => Some(!["0", "no", "n", "false", "f", "off"].contains(&value.strip_prefix('=')?)),
-    })
+    arguments
+        .split([' ', '\t', '\n', '"', '\''])
+        .rev()
+        .find_map(|word| match word.strip_prefix(UNIFIED)? {
+            "" => Some(true),
+            value => {
+                Some(!["0", "no", "n", "false", "f", "off"].contains(&value.strip_prefix('=')?))
+            }
+        })
 }
 
 /// The sandbox image among those that kubeadm lists.
@@ -97,7 +108,10 @@ pub fn pause_image<'a>(images: impl IntoIterator<Item = &'a String>) -> Option<&
 }
 
 pub fn check(facts: &Facts, version: &Version) -> Vec<Finding> {
-    let mut findings: Vec<_> = Program::ALL.into_iter().filter_map(|it| program(facts, it, version)).collect();
+    let mut findings: Vec<_> = Program::ALL
+        .into_iter()
+        .filter_map(|it| program(facts, it, version))
+        .collect();
     findings.extend(cgroups(&facts.cgroups, version));
     findings.extend(runtime(facts));
     findings.extend(system(facts));
@@ -119,11 +133,19 @@ fn program(facts: &Facts, program: Program, version: &Version) -> Option<Finding
         Found::At(found) if version.is_reported_as(&found.to_string()) => return None,
         Found::At(found) => {
             let remedy = format!("Prepare the template for {version}, or map it to {found}.");
-            Code::TemplateWrongProgram.blocker(program, format!("{program} is {found}, not {version}"), remedy)
+            Code::TemplateWrongProgram.blocker(
+                program,
+                format!("{program} is {found}, not {version}"),
+                remedy,
+            )
         }
     };
     // A node joins without kubectl.
-    Some(if program == Program::Kubectl { as_warning(finding) } else { finding })
+    Some(if program == Program::Kubectl {
+        as_warning(finding)
+    } else {
+        finding
+    })
 }
 
 fn cgroups(cgroups: &Cgroups, version: &Version) -> Option<Finding> {
@@ -131,44 +153,80 @@ fn cgroups(cgroups: &Cgroups, version: &Version) -> Option<Finding> {
     match cgroups.is_unified() {
         Some(true) => None,
         Some(false) => {
-            let message =
-                format!("it boots with cgroup v1, which the kubelet refuses from 1.{FIRST_WITHOUT_CGROUP_V1}");
+            let message = format!(
+                "it boots with cgroup v1, which the kubelet refuses from 1.{FIRST_WITHOUT_CGROUP_V1}"
+            );
             let finding = Code::TemplateBootsCgroupV1.blocker("cgroup", message, remedy);
-            Some(if version.minor().minor < FIRST_WITHOUT_CGROUP_V1 { as_warning(finding) } else { finding })
+            Some(if version.minor().minor < FIRST_WITHOUT_CGROUP_V1 {
+                as_warning(finding)
+            } else {
+                finding
+            })
         }
-        None => Some(not_checked("cgroup", "neither the kernel arguments nor systemd tell the cgroup version")),
+        None => Some(not_checked(
+            "cgroup",
+            "neither the kernel arguments nor systemd tell the cgroup version",
+        )),
     }
 }
 
 fn not_checked(subject: &str, message: &str) -> Finding {
-    Code::NotChecked.warning(subject, message, "Check a running VM of this image, with containerd started.")
+    Code::NotChecked.warning(
+        subject,
+        message,
+        "Check a running VM of this image, with containerd started.",
+    )
 }
 
 fn runtime(facts: &Facts) -> Vec<Finding> {
-    let Some(containerd) = &facts.containerd else { return vec![absent("containerd")] };
-    let fault = |message: String| Code::TemplateRuntimeUnfit.blocker("containerd", message, PREPARE);
+    let Some(containerd) = &facts.containerd else {
+        return vec![absent("containerd")];
+    };
+    let fault =
+        |message: String| Code::TemplateRuntimeUnfit.blocker("containerd", message, PREPARE);
     if let Some(cause) = &containerd.unreadable {
-        return vec![Finding { remedy: "Correct the file.".into(), ..fault(cause.clone()) }];
+        return vec![Finding {
+            remedy: "Correct the file.".into(),
+            ..fault(cause.clone())
+        }];
     }
     let mut findings = Vec::new();
-    findings.extend(containerd.silent.iter().map(|said| fault(format!("containerd does not answer: {said}"))));
+    findings.extend(
+        containerd
+            .silent
+            .iter()
+            .map(|said| fault(format!("containerd does not answer: {said}"))),
+    );
     if containerd.cri_disabled {
-        findings.push(fault("containerd's CRI plugin is in disabled_plugins".into()));
+        findings.push(fault(
+            "containerd's CRI plugin is in disabled_plugins".into(),
+        ));
     }
     if !containerd.systemd_cgroup {
-        findings.push(fault("runc lacks SystemdCgroup = true, and kubeadm's kubelet uses systemd's cgroups".into()));
+        findings.push(fault(
+            "runc lacks SystemdCgroup = true, and kubeadm's kubelet uses systemd's cgroups".into(),
+        ));
     }
     let Some(images) = &facts.images else {
-        findings.push(not_checked("images", "the images that kubeadm needs cannot be listed"));
+        findings.push(not_checked(
+            "images",
+            "the images that kubeadm needs cannot be listed",
+        ));
         return findings;
     };
     let pause = pause_image(images.iter().map(|(name, _)| name));
     if let Some(pause) = pause.filter(|pause| containerd.sandbox_image.as_ref() != Some(pause)) {
-        findings.push(as_warning(fault(format!("containerd's sandbox image is not kubeadm's, {pause}"))));
+        findings.push(as_warning(fault(format!(
+            "containerd's sandbox image is not kubeadm's, {pause}"
+        ))));
     }
     for (name, _) in images.iter().filter(|(_, is_there)| !is_there) {
         let remedy = "Pull or import it, unless new nodes reach the registry or never run it.";
-        findings.push(Code::TemplateLacksImage.warning(name, format!("containerd does not hold {name}"), remedy));
+        findings.push(Code::TemplateLacksImage.warning(
+            name,
+            format!("containerd does not hold {name}"),
+            remedy,
+        ));
     }
     findings
 }
@@ -176,18 +234,45 @@ fn runtime(facts: &Facts) -> Vec<Finding> {
 fn system(facts: &Facts) -> Vec<Finding> {
     let mut findings = Vec::new();
     for unit in &facts.disabled_units {
-        let remedy = format!("Run systemctl enable {unit}, after systemctl unmask if it is masked.");
-        findings.push(Code::TemplateUnitDisabled.blocker(unit, format!("{unit} does not start at boot"), remedy));
+        let remedy =
+            format!("Run systemctl enable {unit}, after systemctl unmask if it is masked.");
+        findings.push(Code::TemplateUnitDisabled.blocker(
+            unit,
+            format!("{unit} does not start at boot"),
+            remedy,
+        ));
     }
-    for module in MODULES.into_iter().filter(|module| !facts.modules.contains(*module)) {
-        findings.push(Code::TemplateKernelSetting.warning(module, format!("{module} is not loaded at boot"), PREPARE));
+    for module in MODULES
+        .into_iter()
+        .filter(|module| !facts.modules.contains(*module))
+    {
+        findings.push(Code::TemplateKernelSetting.warning(
+            module,
+            format!("{module} is not loaded at boot"),
+            PREPARE,
+        ));
     }
-    for key in SYSCTLS.into_iter().filter(|key| facts.sysctls.get(*key).is_none_or(|value| value != "1")) {
-        let finding = Code::TemplateKernelSetting.blocker(key, format!("{key} is not set to 1 at boot"), PREPARE);
-        findings.push(if key == SYSCTLS[0] { finding } else { as_warning(finding) });
+    for key in SYSCTLS
+        .into_iter()
+        .filter(|key| facts.sysctls.get(*key).is_none_or(|value| value != "1"))
+    {
+        let finding = Code::TemplateKernelSetting.blocker(
+            key,
+            format!("{key} is not set to 1 at boot"),
+            PREPARE,
+        );
+        findings.push(if key == SYSCTLS[0] {
+            finding
+        } else {
+            as_warning(finding)
+        });
     }
     for swap in &facts.swap {
-        findings.push(Code::TemplateSwapOn.blocker(swap, format!("{swap} is swap, which stops the kubelet"), PREPARE));
+        findings.push(Code::TemplateSwapOn.blocker(
+            swap,
+            format!("{swap} is swap, which stops the kubelet"),
+            PREPARE,
+        ));
     }
     if !facts.has_cloud_init {
         findings.push(absent("cloud-init"));
@@ -207,20 +292,35 @@ fn leftovers(facts: &Facts, version: &Version) -> Vec<Finding> {
     let record = |message| Code::TemplateRecordDiffers.warning("record", message, PREPARE);
     findings.extend(match &facts.record {
         Found::At(stated) if stated == version => None,
-        Found::At(stated) => Some(record(format!("it was prepared for {stated}, not {version}"))),
+        Found::At(stated) => Some(record(format!(
+            "it was prepared for {stated}, not {version}"
+        ))),
         Found::Unreadable => Some(record("the record of what it holds cannot be read".into())),
         Found::Absent => Some(record("it has no record of what it holds".into())),
     });
     for path in &facts.identity {
         let remedy = "Run refit-agent prepare-template last, and power off without another boot.";
-        let finding = Code::TemplateKeepsIdentity.blocker(path, format!("every clone would share {path}"), remedy);
+        let finding = Code::TemplateKeepsIdentity.blocker(
+            path,
+            format!("every clone would share {path}"),
+            remedy,
+        );
         // A clone that was booted in order to be checked rightly has an identity.
-        findings.push(if facts.cgroups.running.is_some() { as_warning(finding) } else { finding });
+        findings.push(if facts.cgroups.running.is_some() {
+            as_warning(finding)
+        } else {
+            finding
+        });
     }
     for path in &facts.membership {
-        let message =
-            format!("{path} belongs to a cluster: kubeadm would refuse to join, and clones would hold its keys");
-        findings.push(Code::TemplateHasJoined.blocker(path, message, "Start from a VM that has never been a node."));
+        let message = format!(
+            "{path} belongs to a cluster: kubeadm would refuse to join, and clones would hold its keys"
+        );
+        findings.push(Code::TemplateHasJoined.blocker(
+            path,
+            message,
+            "Start from a VM that has never been a node.",
+        ));
     }
     findings
 }
@@ -230,8 +330,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_next_boots_cgroup_version_is_told_by_arguments_then_by_the_running_system_then_by_systemd() {
-        let (off, on) = (format!("ro {UNIFIED}=0"), format!("ro {UNIFIED}=0 \"{UNIFIED}=yes\""));
+    fn the_next_boots_cgroup_version_is_told_by_arguments_then_by_the_running_system_then_by_systemd()
+     {
+        let (off, on) = (
+            format!("ro {UNIFIED}=0"),
+            format!("ro {UNIFIED}=0 \"{UNIFIED}=yes\""),
+        );
         for (boot, running, systemd, unified) in [
             (&*off, Some(("ro", true)), Some(252), Some(false)),
             (&on, Some((&*off, false)), Some(239), Some(true)),
@@ -242,15 +346,25 @@ mod tests {
             ("ro", None, None, None),
         ] {
             let running = running.map(|(arguments, unified)| (arguments.into(), unified));
-            let cgroups = Cgroups { boot_arguments: boot.into(), running, systemd };
+            let cgroups = Cgroups {
+                boot_arguments: boot.into(),
+                running,
+                systemd,
+            };
             assert_eq!(cgroups.is_unified(), unified, "{cgroups:?}");
         }
     }
 
     #[test]
     fn cgroup_v1_blocks_from_1_35() {
-        let old = Cgroups { systemd: Some(239), ..Cgroups::default() };
+        let old = Cgroups {
+            systemd: Some(239),
+            ..Cgroups::default()
+        };
         let blocks = |version: &str| cgroups(&old, &version.parse().unwrap()).unwrap().blocks();
-        assert_eq!([blocks("v1.34.3"), blocks("v1.35.0-rc.1"), blocks("v1.35.1")], [false, true, true]);
+        assert_eq!(
+            [blocks("v1.34.3"), blocks("v1.35.0-rc.1"), blocks("v1.35.1")],
+            [false, true, true]
+        );
     }
 }

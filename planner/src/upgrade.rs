@@ -89,7 +89,9 @@ impl Input<'_> {
 }
 
 pub fn is_in_place(spec: &UpgradeSpec, snapshot: &Snapshot) -> bool {
-    spec.strategy.map_or(snapshot.is_on_hosts(), |strategy| strategy == Strategy::InPlace)
+    spec.strategy.map_or(snapshot.is_on_hosts(), |strategy| {
+        strategy == Strategy::InPlace
+    })
 }
 
 #[derive(Default)]
@@ -103,9 +105,19 @@ struct Decision {
 }
 
 pub fn plan(upgrade: &ClusterUpgrade, snapshot: &Snapshot, now: Timestamp) -> Plan {
-    let input = Input { upgrade, spec: &upgrade.spec, snapshot, now };
+    let input = Input {
+        upgrade,
+        spec: &upgrade.spec,
+        snapshot,
+        now,
+    };
     let (path, mut decision) = next::decide(input);
-    let findings = snapshot.findings.iter().chain(&decision.findings).chain(&path.findings).chain(&decision.checked);
+    let findings = snapshot
+        .findings
+        .iter()
+        .chain(&decision.findings)
+        .chain(&path.findings)
+        .chain(&decision.checked);
     let blocked = findings.into_iter().any(Finding::blocks);
     if snapshot.live {
         let (stocking, note) = stock::adjust(input, &path, blocked);
@@ -117,9 +129,19 @@ pub fn plan(upgrade: &ClusterUpgrade, snapshot: &Snapshot, now: Timestamp) -> Pl
     if snapshot.paused {
         decision.actions.clear();
     }
-    let all =
-        snapshot.findings.iter().chain(&decision.findings).chain(&path.findings).chain(&decision.checked).cloned();
+    let all = snapshot
+        .findings
+        .iter()
+        .chain(&decision.findings)
+        .chain(&path.findings)
+        .chain(&decision.checked)
+        .cloned();
     let all = withdrawal::finding(input, blocked).into_iter().chain(all);
     let status = report::status(input, &path, all.collect(), decision.waiting);
-    Plan { actions: decision.actions, status, horizon: checks::horizon(&path), step_due: decision.step_due }
+    Plan {
+        actions: decision.actions,
+        status,
+        horizon: checks::horizon(&path),
+        step_due: decision.step_due,
+    }
 }

@@ -13,7 +13,10 @@ mod vm;
 use api::Api;
 use async_trait::async_trait;
 
-use crate::{Capacity, Config, Credentials, Deletion, Driver, Owner, Platform, Result, Template, Vm, VmRequest, retry};
+use crate::{
+    Capacity, Config, Credentials, Deletion, Driver, Owner, Platform, Result, Template, Vm,
+    VmRequest, retry,
+};
 
 pub const PLATFORM: Platform = Platform {
     names: &["cloud-director", "capcd"],
@@ -57,9 +60,16 @@ fn build(config: Config, credentials: &Credentials) -> Result<Box<dyn Driver>> {
 }
 
 fn allocation(settings: Config) -> Result<Option<&'static str>> {
-    let mode = |text: String| ["POOL", "DHCP"].into_iter().find(|mode| mode.eq_ignore_ascii_case(&text));
+    let mode = |text: String| {
+        ["POOL", "DHCP"]
+            .into_iter()
+            .find(|mode| mode.eq_ignore_ascii_case(&text))
+    };
     let invalid = || settings.invalid("ipAllocation", "must be POOL or DHCP");
-    settings.text("ipAllocation")?.map(|text| mode(text).ok_or_else(invalid)).transpose()
+    settings
+        .text("ipAllocation")?
+        .map(|text| mode(text).ok_or_else(invalid))
+        .transpose()
 }
 
 #[async_trait]
@@ -69,7 +79,10 @@ impl Driver for CloudDirector {
     }
 
     async fn find(&self, owner: &Owner) -> Result<Option<Vm>> {
-        self.owned(owner).await?.map(|vm| vm::describe(owner, &vm)).transpose()
+        self.owned(owner)
+            .await?
+            .map(|vm| vm::describe(owner, &vm))
+            .transpose()
     }
 
     async fn create(&self, request: &VmRequest) -> Result<Vm> {
@@ -81,7 +94,9 @@ impl Driver for CloudDirector {
     }
 
     async fn delete(&self, owner: &Owner) -> Result<Deletion> {
-        retry::while_throttled(|| self.remove(owner)).await.map(|()| Deletion::Gone)
+        retry::while_throttled(|| self.remove(owner))
+            .await
+            .map(|()| Deletion::Gone)
     }
 
     async fn capacity(&self) -> Result<Capacity> {

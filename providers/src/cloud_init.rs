@@ -41,13 +41,20 @@ pub struct Encoded {
 
 /// Encodes the data within `limit` characters, compressing it if it does not fit otherwise.
 pub fn encode(bootstrap: &Bootstrap, limit: usize) -> Result<Encoded> {
-    let mut encoded = Encoded { text: BASE64_STANDARD.encode(&bootstrap.data), gzipped: false };
+    let mut encoded = Encoded {
+        text: BASE64_STANDARD.encode(&bootstrap.data),
+        gzipped: false,
+    };
     // Ignition does not unpack its configuration on every platform.
     if encoded.text.len() > limit && bootstrap.format == BootstrapFormat::CloudConfig {
         let mut gzip = GzEncoder::new(Vec::new(), Compression::best());
-        let packed = gzip.write_all(bootstrap.data.as_bytes()).and_then(|()| gzip.finish());
-        encoded =
-            Encoded { text: BASE64_STANDARD.encode(packed.expect("writing to memory cannot fail")), gzipped: true };
+        let packed = gzip
+            .write_all(bootstrap.data.as_bytes())
+            .and_then(|()| gzip.finish());
+        encoded = Encoded {
+            text: BASE64_STANDARD.encode(packed.expect("writing to memory cannot fail")),
+            gzipped: true,
+        };
     }
     check_size(encoded.text.len(), limit)?;
     Ok(encoded)
@@ -56,14 +63,19 @@ pub fn encode(bootstrap: &Bootstrap, limit: usize) -> Result<Encoded> {
 /// For a driver that has no way to hand Ignition its configuration and host name.
 pub fn refuse_ignition(bootstrap: &Bootstrap) -> Result<()> {
     if bootstrap.format == BootstrapFormat::Ignition {
-        return Err(Error::new(ErrorKind::InvalidRequest, "this driver takes cloud-config data, not Ignition"));
+        return Err(Error::new(
+            ErrorKind::InvalidRequest,
+            "this driver takes cloud-config data, not Ignition",
+        ));
     }
     Ok(())
 }
 
 pub fn check_size(size: usize, limit: usize) -> Result<()> {
     if size > limit {
-        let message = format!("the bootstrap data takes {size} bytes as sent, and the platform allows {limit}");
+        let message = format!(
+            "the bootstrap data takes {size} bytes as sent, and the platform allows {limit}"
+        );
         return Err(Error::new(ErrorKind::BootstrapTooLarge, message));
     }
     Ok(())

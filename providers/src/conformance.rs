@@ -81,7 +81,9 @@ pub struct Report {
 
 impl Report {
     pub fn has_failure(&self) -> bool {
-        self.rules.iter().any(|outcome| matches!(outcome.verdict, Verdict::Failed(_)))
+        self.rules
+            .iter()
+            .any(|outcome| matches!(outcome.verdict, Verdict::Failed(_)))
     }
 }
 
@@ -95,37 +97,75 @@ impl Suite {
     pub fn new(subject: Subject, options: Options) -> Result<Self> {
         let invalid = |message: String| Err(Error::new(ErrorKind::InvalidRequest, message));
         let names: Vec<_> = RULES.iter().map(|rule| rule.name).collect();
-        if let Some(unknown) = options.only.iter().find(|name| !names.contains(&name.as_str())) {
-            return invalid(format!("there is no rule {unknown:?}; there are {}", names.join(", ")));
+        if let Some(unknown) = options
+            .only
+            .iter()
+            .find(|name| !names.contains(&name.as_str()))
+        {
+            return invalid(format!(
+                "there is no rule {unknown:?}; there are {}",
+                names.join(", ")
+            ));
         }
-        if options.machine.networks.iter().any(|network| !network.addresses_from_pools.is_empty()) {
-            return invalid("the suite claims no addresses from pools: name a network that gives its own".into());
+        if options
+            .machine
+            .networks
+            .iter()
+            .any(|network| !network.addresses_from_pools.is_empty())
+        {
+            return invalid(
+                "the suite claims no addresses from pools: name a network that gives its own"
+                    .into(),
+            );
         }
         let chosen = |rule: &&Rule| {
-            options.only.is_empty() || rule.name == rules::FIRST || options.only.iter().any(|name| name == rule.name)
+            options.only.is_empty()
+                || rule.name == rules::FIRST
+                || options.only.iter().any(|name| name == rule.name)
         };
         let rules = RULES.iter().filter(chosen).collect();
-        Ok(Self { trial: Trial::new(subject, options)?, rules })
+        Ok(Self {
+            trial: Trial::new(subject, options)?,
+            rules,
+        })
     }
 
     /// What [`Self::run`] will do to the platform, a sentence each.
     pub fn announcement(&self) -> Vec<String> {
         let shared = usize::from(self.rules.iter().any(|rule| rule.shares_vm));
         let own = self.rules.iter().map(|rule| rule.own_vms);
-        let (total, peak) = (shared + own.clone().sum::<usize>(), shared + own.max().unwrap_or(0));
+        let (total, peak) = (
+            shared + own.clone().sum::<usize>(),
+            shared + own.max().unwrap_or(0),
+        );
         let (prefix, template) = (&self.trial.prefix, &self.trial.options.machine.template);
         let mut lines = vec![
-            format!("Create up to {total} VMs from the template {template:?}, at most {peak} at a time."),
+            format!(
+                "Create up to {total} VMs from the template {template:?}, at most {peak} at a time."
+            ),
             format!("Name them {prefix}-*, join them to no cluster, and delete them all again."),
         ];
-        lines.extend(self.rules.iter().filter_map(|rule| rule.also).map(str::to_owned));
+        lines.extend(
+            self.rules
+                .iter()
+                .filter_map(|rule| rule.also)
+                .map(str::to_owned),
+        );
         lines
     }
 
     /// Checks the rules in order, until `stop` completes, and then cleans up in any case.
-    pub async fn run(&self, stop: impl Future<Output = ()>, mut progress: impl FnMut(&Outcome)) -> Report {
+    pub async fn run(
+        &self,
+        stop: impl Future<Output = ()>,
+        mut progress: impl FnMut(&Outcome),
+    ) -> Report {
         let mut stop = pin!(stop);
-        let mut report = Report { rules: Vec::new(), leftovers: Vec::new(), interrupted: false };
+        let mut report = Report {
+            rules: Vec::new(),
+            leftovers: Vec::new(),
+            interrupted: false,
+        };
         let mut obstacle = None;
         for rule in &self.rules {
             let verdict = match obstacle {
@@ -143,7 +183,11 @@ impl Suite {
             if rule.name == rules::FIRST && matches!(verdict, Verdict::Failed(_)) {
                 obstacle = Some("it needs the template");
             }
-            let outcome = Outcome { rule: rule.name, requires: rule.requires, verdict };
+            let outcome = Outcome {
+                rule: rule.name,
+                requires: rule.requires,
+                verdict,
+            };
             progress(&outcome);
             report.rules.push(outcome);
             if obstacle.is_none() {
@@ -155,7 +199,10 @@ impl Suite {
             tokio::time::sleep(self.trial.options.restart_pause).await;
         }
         self.trial.finish().await;
-        Report { leftovers: self.leftovers(), ..report }
+        Report {
+            leftovers: self.leftovers(),
+            ..report
+        }
     }
 
     /// What has not been seen to go. It is for a caller that drops [`Self::run`].
@@ -164,7 +211,10 @@ impl Suite {
     }
 
     async fn check(&self, rule: &Rule) -> Verdict {
-        match AssertUnwindSafe((rule.check)(&self.trial)).catch_unwind().await {
+        match AssertUnwindSafe((rule.check)(&self.trial))
+            .catch_unwind()
+            .await
+        {
             Ok(Ok(())) => Verdict::Passed,
             Ok(Err(Halt::Failed(cause))) => Verdict::Failed(cause),
             Ok(Err(Halt::NotRun(reason))) => Verdict::NotRun(reason),

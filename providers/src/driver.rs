@@ -40,7 +40,10 @@ pub trait Driver: Send + Sync {
     /// Clones the owner's VM unless there is one, and leaves it powered off for a later `create` to finish. The
     /// request has no bootstrap data and no addresses. It may be repeated, and returns once the clone is done.
     async fn prepare(&self, _request: &VmRequest) -> Result<()> {
-        Err(Error::new(ErrorKind::InvalidRequest, "this platform takes bootstrap data only with the clone"))
+        Err(Error::new(
+            ErrorKind::InvalidRequest,
+            "this platform takes bootstrap data only with the clone",
+        ))
     }
 
     /// Removes the owner's VM, with the disks and ports made for it and no others. Refit calls this
@@ -79,19 +82,40 @@ impl Owner {
     /// Derived from names alone, because an object's UID changes when it is moved or restored.
     /// VMs carry the result, so the derivation must never change.
     pub fn new(namespace: &str, cluster: &str, machine: &str) -> Self {
-        let hash = digest(&SHA256, format!("refit.dev/{namespace}/{cluster}/{machine}").as_bytes());
+        let hash = digest(
+            &SHA256,
+            format!("refit.dev/{namespace}/{cluster}/{machine}").as_bytes(),
+        );
         let bytes = std::array::from_fn(|index| hash.as_ref()[index]);
         // Some platforms accept only the layout of a random UUID.
-        let marker = uuid::Builder::from_random_bytes(bytes).into_uuid().to_string();
-        let lead = if machine.starts_with(|c: char| c.is_ascii_lowercase()) { "" } else { "vm-" };
+        let marker = uuid::Builder::from_random_bytes(bytes)
+            .into_uuid()
+            .to_string();
+        let lead = if machine.starts_with(|c: char| c.is_ascii_lowercase()) {
+            ""
+        } else {
+            "vm-"
+        };
         let stem: String = format!("{lead}{machine}")
             .chars()
-            .map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' })
+            .map(|c| {
+                if c.is_ascii_alphanumeric() {
+                    c.to_ascii_lowercase()
+                } else {
+                    '-'
+                }
+            })
             .take(54)
             .collect();
         // The suffix keeps apart Machines of one name in two namespaces.
         let name = format!("{stem}-{}", &marker[..8]);
-        Self { marker, name, namespace: namespace.into(), cluster: cluster.into(), placement: None }
+        Self {
+            marker,
+            name,
+            namespace: namespace.into(),
+            cluster: cluster.into(),
+            placement: None,
+        }
     }
 }
 
@@ -179,7 +203,10 @@ pub enum BootstrapFormat {
 
 impl Bootstrap {
     pub fn cloud_config(data: impl Into<String>) -> Self {
-        Self { format: BootstrapFormat::CloudConfig, data: data.into() }
+        Self {
+            format: BootstrapFormat::CloudConfig,
+            data: data.into(),
+        }
     }
 }
 
@@ -211,12 +238,21 @@ pub struct Capacity {
 
 /// The one template that answers to `reference`.
 pub fn resolve<'a>(templates: &'a [Template], reference: &str) -> Result<&'a Template> {
-    let candidates: Vec<_> = templates.iter().filter(|template| template.answers_to(reference)).collect();
+    let candidates: Vec<_> = templates
+        .iter()
+        .filter(|template| template.answers_to(reference))
+        .collect();
     match candidates[..] {
         [only] => Ok(only),
-        [] => Err(Error::new(ErrorKind::TemplateMissing, format!("the platform has no template {reference:?}"))),
+        [] => Err(Error::new(
+            ErrorKind::TemplateMissing,
+            format!("the platform has no template {reference:?}"),
+        )),
         _ => {
-            let list: Vec<_> = candidates.iter().map(|template| template.describe()).collect();
+            let list: Vec<_> = candidates
+                .iter()
+                .map(|template| template.describe())
+                .collect();
             let message = format!("{reference:?} names several templates: {}", list.join(", "));
             Err(Error::new(ErrorKind::TemplateAmbiguous, message))
         }
@@ -237,7 +273,10 @@ mod tests {
     #[test]
     fn names_are_dns_labels_that_differ_between_namespaces() {
         let long = format!("1.{}", "x".repeat(200));
-        let (blue, green) = (Owner::new("blue", "c", &long), Owner::new("green", "c", &long));
+        let (blue, green) = (
+            Owner::new("blue", "c", &long),
+            Owner::new("green", "c", &long),
+        );
         assert_eq!(blue.name.len(), 63);
         assert!(blue.name.starts_with("vm-1-xxx"));
         assert_ne!(blue.name, green.name);

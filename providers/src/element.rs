@@ -24,11 +24,17 @@ fn local(name: &str) -> &str {
 
 impl Element {
     pub fn new(name: &str) -> Self {
-        Self { name: name.into(), ..Self::default() }
+        Self {
+            name: name.into(),
+            ..Self::default()
+        }
     }
 
     pub fn leaf(name: &str, text: impl ToString) -> Self {
-        Self { text: text.to_string(), ..Self::new(name) }
+        Self {
+            text: text.to_string(),
+            ..Self::new(name)
+        }
     }
 
     pub fn attr(mut self, name: &str, value: impl ToString) -> Self {
@@ -44,25 +50,55 @@ impl Element {
     /// The reply's document, whose root must be `root`.
     pub fn read(reply: &Reply, root: &str) -> Result<Self> {
         let element = Self::from_node(reply.xml()?.root_element());
-        if element.is(root) { Ok(element) } else { Err(reply.unexpected(&format!("a <{root}> document"))) }
+        if element.is(root) {
+            Ok(element)
+        } else {
+            Err(reply.unexpected(&format!("a <{root}> document")))
+        }
     }
 
     /// Keeps prefixes and their declarations, which attribute values may refer to.
     fn from_node(node: Node) -> Self {
         let prefixed = |uri: Option<&str>, name: &str| {
-            let prefix = node.namespaces().filter(|space| Some(space.uri()) == uri).find_map(|space| space.name());
+            let prefix = node
+                .namespaces()
+                .filter(|space| Some(space.uri()) == uri)
+                .find_map(|space| space.name());
             prefix.map_or_else(|| name.to_owned(), |prefix| format!("{prefix}:{name}"))
         };
         let declared = node
             .namespaces()
-            .filter(|space| node.parent_element().is_none_or(|parent| parent.namespaces().all(|outer| outer != *space)))
-            .map(|space| (space.name().map_or("xmlns".into(), |name| format!("xmlns:{name}")), space.uri().into()));
-        let own = node.attributes().map(|entry| (prefixed(entry.namespace(), entry.name()), entry.value().into()));
-        let children: Vec<_> = node.children().filter(Node::is_element).map(Self::from_node).collect();
+            .filter(|space| {
+                node.parent_element()
+                    .is_none_or(|parent| parent.namespaces().all(|outer| outer != *space))
+            })
+            .map(|space| {
+                (
+                    space
+                        .name()
+                        .map_or("xmlns".into(), |name| format!("xmlns:{name}")),
+                    space.uri().into(),
+                )
+            });
+        let own = node.attributes().map(|entry| {
+            (
+                prefixed(entry.namespace(), entry.name()),
+                entry.value().into(),
+            )
+        });
+        let children: Vec<_> = node
+            .children()
+            .filter(Node::is_element)
+            .map(Self::from_node)
+            .collect();
         Self {
             name: prefixed(node.tag_name().namespace(), node.tag_name().name()),
             attributes: own.chain(declared).collect(),
-            text: node.text().filter(|_| children.is_empty()).unwrap_or_default().into(),
+            text: node
+                .text()
+                .filter(|_| children.is_empty())
+                .unwrap_or_default()
+                .into(),
             children,
         }
     }
@@ -73,7 +109,11 @@ impl Element {
 
     pub fn all(&self, path: &str) -> Vec<&Self> {
         path.split('/').fold(vec![self], |level, name| {
-            level.into_iter().flat_map(|parent| &parent.children).filter(|child| child.is(name)).collect()
+            level
+                .into_iter()
+                .flat_map(|parent| &parent.children)
+                .filter(|child| child.is(name))
+                .collect()
         })
     }
 
@@ -96,7 +136,10 @@ impl Element {
 
     /// Empty if there is no such attribute.
     pub fn get(&self, attribute: &str) -> &str {
-        self.attributes.iter().find(|(name, _)| local(name) == attribute).map_or("", |(_, value)| value)
+        self.attributes
+            .iter()
+            .find(|(name, _)| local(name) == attribute)
+            .map_or("", |(_, value)| value)
     }
 
     /// Empty if there is no such element or attribute.
@@ -105,22 +148,32 @@ impl Element {
     }
 
     pub fn get_mut(&mut self, attribute: &str) -> Option<&mut String> {
-        self.attributes.iter_mut().find(|(name, _)| local(name) == attribute).map(|(_, value)| value)
+        self.attributes
+            .iter_mut()
+            .find(|(name, _)| local(name) == attribute)
+            .map(|(_, value)| value)
     }
 
     pub fn required(&self, attribute: &str) -> Result<&str> {
-        Some(self.get(attribute)).filter(|value| !value.is_empty()).ok_or_else(|| self.lacks(attribute))
+        Some(self.get(attribute))
+            .filter(|value| !value.is_empty())
+            .ok_or_else(|| self.lacks(attribute))
     }
 
     pub fn lacks(&self, what: &str) -> Error {
-        Error::new(ErrorKind::UnexpectedReply, format!("the reply's <{}> has no {what}", local(&self.name)))
+        Error::new(
+            ErrorKind::UnexpectedReply,
+            format!("the reply's <{}> has no {what}", local(&self.name)),
+        )
     }
 }
 
 impl fmt::Display for Element {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "<{}", self.name)?;
-        self.attributes.iter().try_for_each(|(name, value)| write!(f, " {name}=\"{}\"", escape(value)))?;
+        self.attributes
+            .iter()
+            .try_for_each(|(name, value)| write!(f, " {name}=\"{}\"", escape(value)))?;
         write!(f, ">{}", escape(&self.text))?;
         self.children.iter().try_for_each(|child| child.fmt(f))?;
         write!(f, "</{}>", self.name)

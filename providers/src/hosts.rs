@@ -18,18 +18,25 @@ pub use pool::Host;
 pub use transport::{Call, Report, Stage, Transport};
 
 use crate::{
-    Capacity, Config, Credentials, Deletion, Driver, Error, ErrorKind, Owner, Platform, Result, Template, Vm,
-    VmRequest, VmState,
+    Capacity, Config, Credentials, Deletion, Driver, Error, ErrorKind, Owner, Platform, Result,
+    Template, Vm, VmRequest, VmState,
 };
 
-pub const PLATFORM: Platform = Platform { names: &["hosts"], keys: &["hosts", "user", "rebootOnRelease"], build };
+pub const PLATFORM: Platform = Platform {
+    names: &["hosts"],
+    keys: &["hosts", "user", "rebootOnRelease"],
+    build,
+};
 
 const PARALLEL_CALLS: usize = 32;
 /// An error names no more hosts than this.
 const NAMED: usize = 3;
 
 fn build(config: Config, credentials: &Credentials) -> Result<Box<dyn Driver>> {
-    Ok(Box::new(Hosts::new(config, Arc::new(ssh::Ssh::new(credentials.required("ssh-privatekey")?)))?))
+    Ok(Box::new(Hosts::new(
+        config,
+        Arc::new(ssh::Ssh::new(credentials.required("ssh-privatekey")?)),
+    )?))
 }
 
 pub struct Hosts {
@@ -45,7 +52,12 @@ type Survey<'a> = Vec<(&'a Host, Result<Report>)>;
 impl Hosts {
     pub fn new(config: Config, transport: Arc<dyn Transport>) -> Result<Self> {
         let reboots = config.flag("rebootOnRelease")?.unwrap_or(true);
-        Ok(Self { pool: pool::read(config)?, reboots, transport, troubles: Mutex::default() })
+        Ok(Self {
+            pool: pool::read(config)?,
+            reboots,
+            transport,
+            troubles: Mutex::default(),
+        })
     }
 
     async fn call(&self, host: &Host, call: Call<'_>) -> Result<Report> {
@@ -54,25 +66,39 @@ impl Hosts {
     }
 
     async fn survey(&self) -> Survey<'_> {
-        let calls: Vec<_> = self.pool.iter().map(|host| self.call(host, Call::Status)).collect();
+        let calls: Vec<_> = self
+            .pool
+            .iter()
+            .map(|host| self.call(host, Call::Status))
+            .collect();
         let reports: Vec<_> = stream::iter(calls).buffered(PARALLEL_CALLS).collect().await;
         let survey = self.pool.iter().zip(reports).collect();
-        *self.troubles.lock().expect("no holder panics") = troubles(&survey).map(|error| error.message).collect();
+        *self.troubles.lock().expect("no holder panics") =
+            troubles(&survey).map(|error| error.message).collect();
         survey
     }
 
     /// As [`Self::survey`], but a pool in which no host answers is an error.
     async fn census(&self) -> Result<Survey<'_>> {
         let survey = self.survey().await;
-        let first = survey[0].1.as_ref().err().filter(|_| survey.iter().all(|(_, report)| report.is_err()));
+        let first = survey[0]
+            .1
+            .as_ref()
+            .err()
+            .filter(|_| survey.iter().all(|(_, report)| report.is_err()));
         match first {
-            Some(first) => Err(Error::new(first.kind, format!("no host can be used{}", summary(&survey)))),
+            Some(first) => Err(Error::new(
+                first.kind,
+                format!("no host can be used{}", summary(&survey)),
+            )),
             None => Ok(survey),
         }
     }
 
     fn placed(&self, owner: &Owner) -> Option<&Host> {
-        self.pool.iter().find(|host| Some(&host.name) == owner.placement.as_ref())
+        self.pool
+            .iter()
+            .find(|host| Some(&host.name) == owner.placement.as_ref())
     }
 
     /// The owner's host, and how far it has got.
@@ -82,21 +108,30 @@ impl Hosts {
             // It has no claim, or its host has left the pool. But the host may only have been renamed.
             None => self.census().await?,
         };
-        Ok(reports.into_iter().find_map(|(host, report)| Some((host, report.ok()?.stage_of(&owner.marker)?))))
+        Ok(reports
+            .into_iter()
+            .find_map(|(host, report)| Some((host, report.ok()?.stage_of(&owner.marker)?))))
     }
 }
 
 fn troubles<'a>(survey: &'a Survey) -> impl Iterator<Item = Error> + 'a {
     survey.iter().filter_map(|(host, report)| match report {
-        Ok(Report::Unfit(cause)) => Some(Error::new(ErrorKind::InvalidConfig, format!("host {}: {cause}", host.name))),
+        Ok(Report::Unfit(cause)) => Some(Error::new(
+            ErrorKind::InvalidConfig,
+            format!("host {}: {cause}", host.name),
+        )),
         other => other.clone().err(),
     })
 }
 
 fn summary(survey: &Survey) -> String {
     let more = troubles(survey).count().saturating_sub(NAMED);
-    let named = troubles(survey).take(NAMED).map(|error| format!("; {error}"));
-    named.chain((more > 0).then(|| format!("; and {more} more"))).collect()
+    let named = troubles(survey)
+        .take(NAMED)
+        .map(|error| format!("; {error}"));
+    named
+        .chain((more > 0).then(|| format!("; and {more} more")))
+        .collect()
 }
 
 fn vm(owner: &Owner, host: &Host, stage: Stage) -> Vm {
@@ -104,12 +139,23 @@ fn vm(owner: &Owner, host: &Host, stage: Stage) -> Vm {
         Stage::Idle { .. } | Stage::Working { .. } => (VmState::Creating, None),
         Stage::Done => (VmState::Running, None),
         Stage::Releasing { .. } => (VmState::Deleting, None),
-        Stage::Failed => {
-            (VmState::Failed, Some(format!("its bootstrap data failed; see {} on host {}", script::LOG, host.name)))
-        }
+        Stage::Failed => (
+            VmState::Failed,
+            Some(format!(
+                "its bootstrap data failed; see {} on host {}",
+                script::LOG,
+                host.name
+            )),
+        ),
     };
     let provider_id = format!("refit-hosts://{}", owner.marker);
-    Vm { marker: owner.marker.clone(), provider_id, state, addresses: host.addresses(), fault }
+    Vm {
+        marker: owner.marker.clone(),
+        provider_id,
+        state,
+        addresses: host.addresses(),
+        fault,
+    }
 }
 
 #[async_trait]
@@ -123,7 +169,10 @@ impl Driver for Hosts {
     }
 
     async fn find(&self, owner: &Owner) -> Result<Option<Vm>> {
-        Ok(self.locate(owner).await?.map(|(host, stage)| vm(owner, host, stage)))
+        Ok(self
+            .locate(owner)
+            .await?
+            .map(|(host, stage)| vm(owner, host, stage)))
     }
 
     async fn place(&self, request: &VmRequest) -> Result<Option<String>> {
@@ -131,64 +180,119 @@ impl Driver for Hosts {
         script::job(request)?;
         let (owner, wish) = (&request.owner, pool::Wish::of(request)?);
         let mut survey = self.survey().await;
-        if let Some((host, _)) = survey.iter().find(|(_, it)| it.as_ref().is_ok_and(|it| it.is_of(&owner.marker))) {
+        if let Some((host, _)) = survey
+            .iter()
+            .find(|(_, it)| it.as_ref().is_ok_and(|it| it.is_of(&owner.marker)))
+        {
             return Ok(Some(host.name.clone()));
         }
         let is_placed = |host: &Host| Some(&host.name) == owner.placement.as_ref();
-        if let Some(error) = survey.iter().find_map(|(host, report)| report.as_ref().err().filter(|_| is_placed(host)))
+        if let Some(error) = survey
+            .iter()
+            .find_map(|(host, report)| report.as_ref().err().filter(|_| is_placed(host)))
         {
             return Err(error.clone());
         }
         survey.retain(|(host, _)| wish.admits(host));
         // A claim that was sent to the recorded host may still arrive there, so that one goes first.
-        let free = survey.iter().filter(|(_, report)| *report == Ok(Report::Free)).map(|(host, _)| *host);
+        let free = survey
+            .iter()
+            .filter(|(_, report)| *report == Ok(Report::Free))
+            .map(|(host, _)| *host);
         let chosen = free.min_by_key(|host| (!is_placed(host), host.rank(&owner.marker)));
         let none = || {
-            let message =
-                format!("none of the {} hosts that suit the machine is free{}", survey.len(), summary(&survey));
+            let message = format!(
+                "none of the {} hosts that suit the machine is free{}",
+                survey.len(),
+                summary(&survey)
+            );
             Error::new(ErrorKind::QuotaExceeded, message)
         };
         chosen.map(|host| Some(host.name.clone())).ok_or_else(none)
     }
 
     async fn create(&self, request: &VmRequest) -> Result<Vm> {
-        let (owner, marker, job) = (&request.owner, &*request.owner.marker, script::job(request)?);
+        let (owner, marker, job) = (
+            &request.owner,
+            &*request.owner.marker,
+            script::job(request)?,
+        );
         let host = match self.placed(owner) {
             Some(host) => host,
             None => {
-                let unplaced = || Error::new(ErrorKind::InvalidRequest, "no host has been chosen for the machine");
+                let unplaced = || {
+                    Error::new(
+                        ErrorKind::InvalidRequest,
+                        "no host has been chosen for the machine",
+                    )
+                };
                 self.locate(owner).await?.ok_or_else(unplaced)?.0
             }
         };
-        let mut stage = self.call(host, Call::Claim { marker }).await?.stage_of(marker);
+        let mut stage = self
+            .call(host, Call::Claim { marker })
+            .await?
+            .stage_of(marker);
         if matches!(stage, Some(Stage::Idle { .. })) {
-            stage = self.call(host, Call::Start { marker, job: &job }).await?.stage_of(marker);
+            stage = self
+                .call(host, Call::Start { marker, job: &job })
+                .await?
+                .stage_of(marker);
         }
         match stage {
-            None => Err(Error::new(ErrorKind::Throttled, format!("host {} is no longer free", host.name))),
-            Some(Stage::Idle { error: Some(error) } | Stage::Working { error: Some(error) }) => Err(Error::new(
-                ErrorKind::TaskFailed,
-                format!("host {} could not install Kubernetes, and tries again: {error}", host.name),
+            None => Err(Error::new(
+                ErrorKind::Throttled,
+                format!("host {} is no longer free", host.name),
             )),
+            Some(Stage::Idle { error: Some(error) } | Stage::Working { error: Some(error) }) => {
+                Err(Error::new(
+                    ErrorKind::TaskFailed,
+                    format!(
+                        "host {} could not install Kubernetes, and tries again: {error}",
+                        host.name
+                    ),
+                ))
+            }
             Some(stage) => Ok(vm(owner, host, stage)),
         }
     }
 
     async fn delete(&self, owner: &Owner) -> Result<Deletion> {
-        let Some((host, _)) = self.locate(owner).await? else { return Ok(Deletion::Gone) };
-        let report = self.call(host, Call::Release { marker: &owner.marker, reboot: self.reboots }).await?;
+        let Some((host, _)) = self.locate(owner).await? else {
+            return Ok(Deletion::Gone);
+        };
+        let report = self
+            .call(
+                host,
+                Call::Release {
+                    marker: &owner.marker,
+                    reboot: self.reboots,
+                },
+            )
+            .await?;
         match report.stage_of(&owner.marker) {
             None => Ok(Deletion::Gone),
             Some(Stage::Releasing { error: Some(error) }) => Err(Error::new(
                 ErrorKind::TaskFailed,
-                format!("host {} could not be reset, and tries again: {error}", host.name),
+                format!(
+                    "host {} could not be reset, and tries again: {error}",
+                    host.name
+                ),
             )),
             Some(_) => Ok(Deletion::InProgress),
         }
     }
 
     async fn capacity(&self) -> Result<Capacity> {
-        let free = self.census().await?.iter().filter(|(_, report)| *report == Ok(Report::Free)).count();
-        Ok(Capacity { vms: Some(free as u64), ..Capacity::default() })
+        let free = self
+            .census()
+            .await?
+            .iter()
+            .filter(|(_, report)| *report == Ok(Report::Free))
+            .count();
+        Ok(Capacity {
+            vms: Some(free as u64),
+            ..Capacity::default()
+        })
     }
 }

@@ -8,7 +8,9 @@ use std::{error::Error as _, time::Duration};
 
 pub use base_url::BaseUrl;
 pub use login::Login;
-use reqwest::{Certificate, Client, ClientBuilder, RequestBuilder, StatusCode, header::HeaderMap, redirect};
+use reqwest::{
+    Certificate, Client, ClientBuilder, RequestBuilder, StatusCode, header::HeaderMap, redirect,
+};
 use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
 
@@ -35,27 +37,42 @@ pub fn builder(config: Config, credentials: &Credentials) -> Result<ClientBuilde
         // A redirect would carry a login header or a bootstrap body to another address.
         .redirect(redirect::Policy::none());
     if let Some(url) = config.text("proxyURL")? {
-        builder = builder.proxy(reqwest::Proxy::all(url).map_err(|_| config.invalid("proxyURL", "must be a URL"))?);
+        builder = builder.proxy(
+            reqwest::Proxy::all(url).map_err(|_| config.invalid("proxyURL", "must be a URL"))?,
+        );
     }
     if let Some(thumbprint) = config.text("thumbprint")? {
-        let tls = thumbprint::tls(&thumbprint)
-            .ok_or_else(|| config.invalid("thumbprint", "must be a SHA-1 or SHA-256 digest in hexadecimal"))?;
+        let tls = thumbprint::tls(&thumbprint).ok_or_else(|| {
+            config.invalid(
+                "thumbprint",
+                "must be a SHA-1 or SHA-256 digest in hexadecimal",
+            )
+        })?;
         return Ok(builder.use_preconfigured_tls(tls));
     }
-    let in_secret = credentials.get("ca.crt").map(|pem| ("the Secret's ca.crt", pem.expose_secret().to_owned()));
+    let in_secret = credentials
+        .get("ca.crt")
+        .map(|pem| ("the Secret's ca.crt", pem.expose_secret().to_owned()));
     let in_config = config.text("caBundle")?.map(|pem| ("config.caBundle", pem));
     for (source, pem) in in_secret.into_iter().chain(in_config) {
         let authorities = Certificate::from_pem_bundle(pem.as_bytes()).unwrap_or_default();
         if authorities.is_empty() {
-            return Err(Error::new(ErrorKind::InvalidConfig, format!("{source} holds no PEM certificate")));
+            return Err(Error::new(
+                ErrorKind::InvalidConfig,
+                format!("{source} holds no PEM certificate"),
+            ));
         }
-        builder = authorities.into_iter().fold(builder, ClientBuilder::add_root_certificate);
+        builder = authorities
+            .into_iter()
+            .fold(builder, ClientBuilder::add_root_certificate);
     }
     Ok(builder)
 }
 
 pub fn build(builder: ClientBuilder) -> Result<Client> {
-    builder.build().map_err(|error| Error::new(ErrorKind::InvalidConfig, describe(error)))
+    builder
+        .build()
+        .map_err(|error| Error::new(ErrorKind::InvalidConfig, describe(error)))
 }
 
 pub struct Reply {
@@ -74,11 +91,18 @@ impl Reply {
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await? {
             if body.len() + chunk.len() > limit {
-                return Err(Error::new(ErrorKind::UnexpectedReply, format!("the reply is larger than {limit} bytes")));
+                return Err(Error::new(
+                    ErrorKind::UnexpectedReply,
+                    format!("the reply is larger than {limit} bytes"),
+                ));
             }
             body.extend_from_slice(&chunk);
         }
-        Ok(Self { status: response.status(), headers: response.headers().clone(), body })
+        Ok(Self {
+            status: response.status(),
+            headers: response.headers().clone(),
+            body,
+        })
     }
 
     /// Errors give the place and never the content, which may hold secrets.
@@ -88,14 +112,19 @@ impl Reply {
     }
 
     pub fn xml(&self) -> Result<roxmltree::Document<'_>> {
-        let document = str::from_utf8(&self.body).ok().and_then(|text| roxmltree::Document::parse(text).ok());
+        let document = str::from_utf8(&self.body)
+            .ok()
+            .and_then(|text| roxmltree::Document::parse(text).ok());
         document.ok_or_else(|| self.unexpected("XML"))
     }
 
     /// An error that reads "the reply (...) is not `expected`".
     pub fn unexpected(&self, expected: &str) -> Error {
         let content_type = self.header("content-type").unwrap_or("no content type");
-        let message = format!("the reply (HTTP {}, {content_type}) is not {expected}", self.status.as_u16());
+        let message = format!(
+            "the reply (HTTP {}, {content_type}) is not {expected}",
+            self.status.as_u16()
+        );
         Error::new(ErrorKind::UnexpectedReply, message)
     }
 
@@ -114,12 +143,18 @@ impl Reply {
             _ => ErrorKind::UnexpectedReply,
         };
         let detail = detail.map(|text| format!(": {text}")).unwrap_or_default();
-        Error::new(kind, format!("the platform answered {}{detail}", self.status))
+        Error::new(
+            kind,
+            format!("the platform answered {}{detail}", self.status),
+        )
     }
 
     /// Sleeps for as long as a `Retry-After` header asks, up to a minute.
     pub async fn honour_retry_after(&self) {
-        if let Some(seconds) = self.header("retry-after").and_then(|value| value.parse::<u64>().ok()) {
+        if let Some(seconds) = self
+            .header("retry-after")
+            .and_then(|value| value.parse::<u64>().ok())
+        {
             tokio::time::sleep(Duration::from_secs(seconds.min(60))).await;
         }
     }
@@ -130,7 +165,14 @@ impl From<reqwest::Error> for Error {
         let invalid = error.is_builder();
         let message = describe(error);
         let untrusted = message.contains("certificate");
-        Self::new(if invalid || untrusted { ErrorKind::InvalidConfig } else { ErrorKind::Unavailable }, message)
+        Self::new(
+            if invalid || untrusted {
+                ErrorKind::InvalidConfig
+            } else {
+                ErrorKind::Unavailable
+            },
+            message,
+        )
     }
 }
 
@@ -138,6 +180,12 @@ impl From<reqwest::Error> for Error {
 fn describe(error: reqwest::Error) -> String {
     let origin = error.url().map(|url| url.origin().ascii_serialization());
     let error = error.without_url();
-    let causes = std::iter::successors(error.source(), |&cause| cause.source()).map(ToString::to_string);
-    origin.into_iter().chain([error.to_string()]).chain(causes).collect::<Vec<_>>().join(": ")
+    let causes =
+        std::iter::successors(error.source(), |&cause| cause.source()).map(ToString::to_string);
+    origin
+        .into_iter()
+        .chain([error.to_string()])
+        .chain(causes)
+        .collect::<Vec<_>>()
+        .join(": ")
 }

@@ -28,18 +28,28 @@ use self::{
     settings::{Policy, Wanted},
 };
 use crate::{
-    Capacity, Config, Credentials, Deletion, Driver, Error, ErrorKind, Owner, Platform, Result, Template, Vm,
-    VmRequest, VmState, cloud_init, resolve, retry,
+    Capacity, Config, Credentials, Deletion, Driver, Error, ErrorKind, Owner, Platform, Result,
+    Template, Vm, VmRequest, VmState, cloud_init, resolve, retry,
 };
 
-pub const PLATFORM: Platform = Platform { names: &["openstack", "capos"], keys: settings::KEYS, build };
+pub const PLATFORM: Platform = Platform {
+    names: &["openstack", "capos"],
+    keys: settings::KEYS,
+    build,
+};
 
 /// How long one call of `delete` follows the server, so as to remove its ports right after it.
 const DELETE_WAIT: Duration = Duration::from_secs(20);
 
 fn build(config: Config, credentials: &Credentials) -> Result<Box<dyn Driver>> {
-    let api = Api::new(Cloud::read(config, credentials)?, clouds::client(config, credentials)?);
-    Ok(Box::new(OpenStack { api, policy: Policy::read(config)? }))
+    let api = Api::new(
+        Cloud::read(config, credentials)?,
+        clouds::client(config, credentials)?,
+    );
+    Ok(Box::new(OpenStack {
+        api,
+        policy: Policy::read(config)?,
+    }))
 }
 
 struct OpenStack {
@@ -64,7 +74,9 @@ impl OpenStack {
         let mut ports = Vec::new();
         for port in found {
             // The list leaves out soft-deleted servers, and those in a cell that does not answer.
-            if !port.device_id.is_empty() && !servers.iter().any(|server| server.id == port.device_id) {
+            if !port.device_id.is_empty()
+                && !servers.iter().any(|server| server.id == port.device_id)
+            {
                 match servers::get(&self.api, &port.device_id).await? {
                     Some(server) if server.belongs_to(owner) => servers.push(server),
                     Some(_) => continue,
@@ -74,8 +86,15 @@ impl OpenStack {
             ports.push(port);
         }
         servers.sort_by_key(Server::rank);
-        let pending = servers.is_empty() && ports.iter().any(|port| port.is_younger(self.policy.settle, now));
-        Ok(Holdings { servers, ports, pending })
+        let pending = servers.is_empty()
+            && ports
+                .iter()
+                .any(|port| port.is_younger(self.policy.settle, now));
+        Ok(Holdings {
+            servers,
+            ports,
+            pending,
+        })
     }
 
     /// Checks and resolves everything that can be before the first change.
@@ -87,22 +106,44 @@ impl OpenStack {
         let flavor = flavors::choose(api, &self.policy, &wanted, request).await?;
         let nics = networks::plan(api, &self.policy, &wanted, &request.interfaces).await?;
         let boot = self.boot_source(request, &wanted, flavor.disk).await?;
-        let order = Order { owner, wanted: &wanted, flavor: &flavor.id, boot, user_data };
+        let order = Order {
+            owner,
+            wanted: &wanted,
+            flavor: &flavor.id,
+            boot,
+            user_data,
+        };
         let id = retry::while_throttled(|| self.submit(&order, &nics)).await?;
-        let vanished = || Error::new(ErrorKind::Unavailable, format!("the new server {id} cannot be found"));
+        let vanished = || {
+            Error::new(
+                ErrorKind::Unavailable,
+                format!("the new server {id} cannot be found"),
+            )
+        };
         servers::get(api, &id).await?.ok_or_else(vanished)
     }
 
-    async fn boot_source(&self, request: &VmRequest, wanted: &Wanted, flavor_disk: u32) -> Result<servers::Boot> {
+    async fn boot_source(
+        &self,
+        request: &VmRequest,
+        wanted: &Wanted,
+        flavor_disk: u32,
+    ) -> Result<servers::Boot> {
         let image = async || resolve(&images::list(&self.api).await?, &request.template).cloned();
         let Some(volume) = &wanted.volume else {
             return Ok(servers::Boot::Image(image().await?.id));
         };
-        let id = match volumes::list(&self.api, &request.owner).await?.into_iter().find(volumes::Volume::is_kept) {
+        let id = match volumes::list(&self.api, &request.owner)
+            .await?
+            .into_iter()
+            .find(volumes::Volume::is_kept)
+        {
             Some(made) => made.id,
             None => {
                 let image = image().await?;
-                let size = request.disk_gib.unwrap_or(flavor_disk.max(image.min_disk_gib.unwrap_or(0)));
+                let size = request
+                    .disk_gib
+                    .unwrap_or(flavor_disk.max(image.min_disk_gib.unwrap_or(0)));
                 volumes::create(&self.api, &request.owner, volume, &image.id, size).await?
             }
         };
@@ -114,12 +155,20 @@ impl OpenStack {
     async fn submit(&self, order: &Order<'_>, nics: &[Nic]) -> Result<String> {
         let refusal = match ports::create(&self.api, order.owner, order.wanted, nics).await {
             Ok(ports) => match servers::create(&self.api, order, &ports).await {
-                Err(error) if !matches!(error.kind, ErrorKind::Unavailable | ErrorKind::UnexpectedReply) => error,
+                Err(error)
+                    if !matches!(
+                        error.kind,
+                        ErrorKind::Unavailable | ErrorKind::UnexpectedReply
+                    ) =>
+                {
+                    error
+                }
                 outcome => return outcome,
             },
             Err(error) => error,
         };
-        let undo = || async { ports::delete(&self.api, &self.holdings(order.owner).await?.ports).await };
+        let undo =
+            || async { ports::delete(&self.api, &self.holdings(order.owner).await?.ports).await };
         retry::while_throttled(undo).await?;
         Err(refusal)
     }
@@ -136,15 +185,25 @@ impl Driver for OpenStack {
     }
 
     async fn create(&self, request: &VmRequest) -> Result<Vm> {
-        let settled = || async { Ok(Some(self.holdings(&request.owner).await?).filter(|found| !found.pending)) };
+        let settled = || async {
+            Ok(Some(self.holdings(&request.owner).await?).filter(|found| !found.pending))
+        };
         let patience = self.policy.settle + Duration::from_secs(30);
-        let found = retry::poll("an earlier request for the server to settle", patience, settled).await?;
+        let found = retry::poll(
+            "an earlier request for the server to settle",
+            patience,
+            settled,
+        )
+        .await?;
         let Some((server, repeats)) = found.servers.split_first() else {
             ports::delete(&self.api, &found.ports).await?;
             return Ok(self.launch(request).await?.vm());
         };
         // A request that outlasted the wait lost its ports to the next attempt, and failed.
-        for repeat in repeats.iter().filter(|repeat| repeat.state() == VmState::Failed) {
+        for repeat in repeats
+            .iter()
+            .filter(|repeat| repeat.state() == VmState::Failed)
+        {
             servers::delete(&self.api, repeat).await?;
         }
         Ok(server.vm())
@@ -180,7 +239,12 @@ fn invalid(message: String) -> Error {
 fn only<T>(mut candidates: Vec<T>, what: &str, describe: impl Fn(&T) -> String) -> Result<T> {
     if candidates.len() > 1 {
         let list: Vec<_> = candidates.iter().map(describe).collect();
-        return Err(invalid(format!("there is more than one {what}: {}", list.join(", "))));
+        return Err(invalid(format!(
+            "there is more than one {what}: {}",
+            list.join(", ")
+        )));
     }
-    candidates.pop().ok_or_else(|| invalid(format!("there is no {what}")))
+    candidates
+        .pop()
+        .ok_or_else(|| invalid(format!("there is no {what}")))
 }

@@ -11,11 +11,21 @@ mod vm;
 use api::Api;
 use async_trait::async_trait;
 
-use crate::{Capacity, Config, Credentials, Deletion, Driver, Owner, Platform, Result, Template, Vm, VmRequest, retry};
+use crate::{
+    Capacity, Config, Credentials, Deletion, Driver, Owner, Platform, Result, Template, Vm,
+    VmRequest, retry,
+};
 
 pub const PLATFORM: Platform = Platform {
     names: &["ovirt", "capov"],
-    keys: &["url", "ovirtCluster", "datacenter", "vmType", "vnicProfile", "storageDomainName"],
+    keys: &[
+        "url",
+        "ovirtCluster",
+        "datacenter",
+        "vmType",
+        "vnicProfile",
+        "storageDomainName",
+    ],
     build,
 };
 
@@ -51,7 +61,8 @@ fn vm_type(settings: Config) -> Result<Option<String>> {
 #[async_trait]
 impl Driver for Ovirt {
     async fn templates(&self) -> Result<Vec<Template>> {
-        self.templates_for(&self.cluster(&self.cluster).await?).await
+        self.templates_for(&self.cluster(&self.cluster).await?)
+            .await
     }
 
     async fn find(&self, owner: &Owner) -> Result<Option<Vm>> {

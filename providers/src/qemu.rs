@@ -40,7 +40,10 @@ impl Qemu {
     }
 
     /// Calls take turns, and one that has begun runs to its end even if its caller is gone.
-    async fn with<T: Send + 'static>(&self, call: impl FnOnce(&Folder) -> Result<T> + Send + 'static) -> Result<T> {
+    async fn with<T: Send + 'static>(
+        &self,
+        call: impl FnOnce(&Folder) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let (folder, (wanted, caller)) = (self.0.clone(), tokio::sync::oneshot::channel());
         tokio::task::spawn_blocking(move || {
             let folder = folder.lock().unwrap_or_else(PoisonError::into_inner);
@@ -49,7 +52,9 @@ impl Qemu {
                 wanted.send(call(&folder)).ok();
             }
         });
-        caller.await.map_err(|_| Error::new(ErrorKind::Unavailable, "the call ended without an answer"))?
+        caller
+            .await
+            .map_err(|_| Error::new(ErrorKind::Unavailable, "the call ended without an answer"))?
     }
 }
 
@@ -81,5 +86,10 @@ fn refused(message: impl Into<String>) -> Error {
 
 /// For `map_err`: a file that cannot be read is an outage, never the absence of a VM.
 fn at(path: &std::path::Path) -> impl Fn(std::io::Error) -> Error {
-    move |error| Error::new(ErrorKind::Unavailable, format!("{}: {error}", path.display()))
+    move |error| {
+        Error::new(
+            ErrorKind::Unavailable,
+            format!("{}: {error}", path.display()),
+        )
+    }
 }

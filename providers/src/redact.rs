@@ -2,7 +2,9 @@
 
 use async_trait::async_trait;
 
-use crate::{Capacity, Credentials, Deletion, Driver, Error, Owner, Result, Template, Vm, VmRequest};
+use crate::{
+    Capacity, Credentials, Deletion, Driver, Error, Owner, Result, Template, Vm, VmRequest,
+};
 
 const MESSAGE_LIMIT: usize = 1000;
 /// Longer than any id, and shorter than any key or encoded payload.
@@ -17,30 +19,56 @@ pub struct Redacting {
 
 impl Redacting {
     pub fn new(driver: Box<dyn Driver>, credentials: &Credentials) -> Self {
-        let private = credentials.exposed().filter(|(key, _)| !matches!(*key, "username" | "ca.crt"));
+        let private = credentials
+            .exposed()
+            .filter(|(key, _)| !matches!(*key, "username" | "ca.crt"));
         let secrets = private.flat_map(|(_, value)| {
             // A file such as clouds.yaml holds its secrets as values.
             let settings = value.lines().filter_map(|line| line.split_once(':'));
-            let inner =
-                settings.filter(|(key, _)| ["password", "secret", "token"].iter().any(|word| key.contains(word)));
-            inner.map(|(_, secret)| secret.trim_matches([' ', '"', '\'', ','])).chain([value])
+            let inner = settings.filter(|(key, _)| {
+                ["password", "secret", "token"]
+                    .iter()
+                    .any(|word| key.contains(word))
+            });
+            inner
+                .map(|(_, secret)| secret.trim_matches([' ', '"', '\'', ',']))
+                .chain([value])
         });
-        Self { driver, secrets: secrets.filter(|secret| secret.len() >= 4).map(str::to_owned).collect() }
+        Self {
+            driver,
+            secrets: secrets
+                .filter(|secret| secret.len() >= 4)
+                .map(str::to_owned)
+                .collect(),
+        }
     }
 
     fn text(&self, text: &str, bootstrap: &str) -> String {
         // Cut first to bound the work, but far enough out that a secret split here is cut again below.
         let mut text = text[..text.floor_char_boundary(64 * MESSAGE_LIMIT)].to_owned();
-        let lines = bootstrap.lines().map(str::trim).filter(|line| line.len() >= 12);
+        let lines = bootstrap
+            .lines()
+            .map(str::trim)
+            .filter(|line| line.len() >= 12);
         for secret in self.secrets.iter().map(String::as_str).chain(lines) {
             text = text.replace(secret, HIDDEN);
         }
         let encodes = |c: char| c.is_ascii_alphanumeric() || matches!(c, '+' | '/' | '=');
         let runs = text.split_inclusive(|c| !encodes(c)).flat_map(|run| {
             let (body, end) = run.split_at(run.trim_end_matches(|c| !encodes(c)).len());
-            [if body.len() >= BLOB_LENGTH { HIDDEN } else { body }, end]
+            [
+                if body.len() >= BLOB_LENGTH {
+                    HIDDEN
+                } else {
+                    body
+                },
+                end,
+            ]
         });
-        runs.flat_map(str::chars).map(|c| if c.is_control() { ' ' } else { c }).take(MESSAGE_LIMIT).collect()
+        runs.flat_map(str::chars)
+            .map(|c| if c.is_control() { ' ' } else { c })
+            .take(MESSAGE_LIMIT)
+            .collect()
     }
 
     fn clean<T>(&self, outcome: Result<T>, bootstrap: &str) -> Result<T> {
@@ -48,7 +76,10 @@ impl Redacting {
     }
 
     fn vm(&self, vm: Vm, bootstrap: &str) -> Vm {
-        Vm { fault: vm.fault.as_ref().map(|fault| self.text(fault, bootstrap)), ..vm }
+        Vm {
+            fault: vm.fault.as_ref().map(|fault| self.text(fault, bootstrap)),
+            ..vm
+        }
     }
 }
 
@@ -59,7 +90,9 @@ impl Driver for Redacting {
     }
 
     async fn find(&self, owner: &Owner) -> Result<Option<Vm>> {
-        Ok(self.clean(self.driver.find(owner).await, "")?.map(|vm| self.vm(vm, "")))
+        Ok(self
+            .clean(self.driver.find(owner).await, "")?
+            .map(|vm| self.vm(vm, "")))
     }
 
     async fn place(&self, request: &VmRequest) -> Result<Option<String>> {
@@ -67,12 +100,19 @@ impl Driver for Redacting {
     }
 
     fn warnings(&self) -> Vec<String> {
-        self.driver.warnings().iter().map(|warning| self.text(warning, "")).collect()
+        self.driver
+            .warnings()
+            .iter()
+            .map(|warning| self.text(warning, ""))
+            .collect()
     }
 
     async fn create(&self, request: &VmRequest) -> Result<Vm> {
         let bootstrap = &request.bootstrap.data;
-        Ok(self.vm(self.clean(self.driver.create(request).await, bootstrap)?, bootstrap))
+        Ok(self.vm(
+            self.clean(self.driver.create(request).await, bootstrap)?,
+            bootstrap,
+        ))
     }
 
     async fn prepare(&self, request: &VmRequest) -> Result<()> {
@@ -104,7 +144,10 @@ mod tests {
     #[async_trait]
     impl Driver for Quoting {
         async fn templates(&self) -> Result<Vec<Template>> {
-            Err(Error::new(ErrorKind::LoginFailed, "admin with hunter22 or s3cr3t-key\nrefused"))
+            Err(Error::new(
+                ErrorKind::LoginFailed,
+                "admin with hunter22 or s3cr3t-key\nrefused",
+            ))
         }
 
         async fn find(&self, _: &Owner) -> Result<Option<Vm>> {
@@ -126,14 +169,36 @@ mod tests {
 
     #[tokio::test]
     async fn errors_lose_credentials_bootstrap_data_and_bulk() {
-        let secret =
-            [("username", "admin"), ("password", "hunter22\n"), ("clouds.yaml", "auth:\n  secret: 's3cr3t-key'")];
+        let secret = [
+            ("username", "admin"),
+            ("password", "hunter22\n"),
+            ("clouds.yaml", "auth:\n  secret: 's3cr3t-key'"),
+        ];
         let driver = Redacting::new(Box::new(Quoting), &secret.into_iter().collect());
         let owner = Owner::new("default", "prod", "a");
-        assert_eq!(driver.templates().await.unwrap_err().message, "admin with [hidden] or [hidden] refused");
-        assert_eq!(driver.find(&owner).await.unwrap_err().message.chars().count(), MESSAGE_LIMIT);
-        let data = Bootstrap::cloud_config("#cloud-config\ntoken: abcdef.0123456789abcdef0123456789\n");
-        let error = driver.create(&VmRequest::new(owner, "t", data)).await.unwrap_err();
-        assert_eq!(error.message, r#"bad "[hidden]\n[hidden]\n", sent as '[hidden]'"#);
+        assert_eq!(
+            driver.templates().await.unwrap_err().message,
+            "admin with [hidden] or [hidden] refused"
+        );
+        assert_eq!(
+            driver
+                .find(&owner)
+                .await
+                .unwrap_err()
+                .message
+                .chars()
+                .count(),
+            MESSAGE_LIMIT
+        );
+        let data =
+            Bootstrap::cloud_config("#cloud-config\ntoken: abcdef.0123456789abcdef0123456789\n");
+        let error = driver
+            .create(&VmRequest::new(owner, "t", data))
+            .await
+            .unwrap_err();
+        assert_eq!(
+            error.message,
+            r#"bad "[hidden]\n[hidden]\n", sent as '[hidden]'"#
+        );
     }
 }

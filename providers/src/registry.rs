@@ -35,17 +35,27 @@ impl Platform {
 
 /// The platform that a provider's `spec.type` names.
 pub fn platform(name: &str) -> Result<&'static Platform> {
-    PLATFORMS.iter().find(|platform| platform.names.contains(&name)).ok_or_else(|| {
-        let known: Vec<_> = PLATFORMS.iter().map(|platform| platform.names[0]).collect();
-        Error::new(
-            ErrorKind::InvalidConfig,
-            format!("there is no driver for type {name:?}; there are {}", known.join(", ")),
-        )
-    })
+    PLATFORMS
+        .iter()
+        .find(|platform| platform.names.contains(&name))
+        .ok_or_else(|| {
+            let known: Vec<_> = PLATFORMS.iter().map(|platform| platform.names[0]).collect();
+            Error::new(
+                ErrorKind::InvalidConfig,
+                format!(
+                    "there is no driver for type {name:?}; there are {}",
+                    known.join(", ")
+                ),
+            )
+        })
 }
 
 /// A driver for a provider's `spec.type`, `spec.config` and Secret.
-pub fn connect(name: &str, config: &Settings, credentials: &Credentials) -> Result<Arc<dyn Driver>> {
+pub fn connect(
+    name: &str,
+    config: &Settings,
+    credentials: &Credentials,
+) -> Result<Arc<dyn Driver>> {
     let driver = (platform(name)?.build)(Config::provider(config), credentials)?;
     Ok(Arc::new(Redacting::new(driver, credentials)))
 }

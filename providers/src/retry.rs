@@ -15,13 +15,21 @@ fn pace() -> ExponentialBuilder {
 
 /// Repeats a call that is safe to repeat, a few times, while its error is transient.
 pub async fn idempotent<T, F: Future<Output = Result<T>>>(call: impl FnMut() -> F) -> Result<T> {
-    call.retry(pace().with_max_times(3)).when(Error::is_transient).await
+    call.retry(pace().with_max_times(3))
+        .when(Error::is_transient)
+        .await
 }
 
 /// Repeats a change for up to two minutes, but only while the platform says that it did not act.
-pub async fn while_throttled<T, F: Future<Output = Result<T>>>(call: impl FnMut() -> F) -> Result<T> {
-    let patience = pace().without_max_times().with_total_delay(Some(Duration::from_secs(120)));
-    call.retry(patience).when(|error| error.kind == ErrorKind::Throttled).await
+pub async fn while_throttled<T, F: Future<Output = Result<T>>>(
+    call: impl FnMut() -> F,
+) -> Result<T> {
+    let patience = pace()
+        .without_max_times()
+        .with_total_delay(Some(Duration::from_secs(120)));
+    call.retry(patience)
+        .when(|error| error.kind == ErrorKind::Throttled)
+        .await
 }
 
 /// Asks until `check` gives a value. `what` completes "gave up waiting for".
@@ -30,7 +38,11 @@ pub async fn poll<T, F: Future<Output = Result<Option<T>>>>(
     limit: Duration,
     mut check: impl FnMut() -> F,
 ) -> Result<T> {
-    let mut pauses = pace().with_factor(1.4).without_max_times().with_total_delay(Some(limit)).build();
+    let mut pauses = pace()
+        .with_factor(1.4)
+        .without_max_times()
+        .with_total_delay(Some(limit))
+        .build();
     loop {
         if let Some(value) = check().await? {
             return Ok(value);

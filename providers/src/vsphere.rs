@@ -24,17 +24,27 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use self::{
-    client::Client, clone_spec::CloneSpec, clones::Clones, inventory::Inventory, machine::Machine, settings::Choices,
+    client::Client, clone_spec::CloneSpec, clones::Clones, inventory::Inventory, machine::Machine,
+    settings::Choices,
 };
 use crate::{
-    Capacity, Config, Credentials, Deletion, Driver, Error, ErrorKind, Owner, Platform, Result, Template, Vm, VmRequest,
+    Capacity, Config, Credentials, Deletion, Driver, Error, ErrorKind, Owner, Platform, Result,
+    Template, Vm, VmRequest,
 };
 
-pub const PLATFORM: Platform = Platform { names: &["vsphere", "capvs"], keys: settings::CONFIG_KEYS, build };
+pub const PLATFORM: Platform = Platform {
+    names: &["vsphere", "capvs"],
+    keys: settings::CONFIG_KEYS,
+    build,
+};
 
 fn build(config: Config, credentials: &Credentials) -> Result<Box<dyn Driver>> {
     let client = Arc::new(Client::new(config, credentials)?);
-    Ok(Box::new(Vsphere { clones: Clones::new(client.clone()), client, defaults: Choices::of_provider(config)? }))
+    Ok(Box::new(Vsphere {
+        clones: Clones::new(client.clone()),
+        client,
+        defaults: Choices::of_provider(config)?,
+    }))
 }
 
 struct Vsphere {
@@ -52,12 +62,16 @@ impl Vsphere {
         }
         // An error here matters only if there turns out to be no VM: the template may be gone.
         let spec = CloneSpec::plan(&self.client, &self.defaults, request).await;
-        self.clones.wait_for_earlier(owner, spec.as_ref().ok().map(|spec| &spec.source)).await?;
+        self.clones
+            .wait_for_earlier(owner, spec.as_ref().ok().map(|spec| &spec.source))
+            .await?;
         if let Some(machine) = Machine::find(&self.client, owner).await? {
             return Ok(machine);
         }
         self.clones.start(owner, spec?).await?;
-        self.finish_clone(owner).await?.ok_or_else(|| machine::vanished(owner))
+        self.finish_clone(owner)
+            .await?
+            .ok_or_else(|| machine::vanished(owner))
     }
 
     /// Waits for the clone that this driver started for the owner, if there is one.
@@ -79,7 +93,10 @@ impl Vsphere {
             },
             Err(error) if error.kind == ErrorKind::NameTaken => {
                 let message = format!("the folder holds another VM named {}: {error}", owner.name);
-                Machine::find(&self.client, owner).await?.ok_or(Error::new(error.kind, message)).map(Some)
+                Machine::find(&self.client, owner)
+                    .await?
+                    .ok_or(Error::new(error.kind, message))
+                    .map(Some)
             }
             Err(error) => Err(error),
         }
@@ -90,12 +107,19 @@ impl Vsphere {
 impl Driver for Vsphere {
     async fn templates(&self) -> Result<Vec<Template>> {
         let inventory = Inventory::load(&self.client, self.defaults.datacenter.as_ref()).await?;
-        let sources = templates::list(&self.client, &inventory, self.defaults.template_folder.as_ref()).await?;
+        let sources = templates::list(
+            &self.client,
+            &inventory,
+            self.defaults.template_folder.as_ref(),
+        )
+        .await?;
         Ok(sources.into_iter().map(|source| source.template).collect())
     }
 
     async fn find(&self, owner: &Owner) -> Result<Option<Vm>> {
-        Ok(Machine::find(&self.client, owner).await?.map(|machine| machine.describe(owner)))
+        Ok(Machine::find(&self.client, owner)
+            .await?
+            .map(|machine| machine.describe(owner)))
     }
 
     async fn create(&self, request: &VmRequest) -> Result<Vm> {
@@ -103,7 +127,11 @@ impl Driver for Vsphere {
             Some(machine) if machine.has_started() => machine,
             _ => self.cloned(request).await?,
         };
-        let refusals = [ErrorKind::QuotaExceeded, ErrorKind::InvalidRequest, ErrorKind::TaskFailed];
+        let refusals = [
+            ErrorKind::QuotaExceeded,
+            ErrorKind::InvalidRequest,
+            ErrorKind::TaskFailed,
+        ];
         match machine::start(&self.client, machine.id(), request).await {
             Err(error) if refusals.contains(&error.kind) => {
                 machine::destroy_if_unused(&self.client, machine.id()).await?;

@@ -16,7 +16,8 @@ use reqwest::Method;
 use serde_json::json;
 
 use crate::{
-    Capacity, Config, Credentials, Deletion, Driver, Owner, Platform, Result, Template, Vm, VmRequest, VmState,
+    Capacity, Config, Credentials, Deletion, Driver, Owner, Platform, Result, Template, Vm,
+    VmRequest, VmState,
 };
 
 pub const PLATFORM: Platform = Platform {
@@ -74,8 +75,14 @@ impl Yandex {
         // A filter cannot test labels, so an instance that was renamed takes the whole folder to find.
         for filter in [by_name.as_str(), ""] {
             let query = [("folderId", self.folder.as_str()), ("filter", filter)];
-            let instances: Vec<Instance> = self.api.list(Service::Compute, &["instances"], &query).await?;
-            if let Some(instance) = instances.into_iter().find(|instance| instance.marker() == Some(&owner.marker)) {
+            let instances: Vec<Instance> = self
+                .api
+                .list(Service::Compute, &["instances"], &query)
+                .await?;
+            if let Some(instance) = instances
+                .into_iter()
+                .find(|instance| instance.marker() == Some(&owner.marker))
+            {
                 return Ok(Some(instance));
             }
         }
@@ -87,8 +94,14 @@ impl Yandex {
 impl Driver for Yandex {
     async fn templates(&self) -> Result<Vec<Template>> {
         let folder = self.image_folder.as_ref().unwrap_or(&self.folder);
-        let images: Vec<Image> = self.api.list(Service::Compute, &["images"], &[("folderId", folder)]).await?;
-        Ok(images.into_iter().filter_map(Image::into_template).collect())
+        let images: Vec<Image> = self
+            .api
+            .list(Service::Compute, &["images"], &[("folderId", folder)])
+            .await?;
+        Ok(images
+            .into_iter()
+            .filter_map(Image::into_template)
+            .collect())
     }
 
     async fn find(&self, owner: &Owner) -> Result<Option<Vm>> {
@@ -103,29 +116,64 @@ impl Driver for Yandex {
     }
 
     async fn delete(&self, owner: &Owner) -> Result<Deletion> {
-        let Some(instance) = self.owned(owner).await? else { return Ok(Deletion::Gone) };
+        let Some(instance) = self.owned(owner).await? else {
+            return Ok(Deletion::Gone);
+        };
         if instance.is_busy() || instance.vm().state == VmState::Deleting {
             return Ok(Deletion::InProgress);
         }
         self.set_membership(&instance, false).await?;
         // Refit makes only the boot disk. Others stay by themselves unless they were told not to.
-        for disk in instance.secondary_disks.iter().filter(|disk| disk.auto_delete) {
+        for disk in instance
+            .secondary_disks
+            .iter()
+            .filter(|disk| disk.auto_delete)
+        {
             let action = format!("{}:detachDisk", instance.id);
             self.api
-                .change(Service::Compute, Method::POST, &["instances", &action], Some(&json!({"diskId": disk.disk_id})))
+                .change(
+                    Service::Compute,
+                    Method::POST,
+                    &["instances", &action],
+                    Some(&json!({"diskId": disk.disk_id})),
+                )
                 .await?;
         }
-        self.api.change(Service::Compute, Method::DELETE, &["instances", &instance.id], None).await?;
+        self.api
+            .change(
+                Service::Compute,
+                Method::DELETE,
+                &["instances", &instance.id],
+                None,
+            )
+            .await?;
         Ok(Deletion::Gone)
     }
 
     async fn capacity(&self) -> Result<Capacity> {
-        let Some(cloud) = &self.cloud else { return Ok(Capacity::default()) };
-        let query =
-            [("resource.id", cloud.as_str()), ("resource.type", "resource-manager.cloud"), ("service", "compute")];
-        let quotas: Vec<Quota> = self.api.list(Service::Quota, &["quotaLimits"], &query).await?;
-        let free = |id: &str| quotas.iter().find(|quota| quota.quota_id == id).and_then(Quota::free);
-        let disks = match self.disk_types.first().map_or(DEFAULT_DISK_TYPE, String::as_str) {
+        let Some(cloud) = &self.cloud else {
+            return Ok(Capacity::default());
+        };
+        let query = [
+            ("resource.id", cloud.as_str()),
+            ("resource.type", "resource-manager.cloud"),
+            ("service", "compute"),
+        ];
+        let quotas: Vec<Quota> = self
+            .api
+            .list(Service::Quota, &["quotaLimits"], &query)
+            .await?;
+        let free = |id: &str| {
+            quotas
+                .iter()
+                .find(|quota| quota.quota_id == id)
+                .and_then(Quota::free)
+        };
+        let disks = match self
+            .disk_types
+            .first()
+            .map_or(DEFAULT_DISK_TYPE, String::as_str)
+        {
             "network-ssd" => free("compute.ssdDisks.size"),
             "network-hdd" => free("compute.hddDisks.size"),
             _ => None,

@@ -17,7 +17,11 @@ const MAX_RATIO: f64 = 1.5;
 
 /// One in five has a removed API.
 fn manifest(number: usize) -> String {
-    let version = if number.is_multiple_of(5) { "apps/v1beta2" } else { "apps/v1" };
+    let version = if number.is_multiple_of(5) {
+        "apps/v1beta2"
+    } else {
+        "apps/v1"
+    };
     format!(
         "---
 apiVersion: {version}
@@ -49,8 +53,16 @@ spec:
 }
 
 fn scan(path: &Path) -> Result<Command> {
-    let mut refit = Command::new(env::current_exe()?.ancestors().nth(2).context("no target folder")?.join("refit"));
-    refit.args(["scan", "--to", "1.35", "-o", "json", "-f"]).arg(path);
+    let mut refit = Command::new(
+        env::current_exe()?
+            .ancestors()
+            .nth(2)
+            .context("no target folder")?
+            .join("refit"),
+    );
+    refit
+        .args(["scan", "--to", "1.35", "-o", "json", "-f"])
+        .arg(path);
     Ok(refit)
 }
 
@@ -66,17 +78,30 @@ fn measure(path: &Path, count: usize) -> Result<[f64; 2]> {
     ensure!(child.wait()?.code() == Some(3), "the scan did not block");
     let seconds = started.elapsed().as_secs_f64();
     let report: Value = serde_json::from_slice(&report)?;
-    ensure!(report["manifests"] == count && report["findings"].as_array().map(Vec::len) == Some(count / 5));
-    let peak = status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1).context("no VmHWM")?;
+    ensure!(
+        report["manifests"] == count
+            && report["findings"].as_array().map(Vec::len) == Some(count / 5)
+    );
+    let peak = status
+        .split_whitespace()
+        .skip_while(|word| *word != "VmHWM:")
+        .nth(1)
+        .context("no VmHWM")?;
     Ok([seconds, peak.parse::<f64>()? / 1024.0])
 }
 
 fn main() -> Result<()> {
-    println!("{:<16}{:>10}{:>10}{:>10}", "refit scan", "manifests", "seconds", "MiB");
+    println!(
+        "{:<16}{:>10}{:>10}{:>10}",
+        "refit scan", "manifests", "seconds", "MiB"
+    );
     for (layout, files) in [("a file each", usize::MAX), ("one file", 1)] {
         let mut costs = Vec::new();
         for count in COUNTS {
-            let (folder, all) = (tempfile::tempdir()?, (0..count).map(manifest).collect::<Vec<_>>());
+            let (folder, all) = (
+                tempfile::tempdir()?,
+                (0..count).map(manifest).collect::<Vec<_>>(),
+            );
             for (number, part) in all.chunks(count.div_ceil(files)).enumerate() {
                 fs::write(folder.path().join(format!("{number}.yaml")), part.concat())?;
             }
@@ -84,16 +109,34 @@ fn main() -> Result<()> {
             println!("{layout:<16}{count:>10}{seconds:>10.2}{memory:>10.1}");
             costs.push([seconds, memory].map(|cost| cost / count as f64));
         }
-        let is_linear = costs[0].iter().zip(&costs[costs.len() - 1]).all(|(first, last)| last / first <= MAX_RATIO);
-        ensure!(is_linear, "with {layout}, the cost of a manifest grew more than {MAX_RATIO} times");
+        let is_linear = costs[0]
+            .iter()
+            .zip(&costs[costs.len() - 1])
+            .all(|(first, last)| last / first <= MAX_RATIO);
+        ensure!(
+            is_linear,
+            "with {layout}, the cost of a manifest grew more than {MAX_RATIO} times"
+        );
     }
-    let bomb: String = (1..30).map(|level| format!("a{level}: &a{level} [*a{0}, *a{0}, *a{0}]\n", level - 1)).collect();
-    for (what, content) in [("an alias bomb", format!("a0: &a0 x\n{bomb}")), ("64 MiB", " ".repeat(64 << 20))] {
+    let bomb: String = (1..30)
+        .map(|level| format!("a{level}: &a{level} [*a{0}, *a{0}, *a{0}]\n", level - 1))
+        .collect();
+    for (what, content) in [
+        ("an alias bomb", format!("a0: &a0 x\n{bomb}")),
+        ("64 MiB", " ".repeat(64 << 20)),
+    ] {
         let file = tempfile::NamedTempFile::new()?;
         fs::write(&file, content)?;
         let started = Instant::now();
-        ensure!(scan(file.path())?.output()?.status.code() == Some(1), "{what} was not refused");
-        println!("{what:<16}{:>10}{:>10.2}", "refused", started.elapsed().as_secs_f64());
+        ensure!(
+            scan(file.path())?.output()?.status.code() == Some(1),
+            "{what} was not refused"
+        );
+        println!(
+            "{what:<16}{:>10}{:>10.2}",
+            "refused",
+            started.elapsed().as_secs_f64()
+        );
     }
     Ok(())
 }

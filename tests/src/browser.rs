@@ -29,21 +29,40 @@ pub struct Browser {
 impl Browser {
     /// Its log and its profile go into `folder`.
     pub async fn start(folder: &Path) -> Result<Self> {
-        if Command::new("chromedriver").arg("--version").output().is_err() {
+        if Command::new("chromedriver")
+            .arg("--version")
+            .output()
+            .is_err()
+        {
             cache::install_packages(&["chromium", "chromium-driver", "fonts-dejavu-core"])?;
         }
         let (port, mut driver) = (free_port()?, Command::new("chromedriver"));
-        let mut driver = Process::spawn(driver.arg(format!("--port={port}")), &folder.join("chromedriver.log"))?;
+        let mut driver = Process::spawn(
+            driver.arg(format!("--port={port}")),
+            &folder.join("chromedriver.log"),
+        )?;
         driver.wait_for_port(port, START_LIMIT).await?;
         let flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
                      --disable-component-update --disable-sync --no-proxy-server --lang=en";
         let mut args: Vec<_> = flags.split(' ').map(String::from).collect();
         args.push("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1".into());
-        args.push(format!("--user-data-dir={}", folder.join(format!("chromium-{port}")).display()));
-        args.extend(rustix::process::geteuid().is_root().then(|| "--no-sandbox".into()));
+        args.push(format!(
+            "--user-data-dir={}",
+            folder.join(format!("chromium-{port}")).display()
+        ));
+        args.extend(
+            rustix::process::geteuid()
+                .is_root()
+                .then(|| "--no-sandbox".into()),
+        );
         let session = format!("http://127.0.0.1:{port}/session");
-        let mut browser = Self { http: Console::client(Default::default())?, session, _driver: driver };
-        let wanted = json!({"capabilities": {"alwaysMatch": {"goog:chromeOptions": {"args": args}}}});
+        let mut browser = Self {
+            http: Console::client(Default::default())?,
+            session,
+            _driver: driver,
+        };
+        let wanted =
+            json!({"capabilities": {"alwaysMatch": {"goog:chromeOptions": {"args": args}}}});
         let started = browser.post("", wanted).await?;
         browser.session += &format!("/{}", text(&started, "/sessionId"));
         browser.resize(1280, 800).await?;
@@ -51,19 +70,32 @@ impl Browser {
     }
 
     async fn post(&self, path: &str, body: Value) -> Result<Value> {
-        let reply = self.http.post(format!("{}{path}", self.session)).json(&body).timeout(LIMIT).send().await?;
+        let reply = self
+            .http
+            .post(format!("{}{path}", self.session))
+            .json(&body)
+            .timeout(LIMIT)
+            .send()
+            .await?;
         let (status, mut answer) = (reply.status(), reply.json::<Value>().await?);
         ensure!(status.is_success(), "{}", text(&answer, "/value/message"));
         Ok(answer["value"].take())
     }
 
     async fn devtools(&self, command: &str, params: Value) -> Result<Value> {
-        self.post("/goog/cdp/execute", json!({"cmd": command, "params": params})).await
+        self.post(
+            "/goog/cdp/execute",
+            json!({"cmd": command, "params": params}),
+        )
+        .await
     }
 
     async fn resize(&self, width: u64, height: u64) -> Result<()> {
-        let metrics = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
-        self.devtools("Emulation.setDeviceMetricsOverride", metrics).await.map(drop)
+        let metrics =
+            json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        self.devtools("Emulation.setDeviceMetricsOverride", metrics)
+            .await
+            .map(drop)
     }
 
     pub async fn open(&self, url: &str) -> Result<()> {
@@ -72,16 +104,31 @@ impl Browser {
 
     /// Runs a function body, which gets `argument` as `arguments[0]`.
     pub async fn run(&self, script: &str, argument: &str) -> Result<Value> {
-        self.post("/execute/sync", json!({"script": script, "args": [argument]})).await
+        self.post(
+            "/execute/sync",
+            json!({"script": script, "args": [argument]}),
+        )
+        .await
     }
 
     /// Again if a live update has just replaced the element.
     async fn act(&self, selector: &str, action: &str, body: Value) -> Result<()> {
         loop {
-            let found = self.post("/element", json!({"using": "css selector", "value": selector})).await;
+            let found = self
+                .post(
+                    "/element",
+                    json!({"using": "css selector", "value": selector}),
+                )
+                .await;
             let found = found.context(self.text("body").await?)?;
-            let id = found.as_object().and_then(|fields| fields.values().next()?.as_str()).context("it has an id")?;
-            match self.post(&format!("/element/{id}/{action}"), body.clone()).await {
+            let id = found
+                .as_object()
+                .and_then(|fields| fields.values().next()?.as_str())
+                .context("it has an id")?;
+            match self
+                .post(&format!("/element/{id}/{action}"), body.clone())
+                .await
+            {
                 Err(error) if error.to_string().contains("stale element") => {}
                 outcome => return outcome.map(drop),
             }
@@ -99,13 +146,19 @@ impl Browser {
 
     /// The same with the Enter key.
     pub async fn enter(&self, selector: &str) -> Result<()> {
-        self.leave(self.act(selector, "value", json!({"text": ENTER}))).await
+        self.leave(self.act(selector, "value", json!({"text": ENTER})))
+            .await
     }
 
     async fn leave(&self, action: impl Future<Output = Result<()>>) -> Result<()> {
         self.run("window.isOld = true", "").await?;
         action.await?;
-        self.wait("return !window.isOld && document.readyState === 'complete'", "", START_LIMIT).await
+        self.wait(
+            "return !window.isOld && document.readyState === 'complete'",
+            "",
+            START_LIMIT,
+        )
+        .await
     }
 
     /// Replaces the text of the input of that name.
@@ -116,12 +169,25 @@ impl Browser {
     }
 
     pub async fn value(&self, name: &str) -> Result<Value> {
-        self.run("return document.getElementsByName(arguments[0])[0].value", name).await
+        self.run(
+            "return document.getElementsByName(arguments[0])[0].value",
+            name,
+        )
+        .await
     }
 
     /// Empty if there is no such element.
     pub async fn text(&self, selector: &str) -> Result<String> {
-        Ok(text(&self.run("return document.querySelector(arguments[0])?.innerText", selector).await?, "").into())
+        Ok(text(
+            &self
+                .run(
+                    "return document.querySelector(arguments[0])?.innerText",
+                    selector,
+                )
+                .await?,
+            "",
+        )
+        .into())
     }
 
     /// Fails unless the element shows these words now.
@@ -136,16 +202,26 @@ impl Browser {
 
     /// Waits, without a reload, until it does.
     pub async fn comes_to_show(&self, selector: &str, words: &str) -> Result<()> {
-        let script = format!("return document.querySelector({})?.innerText.includes(arguments[0])", json!(selector));
+        let script = format!(
+            "return document.querySelector({})?.innerText.includes(arguments[0])",
+            json!(selector)
+        );
         self.wait(&script, words, LIMIT / 2).await
     }
 
     async fn wait(&self, script: &str, argument: &str, limit: Duration) -> Result<()> {
         let deadline = Instant::now() + limit;
         // A script fails if its page is left meanwhile.
-        while !self.run(script, argument).await.is_ok_and(|answer| answer == true) {
+        while !self
+            .run(script, argument)
+            .await
+            .is_ok_and(|answer| answer == true)
+        {
             if Instant::now() > deadline {
-                bail!("`{script}` with {argument:?} stays false on:\n{}", self.text("body").await?);
+                bail!(
+                    "`{script}` with {argument:?} stays false on:\n{}",
+                    self.text("body").await?
+                );
             }
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
@@ -161,11 +237,20 @@ impl Browser {
         ensure!(nameless.is_null(), "on {name}, {nameless} has no label");
         for width in [375, 1280] {
             self.resize(width, 600).await?;
-            let size =
-                self.run("const it = document.documentElement; return [it.scrollWidth, it.scrollHeight]", "").await?;
-            ensure!(size[0].as_u64() <= Some(width), "{name} is {} wide in a window of {width}", size[0]);
+            let size = self
+                .run(
+                    "const it = document.documentElement; return [it.scrollWidth, it.scrollHeight]",
+                    "",
+                )
+                .await?;
+            ensure!(
+                size[0].as_u64() <= Some(width),
+                "{name} is {} wide in a window of {width}",
+                size[0]
+            );
             if let Some(folder) = env::var_os("REFIT_SCREENSHOTS") {
-                self.resize(width, size[1].as_u64().unwrap_or_default()).await?;
+                self.resize(width, size[1].as_u64().unwrap_or_default())
+                    .await?;
                 let picture = self.devtools("Page.captureScreenshot", json!({})).await?;
                 let file = Path::new(&folder).join(format!("{name}-{width}.png"));
                 fs::write(file, STANDARD.decode(text(&picture, "/data"))?)?;
@@ -176,6 +261,12 @@ impl Browser {
 
     /// Ends Chromium, so that it writes no more into its folder.
     pub async fn close(self) -> Result<()> {
-        Ok(self.http.delete(&self.session).send().await?.error_for_status().map(drop)?)
+        Ok(self
+            .http
+            .delete(&self.session)
+            .send()
+            .await?
+            .error_for_status()
+            .map(drop)?)
     }
 }

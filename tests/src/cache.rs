@@ -44,8 +44,15 @@ pub fn installed(name: &str, install: impl FnOnce(&Path) -> Result<()>) -> Resul
 /// Runs a command to its end and returns what it printed.
 pub fn run(command: &mut Command) -> Result<String> {
     let program = command.get_program().to_owned();
-    let output = command.stdin(Stdio::null()).output().with_context(|| format!("cannot run {program:?}"))?;
-    ensure!(output.status.success(), "{program:?} failed:\n{}", String::from_utf8_lossy(&output.stderr));
+    let output = command
+        .stdin(Stdio::null())
+        .output()
+        .with_context(|| format!("cannot run {program:?}"))?;
+    ensure!(
+        output.status.success(),
+        "{program:?} failed:\n{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     Ok(String::from_utf8(output.stdout)?)
 }
 
@@ -63,14 +70,30 @@ pub fn install_packages(packages: &[&str]) -> Result<()> {
     let _alone = ONE_AT_A_TIME.lock();
     let mut query = Command::new("dpkg-query");
     let known = run(query.args(["--show", "--showformat", "${Package} ${db:Status-Status}\n"]))?;
-    let is_installed = |package: &str| known.lines().any(|line| line.strip_suffix(" installed") == Some(package));
-    let missing: Vec<_> = packages.iter().copied().filter(|package| !is_installed(package)).collect();
+    let is_installed = |package: &str| {
+        known
+            .lines()
+            .any(|line| line.strip_suffix(" installed") == Some(package))
+    };
+    let missing: Vec<_> = packages
+        .iter()
+        .copied()
+        .filter(|package| !is_installed(package))
+        .collect();
     if missing.is_empty() {
         return Ok(());
     }
-    ensure!(rustix::process::geteuid().is_root(), "the tests need `apt-get install {}`", missing.join(" "));
+    ensure!(
+        rustix::process::geteuid().is_root(),
+        "the tests need `apt-get install {}`",
+        missing.join(" ")
+    );
     run(Command::new("apt-get").arg("update"))?;
     let mut install = Command::new("apt-get");
-    install.env("DEBIAN_FRONTEND", "noninteractive").args(["install", "--yes", "--no-install-recommends"]);
+    install.env("DEBIAN_FRONTEND", "noninteractive").args([
+        "install",
+        "--yes",
+        "--no-install-recommends",
+    ]);
     run(install.args(missing)).map(drop)
 }

@@ -19,5 +19,8 @@ pub fn checkout() -> PathBuf {
 /// A file among the recorded replies and sample manifests, which are kept outside the repository.
 /// Tests that call this are `#[ignore]`d, and `make test` runs them when `REFIT_FIXTURES` is set.
 pub fn fixture(path: &str) -> PathBuf {
-    PathBuf::from(std::env::var_os("REFIT_FIXTURES").expect("REFIT_FIXTURES must name the fixtures folder")).join(path)
+    PathBuf::from(
+        std::env::var_os("REFIT_FIXTURES").expect("REFIT_FIXTURES must name the fixtures folder"),
+    )
+    .join(path)
 }

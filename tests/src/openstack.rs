@@ -32,8 +32,12 @@ use self::{
 pub const PASSWORD: &str = "correct-horse-battery";
 const SERVICES: [&str; 5] = ["keystone", "glance", "placement", "neutron", "nova"];
 /// Name, CPUs, MiB and GiB.
-const FLAVORS: [(&str, u32, u32, u32); 4] =
-    [("small", 2, 2048, 20), ("medium", 2, 4096, 20), ("large", 4, 8192, 40), ("large-gpu", 4, 8192, 40)];
+const FLAVORS: [(&str, u32, u32, u32); 4] = [
+    ("small", 2, 2048, 20),
+    ("medium", 2, 4096, 20),
+    ("large", 4, 8192, 40),
+    ("large-gpu", 4, 8192, 40),
+];
 
 /// One project of the cloud, with a user of the same name who has the `member` role, and the network
 /// `nodes`: 192.0.2.0/24, gateway .1, DNS server .53, and automatic addresses from .100.
@@ -64,23 +68,45 @@ impl OpenStack {
     }
 
     async fn run(services: &[&'static str]) -> Result<Self> {
-        let admin = User::log_in(Arc::new(Stack::start(services).await?), "admin", "administrator", "admin").await?;
+        let admin = User::log_in(
+            Arc::new(Stack::start(services).await?),
+            "admin",
+            "administrator",
+            "admin",
+        )
+        .await?;
         for (name, vcpus, ram, disk) in FLAVORS {
             let flavor = json!({"name": name, "vcpus": vcpus, "ram": ram, "disk": disk});
-            admin.create("/compute/v2.1/flavors", "flavor", flavor).await?;
+            admin
+                .create("/compute/v2.1/flavors", "flavor", flavor)
+                .await?;
         }
         Self::new_project(admin).await
     }
 
     async fn new_project(admin: User) -> Result<Self> {
         let name = format!("project-{:08x}", fastrand::u32(..));
-        let project_id = admin.create("/identity/v3/projects", "project", json!({"name": name})).await?;
-        let user = admin.create("/identity/v3/users", "user", json!({"name": name, "password": PASSWORD})).await?;
+        let project_id = admin
+            .create("/identity/v3/projects", "project", json!({"name": name}))
+            .await?;
+        let user = admin
+            .create(
+                "/identity/v3/users",
+                "user",
+                json!({"name": name, "password": PASSWORD}),
+            )
+            .await?;
         let role = text(&admin.get("/identity/v3/roles?name=member").await?["roles"][0]["id"])?;
         let grant = format!("/identity/v3/projects/{project_id}/users/{user}/roles/{role}");
         send(admin.request(Method::PUT, &grant)?).await?;
         let member = User::log_in(admin.stack.clone(), &name, PASSWORD, &name).await?;
-        let network = member.create("/network/v2.0/networks", "network", json!({"name": "nodes"})).await?;
+        let network = member
+            .create(
+                "/network/v2.0/networks",
+                "network",
+                json!({"name": "nodes"}),
+            )
+            .await?;
         let subnet = json!({
             "name": "nodes-v4",
             "network_id": network,
@@ -90,9 +116,18 @@ impl OpenStack {
             "dns_nameservers": ["192.0.2.53"],
             "enable_dhcp": false,
         });
-        member.create("/network/v2.0/subnets", "subnet", subnet).await?;
+        member
+            .create("/network/v2.0/subnets", "subnet", subnet)
+            .await?;
         let (image_names, listing) = Default::default();
-        Ok(Self { admin, member, project_id, project_name: name, image_names, listing })
+        Ok(Self {
+            admin,
+            member,
+            project_id,
+            project_name: name,
+            image_names,
+            listing,
+        })
     }
 
     /// The URL of a path such as `/identity`.
@@ -102,25 +137,44 @@ impl OpenStack {
 
     /// The project's servers, with all that an administrator sees.
     pub async fn servers(&self) -> Result<Vec<Value>> {
-        let path = format!("/compute/v2.1/servers/detail?all_tenants=1&project_id={}", self.project_id);
+        let path = format!(
+            "/compute/v2.1/servers/detail?all_tenants=1&project_id={}",
+            self.project_id
+        );
         self.admin.list(&path, "servers").await
     }
 
     async fn image_of(&self, server: &Value) -> Result<String> {
         if let Some(id) = server["image"]["id"].as_str() {
-            return Ok(self.image_names.lock().await.get(id).cloned().unwrap_or_default());
+            return Ok(self
+                .image_names
+                .lock()
+                .await
+                .get(id)
+                .cloned()
+                .unwrap_or_default());
         }
         let Some(root) = server["os-extended-volumes:volumes_attached"][0]["id"].as_str() else {
             return Ok(String::new());
         };
         // The volume of a server that is being deleted may have gone since.
-        let volume = self.admin.get(&format!("/volume/v3/volumes/{root}")).await.unwrap_or_default();
+        let volume = self
+            .admin
+            .get(&format!("/volume/v3/volumes/{root}"))
+            .await
+            .unwrap_or_default();
         Ok(text(&volume["volume"]["volume_image_metadata"]["image_name"]).unwrap_or_default())
     }
 
     async fn describe(&self, server: &Value) -> Result<PlatformVm> {
-        let networks = server["addresses"].as_object().into_iter().flat_map(|networks| networks.values());
-        let addresses = networks.filter_map(Value::as_array).flatten().map(|address| text(&address["addr"]));
+        let networks = server["addresses"]
+            .as_object()
+            .into_iter()
+            .flat_map(|networks| networks.values());
+        let addresses = networks
+            .filter_map(Value::as_array)
+            .flatten()
+            .map(|address| text(&address["addr"]));
         let addresses = addresses.collect::<Result<_>>()?;
         Ok(PlatformVm {
             name: text(&server["name"])?,
@@ -128,7 +182,10 @@ impl OpenStack {
             running: server["status"] == "ACTIVE",
             provider_id: format!("openstack:///{}", text(&server["id"])?),
             hostname: text(&server["OS-EXT-SRV-ATTR:hostname"])?,
-            user_data: server["OS-EXT-SRV-ATTR:user_data"].as_str().map(unpack).transpose()?,
+            user_data: server["OS-EXT-SRV-ATTR:user_data"]
+                .as_str()
+                .map(unpack)
+                .transpose()?,
             addresses,
             marks: json!({"tags": server["tags"], "metadata": server["metadata"]}),
         })
@@ -148,7 +205,10 @@ fn unpack(encoded: &str) -> Result<String> {
 #[async_trait]
 impl Platform for OpenStack {
     fn access(&self) -> Access {
-        let (url, name) = (self.url("/identity").expect("Keystone always runs"), &self.project_name);
+        let (url, name) = (
+            self.url("/identity").expect("Keystone always runs"),
+            &self.project_name,
+        );
         let clouds = format!(
             "clouds:
   openstack:
@@ -172,20 +232,40 @@ impl Platform for OpenStack {
     }
 
     async fn add_template(&self, name: &str, kube_version: Option<&str>) -> Result<()> {
-        let mut image = json!({"name": name, "disk_format": "raw", "container_format": "bare", "min_disk": 10});
+        let mut image =
+            json!({"name": name, "disk_format": "raw", "container_format": "bare", "min_disk": 10});
         if let Some(version) = kube_version {
             image["kubernetes_version"] = json!(version);
         }
         let id = text(&self.member.post("/image/v2/images", image).await?["id"])?;
-        self.image_names.lock().await.insert(id.clone(), name.into());
-        let upload = self.member.request(Method::PUT, &format!("/image/v2/images/{id}/file"))?;
-        send(upload.header("content-type", "application/octet-stream").body(vec![0; 1024])).await.map(drop)
+        self.image_names
+            .lock()
+            .await
+            .insert(id.clone(), name.into());
+        let upload = self
+            .member
+            .request(Method::PUT, &format!("/image/v2/images/{id}/file"))?;
+        send(
+            upload
+                .header("content-type", "application/octet-stream")
+                .body(vec![0; 1024]),
+        )
+        .await
+        .map(drop)
     }
 
     async fn remove_template(&self, name: &str) -> Result<()> {
-        let images = self.member.list("/image/v2/images?limit=1000", "images").await?;
-        let image = images.iter().find(|image| image["name"] == name).with_context(|| format!("no image {name}"))?;
-        self.member.delete(&format!("/image/v2/images/{}", text(&image["id"])?)).await
+        let images = self
+            .member
+            .list("/image/v2/images?limit=1000", "images")
+            .await?;
+        let image = images
+            .iter()
+            .find(|image| image["name"] == name)
+            .with_context(|| format!("no image {name}"))?;
+        self.member
+            .delete(&format!("/image/v2/images/{}", text(&image["id"])?))
+            .await
     }
 
     async fn vms(&self) -> Result<Vec<PlatformVm>> {
@@ -203,10 +283,20 @@ impl Platform for OpenStack {
 
     async fn delete_vm(&self, name: &str) -> Result<()> {
         let servers = self.servers().await?;
-        let server = servers.iter().find(|server| server["name"] == name).with_context(|| format!("no VM {name}"))?;
-        self.member.delete(&format!("/compute/v2.1/servers/{}", text(&server["id"])?)).await?;
+        let server = servers
+            .iter()
+            .find(|server| server["name"] == name)
+            .with_context(|| format!("no VM {name}"))?;
+        self.member
+            .delete(&format!("/compute/v2.1/servers/{}", text(&server["id"])?))
+            .await?;
         let deadline = Instant::now() + Duration::from_secs(120);
-        while self.servers().await?.iter().any(|left| left["id"] == server["id"]) {
+        while self
+            .servers()
+            .await?
+            .iter()
+            .any(|left| left["id"] == server["id"])
+        {
             ensure!(Instant::now() < deadline, "the VM {name} does not go");
             tokio::time::sleep(Duration::from_millis(300)).await;
         }

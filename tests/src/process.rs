@@ -33,7 +33,13 @@ impl Process {
     pub fn spawn(command: &mut Command, log: &Path) -> Result<Self> {
         let file = File::options().create(true).append(true).open(log);
         let file = file.with_context(|| format!("opening {}", log.display()))?;
-        Self::spawn_with_own_streams(command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file), log)
+        Self::spawn_with_own_streams(
+            command
+                .stdin(Stdio::null())
+                .stdout(file.try_clone()?)
+                .stderr(file),
+            log,
+        )
     }
 
     /// Starts `command` with the streams that it was given. `log` is only read, for messages.
@@ -47,7 +53,11 @@ impl Process {
             .spawn()
             .context("cannot run sh")?;
         match command.process_group(watchdog.id().try_into()?).spawn() {
-            Ok(child) => Ok(Self { child, watchdog, log: log.into() }),
+            Ok(child) => Ok(Self {
+                child,
+                watchdog,
+                log: log.into(),
+            }),
             Err(error) => {
                 watchdog.wait()?;
                 Err(error).with_context(|| format!("cannot run {:?}", command.get_program()))
@@ -82,7 +92,11 @@ impl Process {
         let deadline = Instant::now() + limit;
         while TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_err() {
             self.ensure_running()?;
-            ensure!(Instant::now() < deadline, "port {port} is closed after {limit:?}; {}", self.log_tail());
+            ensure!(
+                Instant::now() < deadline,
+                "port {port} is closed after {limit:?}; {}",
+                self.log_tail()
+            );
             tokio::time::sleep(POLL).await;
         }
         Ok(())
@@ -95,7 +109,11 @@ impl Process {
             if let Some(status) = self.status()? {
                 return Ok(status);
             }
-            ensure!(Instant::now() < deadline, "a process still runs after {limit:?}; {}", self.log_tail());
+            ensure!(
+                Instant::now() < deadline,
+                "a process still runs after {limit:?}; {}",
+                self.log_tail()
+            );
             tokio::time::sleep(POLL).await;
         }
     }
@@ -108,7 +126,11 @@ impl Process {
     }
 
     fn log_tail(&self) -> String {
-        format!("{} ends with:\n{}", self.log.display(), tail(&self.log(), 20))
+        format!(
+            "{} ends with:\n{}",
+            self.log.display(),
+            tail(&self.log(), 20)
+        )
     }
 }
 
@@ -135,7 +157,9 @@ pub fn free_port() -> Result<u16> {
     const PORTS: Range<u32> = 12_000..32_000;
     static NEXT: LazyLock<AtomicU32> = LazyLock::new(|| AtomicU32::new(fastrand::u32(PORTS)));
     PORTS
-        .map(|_| (PORTS.start + NEXT.fetch_add(1, Ordering::Relaxed) % (PORTS.end - PORTS.start)) as u16)
+        .map(|_| {
+            (PORTS.start + NEXT.fetch_add(1, Ordering::Relaxed) % (PORTS.end - PORTS.start)) as u16
+        })
         .find(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok())
         .context("no loopback port is free")
 }

@@ -40,7 +40,9 @@ pub struct Guest {
 impl Guest {
     /// Resumes a copy of the image, which is built first unless the cache has it.
     pub fn start(image: Image) -> Result<Self> {
-        let overlay = tempfile::Builder::new().prefix("refit-overlay-").tempfile()?;
+        let overlay = tempfile::Builder::new()
+            .prefix("refit-overlay-")
+            .tempfile()?;
         // QEMU keeps the overlay open after its name is gone.
         Self::launch(&image.folder()?, overlay.path())
     }
@@ -48,29 +50,73 @@ impl Guest {
     /// Resumes the image in `parent`, or boots it if it has only a disk. Writes go to `overlay`.
     fn launch(parent: &Path, overlay: &Path) -> Result<Self> {
         let mut create = Command::new("qemu-img");
-        cache::run(create.args(["create", "-f", "qcow2", "-F", "qcow2", "-b"]).arg(parent.join(DISK)).arg(overlay))?;
+        cache::run(
+            create
+                .args(["create", "-f", "qcow2", "-F", "qcow2", "-b"])
+                .arg(parent.join(DISK))
+                .arg(overlay),
+        )?;
         let folder = tempfile::Builder::new().prefix("refit-guest-").tempdir()?;
         let (ssh_port, api_port) = (free_port()?, free_port()?);
-        let forwards = format!("hostfwd=tcp:127.0.0.1:{ssh_port}-:22,hostfwd=tcp:127.0.0.1:{api_port}-:6443");
+        let forwards =
+            format!("hostfwd=tcp:127.0.0.1:{ssh_port}-:22,hostfwd=tcp:127.0.0.1:{api_port}-:6443");
         let drive = overlay.display().to_string().replace(',', ",,");
 
         let mut qemu = Command::new("qemu-system-x86_64");
-        qemu.args(["-accel", "tcg,thread=multi", "-cpu", "Nehalem", "-smp", "2", "-m", "2G"]);
-        qemu.args(["-nodefaults", "-display", "none", "-serial", "file:console.log", "-monitor", "stdio"]);
-        qemu.args(["-drive", &format!("file={drive},format=qcow2,if=virtio,cache=unsafe")]);
-        qemu.args(["-netdev", &format!("user,id=only,restrict=on,ipv6=off,{forwards}")]);
-        qemu.args(["-device", "virtio-net-pci,netdev=only,romfile=", "-device", "virtio-rng-pci"]);
+        qemu.args([
+            "-accel",
+            "tcg,thread=multi",
+            "-cpu",
+            "Nehalem",
+            "-smp",
+            "2",
+            "-m",
+            "2G",
+        ]);
+        qemu.args([
+            "-nodefaults",
+            "-display",
+            "none",
+            "-serial",
+            "file:console.log",
+            "-monitor",
+            "stdio",
+        ]);
+        qemu.args([
+            "-drive",
+            &format!("file={drive},format=qcow2,if=virtio,cache=unsafe"),
+        ]);
+        qemu.args([
+            "-netdev",
+            &format!("user,id=only,restrict=on,ipv6=off,{forwards}"),
+        ]);
+        qemu.args([
+            "-device",
+            "virtio-net-pci,netdev=only,romfile=",
+            "-device",
+            "virtio-rng-pci",
+        ]);
         if parent.join(MEMORY).exists() {
-            qemu.env("MEMORY", parent.join(MEMORY)).args(["-incoming", r#"exec:cat "$MEMORY""#]);
+            qemu.env("MEMORY", parent.join(MEMORY))
+                .args(["-incoming", r#"exec:cat "$MEMORY""#]);
         }
         let (monitor, input) = UnixStream::pair()?;
         let log = folder.path().join("qemu.log");
         let output = fs::File::create(&log)?;
-        qemu.current_dir(&folder).stdin(OwnedFd::from(input)).stdout(output.try_clone()?).stderr(output);
+        qemu.current_dir(&folder)
+            .stdin(OwnedFd::from(input))
+            .stdout(output.try_clone()?)
+            .stderr(output);
         let qemu = Process::spawn_with_own_streams(&mut qemu, &log)?;
 
         let ssh = Ssh::new(folder.path(), &parent.join(KEY), ssh_port);
-        let mut guest = Self { ssh, qemu, monitor, api_port, folder };
+        let mut guest = Self {
+            ssh,
+            qemu,
+            monitor,
+            api_port,
+            folder,
+        };
         guest.connect()?;
         guest.run(&format!("date -s @{}", jiff::Timestamp::now().as_second()))?;
         Ok(guest)
@@ -80,7 +126,11 @@ impl Guest {
         let deadline = Instant::now() + BOOT_LIMIT;
         while !self.ssh.connect()? {
             self.qemu.ensure_running()?;
-            ensure!(Instant::now() < deadline, "the guest does not answer; its console:\n{}", self.console());
+            ensure!(
+                Instant::now() < deadline,
+                "the guest does not answer; its console:\n{}",
+                self.console()
+            );
             thread::sleep(Duration::from_millis(500));
         }
         Ok(())
@@ -93,18 +143,35 @@ impl Guest {
         std::os::unix::fs::symlink(file, self.folder.path().join(MEMORY))?;
         writeln!(self.monitor, "migrate_set_parameter max-bandwidth 100G")?;
         writeln!(self.monitor, "migrate_set_parameter downtime-limit 60000")?;
-        writeln!(self.monitor, "migrate \"exec:cat > {MEMORY}\"\ninfo migrate\nquit")?;
-        until("QEMU to save the guest", BOOT_LIMIT, || Ok(self.qemu.status()?.is_some()))?;
+        writeln!(
+            self.monitor,
+            "migrate \"exec:cat > {MEMORY}\"\ninfo migrate\nquit"
+        )?;
+        until("QEMU to save the guest", BOOT_LIMIT, || {
+            Ok(self.qemu.status()?.is_some())
+        })?;
         let log = self.qemu.log();
-        ensure!(log.contains("completed"), "QEMU did not save the guest:\n{}", tail(&log, 20));
+        ensure!(
+            log.contains("completed"),
+            "QEMU did not save the guest:\n{}",
+            tail(&log, 20)
+        );
         Ok(())
     }
 
     /// Runs a shell script as root, to its first failure, and returns what it printed, trimmed.
     pub fn run(&self, script: &str) -> Result<String> {
-        let Output { status, stdout, stderr } = self.attempt(script)?;
+        let Output {
+            status,
+            stdout,
+            stderr,
+        } = self.attempt(script)?;
         let (stdout, stderr) = (String::from_utf8(stdout)?, String::from_utf8(stderr)?);
-        ensure!(status.success(), "`{}` ended with {status} in the guest:\n{stdout}{stderr}", tail(script, 5));
+        ensure!(
+            status.success(),
+            "`{}` ended with {status} in the guest:\n{stdout}{stderr}",
+            tail(script, 5)
+        );
         Ok(stdout.trim().into())
     }
 
@@ -115,19 +182,32 @@ impl Guest {
 
     /// Repeats a script until it succeeds.
     pub fn wait_for(&self, script: &str, limit: Duration) -> Result<()> {
-        until(&format!("`{script}`"), limit, || Ok(self.attempt(script)?.status.success()))
+        until(&format!("`{script}`"), limit, || {
+            Ok(self.attempt(script)?.status.success())
+        })
     }
 
     pub fn write(&self, path: &str, content: impl AsRef<[u8]>) -> Result<()> {
-        let output = self.ssh.run(&format!("cat > {}", ssh::quote(path)), content.as_ref())?;
-        ensure!(output.status.success(), "writing {path}: {}", String::from_utf8_lossy(&output.stderr));
+        let output = self
+            .ssh
+            .run(&format!("cat > {}", ssh::quote(path)), content.as_ref())?;
+        ensure!(
+            output.status.success(),
+            "writing {path}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         Ok(())
     }
 
     /// Copies in the `refit-agent` that was built last.
     pub fn install_agent(&self) -> Result<()> {
         let stripped = self.folder().join("refit-agent");
-        cache::run(Command::new("strip").arg(built("refit-agent")?).arg("-o").arg(&stripped))?;
+        cache::run(
+            Command::new("strip")
+                .arg(built("refit-agent")?)
+                .arg("-o")
+                .arg(&stripped),
+        )?;
         self.write("/usr/local/bin/refit-agent", fs::read(stripped)?)?;
         self.run("chmod +x /usr/local/bin/refit-agent").map(drop)
     }
@@ -160,12 +240,18 @@ impl Guest {
     }
 
     fn console(&self) -> String {
-        tail(&String::from_utf8_lossy(&fs::read(self.folder().join("console.log")).unwrap_or_default()), 40)
+        tail(
+            &String::from_utf8_lossy(
+                &fs::read(self.folder().join("console.log")).unwrap_or_default(),
+            ),
+            40,
+        )
     }
 
     /// The end of the journal, or of the console if the guest does not answer.
     pub fn last_words(&self) -> String {
-        self.run("journalctl --no-pager --no-hostname -n 80 | cut -c -300").unwrap_or_else(|_| self.console())
+        self.run("journalctl --no-pager --no-hostname -n 80 | cut -c -300")
+            .unwrap_or_else(|_| self.console())
     }
 }
 
@@ -184,6 +270,10 @@ pub fn until(what: &str, limit: Duration, mut done: impl FnMut() -> Result<bool>
 /// One of the workspace's binaries. Tests and examples are built one level below them.
 pub fn built(name: &str) -> Result<PathBuf> {
     let executable = std::env::current_exe()?;
-    let binary = executable.ancestors().nth(2).map(|folder| folder.join(name)).filter(|path| path.exists());
+    let binary = executable
+        .ancestors()
+        .nth(2)
+        .map(|folder| folder.join(name))
+        .filter(|path| path.exists());
     binary.with_context(|| format!("{name} is not built; run `cargo build --workspace`"))
 }

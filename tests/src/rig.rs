@@ -78,7 +78,14 @@ impl Rig {
     /// Starts on vSphere, in a namespace of the management cluster that this process's scenarios share. The platform,
     /// the workload cluster and Refit's manager are its own.
     pub async fn shared() -> Result<Self> {
-        Self::on_with("vsphere", Options { shared: true, ..Options::default() }).await
+        Self::on_with(
+            "vsphere",
+            Options {
+                shared: true,
+                ..Options::default()
+            },
+        )
+        .await
     }
 
     pub async fn on_with(platform: &str, options: Options) -> Result<Self> {
@@ -91,7 +98,11 @@ impl Rig {
         Self::assemble(platform, options, shared::turn(options).await?).await
     }
 
-    async fn assemble(platform: Arc<dyn Platform>, options: Options, turn: shared::Turn) -> Result<Self> {
+    async fn assemble(
+        platform: Arc<dyn Platform>,
+        options: Options,
+        turn: shared::Turn,
+    ) -> Result<Self> {
         // A first install takes minutes, which no deadline below allows for.
         install::cluster_api_managers()?;
         let management = match options.shared {
@@ -159,7 +170,8 @@ impl Rig {
         limit: Duration,
         mut probe: impl AsyncFnMut() -> Result<bool>,
     ) -> Result<()> {
-        self.wait_for(what, limit, async || Ok(probe().await?.then_some(()))).await
+        self.wait_for(what, limit, async || Ok(probe().await?.then_some(())))
+            .await
     }
 
     pub async fn dump(&self) -> String {
@@ -169,7 +181,10 @@ impl Rig {
             dump += &dump::objects(&workload, &["Node"]).await;
         }
         for vm in self.vms().await.unwrap_or_default() {
-            dump += &format!("VM {} image={} running={} {}\n", vm.name, vm.image, vm.running, vm.provider_id);
+            dump += &format!(
+                "VM {} image={} running={} {}\n",
+                vm.name, vm.image, vm.running, vm.provider_id
+            );
         }
         for problem in self.guests.problems() {
             dump += &format!("Guest trouble with {problem}\n");
@@ -209,9 +224,18 @@ async fn start_management(site: Site, options: Options) -> Result<Management> {
 /// Gives a workload cluster's API server its controller manager and its guests.
 async fn complete_workload(site: &Site, workload: &ApiServer, guests: &Guests) -> Result<()> {
     workload.wait_ready(site).await?;
-    let controllers =
-        ["garbage-collector", "pod-garbage-collector", "namespace", "disruption", "deployment", "replicaset"];
+    let controllers = [
+        "garbage-collector",
+        "pod-garbage-collector",
+        "namespace",
+        "disruption",
+        "deployment",
+        "replicaset",
+    ];
     workload.start_controller_manager(site, &controllers)?;
-    guests.add_cluster(&workload.endpoint(), workload.client_for("guest", MASTERS).await?);
+    guests.add_cluster(
+        &workload.endpoint(),
+        workload.client_for("guest", MASTERS).await?,
+    );
     Ok(())
 }

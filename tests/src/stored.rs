@@ -21,7 +21,9 @@ use crate::{checkout, rig::LIMIT};
 /// The folder of each format version.
 pub fn formats() -> Result<Vec<PathBuf>> {
     let entries = fs::read_dir(checkout().join("tests/stored"))?;
-    let folders = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    let folders = entries
+        .map(|entry| Ok(entry?.path()))
+        .collect::<Result<Vec<_>>>()?;
     ensure!(!folders.is_empty(), "tests/stored is empty");
     Ok(folders)
 }
@@ -29,30 +31,47 @@ pub fn formats() -> Result<Vec<PathBuf>> {
 pub fn read<T: DeserializeOwned>(format: &Path, sample: &str) -> Result<Vec<T>> {
     let file = format.join(format!("{sample}.jsonl"));
     let text = fs::read_to_string(&file).with_context(|| format!("reading {}", file.display()))?;
-    Ok(text.lines().map(serde_json::from_str).collect::<Result<_, _>>()?)
+    Ok(text
+        .lines()
+        .map(serde_json::from_str)
+        .collect::<Result<_, _>>()?)
 }
 
 pub fn write<T: Serialize>(format: &Path, sample: &str, values: &[T]) -> Result<()> {
     fs::create_dir_all(format)?;
-    let lines: String = values.iter().map(|value| format!("{}\n", json!(value))).collect();
+    let lines: String = values
+        .iter()
+        .map(|value| format!("{}\n", json!(value)))
+        .collect();
     Ok(fs::write(format.join(format!("{sample}.jsonl")), lines)?)
 }
 
 /// The moments at which the objects of both clusters are saved, as `MOMENT.management` and `MOMENT.workload`.
-pub const MOMENTS: [&str; 6] =
-    ["control-plane-step", "worker-step", "at-rest", "proof-running", "in-place-step", "topology-step"];
+pub const MOMENTS: [&str; 6] = [
+    "control-plane-step",
+    "worker-step",
+    "at-rest",
+    "proof-running",
+    "in-place-step",
+    "topology-step",
+];
 
 /// The path of the first value in `stored` that `opened` lacks or has changed.
 pub fn first_loss(stored: &Value, opened: &Value) -> Option<String> {
     match stored {
-        Value::Object(fields) => {
-            fields.iter().find_map(|(key, value)| Some(format!(".{key}{}", first_loss(value, &opened[key])?)))
-        }
-        Value::Array(items) => {
-            items.iter().enumerate().find_map(|(at, item)| Some(format!("[{at}]{}", first_loss(item, &opened[at])?)))
-        }
+        Value::Object(fields) => fields
+            .iter()
+            .find_map(|(key, value)| Some(format!(".{key}{}", first_loss(value, &opened[key])?))),
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .find_map(|(at, item)| Some(format!("[{at}]{}", first_loss(item, &opened[at])?))),
         // Versions are read with or without their v.
-        Value::String(text) if opened.as_str().and_then(|it| it.strip_prefix('v')) == Some(text) => None,
+        Value::String(text)
+            if opened.as_str().and_then(|it| it.strip_prefix('v')) == Some(text) =>
+        {
+            None
+        }
         scalar => (scalar != opened).then(|| format!(": {scalar} became {opened}")),
     }
 }
@@ -69,15 +88,32 @@ pub struct MarkedVm {
 pub async fn marked_vm(name: &str, platform: &dyn Platform) -> Result<MarkedVm> {
     platform.add_template("node", Some("v1.33.4")).await?;
     let access = platform.access();
-    let driver = refit_providers::connect(&access.type_, &access.config, &access.credentials.into_iter().collect())?;
+    let driver = refit_providers::connect(
+        &access.type_,
+        &access.config,
+        &access.credentials.into_iter().collect(),
+    )?;
     let owner = Owner::new("blue", "prod", "prod-cp-x7k2p");
     let mut request = VmRequest::new(owner, "node", Bootstrap::cloud_config("#cloud-config\n{}"));
-    request.options = serde_json::from_value(access.machine.get("options").cloned().unwrap_or(json!({})))?;
-    let running = || async { Ok((driver.create(&request).await?.state == VmState::Running).then_some(())) };
+    request.options =
+        serde_json::from_value(access.machine.get("options").cloned().unwrap_or(json!({})))?;
+    let running =
+        || async { Ok((driver.create(&request).await?.state == VmState::Running).then_some(())) };
     poll("the VM", LIMIT, running).await?;
-    ensure!(driver.find(&request.owner).await?.is_some(), "the driver does not find its VM");
-    let vm = platform.vms().await?.pop().context("the platform has no VM")?;
-    Ok(MarkedVm { platform: name.into(), name: vm.name, marks: vm.marks })
+    ensure!(
+        driver.find(&request.owner).await?.is_some(),
+        "the driver does not find its VM"
+    );
+    let vm = platform
+        .vms()
+        .await?
+        .pop()
+        .context("the platform has no VM")?;
+    Ok(MarkedVm {
+        platform: name.into(),
+        name: vm.name,
+        marks: vm.marks,
+    })
 }
 
 /// A host as an agent left it.

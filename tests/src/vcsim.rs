@@ -99,13 +99,25 @@ pub struct Calls {
 /// The simulator's program, built on first use.
 pub fn install() -> Result<PathBuf> {
     let module = checkout().join("tests/tools");
-    let mut sources = fs::read_dir(module.join("vcsim"))?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    let mut sources = fs::read_dir(module.join("vcsim"))?
+        .map(|entry| Ok(entry?.path()))
+        .collect::<Result<Vec<_>>>()?;
     sources.sort();
     sources.push(module.join("go.mod"));
-    let content = sources.iter().map(fs::read).collect::<Result<Vec<_>, _>>()?.concat();
+    let content = sources
+        .iter()
+        .map(fs::read)
+        .collect::<Result<Vec<_>, _>>()?
+        .concat();
     let folder = cache::installed(&format!("vcsim-{}", cache::digest(&content)), |folder| {
         let mut go = Command::new("go");
-        go.current_dir(&module).env("CGO_ENABLED", "0").args(["build", "-buildvcs=false", "-ldflags", "-s -w", "-o"]);
+        go.current_dir(&module).env("CGO_ENABLED", "0").args([
+            "build",
+            "-buildvcs=false",
+            "-ldflags",
+            "-s -w",
+            "-o",
+        ]);
         cache::run(go.arg(folder.join("vcsim")).arg("./vcsim")).map(drop)
     })?;
     Ok(folder.join("vcsim"))
@@ -129,14 +141,20 @@ impl Vcsim {
         let folder = tempfile::Builder::new().prefix("refit-vcsim-").tempdir()?;
         let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
         fs::write(folder.path().join("tls.crt"), identity.cert.pem())?;
-        fs::write(folder.path().join("tls.key"), identity.signing_key.serialize_pem())?;
+        fs::write(
+            folder.path().join("tls.key"),
+            identity.signing_key.serialize_pem(),
+        )?;
         let (port, admin_port) = (free_port()?, free_port()?);
         let mut command = Command::new(program);
         command
             .current_dir(folder.path())
             .env("TMPDIR", folder.path())
             .envs([("VCSIM_USERNAME", USERNAME), ("VCSIM_PASSWORD", PASSWORD)])
-            .args([format!("-listen=127.0.0.1:{port}"), format!("-admin=127.0.0.1:{admin_port}")])
+            .args([
+                format!("-listen=127.0.0.1:{port}"),
+                format!("-admin=127.0.0.1:{admin_port}"),
+            ])
             .args(["-cert=tls.crt", "-key=tls.key"])
             .args(flags);
         let mut process = Process::spawn(&mut command, &folder.path().join("vcsim.log"))?;
@@ -157,7 +175,12 @@ impl Vcsim {
     /// The SHA-256 digest of its certificate, as vCenter shows it.
     pub fn thumbprint(&self) -> String {
         let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, self.certificate.der());
-        digest.as_ref().iter().map(|byte| format!("{byte:02X}")).collect::<Vec<_>>().join(":")
+        digest
+            .as_ref()
+            .iter()
+            .map(|byte| format!("{byte:02X}"))
+            .collect::<Vec<_>>()
+            .join(":")
     }
 
     pub async fn add(&self, seed: Seed<'_>) -> Result<()> {
@@ -185,7 +208,10 @@ impl Vcsim {
     }
 
     pub async fn datastore_url(&self, name: &str) -> Result<String> {
-        self.query::<HashMap<String, String>>("datastore-urls").await?.remove(name).context("no such datastore")
+        self.query::<HashMap<String, String>>("datastore-urls")
+            .await?
+            .remove(name)
+            .context("no such datastore")
     }
 
     /// How long each later clone task runs before its VM appears. Clones wait side by side.
@@ -211,7 +237,11 @@ impl Vcsim {
     }
 
     pub async fn calls(&self, method: &str) -> Result<Calls> {
-        Ok(self.query::<HashMap<String, Calls>>("calls").await?.remove(method).unwrap_or_default())
+        Ok(self
+            .query::<HashMap<String, Calls>>("calls")
+            .await?
+            .remove(method)
+            .unwrap_or_default())
     }
 
     /// Attempts to log in, refused ones too.
@@ -224,16 +254,30 @@ impl Vcsim {
     }
 
     async fn query<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
-        Ok(self.send(self.http.get(format!("{}/{path}", self.admin))).await?.json().await?)
+        Ok(self
+            .send(self.http.get(format!("{}/{path}", self.admin)))
+            .await?
+            .json()
+            .await?)
     }
 
     async fn command(&self, path: &str, argument: Value) -> Result<()> {
-        self.send(self.http.post(format!("{}/{path}", self.admin)).json(&argument)).await.map(drop)
+        self.send(
+            self.http
+                .post(format!("{}/{path}", self.admin))
+                .json(&argument),
+        )
+        .await
+        .map(drop)
     }
 
     async fn send(&self, request: reqwest::RequestBuilder) -> Result<reqwest::Response> {
         let response = request.send().await?;
-        ensure!(response.status().is_success(), "vcsim refused: {}", response.text().await?);
+        ensure!(
+            response.status().is_success(),
+            "vcsim refused: {}",
+            response.text().await?
+        );
         Ok(response)
     }
 }
@@ -241,35 +285,59 @@ impl Vcsim {
 #[async_trait]
 impl Platform for Vcsim {
     fn access(&self) -> Access {
-        let config = [("vcenterAddress", format!("127.0.0.1:{}", self.port)), ("datacenter", "DC0".into())];
-        let secret = [("username", USERNAME.into()), ("password", PASSWORD.into()), ("ca.crt", self.certificate.pem())];
+        let config = [
+            ("vcenterAddress", format!("127.0.0.1:{}", self.port)),
+            ("datacenter", "DC0".into()),
+        ];
+        let secret = [
+            ("username", USERNAME.into()),
+            ("password", PASSWORD.into()),
+            ("ca.crt", self.certificate.pem()),
+        ];
         Access {
             type_: "capvs".into(),
-            config: config.into_iter().map(|(key, value)| (key.into(), value.into())).collect(),
-            credentials: secret.into_iter().map(|(key, value)| (key.into(), value)).collect(),
+            config: config
+                .into_iter()
+                .map(|(key, value)| (key.into(), value.into()))
+                .collect(),
+            credentials: secret
+                .into_iter()
+                .map(|(key, value)| (key.into(), value))
+                .collect(),
             ..Access::default()
         }
     }
 
     async fn add_template(&self, name: &str, kube_version: Option<&str>) -> Result<()> {
-        self.add(Seed { name, template: true, kube_version, ..Seed::default() }).await
+        self.add(Seed {
+            name,
+            template: true,
+            kube_version,
+            ..Seed::default()
+        })
+        .await
     }
 
     async fn remove_template(&self, name: &str) -> Result<()> {
-        self.command("destroy", json!({"name": name, "template": true})).await
+        self.command("destroy", json!({"name": name, "template": true}))
+            .await
     }
 
     async fn vms(&self) -> Result<Vec<PlatformVm>> {
-        let vms = self.simulated_vms().await?.into_iter().map(|vm| PlatformVm {
-            name: vm.name,
-            image: vm.source,
-            running: vm.running,
-            provider_id: format!("vsphere://{}", vm.uuid),
-            hostname: vm.hostname,
-            user_data: vm.user_data.or(vm.ignition),
-            addresses: vm.addresses,
-            marks: vm.marks,
-        });
+        let vms = self
+            .simulated_vms()
+            .await?
+            .into_iter()
+            .map(|vm| PlatformVm {
+                name: vm.name,
+                image: vm.source,
+                running: vm.running,
+                provider_id: format!("vsphere://{}", vm.uuid),
+                hostname: vm.hostname,
+                user_data: vm.user_data.or(vm.ignition),
+                addresses: vm.addresses,
+                marks: vm.marks,
+            });
         Ok(vms.collect())
     }
 

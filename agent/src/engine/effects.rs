@@ -30,7 +30,10 @@ impl Pass<'_> {
 
     pub(super) fn can_settle(&self, service: Service) -> bool {
         let state = &self.journal.state;
-        let mut restarts = state.owed.iter().filter(|(_, effect)| effect.restarts() == Some(service));
+        let mut restarts = state
+            .owed
+            .iter()
+            .filter(|(_, effect)| effect.restarts() == Some(service));
         restarts.all(|(_, effect)| self.is_granted(effect.disruption()))
             && (state.guards.contains_key(&service) || !self.awaited.contains(&service))
     }
@@ -40,15 +43,26 @@ impl Pass<'_> {
         if let Some((service, _)) = SETTLED_AFTER.iter().find(|(_, last)| *last == section) {
             self.settle(*service).await?;
         }
-        for (origin, effect) in self.journal.state.owed_where(|origin, _| origin.section.paid_after() == section) {
-            let is_owed = self.journal.state.owed.iter().any(|(_, other)| *other == effect);
+        for (origin, effect) in self
+            .journal
+            .state
+            .owed_where(|origin, _| origin.section.paid_after() == section)
+        {
+            let is_owed = self
+                .journal
+                .state
+                .owed
+                .iter()
+                .any(|(_, other)| *other == effect);
             if !is_owed || !self.is_due(&origin, &effect) {
                 continue;
             }
             let outcome = match &effect {
                 Effect::Run(script) => {
                     self.tell(&script.purpose);
-                    self.journal.run_once(Task::Effects(vec![effect.clone()]), script).await
+                    self.journal
+                        .run_once(Task::Effects(vec![effect.clone()]), script)
+                        .await
                 }
                 Effect::RebootIfWanted => self.check_reboot_wanted(&origin).await,
                 Effect::ReplacePod(name) => self.replace_pod(&origin, name).await,
@@ -67,7 +81,10 @@ impl Pass<'_> {
         if matches!(problem, Problem::Busy) || origin.section.has(self.order.config, &origin.key) {
             self.fail(origin, problem);
         } else {
-            self.journal.state.owed.retain(|(other, owed)| other != origin || owed != effect);
+            self.journal
+                .state
+                .owed
+                .retain(|(other, owed)| other != origin || owed != effect);
         }
     }
 
@@ -86,38 +103,64 @@ impl Pass<'_> {
             if kubecerts::stamp(host, &mut manifest).await? {
                 self.tell(&format!("restart {name}"));
                 let old = static_pod::processes(host, name).await?;
-                self.journal.state.owe(origin, &Effect::AwaitPod { name: name.into(), old });
+                self.journal.state.owe(
+                    origin,
+                    &Effect::AwaitPod {
+                        name: name.into(),
+                        old,
+                    },
+                );
                 self.journal.save().await?;
-                host.write(&path, static_pod::render(&manifest)?.as_bytes(), Attributes::PRIVATE_FILE)
-                    .await
-                    .at(&path)?;
+                host.write(
+                    &path,
+                    static_pod::render(&manifest)?.as_bytes(),
+                    Attributes::PRIVATE_FILE,
+                )
+                .await
+                .at(&path)?;
             }
             self.await_pod(name, &self.old_processes(name)).await?;
         }
         self.journal.state.forget(&Effect::ReplacePod(name.into()));
-        if self.journal.state.owed_where(|_, effect| matches!(effect, Effect::ReplacePod(_))).is_empty() {
+        if self
+            .journal
+            .state
+            .owed_where(|_, effect| matches!(effect, Effect::ReplacePod(_)))
+            .is_empty()
+        {
             self.journal.state.certificates_renewed = Some(host.now());
         }
         self.journal.save().await
     }
 
     fn old_processes(&self, pod: &str) -> Vec<String> {
-        let lists = self.journal.state.owed.iter().filter_map(|(_, effect)| match effect {
-            Effect::AwaitPod { name, old } if name == pod => Some(old.clone()),
-            _ => None,
-        });
+        let lists = self
+            .journal
+            .state
+            .owed
+            .iter()
+            .filter_map(|(_, effect)| match effect {
+                Effect::AwaitPod { name, old } if name == pod => Some(old.clone()),
+                _ => None,
+            });
         lists.flatten().collect()
     }
 
     fn forget_pod(&mut self, pod: &str) {
-        self.journal.state.owed.retain(|(_, effect)| !matches!(effect, Effect::AwaitPod { name, .. } if name == pod));
+        self.journal
+            .state
+            .owed
+            .retain(|(_, effect)| !matches!(effect, Effect::AwaitPod { name, .. } if name == pod));
     }
 
     async fn await_pod(&mut self, name: &str, old: &[String]) -> Result {
         if let Some(manifest) = static_pod::read(self.host, name).await? {
             let probe = static_pod::probe(&manifest)?;
-            let health = guard::await_health(self.host, &probe, Service::ApiServer, Some((name, old))).await;
-            health.map_err(|problem| Problem::Failed(format!("{name} did not come back: {problem}")))?;
+            let health =
+                guard::await_health(self.host, &probe, Service::ApiServer, Some((name, old))).await;
+            health.map_err(|problem| {
+                Problem::Failed(format!("{name} did not come back: {problem}"))
+            })?;
         }
         self.forget_pod(name);
         Ok(())
@@ -128,9 +171,14 @@ impl Pass<'_> {
         if !self.can_settle(service) {
             return Ok(());
         }
-        let debts = self.journal.state.owed_where(|_, effect| effect.restarts() == Some(service));
+        let debts = self
+            .journal
+            .state
+            .owed_where(|_, effect| effect.restarts() == Some(service));
         let Some(guard) = self.journal.state.guards.get(&service).cloned() else {
-            let is_due = debts.iter().any(|(origin, _)| !self.failures.contains_key(origin));
+            let is_due = debts
+                .iter()
+                .any(|(origin, _)| !self.failures.contains_key(origin));
             if is_due && let Err(problem) = self.restart(service, &debts).await {
                 for (origin, effect) in &debts {
                     self.default_on(origin, effect, Problem::Failed(problem.to_string()));
@@ -174,23 +222,40 @@ impl Pass<'_> {
 
     async fn roll_back(&mut self, service: Service, cause: &str) -> Result {
         let cause = self.censor.clean(cause);
-        let Some(guard) = self.journal.state.guards.get_mut(&service) else { return Ok(()) };
+        let Some(guard) = self.journal.state.guards.get_mut(&service) else {
+            return Ok(());
+        };
         guard.verdict = Some(cause.clone());
         let guard = guard.clone();
         self.journal.save().await?;
-        self.tell(&format!("put the last good configuration of {} back", service.name()));
+        self.tell(&format!(
+            "put the last good configuration of {} back",
+            service.name()
+        ));
         guard::undo(self.host, service).await?;
         let result = match guard::await_health(self.host, &guard.probe, service, None).await {
             Ok(()) => "the last good configuration is back".into(),
-            Err(problem) => format!("it stays down with the last good configuration back ({problem})"),
+            Err(problem) => {
+                format!("it stays down with the last good configuration back ({problem})")
+            }
         };
         for origin in &guard.origins {
-            self.refuse(origin, &format!("the change broke {} ({cause}); {result}", service.name()));
+            self.refuse(
+                origin,
+                &format!("the change broke {} ({cause}); {result}", service.name()),
+            );
         }
-        let is_moot =
-            |origin: &Origin, effect: &Effect| guard.origins.contains(origin) || effect.restarts() == Some(service);
-        self.journal.state.owed.retain(|(origin, effect)| !is_moot(origin, effect));
-        self.journal.state.steps_done.retain(|package, _| !guard.origins.iter().any(|origin| origin.key == *package));
+        let is_moot = |origin: &Origin, effect: &Effect| {
+            guard.origins.contains(origin) || effect.restarts() == Some(service)
+        };
+        self.journal
+            .state
+            .owed
+            .retain(|(origin, effect)| !is_moot(origin, effect));
+        self.journal
+            .state
+            .steps_done
+            .retain(|package, _| !guard.origins.iter().any(|origin| origin.key == *package));
         self.close_guard(service).await
     }
 
@@ -205,15 +270,26 @@ impl Pass<'_> {
     pub(super) async fn resume_guards(&mut self) -> Result {
         for (service, _) in SETTLED_AFTER {
             match self.journal.state.guards.get(&service).cloned() {
-                None if guard::is_on_disk(self.host, service).await? => guard::disarm(self.host, service).await?,
+                None if guard::is_on_disk(self.host, service).await? => {
+                    guard::disarm(self.host, service).await?
+                }
                 None => {}
-                Some(guard) if guard.verdict.is_some() || guard::was_undone(self.host, service).await? => {
-                    let cause = guard.verdict.as_deref().unwrap_or("the host found it unhealthy while no agent ran");
+                Some(guard)
+                    if guard.verdict.is_some() || guard::was_undone(self.host, service).await? =>
+                {
+                    let cause = guard
+                        .verdict
+                        .as_deref()
+                        .unwrap_or("the host found it unhealthy while no agent ran");
                     self.roll_back(service, cause).await?;
                     // Those settings may have been corrected since.
                     if guard.revision != self.order.revision || self.order.retries {
-                        self.journal.state.refused.retain(|(origin, _)| !guard.origins.contains(origin));
-                        self.failures.retain(|origin, _| !guard.origins.contains(origin));
+                        self.journal
+                            .state
+                            .refused
+                            .retain(|(origin, _)| !guard.origins.contains(origin));
+                        self.failures
+                            .retain(|origin, _| !guard.origins.contains(origin));
                     }
                 }
                 Some(guard) => guard.arm(self.host, service).await?,

@@ -32,22 +32,33 @@ pub struct Linux;
 #[async_trait]
 impl Host for Linux {
     async fn inspect(&self, path: &str) -> io::Result<Option<Entry>> {
-        let Some(_) = optional(open(path.as_ref(), HANDLE_ONLY))? else { return Ok(None) };
+        let Some(_) = optional(open(path.as_ref(), HANDLE_ONLY))? else {
+            return Ok(None);
+        };
         let found = fs::metadata(path)?;
         let kind = match found.file_type() {
             kind if kind.is_file() => Kind::File,
             kind if kind.is_dir() => Kind::Folder,
             _ => Kind::Special,
         };
-        let attributes = Attributes { mode: found.mode() & 0o7777, uid: found.uid(), gid: found.gid() };
+        let attributes = Attributes {
+            mode: found.mode() & 0o7777,
+            uid: found.uid(),
+            gid: found.gid(),
+        };
         Ok(Some(Entry { kind, attributes }))
     }
 
     async fn read(&self, path: &str) -> io::Result<Option<Vec<u8>>> {
-        let Some(file) = optional(open(path.as_ref(), OFlags::NONBLOCK))? else { return Ok(None) };
+        let Some(file) = optional(open(path.as_ref(), OFlags::NONBLOCK))? else {
+            return Ok(None);
+        };
         let mut content = Vec::new();
         if file.take(READ_LIMIT + 1).read_to_end(&mut content)? as u64 > READ_LIMIT {
-            return Err(io::Error::other(format!("it is larger than {} MiB", READ_LIMIT >> 20)));
+            return Err(io::Error::other(format!(
+                "it is larger than {} MiB",
+                READ_LIMIT >> 20
+            )));
         }
         Ok(Some(content))
     }
@@ -77,7 +88,11 @@ impl Host for Linux {
 
     async fn make_folder(&self, path: &str, attributes: Attributes) -> io::Result<()> {
         let (parent, name) = open_parent(path)?;
-        match mkdirat(&parent, name, Mode::from_bits_truncate(attributes.mode as _)) {
+        match mkdirat(
+            &parent,
+            name,
+            Mode::from_bits_truncate(attributes.mode as _),
+        ) {
             Ok(()) | Err(Errno::EXIST) => {}
             Err(error) => return Err(error.into()),
         }
@@ -95,7 +110,10 @@ impl Host for Linux {
     }
 
     async fn set_kernel_value(&self, path: &str, value: &str) -> io::Result<()> {
-        File::options().write(true).open(path)?.write_all(format!("{value}\n").as_bytes())
+        File::options()
+            .write(true)
+            .open(path)?
+            .write_all(format!("{value}\n").as_bytes())
     }
 
     async fn query(&self, command: &[&str]) -> io::Result<Output> {
@@ -105,31 +123,62 @@ impl Host for Linux {
     /// A transient unit is outside the pod's cgroup, so neither the pod's death nor its memory limit reaches it.
     async fn execute(&self, script: &str) -> io::Result<Output> {
         self.wait_for_step().await?;
-        DirBuilder::new().recursive(true).mode(0o700).create(RUN_FOLDER)?;
-        let [file, stdout, stderr, code] = ["step.sh", "stdout", "stderr", "code"].map(|n| format!("{RUN_FOLDER}/{n}"));
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(RUN_FOLDER)?;
+        let [file, stdout, stderr, code] =
+            ["step.sh", "stdout", "stderr", "code"].map(|n| format!("{RUN_FOLDER}/{n}"));
         fs::write(&file, script)?;
         optional(fs::remove_file(&code))?;
         let wrapper = format!("{RUN_FOLDER}/run.sh");
         let environment = format!("PATH={SEARCH_PATH} LC_ALL=C HOME=/root");
-        fs::write(&wrapper, format!("{environment} sh {file} >{stdout} 2>{stderr}\necho $? >{code}\n"))?;
-        let (unit, limit) =
-            (format!("--unit={STEP_UNIT}"), format!("--property=TimeoutStartSec={}", STEP_LIMIT.as_secs()));
+        fs::write(
+            &wrapper,
+            format!("{environment} sh {file} >{stdout} 2>{stderr}\necho $? >{code}\n"),
+        )?;
+        let (unit, limit) = (
+            format!("--unit={STEP_UNIT}"),
+            format!("--property=TimeoutStartSec={}", STEP_LIMIT.as_secs()),
+        );
         // Without default dependencies it can run early in a boot, and it outlives the start of a shutdown.
-        let options = ["--quiet", "--collect", "--service-type=oneshot", "--property=DefaultDependencies=no"];
-        let command = [&["systemd-run", &unit, &limit], &options[..], &["/bin/sh", &wrapper]].concat();
+        let options = [
+            "--quiet",
+            "--collect",
+            "--service-type=oneshot",
+            "--property=DefaultDependencies=no",
+        ];
+        let command = [
+            &["systemd-run", &unit, &limit],
+            &options[..],
+            &["/bin/sh", &wrapper],
+        ]
+        .concat();
         let started = spawn(&command, STEP_LIMIT + QUERY_LIMIT).await?;
         // Upgrading systemd cuts systemd-run off, while the script goes on.
         if !started.succeeded() {
             self.wait_for_step().await?;
         }
-        let Some(code) = optional(fs::read_to_string(&code))?.and_then(|code| code.trim().parse().ok()) else {
-            return Err(io::Error::other(format!("{STEP_UNIT} did not run to its end: {}", started.stderr.trim())));
+        let Some(code) =
+            optional(fs::read_to_string(&code))?.and_then(|code| code.trim().parse().ok())
+        else {
+            return Err(io::Error::other(format!(
+                "{STEP_UNIT} did not run to its end: {}",
+                started.stderr.trim()
+            )));
         };
-        Ok(Output { code, stdout: tail(&stdout)?, stderr: tail(&stderr)? })
+        Ok(Output {
+            code,
+            stdout: tail(&stdout)?,
+            stderr: tail(&stderr)?,
+        })
     }
 
     async fn lock(&self) -> io::Result<Box<dyn Send + Sync>> {
-        DirBuilder::new().recursive(true).mode(0o700).create(STATE_FOLDER)?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(STATE_FOLDER)?;
         let folder = File::open(STATE_FOLDER)?;
         loop {
             match folder.try_lock() {
@@ -160,7 +209,13 @@ impl Host for Linux {
 
 impl Linux {
     async fn wait_for_step(&self) -> io::Result<()> {
-        while self.query(&["systemctl", "is-active", STEP_UNIT]).await?.stdout.trim().ends_with("activating") {
+        while self
+            .query(&["systemctl", "is-active", STEP_UNIT])
+            .await?
+            .stdout
+            .trim()
+            .ends_with("activating")
+        {
             self.sleep(Duration::from_secs(1)).await;
         }
         Ok(())
@@ -178,13 +233,31 @@ impl Linux {
 async fn spawn(command: &[&str], limit: Duration) -> io::Result<Output> {
     let (program, arguments) = command.split_first().ok_or(ErrorKind::InvalidInput)?;
     let mut child = tokio::process::Command::new(program);
-    child.args(arguments).current_dir("/").stdin(Stdio::null()).kill_on_drop(true).env_clear();
-    child.envs([("PATH", SEARCH_PATH), ("LC_ALL", "C"), ("SYSTEMD_IGNORE_CHROOT", "1")]);
+    child
+        .args(arguments)
+        .current_dir("/")
+        .stdin(Stdio::null())
+        .kill_on_drop(true)
+        .env_clear();
+    child.envs([
+        ("PATH", SEARCH_PATH),
+        ("LC_ALL", "C"),
+        ("SYSTEMD_IGNORE_CHROOT", "1"),
+    ]);
     let Some(output) = optional(tokio::time::timeout(limit, child.output()).await?)? else {
-        return Ok(Output { code: 127, stderr: format!("{program}: not found"), ..Output::default() });
+        return Ok(Output {
+            code: 127,
+            stderr: format!("{program}: not found"),
+            ..Output::default()
+        });
     };
-    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-    Ok(Output { code: output.status.code().unwrap_or(-1), stdout, stderr })
+    let [stdout, stderr] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    Ok(Output {
+        code: output.status.code().unwrap_or(-1),
+        stdout,
+        stderr,
+    })
 }
 
 fn tail(path: &str) -> io::Result<String> {
@@ -211,19 +284,37 @@ const HANDLE_ONLY: OFlags = OFlags::NONBLOCK;
 /// Opens `path` a name at a time, so that no user can swap a folder for a link meanwhile.
 fn open(path: &Path, flags: OFlags) -> io::Result<File> {
     let mut current = File::open("/")?;
-    let mut names = path.components().filter(|name| *name != Component::RootDir).peekable();
+    let mut names = path
+        .components()
+        .filter(|name| *name != Component::RootDir)
+        .peekable();
     while let Some(name) = names.next() {
         let name = name.as_os_str();
         let found = statat(&current, name, AtFlags::SYMLINK_NOFOLLOW)?;
         let follow = match FileType::from_raw_mode(found.st_mode) {
-            FileType::Symlink if found.st_uid == 0 && current.metadata()?.uid() == 0 => OFlags::empty(),
+            FileType::Symlink if found.st_uid == 0 && current.metadata()?.uid() == 0 => {
+                OFlags::empty()
+            }
             FileType::Symlink => {
-                return Err(io::Error::other(format!("{} is a link that a user controls", name.display())));
+                return Err(io::Error::other(format!(
+                    "{} is a link that a user controls",
+                    name.display()
+                )));
             }
             _ => OFlags::NOFOLLOW,
         };
-        let flags = if names.peek().is_some() { OFlags::DIRECTORY } else { flags };
-        current = openat(&current, name, flags | follow | OFlags::CLOEXEC, Mode::empty())?.into();
+        let flags = if names.peek().is_some() {
+            OFlags::DIRECTORY
+        } else {
+            flags
+        };
+        current = openat(
+            &current,
+            name,
+            flags | follow | OFlags::CLOEXEC,
+            Mode::empty(),
+        )?
+        .into();
     }
     Ok(current)
 }

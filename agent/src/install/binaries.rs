@@ -17,7 +17,11 @@ const KUBELET_UNIT: &str = "/etc/systemd/system/kubelet.service";
 /// Where a program is, or will be. One that an image has in /usr/local/bin stays there, since its unit names it.
 pub async fn place(host: &dyn Host, name: &str) -> Result<String> {
     let local = format!("/usr/local/bin/{name}");
-    Ok(if host.inspect(&local).await.at(&local)?.is_some() { local } else { format!("/usr/bin/{name}") })
+    Ok(if host.inspect(&local).await.at(&local)?.is_some() {
+        local
+    } else {
+        format!("/usr/bin/{name}")
+    })
 }
 
 /// None if there is no such file.
@@ -25,9 +29,14 @@ pub async fn sha256(host: &dyn Host, path: &str) -> Result<Option<String>> {
     if host.inspect(path).await.at(path)?.is_none() {
         return Ok(None);
     }
-    let line = check(host.query(&["sha256sum", path]).await.at("sha256sum")?, &format!("read {path}"))?;
+    let line = check(
+        host.query(&["sha256sum", path]).await.at("sha256sum")?,
+        &format!("read {path}"),
+    )?;
     // A backslash begins the line if the name had to be escaped.
-    Ok(Some(line.trim_start_matches('\\').chars().take(64).collect()))
+    Ok(Some(
+        line.trim_start_matches('\\').chars().take(64).collect(),
+    ))
 }
 
 /// The checked file and the place of each program that has to be replaced.
@@ -40,7 +49,10 @@ pub async fn fetch(
     let mut moves = Vec::new();
     for &program in programs {
         let place = place(host, program.name()).await?;
-        let (address, wanted) = (from.address(program.name()), from.sha256.of(program).to_lowercase());
+        let (address, wanted) = (
+            from.address(program.name()),
+            from.sha256.of(program).to_lowercase(),
+        );
         if sha256(host, &place).await?.as_ref() == Some(&wanted) {
             expect_version(host, program, &place, &address, version).await?;
             continue;
@@ -51,10 +63,17 @@ pub async fn fetch(
                 copy(host, &address, &staged).await?;
                 let found = sha256(host, &staged).await?.unwrap_or_default();
                 if found != wanted {
-                    return failed(format!("wrong checksum: {address} has the SHA-256 {found}, not {wanted}"));
+                    return failed(format!(
+                        "wrong checksum: {address} has the SHA-256 {found}, not {wanted}"
+                    ));
                 }
             }
-            run(host, &format!("make {program} executable"), &[&["chmod", "0755", &staged]]).await?;
+            run(
+                host,
+                &format!("make {program} executable"),
+                &[&["chmod", "0755", &staged]],
+            )
+            .await?;
             expect_version(host, program, &staged, &address, version).await
         };
         if let Err(problem) = checked.await {
@@ -67,32 +86,78 @@ pub async fn fetch(
 }
 
 async fn copy(host: &dyn Host, address: &str, to: &str) -> Result {
-    let redirects = if address.starts_with("https:") { "=https" } else { "=http,https" };
-    let curl = ["curl", "--fail", "--silent", "--show-error", "--location", "--globoff", "--proto", redirects];
+    let redirects = if address.starts_with("https:") {
+        "=https"
+    } else {
+        "=http,https"
+    };
+    let curl = [
+        "curl",
+        "--fail",
+        "--silent",
+        "--show-error",
+        "--location",
+        "--globoff",
+        "--proto",
+        redirects,
+    ];
     let limits = ["--max-time", "1800", "--max-filesize", "1073741824"];
     let command = match address.starts_with('/') {
         true => vec!["install", "-m", "0600", address, to],
         false => [&curl[..], &limits, &["--output", to, "--url", address]].concat(),
     };
-    run(host, &format!("fetch {address}"), &[&["rm", "-f", to], &command]).await.map(drop)
+    run(
+        host,
+        &format!("fetch {address}"),
+        &[&["rm", "-f", to], &command],
+    )
+    .await
+    .map(drop)
 }
 
-async fn expect_version(host: &dyn Host, program: Program, path: &str, address: &str, version: &Version) -> Result {
+async fn expect_version(
+    host: &dyn Host,
+    program: Program,
+    path: &str,
+    address: &str,
+    version: &Version,
+) -> Result {
     match reported(host, program, path).await? {
         Some(found) if version.is_reported_as(&found.to_string()) => Ok(()),
         Some(found) => failed(format!("{address} is {program} {found}, not {version}")),
-        None => failed(format!("{address} does not run on this host; it may be for another architecture")),
+        None => failed(format!(
+            "{address} does not run on this host; it may be for another architecture"
+        )),
     }
 }
 
-pub async fn install(host: &dyn Host, from: &Binaries, version: &Version, programs: &[Program]) -> Result {
+pub async fn install(
+    host: &dyn Host,
+    from: &Binaries,
+    version: &Version,
+    programs: &[Program],
+) -> Result {
     for (staged, place) in fetch(host, from, version, programs).await? {
-        let mut commands = vec![vec!["sync", &staged], vec!["mv", "-f", &staged, &place], vec!["sync", "-f", &place]];
+        let mut commands = vec![
+            vec!["sync", &staged],
+            vec!["mv", "-f", &staged, &place],
+            vec!["sync", "-f", &place],
+        ];
         // The kubelet's file has an SELinux label of its own.
-        if host.inspect("/sys/fs/selinux/enforce").await.at("/sys/fs/selinux")?.is_some() {
+        if host
+            .inspect("/sys/fs/selinux/enforce")
+            .await
+            .at("/sys/fs/selinux")?
+            .is_some()
+        {
             commands.push(vec!["restorecon", &place]);
         }
-        run(host, &format!("replace {place}"), &commands.iter().map(Vec::as_slice).collect::<Vec<_>>()).await?;
+        run(
+            host,
+            &format!("replace {place}"),
+            &commands.iter().map(Vec::as_slice).collect::<Vec<_>>(),
+        )
+        .await?;
     }
     if programs.contains(&Program::Kubelet) {
         give_kubelet_a_unit(host).await?;

@@ -27,7 +27,11 @@ pub struct InstallArgs {
 
 pub async fn run(args: InstallArgs) -> Result<()> {
     let path = std::path::absolute(&args.source)?.display().to_string();
-    let content = Linux.read(&path).await.context(path.clone())?.with_context(|| format!("there is no file {path}"))?;
+    let content = Linux
+        .read(&path)
+        .await
+        .context(path.clone())?
+        .with_context(|| format!("there is no file {path}"))?;
     let source: Source = serde_json::from_value(parse_yaml(&content, &path)?).context(path)?;
     require_root()?;
     let _lock = Linux.lock().await.context(STATE_FOLDER)?;

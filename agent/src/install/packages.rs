@@ -18,10 +18,18 @@ use crate::{
 };
 
 /// Adds the repository, and finds each program's package in it.
-pub async fn fetch(host: &dyn Host, from: &Packages, version: &Version, programs: &[Program]) -> Result<Vec<Package>> {
+pub async fn fetch(
+    host: &dyn Host,
+    from: &Packages,
+    version: &Version,
+    programs: &[Program],
+) -> Result<Vec<Package>> {
     let family = family(host).await?;
-    let (kind, key) =
-        if family == Family::Debian { ("deb", "Release.key") } else { ("rpm", "repodata/repomd.xml.key") };
+    let (kind, key) = if family == Family::Debian {
+        ("deb", "Release.key")
+    } else {
+        ("rpm", "repodata/repomd.xml.key")
+    };
     let address = format!("{}/{kind}/", from.folder(version));
     let repository = Repository {
         name: "kubernetes".into(),
@@ -34,11 +42,22 @@ pub async fn fetch(host: &dyn Host, from: &Packages, version: &Version, programs
         description: Some(format!("Kubernetes {}", version.minor())),
         file: None,
     };
-    carry_out(host, &Config { repositories: vec![repository], ..Config::default() }, Section::Repositories).await?;
+    carry_out(
+        host,
+        &Config {
+            repositories: vec![repository],
+            ..Config::default()
+        },
+        Section::Repositories,
+    )
+    .await?;
 
     let mut packages = Vec::new();
     if family == Family::Rhel {
-        packages.push(Package { name: "python3-dnf-plugin-versionlock".into(), ..Package::default() });
+        packages.push(Package {
+            name: "python3-dnf-plugin-versionlock".into(),
+            ..Package::default()
+        });
     }
     for program in programs {
         let mut found = offered(host, family, *program, version).await?;
@@ -56,13 +75,24 @@ pub async fn fetch(host: &dyn Host, from: &Packages, version: &Version, programs
             return failed(format!("{address} has no {program} {version}"));
         }
         let name = program.name().into();
-        packages.push(Package { name, version: found, hold: Some(true), unhold: true, ..Package::default() });
+        packages.push(Package {
+            name,
+            version: found,
+            hold: Some(true),
+            unhold: true,
+            ..Package::default()
+        });
     }
     Ok(packages)
 }
 
 /// The package's whole version, which adds a release to Kubernetes' own.
-async fn offered(host: &dyn Host, family: Family, program: Program, version: &Version) -> Result<Option<String>> {
+async fn offered(
+    host: &dyn Host,
+    family: Family,
+    program: Program,
+    version: &Version,
+) -> Result<Option<String>> {
     let command: &[&str] = match family {
         Family::Debian => &["apt-cache", "madison", program.name()],
         Family::Rhel => &[
@@ -75,37 +105,82 @@ async fn offered(host: &dyn Host, family: Family, program: Program, version: &Ve
             program.name(),
         ],
     };
-    let listed = check(host.query(command).await.at(command[0])?, &format!("list the versions of {program}"))?;
+    let listed = check(
+        host.query(command).await.at(command[0])?,
+        &format!("list the versions of {program}"),
+    )?;
     let text = version.to_string();
-    let start = text[1..].split('+').next().unwrap_or_default().replacen('-', "~", 1) + "-";
-    let versions = listed.lines().filter_map(|line| Some(line.split('|').nth(1)?.trim()));
-    Ok(versions.filter(|found| found.starts_with(&start)).max().map(Into::into))
+    let start = text[1..]
+        .split('+')
+        .next()
+        .unwrap_or_default()
+        .replacen('-', "~", 1)
+        + "-";
+    let versions = listed
+        .lines()
+        .filter_map(|line| Some(line.split('|').nth(1)?.trim()));
+    Ok(versions
+        .filter(|found| found.starts_with(&start))
+        .max()
+        .map(Into::into))
 }
 
-pub async fn install(host: &dyn Host, from: &Packages, version: &Version, programs: &[Program]) -> Result {
+pub async fn install(
+    host: &dyn Host,
+    from: &Packages,
+    version: &Version,
+    programs: &[Program],
+) -> Result {
     let packages = fetch(host, from, version, programs).await?;
-    carry_out(host, &Config { packages, ..Config::default() }, Section::Packages).await?;
+    carry_out(
+        host,
+        &Config {
+            packages,
+            ..Config::default()
+        },
+        Section::Packages,
+    )
+    .await?;
     if programs.contains(&Program::Kubelet)
-        && systemd::find(host, "kubelet").await?.is_some_and(|unit| unit.file_state == "disabled")
+        && systemd::find(host, "kubelet")
+            .await?
+            .is_some_and(|unit| unit.file_state == "disabled")
     {
-        run(host, "enable the kubelet", &[&["systemctl", "enable", "kubelet.service"]]).await?;
+        run(
+            host,
+            "enable the kubelet",
+            &[&["systemctl", "enable", "kubelet.service"]],
+        )
+        .await?;
     }
     Ok(())
 }
 
 /// Does what a section of an item would, with no journal and no permit: the caller has both.
 pub async fn carry_out(host: &dyn Host, config: &Config, section: Section) -> Result {
-    let plan = survey(host, config, &State::default(), &Default::default(), &[section]).await;
+    let plan = survey(
+        host,
+        config,
+        &State::default(),
+        &Default::default(),
+        &[section],
+    )
+    .await;
     if let Some((_, cause)) = plan.errors.iter().chain(&plan.deferred).next() {
         return failed(cause);
     }
     let mut scripts: Vec<Script> = Vec::new();
     for change in plan.changes {
         match change.action {
-            Action::Write { path, content, attributes, .. } => {
-                host.write(&path, &content, attributes).await.at(&path)?
+            Action::Write {
+                path,
+                content,
+                attributes,
+                ..
+            } => host.write(&path, &content, attributes).await.at(&path)?,
+            Action::Folder { path, attributes } => {
+                host.make_folder(&path, attributes).await.at(&path)?
             }
-            Action::Folder { path, attributes } => host.make_folder(&path, attributes).await.at(&path)?,
             Action::Remove { path } => host.remove(&path).await.at(&path)?,
             Action::Run(script) => scripts.push(script),
             Action::Steps(steps) => scripts.extend(steps.into_iter().map(|step| step.script)),

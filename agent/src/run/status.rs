@@ -28,12 +28,20 @@ pub struct Tracked {
 
 /// Without the field that the controller writes.
 fn own_status(object: &NodeConfig) -> NodeConfigStatus {
-    NodeConfigStatus { waiting: None, ..object.status.clone().unwrap_or_default() }
+    NodeConfigStatus {
+        waiting: None,
+        ..object.status.clone().unwrap_or_default()
+    }
 }
 
 impl Tracked {
     pub fn new(api: Api<NodeConfig>, name: &str) -> Self {
-        Self { api, name: name.into(), object: None, listed: false }
+        Self {
+            api,
+            name: name.into(),
+            object: None,
+            listed: false,
+        }
     }
 
     pub fn object(&self) -> Option<&NodeConfig> {
@@ -67,12 +75,19 @@ impl Tracked {
 
     /// The watch may lag behind the reply to a write. Going back in time could revive a grant that was withdrawn.
     async fn accept(&mut self, seen: NodeConfig) {
-        match self.object.as_ref().filter(|known| known.metadata.uid == seen.metadata.uid) {
+        match self
+            .object
+            .as_ref()
+            .filter(|known| known.metadata.uid == seen.metadata.uid)
+        {
             Some(known) if seen.metadata.generation < known.metadata.generation => {}
             Some(known) if own_status(known) != own_status(&seen) => {
                 if let Err(error) = self.refresh().await {
                     warn!("cannot read the NodeConfig: {error:#}");
-                    self.object = Some(NodeConfig { status: Some(self.status()), ..seen });
+                    self.object = Some(NodeConfig {
+                        status: Some(self.status()),
+                        ..seen
+                    });
                 }
             }
             _ => self.object = Some(seen),
@@ -87,9 +102,17 @@ impl Tracked {
     /// Writes the status that a pass over `basis` led to, unless it is there already.
     ///
     /// Each write names the version it replaces, so one that was given up on cannot land after a later one.
-    pub async fn write(&mut self, basis: &NodeConfig, mut status: NodeConfigStatus, now: Timestamp) -> Result<()> {
+    pub async fn write(
+        &mut self,
+        basis: &NodeConfig,
+        mut status: NodeConfigStatus,
+        now: Timestamp,
+    ) -> Result<()> {
         for _ in 0..ATTEMPTS {
-            let current = self.object.as_ref().filter(|current| current.metadata.uid == basis.metadata.uid);
+            let current = self
+                .object
+                .as_ref()
+                .filter(|current| current.metadata.uid == basis.metadata.uid);
             let current = current.context("the NodeConfig was deleted")?;
             let old = own_status(current);
             // A slot or a grant raises the generation too, and alone is no reason to write.
@@ -105,8 +128,16 @@ impl Tracked {
             let patch = Patch::Merge(
                 json!({"metadata": {"resourceVersion": current.metadata.resource_version}, "status": fields}),
             );
-            let params = PatchParams { field_manager: Some("refit-agent".into()), ..PatchParams::default() };
-            match timeout(REQUEST_LIMIT, self.api.patch_status(&self.name, &params, &patch)).await? {
+            let params = PatchParams {
+                field_manager: Some("refit-agent".into()),
+                ..PatchParams::default()
+            };
+            match timeout(
+                REQUEST_LIMIT,
+                self.api.patch_status(&self.name, &params, &patch),
+            )
+            .await?
+            {
                 Err(kube::Error::Api(refusal)) if refusal.code == 409 => self.refresh().await?,
                 written => {
                     self.object = Some(written?);

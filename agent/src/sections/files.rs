@@ -18,7 +18,10 @@ const OUT_OF_BOUNDS: [&str; 4] = ["/proc", "/sys", "/dev", STATE_FOLDER];
 const READ_AT_START: [(&str, Service); 10] = [
     ("/etc/containerd/config.toml", Service::Containerd),
     ("/etc/containerd/conf.d/", Service::Containerd),
-    ("/etc/systemd/system/containerd.service", Service::Containerd),
+    (
+        "/etc/systemd/system/containerd.service",
+        Service::Containerd,
+    ),
     ("/etc/default/kubelet", Service::Kubelet),
     ("/etc/sysconfig/kubelet", Service::Kubelet),
     ("/etc/systemd/system/kubelet.service", Service::Kubelet),
@@ -30,7 +33,10 @@ const READ_AT_START: [(&str, Service); 10] = [
 
 pub async fn survey(survey: &mut Survey<'_>, file: &File) -> Result {
     let path = file.path.as_str();
-    if let Some(area) = OUT_OF_BOUNDS.iter().find(|area| std::path::Path::new(path).starts_with(area)) {
+    if let Some(area) = OUT_OF_BOUNDS
+        .iter()
+        .find(|area| std::path::Path::new(path).starts_with(area))
+    {
         return failed(format!("nothing is written under {area}"));
     }
     let existing = survey.reach(path).await?;
@@ -40,7 +46,10 @@ pub async fn survey(survey: &mut Survey<'_>, file: &File) -> Result {
         (None, FileKind::File) => Attributes::FILE,
     };
     match &file.mode {
-        Some(mode) => attributes.mode = u32::from_str_radix(mode, 8).or_else(|_| failed("the mode is not octal"))?,
+        Some(mode) => {
+            attributes.mode =
+                u32::from_str_radix(mode, 8).or_else(|_| failed("the mode is not octal"))?
+        }
         None if file.is_secret() => attributes.mode &= 0o700,
         None => {}
     }
@@ -52,30 +61,54 @@ pub async fn survey(survey: &mut Survey<'_>, file: &File) -> Result {
     }
     if file.kind == FileKind::Directory {
         if attributes.mode & 0o111 == 0 {
-            survey.warn(format!("only root can enter a folder of mode {:04o}", attributes.mode));
+            survey.warn(format!(
+                "only root can enter a folder of mode {:04o}",
+                attributes.mode
+            ));
         }
         return survey.folder(path, attributes).await;
     }
     let content = match &file.content {
         Some(content) => content.expose().into(),
-        None if existing.is_some_and(|entry| entry.kind == Kind::File && entry.attributes != attributes) => {
+        None if existing
+            .is_some_and(|entry| entry.kind == Kind::File && entry.attributes != attributes) =>
+        {
             survey.read(path).await?.unwrap_or_default()
         }
         None if existing.is_some_and(|entry| entry.kind == Kind::File) => return Ok(()),
         None => Vec::new(),
     };
-    let impact = Impact { shown: file.is_secret().then_some(false), ..impact_of(path) };
-    survey.write(path, &content, attributes, &impact).await.map(drop)
+    let impact = Impact {
+        shown: file.is_secret().then_some(false),
+        ..impact_of(path)
+    };
+    survey
+        .write(path, &content, attributes, &impact)
+        .await
+        .map(drop)
 }
 
 fn impact_of(path: &str) -> Impact {
-    if CONTROL_PLANE.iter().any(|name| static_pod::path(name) == path) {
-        return Impact { risks: Some(Service::ApiServer), disruption: Some(Disruption::Restart), ..Impact::default() };
+    if CONTROL_PLANE
+        .iter()
+        .any(|name| static_pod::path(name) == path)
+    {
+        return Impact {
+            risks: Some(Service::ApiServer),
+            disruption: Some(Disruption::Restart),
+            ..Impact::default()
+        };
     }
-    let reader = READ_AT_START.iter().find(|(start, _)| path.starts_with(start));
-    let mut impact = reader.map_or_else(Impact::default, |(_, service)| Impact::restarting(*service));
+    let reader = READ_AT_START
+        .iter()
+        .find(|(start, _)| path.starts_with(start));
+    let mut impact =
+        reader.map_or_else(Impact::default, |(_, service)| Impact::restarting(*service));
     if path.contains("/systemd/system/") {
-        impact.effects.push(Effect::Run(Script::new("reload systemd's units", "systemctl daemon-reload")));
+        impact.effects.push(Effect::Run(Script::new(
+            "reload systemd's units",
+            "systemctl daemon-reload",
+        )));
     }
     impact
 }

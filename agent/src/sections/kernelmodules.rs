@@ -10,30 +10,59 @@ use crate::{
 
 pub async fn survey(survey: &mut Survey<'_>, module: &KernelModule) -> Result {
     let name = module.name.replace('-', "_");
-    let is_loaded = survey.text("/proc/modules").await?.lines().any(|line| line.split(' ').next() == Some(&name));
+    let is_loaded = survey
+        .text("/proc/modules")
+        .await?
+        .lines()
+        .any(|line| line.split(' ').next() == Some(&name));
     let mut must_load = module.autoload == Some(true) && !is_loaded;
     if must_load {
         let found = survey.query(&["modprobe", "--show-depends", &name]).await?;
         if !found.succeeded() {
             return missing(found.stderr.trim());
         }
-        must_load = !found.stdout.lines().last().is_some_and(|line| line.starts_with("builtin "));
+        must_load = !found
+            .stdout
+            .lines()
+            .last()
+            .is_some_and(|line| line.starts_with("builtin "));
     }
 
     let own_file = format!("/etc/modprobe.d/refit-{name}.conf");
-    if let Some(blacklisted) = module.blacklist.or(module.autoload.filter(|wanted| *wanted).map(|_| false)) {
+    if let Some(blacklisted) = module
+        .blacklist
+        .or(module.autoload.filter(|wanted| *wanted).map(|_| false))
+    {
         let line = blacklisted.then(|| format!("blacklist {name}"));
-        set_directive(survey, &own_file, ["blacklist", &name], line, blacklisted && is_loaded).await?;
+        set_directive(
+            survey,
+            &own_file,
+            ["blacklist", &name],
+            line,
+            blacklisted && is_loaded,
+        )
+        .await?;
     }
     if !module.options.is_empty() {
-        let named =
-            module.optionsfile.as_ref().map(|file| format!("/etc/modprobe.d/{}.conf", file.trim_end_matches(".conf")));
+        let named = module
+            .optionsfile
+            .as_ref()
+            .map(|file| format!("/etc/modprobe.d/{}.conf", file.trim_end_matches(".conf")));
         let line = format!("options {name} {}", module.options.join(" "));
-        set_directive(survey, &named.unwrap_or(own_file), ["options", &name], Some(line), is_loaded).await?;
+        set_directive(
+            survey,
+            &named.unwrap_or(own_file),
+            ["options", &name],
+            Some(line),
+            is_loaded,
+        )
+        .await?;
     }
     let at_boot = format!("/etc/modules-load.d/refit-{name}.conf");
     if module.autoload == Some(true) {
-        survey.edit(&at_boot, &format!("{name}\n"), &Impact::default()).await?;
+        survey
+            .edit(&at_boot, &format!("{name}\n"), &Impact::default())
+            .await?;
     } else if module.autoload == Some(false) || module.blacklist == Some(true) {
         survey.remove(&at_boot, &Impact::default()).await?;
     }
@@ -52,15 +81,31 @@ async fn set_directive(
     reboots: bool,
 ) -> Result {
     let old = survey.text(path).await?;
-    let text = replace_lines(&old, |line| line.replace('-', "_").split_whitespace().take(2).eq(start), line.as_slice());
+    let text = replace_lines(
+        &old,
+        |line| line.replace('-', "_").split_whitespace().take(2).eq(start),
+        line.as_slice(),
+    );
     if text == old {
         return Ok(());
     }
     // The initramfs has its own copy of modprobe.d.
-    let rebuild = if survey.family().await? == Family::Debian { "update-initramfs -u" } else { "dracut -f" };
+    let rebuild = if survey.family().await? == Family::Debian {
+        "update-initramfs -u"
+    } else {
+        "dracut -f"
+    };
     let effects = [Effect::Run(Script::new("rebuild the initramfs", rebuild))];
     survey
-        .edit(path, &text, &Impact::of(effects.into_iter().chain(reboots.then_some(Effect::Reboot(None)))))
+        .edit(
+            path,
+            &text,
+            &Impact::of(
+                effects
+                    .into_iter()
+                    .chain(reboots.then_some(Effect::Reboot(None))),
+            ),
+        )
         .await
         .map(drop)
 }

@@ -34,42 +34,76 @@ pub async fn survey(survey: &mut Survey<'_>, kubelet: &Kubelet) -> Result {
     let unit = lines(unit.stdout.lines().filter(|line| !line.starts_with('#')));
     let environment_files: Vec<_> = unit
         .lines()
-        .filter_map(|line| Some(line.strip_prefix("EnvironmentFile=")?.trim_start_matches('-').trim()))
+        .filter_map(|line| {
+            Some(
+                line.strip_prefix("EnvironmentFile=")?
+                    .trim_start_matches('-')
+                    .trim(),
+            )
+        })
         .collect();
     let mut command_line = unit.clone();
     for path in &environment_files {
-        command_line += &lines(survey.text(path).await?.lines().filter(|line| !line.starts_with('#')));
+        command_line += &lines(
+            survey
+                .text(path)
+                .await?
+                .lines()
+                .filter(|line| !line.starts_with('#')),
+        );
     }
     check_flags(&command_line, &wanted)?;
 
     let configured = flag(&command_line, "config-dir");
     let folder = configured.unwrap_or(DROP_INS).trim_end_matches('/');
     let path = format!("{folder}/{DROP_IN}");
-    let (before, after) =
-        (effective(survey, configured, None).await?, effective(survey, Some(folder), Some(&wanted)).await?);
-    if let Some((key, _)) = wanted.iter().find(|(key, value)| !value.is_object() && after[*key] != **value) {
-        return failed(format!("a file after {path} sets {key} as well, and would win"));
+    let (before, after) = (
+        effective(survey, configured, None).await?,
+        effective(survey, Some(folder), Some(&wanted)).await?,
+    );
+    if let Some((key, _)) = wanted
+        .iter()
+        .find(|(key, value)| !value.is_object() && after[*key] != **value)
+    {
+        return failed(format!(
+            "a file after {path} sets {key} as well, and would win"
+        ));
     }
     let impact = impact(survey, &before, &after).await?;
 
-    let mut own = parse_yaml(&survey.read(&path).await?.unwrap_or_default(), &path).unwrap_or(json!({}));
+    let mut own =
+        parse_yaml(&survey.read(&path).await?.unwrap_or_default(), &path).unwrap_or(json!({}));
     overlay(&mut own, &wanted);
     own["apiVersion"] = "kubelet.config.k8s.io/v1beta1".into();
     own["kind"] = "KubeletConfiguration".into();
-    if let Some(fields) = own.as_object_mut().filter(|fields| fields.get("cpuManagerPolicy") == Some(&json!("none"))) {
+    if let Some(fields) = own
+        .as_object_mut()
+        .filter(|fields| fields.get("cpuManagerPolicy") == Some(&json!("none")))
+    {
         // That policy refuses any option, and an item has no way to take one back.
         fields.remove("cpuManagerPolicyOptions");
     }
-    let attributes = if own["staticPodURLHeader"].is_null() { Attributes::FILE } else { Attributes::PRIVATE_FILE };
-    survey.write(&path, format!("{own:#}\n").as_bytes(), attributes, &impact).await?;
+    let attributes = if own["staticPodURLHeader"].is_null() {
+        Attributes::FILE
+    } else {
+        Attributes::PRIVATE_FILE
+    };
+    survey
+        .write(&path, format!("{own:#}\n").as_bytes(), attributes, &impact)
+        .await?;
     if configured.is_none() {
-        let usual =
-            if survey.family().await? == Family::Debian { "/etc/default/kubelet" } else { "/etc/sysconfig/kubelet" };
+        let usual = if survey.family().await? == Family::Debian {
+            "/etc/default/kubelet"
+        } else {
+            "/etc/sysconfig/kubelet"
+        };
         let file = [usual, "/etc/default/kubelet", "/etc/sysconfig/kubelet"]
             .into_iter()
             .find(|file| environment_files.contains(file));
         let Some(file) = file.filter(|_| unit.contains(EXTRA)) else {
-            return failed(format!("the kubelet's unit has no --config-dir, and does not take {EXTRA} from {usual}"));
+            return failed(format!(
+                "the kubelet's unit has no --config-dir, and does not take {EXTRA} from {usual}"
+            ));
         };
         let text = with_config_dir(&survey.text(file).await?, &unit);
         survey.edit(file, &text, &impact).await?;
@@ -79,23 +113,49 @@ pub async fn survey(survey: &mut Survey<'_>, kubelet: &Kubelet) -> Result {
 
 /// The value of the last `--name`. A switch has an empty one.
 fn flag<'a>(command_line: &'a str, name: &str) -> Option<&'a str> {
-    let words: Vec<_> = command_line.split([' ', '\t', '\n', '"', '\'', '=']).filter(|word| !word.is_empty()).collect();
-    let place = words.iter().rposition(|word| word.strip_prefix("--") == Some(name))?;
-    Some(words.get(place + 1).filter(|value| !value.starts_with("--")).unwrap_or(&""))
+    let words: Vec<_> = command_line
+        .split([' ', '\t', '\n', '"', '\'', '='])
+        .filter(|word| !word.is_empty())
+        .collect();
+    let place = words
+        .iter()
+        .rposition(|word| word.strip_prefix("--") == Some(name))?;
+    Some(
+        words
+            .get(place + 1)
+            .filter(|value| !value.starts_with("--"))
+            .unwrap_or(&""),
+    )
 }
 
 /// A flag beats every file, so a setting that one contradicts would silently do nothing.
 fn check_flags(command_line: &str, wanted: &Settings) -> Result {
-    for (key, value) in wanted.iter().filter(|(_, value)| value.is_string() || value.is_number()) {
+    for (key, value) in wanted
+        .iter()
+        .filter(|(_, value)| value.is_string() || value.is_number())
+    {
         let name = match key.as_str() {
             "reservedSystemCPUs" => "reserved-cpus".into(),
             "staticPodPath" => "pod-manifest-path".into(),
             "staticPodURL" => "manifest-url".into(),
-            _ => key.chars().map(|c| if c.is_uppercase() { format!("-{c}") } else { c.into() }).collect::<String>(),
+            _ => key
+                .chars()
+                .map(|c| {
+                    if c.is_uppercase() {
+                        format!("-{c}")
+                    } else {
+                        c.into()
+                    }
+                })
+                .collect::<String>(),
         };
         let name = name.to_lowercase();
-        if let Some(given) = flag(command_line, &name).filter(|given| *given != value.to_string().trim_matches('"')) {
-            return failed(format!("the kubelet is started with --{name}={given}, which beats {key}"));
+        if let Some(given) =
+            flag(command_line, &name).filter(|given| *given != value.to_string().trim_matches('"'))
+        {
+            return failed(format!(
+                "the kubelet is started with --{name}={given}, which beats {key}"
+            ));
         }
     }
     Ok(())
@@ -112,8 +172,15 @@ fn overlay(config: &mut Value, fields: &Settings) {
 }
 
 /// What the kubelet's files add up to, with `wanted` in the place of our drop-in.
-async fn effective(survey: &Survey<'_>, folder: Option<&str>, wanted: Option<&Settings>) -> Result<Value> {
-    let (mut paths, own) = (vec![MAIN_FILE.to_owned()], format!("{}/{DROP_IN}", folder.unwrap_or_default()));
+async fn effective(
+    survey: &Survey<'_>,
+    folder: Option<&str>,
+    wanted: Option<&Settings>,
+) -> Result<Value> {
+    let (mut paths, own) = (
+        vec![MAIN_FILE.to_owned()],
+        format!("{}/{DROP_IN}", folder.unwrap_or_default()),
+    );
     if let Some(folder) = folder {
         let mut drop_ins = std::collections::BTreeSet::from_iter(survey.list(folder).await?);
         drop_ins.insert(own.clone());
@@ -121,10 +188,15 @@ async fn effective(survey: &Survey<'_>, folder: Option<&str>, wanted: Option<&Se
     }
     let mut config = json!({});
     for path in paths {
-        if let Ok(Value::Object(fields)) = parse_yaml(&survey.read(&path).await?.unwrap_or_default(), &path) {
+        if let Ok(Value::Object(fields)) =
+            parse_yaml(&survey.read(&path).await?.unwrap_or_default(), &path)
+        {
             overlay(&mut config, &fields);
         }
-        wanted.filter(|_| path == own).into_iter().for_each(|wanted| overlay(&mut config, wanted));
+        wanted
+            .filter(|_| path == own)
+            .into_iter()
+            .for_each(|wanted| overlay(&mut config, wanted));
     }
     Ok(config)
 }
@@ -136,13 +208,17 @@ async fn impact(survey: &Survey<'_>, before: &Value, after: &Value) -> Result<Im
         return Ok(impact);
     }
     let changes = |key: &str, default: &str| {
-        let [old, new] = [before, after].map(|config| config.get(key).cloned().unwrap_or(default.into()));
+        let [old, new] =
+            [before, after].map(|config| config.get(key).cloned().unwrap_or(default.into()));
         old != new
     };
     if changes("staticPodPath", "") && survey.exists(&static_pod::path(API_SERVER)).await? {
         return failed("another staticPodPath would stop this node's control plane");
     }
-    if CHECKPOINTED.iter().any(|(key, default)| changes(key, default)) {
+    if CHECKPOINTED
+        .iter()
+        .any(|(key, default)| changes(key, default))
+    {
         impact.effects = vec![Effect::ResetKubelet];
     }
     if changes("cgroupDriver", "cgroupfs") {
@@ -156,10 +232,18 @@ async fn impact(survey: &Survey<'_>, before: &Value, after: &Value) -> Result<Im
 fn with_config_dir(environment: &str, unit: &str) -> String {
     let start = format!("{EXTRA}=");
     let is_it = |line: &str| line.trim_start().starts_with(&start);
-    let from_unit = unit.lines().rfind(|line| line.starts_with("Environment=") && line.contains(&start));
+    let from_unit = unit
+        .lines()
+        .rfind(|line| line.starts_with("Environment=") && line.contains(&start));
     let line = environment.lines().rfind(|line| is_it(line)).or(from_unit);
-    let old = line.and_then(|line| line.split_once(&start)).map_or("", |(_, value)| value.trim());
+    let old = line
+        .and_then(|line| line.split_once(&start))
+        .map_or("", |(_, value)| value.trim());
     let quote = if old.starts_with('\'') { '\'' } else { '"' };
     let arguments = format!("{} --config-dir={DROP_INS}", old.trim_matches(quote));
-    replace_lines(environment, is_it, &[format!("{start}{quote}{}{quote}", arguments.trim())])
+    replace_lines(
+        environment,
+        is_it,
+        &[format!("{start}{quote}{}{quote}", arguments.trim())],
+    )
 }

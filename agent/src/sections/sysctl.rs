@@ -30,11 +30,21 @@ pub async fn survey(survey: &mut Survey<'_>, sysctl: &Sysctl) -> Result {
     for (key, value) in &sysctl.param {
         survey.begin(key);
         for (text, path) in &rivals {
-            if text.lines().filter_map(setting).any(|(other, theirs)| other == *key && !same(theirs, value)) {
-                survey.warn(format!("{path} gives it another value, which holds from a boot until the agent runs"));
+            if text
+                .lines()
+                .filter_map(setting)
+                .any(|(other, theirs)| other == *key && !same(theirs, value))
+            {
+                survey.warn(format!(
+                    "{path} gives it another value, which holds from a boot until the agent runs"
+                ));
             }
         }
-        let outcome = if survey.has_failed() { Ok(()) } else { set(survey, key, value.trim()).await };
+        let outcome = if survey.has_failed() {
+            Ok(())
+        } else {
+            set(survey, key, value.trim()).await
+        };
         survey.end(outcome);
     }
     Ok(())
@@ -43,34 +53,62 @@ pub async fn survey(survey: &mut Survey<'_>, sysctl: &Sysctl) -> Result {
 /// The value is set before it is stored, so one that the kernel refuses never reaches the file.
 async fn set(survey: &mut Survey<'_>, key: &str, value: &str) -> Result {
     if let Some((_, name)) = MODULES.iter().find(|(start, _)| key.starts_with(start))
-        && !survey.config.kernelmodules.iter().any(|module| module.name.replace('-', "_") == *name)
+        && !survey
+            .config
+            .kernelmodules
+            .iter()
+            .any(|module| module.name.replace('-', "_") == *name)
     {
-        let module = KernelModule { name: name.to_string(), autoload: Some(true), ..KernelModule::default() };
+        let module = KernelModule {
+            name: name.to_string(),
+            autoload: Some(true),
+            ..KernelModule::default()
+        };
         kernelmodules::survey(survey, &module).await?;
     }
     let path = format!("/proc/sys/{}", sysctl_path(key));
-    let Some(entry) = survey.inspect(&path).await? else { return missing(format!("the kernel has no {key}")) };
+    let Some(entry) = survey.inspect(&path).await? else {
+        return missing(format!("the kernel has no {key}"));
+    };
     let old = survey.text(FILE).await?;
     let line = format!("{key} = {value}").trim_end().to_owned();
-    let text = replace_lines(&old, |line| setting(line).is_some_and(|(other, _)| other == key), &[line]);
+    let text = replace_lines(
+        &old,
+        |line| setting(line).is_some_and(|(other, _)| other == key),
+        &[line],
+    );
     // A key that cannot be read back is set when it is first stored.
-    let differs =
-        if entry.attributes.mode & 0o400 == 0 { text != old } else { !same(&survey.text(&path).await?, value) };
+    let differs = if entry.attributes.mode & 0o400 == 0 {
+        text != old
+    } else {
+        !same(&survey.text(&path).await?, value)
+    };
     if differs {
-        survey.add(Action::KernelValue { path, value: value.into() }, &Impact::default());
+        survey.add(
+            Action::KernelValue {
+                path,
+                value: value.into(),
+            },
+            &Impact::default(),
+        );
     }
     survey.edit(FILE, &text, &Impact::default()).await.map(drop)
 }
 
 fn setting(line: &str) -> Option<(String, &str)> {
-    line.split_once('=').map(|(key, value)| (sysctl_name(key.trim()), value))
+    line.split_once('=')
+        .map(|(key, value)| (sysctl_name(key.trim()), value))
 }
 
 /// The kernel reads a list back with tabs, and a number in decimal.
 fn same(a: &str, b: &str) -> bool {
     let decimal = |word: &str| {
-        let number = word.strip_prefix("0x").and_then(|digits| u64::from_str_radix(digits, 16).ok());
+        let number = word
+            .strip_prefix("0x")
+            .and_then(|digits| u64::from_str_radix(digits, 16).ok());
         number.map_or(word.to_owned(), |number| number.to_string())
     };
-    a.split_whitespace().map(decimal).eq(b.split_whitespace().map(decimal))
+    a.split_whitespace()
+        .map(decimal)
+        .eq(b.split_whitespace().map(decimal))
 }

@@ -63,18 +63,28 @@ enum Format {
 /// Scripts do not run in this process's working directory.
 fn absolute(path: impl AsRef<std::path::Path>) -> Result<String> {
     let path = path.as_ref();
-    let whole = path.canonicalize().with_context(|| format!("cannot find {}", path.display()))?;
-    Ok(whole.to_str().with_context(|| format!("{} is not UTF-8", path.display()))?.into())
+    let whole = path
+        .canonicalize()
+        .with_context(|| format!("cannot find {}", path.display()))?;
+    Ok(whole
+        .to_str()
+        .with_context(|| format!("{} is not UTF-8", path.display()))?
+        .into())
 }
 
 pub async fn prepare(args: PrepareArgs) -> Result<ExitCode> {
     require_root()?;
-    let read =
-        |path: PathBuf| std::fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()));
+    let read = |path: PathBuf| {
+        std::fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))
+    };
     let source = match args.binaries {
         Some(url) if url.contains("://") => super::checksums(&Linux, &url).await?.into(),
         Some(folder) => super::checksums(&Linux, &absolute(folder)?).await?.into(),
-        None => Packages { mirror: args.mirror, key: args.key.map(read).transpose()? }.into(),
+        None => Packages {
+            mirror: args.mirror,
+            key: args.key.map(read).transpose()?,
+        }
+        .into(),
     };
     let recipe = Recipe {
         version: args.kube_version,
@@ -87,7 +97,13 @@ pub async fn prepare(args: PrepareArgs) -> Result<ExitCode> {
     };
     super::prepare(&Linux, &recipe, &print).await?;
     let findings = super::check(Subject::Running(&Linux), &recipe.version).await?;
-    Ok(report(&findings, &format!("Prepared for {}. Power the VM off, and do not boot it again.", recipe.version)))
+    Ok(report(
+        &findings,
+        &format!(
+            "Prepared for {}. Power the VM off, and do not boot it again.",
+            recipe.version
+        ),
+    ))
 }
 
 pub async fn check(args: CheckArgs) -> Result<ExitCode> {
@@ -100,18 +116,36 @@ pub async fn check(args: CheckArgs) -> Result<ExitCode> {
     match args.output {
         Some(Format::Json) => print(&serde_json::to_string_pretty(&data)?),
         Some(Format::Yaml) => print(&serde_saphyr::to_string(&data)?),
-        None => return Ok(report(&findings, &format!("Fit for {}.", args.kube_version))),
+        None => {
+            return Ok(report(
+                &findings,
+                &format!("Fit for {}.", args.kube_version),
+            ));
+        }
     }
     Ok(status(&findings))
 }
 
 fn status(findings: &[Finding]) -> ExitCode {
-    ExitCode::from(if findings.iter().any(Finding::blocks) { 3 } else { 0 })
+    ExitCode::from(if findings.iter().any(Finding::blocks) {
+        3
+    } else {
+        0
+    })
 }
 
 fn report(findings: &[Finding], unless_blocked: &str) -> ExitCode {
-    for Finding { code, severity, subject, message, remedy } in findings {
-        print(&format!("{severity:?} {code} ({subject}): {message}\n  Remedy: {remedy}"));
+    for Finding {
+        code,
+        severity,
+        subject,
+        message,
+        remedy,
+    } in findings
+    {
+        print(&format!(
+            "{severity:?} {code} ({subject}): {message}\n  Remedy: {remedy}"
+        ));
     }
     if !findings.iter().any(Finding::blocks) {
         print(unless_blocked);

@@ -14,7 +14,13 @@ use crate::{
     systemd,
 };
 
-const PROGRAM_FOLDERS: [&str; 5] = ["/usr/local/bin", "/usr/bin", "/usr/local/sbin", "/usr/sbin", "/bin"];
+const PROGRAM_FOLDERS: [&str; 5] = [
+    "/usr/local/bin",
+    "/usr/bin",
+    "/usr/local/sbin",
+    "/usr/sbin",
+    "/bin",
+];
 const SYSTEMD_FOLDERS: [&str; 5] = [
     "/usr/lib/systemd",
     "/lib/systemd",
@@ -38,7 +44,11 @@ impl Subject<'_> {
             Self::Running(host) => host.read(path).await,
             Self::Image(root) => image::read(root, path),
         };
-        Ok(String::from_utf8_lossy(&bytes.at(path)?.unwrap_or_default()).trim_start_matches('\u{feff}').into())
+        Ok(
+            String::from_utf8_lossy(&bytes.at(path)?.unwrap_or_default())
+                .trim_start_matches('\u{feff}')
+                .into(),
+        )
     }
 
     pub(super) async fn exists(self, path: &str) -> Result<bool> {
@@ -81,7 +91,12 @@ impl Subject<'_> {
         }
         let mut lines = Vec::new();
         for path in files.values().map(String::as_str).chain([last]) {
-            lines.extend(self.text(path).await?.lines().map(|line| line.trim().to_owned()));
+            lines.extend(
+                self.text(path)
+                    .await?
+                    .lines()
+                    .map(|line| line.trim().to_owned()),
+            );
         }
         lines.retain(|line| !line.starts_with(['#', ';']));
         Ok(lines)
@@ -89,10 +104,16 @@ impl Subject<'_> {
 
     async fn starts_at_boot(self, unit: &str, target: &str) -> Result<bool> {
         match self {
-            Self::Running(host) => Ok(systemd::find(host, unit).await?.is_some_and(|it| it.file_state == "enabled")),
+            Self::Running(host) => Ok(systemd::find(host, unit)
+                .await?
+                .is_some_and(|it| it.file_state == "enabled")),
             Self::Image(root) => {
-                let wanted = self.list(&format!("/etc/systemd/system/{target}.wants"), unit).await?;
-                Ok(wanted.iter().any(|path| path.ends_with(&format!("/{unit}")))
+                let wanted = self
+                    .list(&format!("/etc/systemd/system/{target}.wants"), unit)
+                    .await?;
+                Ok(wanted
+                    .iter()
+                    .any(|path| path.ends_with(&format!("/{unit}")))
                     && !image::is_masked(root, unit).at(unit)?)
             }
         }
@@ -103,7 +124,10 @@ pub async fn gather(subject: Subject<'_>, version: &Version) -> Result<Facts> {
     if let Subject::Image(root) = subject
         && !subject.exists("/etc").await?
     {
-        return failed(format!("{} has no etc folder, so it is not a mounted root file system", root.display()));
+        return failed(format!(
+            "{} has no etc folder, so it is not a mounted root file system",
+            root.display()
+        ));
     }
     let text = subject.text(RECORD).await?;
     let record: Option<Record> = serde_json::from_str(&text).ok();
@@ -122,7 +146,9 @@ pub async fn gather(subject: Subject<'_>, version: &Version) -> Result<Facts> {
         ..Facts::default()
     };
     for program in Program::ALL {
-        facts.programs.insert(program, find(subject, program).await?);
+        facts
+            .programs
+            .insert(program, find(subject, program).await?);
     }
     if subject.program("containerd").await?.is_some() {
         let mut containerd = containerd(subject).await?;
@@ -130,9 +156,21 @@ pub async fn gather(subject: Subject<'_>, version: &Version) -> Result<Facts> {
         facts.containerd = Some(containerd);
     }
     for (unit, target, is_installed) in [
-        ("kubelet.service", "multi-user.target", facts.programs[&Program::Kubelet] != Found::Absent),
-        ("containerd.service", "multi-user.target", facts.containerd.is_some()),
-        ("cloud-final.service", "cloud-init.target", facts.has_cloud_init),
+        (
+            "kubelet.service",
+            "multi-user.target",
+            facts.programs[&Program::Kubelet] != Found::Absent,
+        ),
+        (
+            "containerd.service",
+            "multi-user.target",
+            facts.containerd.is_some(),
+        ),
+        (
+            "cloud-final.service",
+            "cloud-init.target",
+            facts.has_cloud_init,
+        ),
     ] {
         if is_installed && !subject.starts_at_boot(unit, target).await? {
             facts.disabled_units.push(unit.into());
@@ -146,7 +184,9 @@ pub async fn gather(subject: Subject<'_>, version: &Version) -> Result<Facts> {
 }
 
 async fn find(subject: Subject<'_>, program: Program) -> Result<Found> {
-    let Some(path) = subject.program(program.name()).await? else { return Ok(Found::Absent) };
+    let Some(path) = subject.program(program.name()).await? else {
+        return Ok(Found::Absent);
+    };
     let version = match subject {
         Subject::Running(host) => install::installed(host, program).await?,
         Subject::Image(root) => image::stamped_version(root, &path).at(&path)?,
@@ -159,25 +199,43 @@ async fn kernel(subject: Subject<'_>, facts: &mut Facts) -> Result {
     facts.modules = modules.iter().map(|name| name.replace('-', "_")).collect();
     for line in subject.settings("sysctl.d", "/etc/sysctl.conf").await? {
         let setting = line.trim_start_matches('-').split_once('=');
-        facts.sysctls.extend(setting.map(|(key, value)| (sysctl_name(key.trim()), value.trim().into())));
+        facts
+            .sysctls
+            .extend(setting.map(|(key, value)| (sysctl_name(key.trim()), value.trim().into())));
     }
     let fstab = subject.text("/etc/fstab").await?;
-    let swaps = if let Subject::Running(_) = subject { subject.text("/proc/swaps").await? } else { String::new() };
-    let listed = fstab.lines().filter(|line| line.split_whitespace().nth(2) == Some("swap"));
-    let devices = listed.chain(swaps.lines().skip(1)).filter_map(|line| line.split_whitespace().next());
-    facts.swap = devices.filter(|device| !device.starts_with('#')).map(Into::into).collect();
+    let swaps = if let Subject::Running(_) = subject {
+        subject.text("/proc/swaps").await?
+    } else {
+        String::new()
+    };
+    let listed = fstab
+        .lines()
+        .filter(|line| line.split_whitespace().nth(2) == Some("swap"));
+    let devices = listed
+        .chain(swaps.lines().skip(1))
+        .filter_map(|line| line.split_whitespace().next());
+    facts.swap = devices
+        .filter(|device| !device.starts_with('#'))
+        .map(Into::into)
+        .collect();
     Ok(())
 }
 
 pub async fn cgroups(subject: Subject<'_>) -> Result<Cgroups> {
-    let mut cgroups = Cgroups { boot_arguments: boot_arguments(subject).await?, ..Cgroups::default() };
+    let mut cgroups = Cgroups {
+        boot_arguments: boot_arguments(subject).await?,
+        ..Cgroups::default()
+    };
     if let Subject::Running(_) = subject {
         let unified = subject.exists("/sys/fs/cgroup/cgroup.controllers").await?;
         cgroups.running = Some((subject.text("/proc/cmdline").await?, unified));
     }
     for folder in SYSTEMD_FOLDERS {
         for library in subject.list(folder, ".so").await? {
-            let version = library.split_once("/libsystemd-shared-").and_then(|(_, rest)| rest.get(..3)?.parse().ok());
+            let version = library
+                .split_once("/libsystemd-shared-")
+                .and_then(|(_, rest)| rest.get(..3)?.parse().ok());
             cgroups.systemd = cgroups.systemd.max(version);
         }
     }
@@ -195,11 +253,19 @@ async fn boot_arguments(subject: Subject<'_>) -> Result<String> {
     entries.retain(|path| !path.contains("rescue"));
     if let Some(entry) = entries.last() {
         let environment = subject.text("/boot/grub2/grubenv").await?;
-        let shared = environment.lines().find_map(|line| line.strip_prefix("kernelopts=")).unwrap_or_default();
-        return Ok(line(&subject.text(entry).await?, &["options"]).unwrap_or_default().replace("$kernelopts", shared));
+        let shared = environment
+            .lines()
+            .find_map(|line| line.strip_prefix("kernelopts="))
+            .unwrap_or_default();
+        return Ok(line(&subject.text(entry).await?, &["options"])
+            .unwrap_or_default()
+            .replace("$kernelopts", shared));
     }
     for menu in ["/boot/grub/grub.cfg", "/boot/grub2/grub.cfg"] {
-        if let Some(found) = line(&subject.text(menu).await?, &["linux", "linux16", "linuxefi"]) {
+        if let Some(found) = line(
+            &subject.text(menu).await?,
+            &["linux", "linux16", "linuxefi"],
+        ) {
             return Ok(found);
         }
     }
@@ -207,18 +273,31 @@ async fn boot_arguments(subject: Subject<'_>) -> Result<String> {
     for path in subject.list("/etc/default/grub.d", ".cfg").await? {
         settings += &format!("\n{}", subject.text(&path).await?);
     }
-    Ok(crate::lines(settings.lines().filter(|line| line.starts_with("GRUB_CMDLINE_LINUX"))))
+    Ok(crate::lines(
+        settings
+            .lines()
+            .filter(|line| line.starts_with("GRUB_CMDLINE_LINUX")),
+    ))
 }
 
 /// Each version of the file has its own path to these keys, so they are looked for at any depth.
 fn deep<'a>(item: &'a Item, key: &str) -> Option<&'a Item> {
     let table = item.as_table_like()?;
-    table.get(key).or_else(|| table.iter().find_map(|(_, inner)| deep(inner, key)))
+    table
+        .get(key)
+        .or_else(|| table.iter().find_map(|(_, inner)| deep(inner, key)))
 }
 
 pub fn disables_cri(document: &DocumentMut) -> bool {
-    let mut names = document.get("disabled_plugins").and_then(Item::as_array).into_iter().flatten();
-    names.any(|name| name.as_str().is_some_and(|name| name.split('.').any(|part| part == "cri")))
+    let mut names = document
+        .get("disabled_plugins")
+        .and_then(Item::as_array)
+        .into_iter()
+        .flatten();
+    names.any(|name| {
+        name.as_str()
+            .is_some_and(|name| name.split('.').any(|part| part == "cri"))
+    })
 }
 
 async fn containerd(subject: Subject<'_>) -> Result<Containerd> {
@@ -238,11 +317,16 @@ async fn containerd(subject: Subject<'_>) -> Result<Containerd> {
             }
         };
         let all = document.as_item();
-        let systemd_cgroup = deep(all, "runc").and_then(|runc| deep(runc, "SystemdCgroup")?.as_bool());
-        let sandbox = deep(all, "sandbox_image").or_else(|| deep(all, "pinned_images")?.get("sandbox"));
+        let systemd_cgroup =
+            deep(all, "runc").and_then(|runc| deep(runc, "SystemdCgroup")?.as_bool());
+        let sandbox =
+            deep(all, "sandbox_image").or_else(|| deep(all, "pinned_images")?.get("sandbox"));
         found.cri_disabled |= disables_cri(&document);
         found.systemd_cgroup = systemd_cgroup.unwrap_or(found.systemd_cgroup);
-        found.sandbox_image = sandbox.and_then(Item::as_str).map(Into::into).or(found.sandbox_image);
+        found.sandbox_image = sandbox
+            .and_then(Item::as_str)
+            .map(Into::into)
+            .or(found.sandbox_image);
     }
     Ok(found)
 }
@@ -256,14 +340,37 @@ async fn images(
 ) -> Result<Option<Vec<(String, bool)>>> {
     let Subject::Running(host) = subject else {
         let index = subject.text(IMAGE_INDEX).await?;
-        let needed = record.filter(|record| record.kube_version == *version).map(|record| record.images);
-        return Ok(needed.map(|names| names.into_iter().map(|name| (name.clone(), index.contains(&name))).collect()));
+        let needed = record
+            .filter(|record| record.kube_version == *version)
+            .map(|record| record.images);
+        return Ok(needed.map(|names| {
+            names
+                .into_iter()
+                .map(|name| (name.clone(), index.contains(&name)))
+                .collect()
+        }));
     };
-    let listed = host.query(&["ctr", "--namespace=k8s.io", "images", "list", "--quiet"]).await.at("ctr")?;
-    let Ok(held) = check(listed, "list its images").map_err(|cause| containerd.silent = Some(cause.to_string())) else {
+    let listed = host
+        .query(&["ctr", "--namespace=k8s.io", "images", "list", "--quiet"])
+        .await
+        .at("ctr")?;
+    let Ok(held) = check(listed, "list its images")
+        .map_err(|cause| containerd.silent = Some(cause.to_string()))
+    else {
         return Ok(None);
     };
-    let needed = needed_images(host, version, record.and_then(|record| record.image_repository).as_deref()).await.ok();
+    let needed = needed_images(
+        host,
+        version,
+        record.and_then(|record| record.image_repository).as_deref(),
+    )
+    .await
+    .ok();
     let is_held = |name: &str| held.lines().any(|line| line == name);
-    Ok(needed.map(|names| names.into_iter().map(|name| (name.clone(), is_held(&name))).collect()))
+    Ok(needed.map(|names| {
+        names
+            .into_iter()
+            .map(|name| (name.clone(), is_held(&name)))
+            .collect()
+    }))
 }

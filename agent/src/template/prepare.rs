@@ -36,20 +36,38 @@ pub struct Recipe {
 /// The programs at `location`, with the checksums in the `.sha256` files beside them.
 pub async fn checksums(host: &dyn Host, location: &str) -> Result<Binaries> {
     let unknown = || "0".repeat(64);
-    let sha256 = Checksums { kubeadm: unknown(), kubelet: unknown(), kubectl: unknown() };
-    let mut binaries = Binaries { location: location.into(), sha256 };
-    Source::from(binaries.clone()).supply().map_err(Problem::Failed)?;
+    let sha256 = Checksums {
+        kubeadm: unknown(),
+        kubelet: unknown(),
+        kubectl: unknown(),
+    };
+    let mut binaries = Binaries {
+        location: location.into(),
+        sha256,
+    };
+    Source::from(binaries.clone())
+        .supply()
+        .map_err(Problem::Failed)?;
     let mut sums = Vec::new();
     for address in Program::ALL.map(|program| binaries.address(&format!("{program}.sha256"))) {
         let text = match address.starts_with('/') {
             true => Subject::Running(host).text(&address).await?,
             false => download(host, &address).await?,
         };
-        let Some(sum) = text.split_whitespace().next() else { return failed(format!("{address} is missing or empty")) };
+        let Some(sum) = text.split_whitespace().next() else {
+            return failed(format!("{address} is missing or empty"));
+        };
         sums.push(sum.to_owned());
     }
-    let Checksums { kubeadm, kubelet, kubectl } = &mut binaries.sha256;
-    [kubeadm, kubelet, kubectl].into_iter().zip(sums).for_each(|(field, sum)| *field = sum);
+    let Checksums {
+        kubeadm,
+        kubelet,
+        kubectl,
+    } = &mut binaries.sha256;
+    [kubeadm, kubelet, kubectl]
+        .into_iter()
+        .zip(sums)
+        .for_each(|(field, sum)| *field = sum);
     Ok(binaries)
 }
 
@@ -58,7 +76,9 @@ pub async fn prepare(host: &dyn Host, recipe: &Recipe, progress: Progress<'_>) -
     family(host).await?;
     recipe.source.supply().map_err(Problem::Failed)?;
     if let Some(path) = seal::membership(subject).await?.first() {
-        return failed(format!("this host is or was a node: it has {path}. Start from a VM that has never joined"));
+        return failed(format!(
+            "this host is or was a node: it has {path}. Start from a VM that has never joined"
+        ));
     }
     let mut archives = Vec::new();
     if let Some(folder) = &recipe.images {
@@ -89,28 +109,59 @@ pub async fn prepare(host: &dyn Host, recipe: &Recipe, progress: Progress<'_>) -
     for archive in &archives {
         let purpose = format!("import {archive}");
         progress(&purpose);
-        run(host, &purpose, &[&["ctr", "--namespace=k8s.io", "images", "import", archive]]).await?;
+        run(
+            host,
+            &purpose,
+            &[&["ctr", "--namespace=k8s.io", "images", "import", archive]],
+        )
+        .await?;
     }
     if archives.is_empty() {
         progress("pull kubeadm's images");
-        let command = kubeadm_images(host, "pull", version, recipe.image_repository.as_deref()).await?;
-        run(host, "pull kubeadm's images", &[&command.iter().map(String::as_str).collect::<Vec<_>>()]).await?;
+        let command =
+            kubeadm_images(host, "pull", version, recipe.image_repository.as_deref()).await?;
+        run(
+            host,
+            "pull kubeadm's images",
+            &[&command.iter().map(String::as_str).collect::<Vec<_>>()],
+        )
+        .await?;
     }
     progress("install the agent");
     install_agent(host, recipe).await?;
     let record = record(host, recipe, images).await?;
     progress("clear the machine's identity");
     seal::seal(host).await?;
-    put(host, RECORD, &(serde_json::to_string_pretty(&record).or_else(|error| failed(error.to_string()))? + "\n")).await
+    put(
+        host,
+        RECORD,
+        &(serde_json::to_string_pretty(&record).or_else(|error| failed(error.to_string()))? + "\n"),
+    )
+    .await
 }
 
 async fn install_agent(host: &dyn Host, recipe: &Recipe) -> Result {
     if recipe.agent != AGENT {
-        run(host, "install the agent", &[&["install", "-m", "0755", &recipe.agent, AGENT]]).await?;
+        run(
+            host,
+            "install the agent",
+            &[&["install", "-m", "0755", &recipe.agent, AGENT]],
+        )
+        .await?;
     }
     put(host, "/etc/systemd/system/refit-agent.service", AGENT_UNIT).await?;
-    let verb = if recipe.agent_service { "enable" } else { "disable" };
-    run(host, &format!("{verb} the agent"), &[&["systemctl", verb, "refit-agent.service"]]).await.map(drop)
+    let verb = if recipe.agent_service {
+        "enable"
+    } else {
+        "disable"
+    };
+    run(
+        host,
+        &format!("{verb} the agent"),
+        &[&["systemctl", verb, "refit-agent.service"]],
+    )
+    .await
+    .map(drop)
 }
 
 async fn record(host: &dyn Host, recipe: &Recipe, images: Vec<String>) -> Result<Record> {
@@ -122,13 +173,25 @@ async fn record(host: &dyn Host, recipe: &Recipe, images: Vec<String>) -> Result
         };
         sha256.extend(sum.map(|sum| (program, sum)));
     }
-    let containerd = check(host.query(&["containerd", "--version"]).await.at("containerd")?, "ask containerd")?;
+    let containerd = check(
+        host.query(&["containerd", "--version"])
+            .await
+            .at("containerd")?,
+        "ask containerd",
+    )?;
     let release = Subject::Running(host).text("/etc/os-release").await?;
-    let system = release.lines().find_map(|line| line.strip_prefix("PRETTY_NAME=")).unwrap_or_default();
+    let system = release
+        .lines()
+        .find_map(|line| line.strip_prefix("PRETTY_NAME="))
+        .unwrap_or_default();
     Ok(Record {
         kube_version: recipe.version.clone(),
         sha256,
-        containerd: containerd.split_whitespace().nth(2).unwrap_or_default().into(),
+        containerd: containerd
+            .split_whitespace()
+            .nth(2)
+            .unwrap_or_default()
+            .into(),
         image_repository: recipe.image_repository.clone(),
         images,
         system: system.trim_matches('"').into(),

@@ -11,8 +11,11 @@ const MACHINE_ID: &str = "/etc/machine-id";
 const SETTINGS: &str = "/etc/cloud/cloud.cfg.d";
 const DISABLED: &str = "/etc/cloud/cloud-init.disabled";
 /// What Ubuntu's installer leaves so that cloud-init never runs again.
-const INSTALLER_FILES: [&str; 3] =
-    ["99-installer.cfg", "90-installer-network.cfg", "subiquity-disable-cloudinit-networking.cfg"];
+const INSTALLER_FILES: [&str; 3] = [
+    "99-installer.cfg",
+    "90-installer-network.cfg",
+    "subiquity-disable-cloudinit-networking.cfg",
+];
 /// A boot makes each of these anew.
 const REMADE: [&str; 6] = [
     "/var/lib/dbus/machine-id",
@@ -34,8 +37,13 @@ async fn existing(subject: Subject<'_>, paths: &[&str]) -> Result<Vec<String>> {
 }
 
 pub async fn membership(subject: Subject<'_>) -> Result<Vec<String>> {
-    let paths = ["kubelet.conf", "admin.conf", "pki/ca.key"].map(|name| format!("/etc/kubernetes/{name}"));
-    existing(subject, &[&paths[0], &paths[1], &paths[2], "/var/lib/etcd/member"]).await
+    let paths =
+        ["kubelet.conf", "admin.conf", "pki/ca.key"].map(|name| format!("/etc/kubernetes/{name}"));
+    existing(
+        subject,
+        &[&paths[0], &paths[1], &paths[2], "/var/lib/etcd/member"],
+    )
+    .await
 }
 
 pub async fn identity(subject: Subject<'_>) -> Result<Vec<String>> {
@@ -45,7 +53,13 @@ pub async fn identity(subject: Subject<'_>) -> Result<Vec<String>> {
             found.push(path.into());
         }
     }
-    found.extend(subject.list("/etc/ssh", "_key").await?.into_iter().filter(|path| path.contains("/ssh_host_")));
+    found.extend(
+        subject
+            .list("/etc/ssh", "_key")
+            .await?
+            .into_iter()
+            .filter(|path| path.contains("/ssh_host_")),
+    );
     found.extend(subject.list("/var/lib/cloud/instances", "").await?);
     Ok(found)
 }
@@ -53,13 +67,26 @@ pub async fn identity(subject: Subject<'_>) -> Result<Vec<String>> {
 /// The files that turn cloud-init off, or leave it no datasource.
 pub async fn cloud_init_switches(subject: Subject<'_>) -> Result<Vec<String>> {
     let mut last = None;
-    for path in [vec!["/etc/cloud/cloud.cfg".into()], subject.list(SETTINGS, ".cfg").await?].concat() {
-        let settings: serde_json::Value = serde_saphyr::from_str(&subject.text(&path).await?).unwrap_or_default();
+    for path in [
+        vec!["/etc/cloud/cloud.cfg".into()],
+        subject.list(SETTINGS, ".cfg").await?,
+    ]
+    .concat()
+    {
+        let settings: serde_json::Value =
+            serde_saphyr::from_str(&subject.text(&path).await?).unwrap_or_default();
         if let Some(sources) = settings["datasource_list"].as_array() {
-            last = sources.iter().all(|source| source == "None").then_some(path);
+            last = sources
+                .iter()
+                .all(|source| source == "None")
+                .then_some(path);
         }
     }
-    Ok(existing(subject, &[DISABLED]).await?.into_iter().chain(last).collect())
+    Ok(existing(subject, &[DISABLED])
+        .await?
+        .into_iter()
+        .chain(last)
+        .collect())
 }
 
 pub async fn seal(host: &dyn Host) -> Result {
@@ -67,9 +94,25 @@ pub async fn seal(host: &dyn Host) -> Result {
     let mut doomed = Vec::from(REMADE.map(String::from));
     doomed.extend(INSTALLER_FILES.map(|name| format!("{SETTINGS}/{name}")));
     doomed.push(DISABLED.into());
-    doomed.extend(subject.list("/etc/ssh", "").await?.into_iter().filter(|path| path.contains("/ssh_host_")));
-    for folder in ["/var/lib/dhcp", "/var/lib/dhclient", "/var/lib/NetworkManager"] {
-        doomed.extend(subject.list(folder, "").await?.into_iter().filter(|path| path.contains(".lease")));
+    doomed.extend(
+        subject
+            .list("/etc/ssh", "")
+            .await?
+            .into_iter()
+            .filter(|path| path.contains("/ssh_host_")),
+    );
+    for folder in [
+        "/var/lib/dhcp",
+        "/var/lib/dhclient",
+        "/var/lib/NetworkManager",
+    ] {
+        doomed.extend(
+            subject
+                .list(folder, "")
+                .await?
+                .into_iter()
+                .filter(|path| path.contains(".lease")),
+        );
     }
     for path in doomed {
         host.remove(&path).await.at(&path)?;
@@ -77,7 +120,18 @@ pub async fn seal(host: &dyn Host) -> Result {
     for path in subject.list(STATE_FOLDER, "").await? {
         run(host, "clear the agent's state", &[&["rm", "-rf", &path]]).await?;
     }
-    run(host, "clear cloud-init's state", &[&["cloud-init", "clean", "--logs", "--seed"]]).await?;
+    run(
+        host,
+        "clear cloud-init's state",
+        &[&["cloud-init", "clean", "--logs", "--seed"]],
+    )
+    .await?;
     // Empty, not absent: that would mean a first boot, at which systemd enables units by its presets.
-    run(host, "clear the machine id", &[&["truncate", "--size=0", MACHINE_ID], &["sync"]]).await.map(drop)
+    run(
+        host,
+        "clear the machine id",
+        &[&["truncate", "--size=0", MACHINE_ID], &["sync"]],
+    )
+    .await
+    .map(drop)
 }

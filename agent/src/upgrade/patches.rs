@@ -20,13 +20,31 @@ type Files = Vec<(String, Vec<u8>)>;
 pub async fn gather(host: &dyn Host, order: &Order, config: &Config) -> Result<Files> {
     let mut files = Files::new();
     if let Some(folder) = &order.patches {
-        if !folder.starts_with('/') || host.inspect(folder).await.at(folder)?.is_none_or(|it| it.kind != Kind::Folder) {
-            return failed(format!("the node has no folder {folder}, where its kubeadm patches should be"));
+        if !folder.starts_with('/')
+            || host
+                .inspect(folder)
+                .await
+                .at(folder)?
+                .is_none_or(|it| it.kind != Kind::Folder)
+        {
+            return failed(format!(
+                "the node has no folder {folder}, where its kubeadm patches should be"
+            ));
         }
         for name in host.list(folder).await.at(folder)? {
             let path = format!("{folder}/{name}");
-            if host.inspect(&path).await.at(&path)?.is_some_and(|entry| entry.kind == Kind::File) {
-                files.extend(host.read(&path).await.at(&path)?.map(|content| (name, content)));
+            if host
+                .inspect(&path)
+                .await
+                .at(&path)?
+                .is_some_and(|entry| entry.kind == Kind::File)
+            {
+                files.extend(
+                    host.read(&path)
+                        .await
+                        .at(&path)?
+                        .map(|content| (name, content)),
+                );
             }
         }
     }
@@ -34,22 +52,33 @@ pub async fn gather(host: &dyn Host, order: &Order, config: &Config) -> Result<F
         let api = config.kubeapi.clone().unwrap_or_default();
         let flags = kept_flags(&manifest, &api);
         // A strategic patch would replace the whole command. Of two flags the last one counts.
-        let append = |flag| json!({"op": "add", "path": "/spec/containers/0/command/-", "value": flag});
-        let patches =
-            [("strategic", kept_fields(&manifest, &api, &flags)), ("json", flags.iter().map(append).collect())];
+        let append =
+            |flag| json!({"op": "add", "path": "/spec/containers/0/command/-", "value": flag});
+        let patches = [
+            ("strategic", kept_fields(&manifest, &api, &flags)),
+            ("json", flags.iter().map(append).collect()),
+        ];
         // kubeadm goes by the order of the names, in which a tilde comes last.
-        files
-            .extend(patches.map(|(kind, patch)| (format!("{API_SERVER}~refit+{kind}.json"), patch.to_string().into())));
+        files.extend(patches.map(|(kind, patch)| {
+            (
+                format!("{API_SERVER}~refit+{kind}.json"),
+                patch.to_string().into(),
+            )
+        }));
     }
     Ok(files)
 }
 
 pub async fn write(host: &dyn Host, folder: &str, files: Files) -> Result {
     run(host, "remove old patches", &[&["rm", "-rf", folder]]).await?;
-    host.make_folder(folder, Attributes::PRIVATE_FOLDER).await.at(folder)?;
+    host.make_folder(folder, Attributes::PRIVATE_FOLDER)
+        .await
+        .at(folder)?;
     for (name, content) in files {
         let path = format!("{folder}/{name}");
-        host.write(&path, &content, Attributes::PRIVATE_FILE).await.at(&path)?;
+        host.write(&path, &content, Attributes::PRIVATE_FILE)
+            .await
+            .at(&path)?;
     }
     Ok(())
 }
@@ -62,26 +91,48 @@ fn entries(list: &Value) -> impl Iterator<Item = &Value> {
 fn kept_flags<'a>(manifest: &'a Value, api: &KubeApi) -> Vec<&'a str> {
     let is_kept = |name: &str| match name {
         // Their entries come and go with versions, so only an item that still exists keeps them.
-        "--enable-admission-plugins" | "--disable-admission-plugins" => !api.admissionplugins.is_empty(),
+        "--enable-admission-plugins" | "--disable-admission-plugins" => {
+            !api.admissionplugins.is_empty()
+        }
         "--feature-gates" => !api.feature_gates.is_empty(),
-        _ => ["--oidc-", "--audit-", "--encryption-provider-"].iter().any(|start| name.starts_with(start)),
+        _ => ["--oidc-", "--audit-", "--encryption-provider-"]
+            .iter()
+            .any(|start| name.starts_with(start)),
     };
     let container = &manifest["spec"]["containers"][0];
-    let words = entries(&container["command"]).chain(entries(&container["args"])).filter_map(Value::as_str);
-    let named = words.filter_map(|word| Some((word.split_once('=')?.0, word))).filter(|(name, _)| is_kept(name));
-    named.collect::<std::collections::BTreeMap<_, _>>().into_values().collect()
+    let words = entries(&container["command"])
+        .chain(entries(&container["args"]))
+        .filter_map(Value::as_str);
+    let named = words
+        .filter_map(|word| Some((word.split_once('=')?.0, word)))
+        .filter(|(name, _)| is_kept(name));
+    named
+        .collect::<std::collections::BTreeMap<_, _>>()
+        .into_values()
+        .collect()
 }
 
 /// The volumes that `flags` need, the digests of their files, and what items set outside the command.
 fn kept_fields(manifest: &Value, api: &KubeApi, flags: &[&str]) -> Value {
     let (spec, container) = (&manifest["spec"], &manifest["spec"]["containers"][0]);
-    let paths: Vec<_> = flags.iter().filter_map(|flag| Some(std::path::Path::new(flag.split_once('=')?.1))).collect();
-    let is_needed =
-        |mount: &&Value| mount["mountPath"].as_str().is_some_and(|at| paths.iter().any(|path| path.starts_with(at)));
-    let mounts: Vec<_> = entries(&container["volumeMounts"]).filter(is_needed).collect();
+    let paths: Vec<_> = flags
+        .iter()
+        .filter_map(|flag| Some(std::path::Path::new(flag.split_once('=')?.1)))
+        .collect();
+    let is_needed = |mount: &&Value| {
+        mount["mountPath"]
+            .as_str()
+            .is_some_and(|at| paths.iter().any(|path| path.starts_with(at)))
+    };
+    let mounts: Vec<_> = entries(&container["volumeMounts"])
+        .filter(is_needed)
+        .collect();
     let is_mounted = |volume: &&Value| mounts.iter().any(|mount| mount["name"] == volume["name"]);
     let volumes: Vec<_> = entries(&spec["volumes"]).filter(is_mounted).collect();
-    let mut annotations: Map<_, _> = manifest["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
+    let mut annotations: Map<_, _> = manifest["metadata"]["annotations"]
+        .as_object()
+        .cloned()
+        .unwrap_or_default();
     annotations.retain(|key, _| key.starts_with("refit.dev/"));
 
     let mut patch = json!({

@@ -31,9 +31,18 @@ fn result(Placed { finding, place, .. }: &Placed) -> Value {
     })
 }
 
-fn location(Place { file, line, template }: &Place) -> Value {
+fn location(
+    Place {
+        file,
+        line,
+        template,
+    }: &Place,
+) -> Value {
     // Piped text is no file of the repository, and its lines are not the template's.
-    let (file, line) = template.as_ref().filter(|_| file == STANDARD_INPUT).map_or((file, *line), |name| (name, 1));
+    let (file, line) = template
+        .as_ref()
+        .filter(|_| file == STANDARD_INPUT)
+        .map_or((file, *line), |name| (name, 1));
     let escape = |byte: u8| match byte.is_ascii_alphanumeric() || b"-._~/".contains(&byte) {
         true => char::from(byte).to_string(),
         false => format!("%{byte:02X}"),

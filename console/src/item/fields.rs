@@ -24,7 +24,9 @@ pub fn text_of(value: &Value) -> String {
 
 /// What is left of a text that has been through a browser.
 fn normal(text: &str) -> String {
-    text.replace("\r\n", "\n").replace('\r', "\n").replace('\0', "\u{fffd}")
+    text.replace("\r\n", "\n")
+        .replace('\r', "\n")
+        .replace('\0', "\u{fffd}")
 }
 
 fn read(leaf: &Leaf, text: &str) -> Option<Value> {
@@ -54,15 +56,25 @@ impl Fields {
     }
 
     pub fn rows(&self, path: &str) -> BTreeSet<u16> {
-        self.text(&format!("{path}:rows")).split(',').flat_map(str::parse).collect()
+        self.text(&format!("{path}:rows"))
+            .split(',')
+            .flat_map(str::parse)
+            .collect()
     }
 
     pub fn count_rows(&self) -> usize {
-        self.0.iter().filter(|(name, _)| name.ends_with(":rows")).map(|(_, rows)| rows.split(',').count()).sum()
+        self.0
+            .iter()
+            .filter(|(name, _)| name.ends_with(":rows"))
+            .map(|(_, rows)| rows.split(',').count())
+            .sum()
     }
 
     fn set_rows(&mut self, path: &str, rows: impl IntoIterator<Item = u16>) {
-        self.0.insert(format!("{path}:rows"), Vec::from_iter(rows.into_iter().map(|row| row.to_string())).join(","));
+        self.0.insert(
+            format!("{path}:rows"),
+            Vec::from_iter(rows.into_iter().map(|row| row.to_string())).join(","),
+        );
     }
 
     /// Returns the new row's path.
@@ -76,7 +88,12 @@ impl Fields {
     /// Returns the path of the rows that it was among.
     pub fn remove_row(&mut self, row_path: &str) -> String {
         let (path, row) = row_path.rsplit_once('.').unwrap_or_default();
-        self.set_rows(path, self.rows(path).into_iter().filter(|other| other.to_string() != row));
+        self.set_rows(
+            path,
+            self.rows(path)
+                .into_iter()
+                .filter(|other| other.to_string() != row),
+        );
         path.into()
     }
 
@@ -90,7 +107,9 @@ impl Fields {
                 self.0.insert(path.into(), text_of(value));
             }
             Shape::Record(fields) => {
-                fields.iter().for_each(|it| self.spread(&it.shape, &value[&it.name], &format!("{path}.{}", it.name)));
+                fields.iter().for_each(|it| {
+                    self.spread(&it.shape, &value[&it.name], &format!("{path}.{}", it.name))
+                });
             }
             Shape::Rows(kind, row) => {
                 let pair = |(key, value)| json!({"key": key, "value": value});
@@ -100,7 +119,10 @@ impl Fields {
                     Rows::Map => value.as_object().into_iter().flatten().map(pair).collect(),
                 };
                 self.set_rows(path, (0..u16::MAX).take(values.len()));
-                values.iter().enumerate().for_each(|(at, value)| self.spread(row, value, &format!("{path}.{at}")));
+                values
+                    .iter()
+                    .enumerate()
+                    .for_each(|(at, value)| self.spread(row, value, &format!("{path}.{at}")));
             }
         }
     }
@@ -121,8 +143,13 @@ impl Fields {
                 Some(record.into())
             }
             Shape::Rows(kind, row) => {
-                let values = self.rows(path).into_iter().map(|at| self.gather(row, &format!("{path}.{at}")));
-                let mut values: Vec<_> = values.filter_map(Result::transpose).collect::<Result<_, _>>()?;
+                let values = self
+                    .rows(path)
+                    .into_iter()
+                    .map(|at| self.gather(row, &format!("{path}.{at}")));
+                let mut values: Vec<_> = values
+                    .filter_map(Result::transpose)
+                    .collect::<Result<_, _>>()?;
                 match kind {
                     _ if values.is_empty() => None,
                     Rows::AtMostOne => values.pop(),
@@ -138,7 +165,10 @@ fn map_of(pairs: Vec<Value>, path: &str) -> Result<Value, String> {
     let mut map = Map::new();
     for pair in pairs.iter().filter(|pair| **pair != json!({})) {
         let key = text_of(&pair["key"]);
-        if map.insert(key.clone(), pair.get("value").cloned().unwrap_or(json!(""))).is_some() {
+        if map
+            .insert(key.clone(), pair.get("value").cloned().unwrap_or(json!("")))
+            .is_some()
+        {
             return Err(format!("{path} has the key {key:?} twice"));
         }
     }
@@ -156,8 +186,10 @@ mod tests {
 
     #[test]
     fn what_is_left_alone_comes_back_as_it_was() {
-        let every: Value =
-            serde_saphyr::from_str(include_str!("../../../examples/node-config/every-field.yaml")).unwrap();
+        let every: Value = serde_saphyr::from_str(include_str!(
+            "../../../examples/node-config/every-field.yaml"
+        ))
+        .unwrap();
         let awkward = json!({
             "nodeconfigselector": {"node-role.kubernetes.io/control-plane": ""},
             "files": [{"path": "/a", "content": ""}, {"path": "/b", "content": "\none\r\ntwo\r\0"}],
@@ -171,16 +203,25 @@ mod tests {
 
     #[test]
     fn rows_come_and_go_and_a_repeated_key_is_refused() {
-        let mut fields =
-            through_a_browser(&json!({"files": [{"path": "/a"}, {"path": "/b", "content": ""}], "swap": {}}));
+        let mut fields = through_a_browser(
+            &json!({"files": [{"path": "/a"}, {"path": "/b", "content": ""}], "swap": {}}),
+        );
         fields.remove_row("spec.files.0");
         fields.remove_row("spec.swap.0");
-        fields.0.insert("spec.files.1.content".into(), "one\r\n".into());
-        assert_eq!(fields.spec().unwrap(), json!({"files": [{"path": "/b", "content": "one\n"}]}));
+        fields
+            .0
+            .insert("spec.files.1.content".into(), "one\r\n".into());
+        assert_eq!(
+            fields.spec().unwrap(),
+            json!({"files": [{"path": "/b", "content": "one\n"}]})
+        );
         for _ in 0..2 {
             let row = fields.add_row("spec.nodeconfigselector");
             fields.0.insert(format!("{row}.key"), "pool".into());
         }
-        assert_eq!(fields.spec().unwrap_err(), r#"spec.nodeconfigselector has the key "pool" twice"#);
+        assert_eq!(
+            fields.spec().unwrap_err(),
+            r#"spec.nodeconfigselector has the key "pool" twice"#
+        );
     }
 }

@@ -33,7 +33,9 @@ const LINE_LIMIT: u64 = 16_384;
 
 pub static SPEC: LazyLock<Shape> = LazyLock::new(|| {
     let definition = json!(NodeConfigItem::crd());
-    let mut fields = record(&definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]);
+    let mut fields = record(
+        &definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"],
+    );
     fields.sort_by_key(|field| PARTS.iter().position(|(name, _)| *name == field.name));
     Shape::Record(fields)
 });
@@ -75,15 +77,28 @@ fn record(schema: &Value) -> Vec<Field> {
     let field = |(name, own): (&String, &Value)| Field {
         name: name.clone(),
         help: own["description"].as_str().unwrap_or_default().into(),
-        required: schema["required"].as_array().is_some_and(|names| names.contains(&json!(name))),
+        required: schema["required"]
+            .as_array()
+            .is_some_and(|names| names.contains(&json!(name))),
         default: own["default"].clone(),
         shape: match Shape::of(own) {
             record @ Shape::Record(_) => Shape::Rows(Rows::AtMostOne, record.into()),
             shape => shape,
         },
     };
-    let mut fields: Vec<_> = schema["properties"].as_object().into_iter().flatten().map(field).collect();
-    fields.sort_by_key(|field| (matches!(field.shape, Shape::Rows(..)), field.name != "name", !field.required));
+    let mut fields: Vec<_> = schema["properties"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(field)
+        .collect();
+    fields.sort_by_key(|field| {
+        (
+            matches!(field.shape, Shape::Rows(..)),
+            field.name != "name",
+            !field.required,
+        )
+    });
     fields
 }
 
@@ -96,20 +111,35 @@ impl Shape {
             default: Value::Null,
             shape,
         };
-        Self::Leaf(match (schema["type"].as_str(), schema["enum"].as_array(), schema.get("additionalProperties")) {
-            (Some("object"), _, Some(values)) => {
-                let pair = vec![part("key", Self::Leaf(Leaf::Line)), part("value", Self::of(values))];
-                return Self::Rows(Rows::Map, Self::Record(pair).into());
-            }
-            (Some("object"), ..) => return Self::Record(record(schema)),
-            (Some("array"), ..) => return Self::Rows(Rows::List, Self::of(&schema["items"]).into()),
-            (_, Some(allowed), _) => Leaf::Choice(allowed.iter().filter(|it| !it.is_null()).cloned().collect()),
-            (Some("boolean"), ..) => Leaf::Choice(vec![json!(true), json!(false)]),
-            (Some("string"), ..) if schema["maxLength"].as_u64() > Some(LINE_LIMIT) => Leaf::Document,
-            (Some("string"), ..) => Leaf::Line,
-            _ if schema["x-kubernetes-preserve-unknown-fields"] == true => Leaf::Any,
-            _ => Leaf::Number,
-        })
+        Self::Leaf(
+            match (
+                schema["type"].as_str(),
+                schema["enum"].as_array(),
+                schema.get("additionalProperties"),
+            ) {
+                (Some("object"), _, Some(values)) => {
+                    let pair = vec![
+                        part("key", Self::Leaf(Leaf::Line)),
+                        part("value", Self::of(values)),
+                    ];
+                    return Self::Rows(Rows::Map, Self::Record(pair).into());
+                }
+                (Some("object"), ..) => return Self::Record(record(schema)),
+                (Some("array"), ..) => {
+                    return Self::Rows(Rows::List, Self::of(&schema["items"]).into());
+                }
+                (_, Some(allowed), _) => {
+                    Leaf::Choice(allowed.iter().filter(|it| !it.is_null()).cloned().collect())
+                }
+                (Some("boolean"), ..) => Leaf::Choice(vec![json!(true), json!(false)]),
+                (Some("string"), ..) if schema["maxLength"].as_u64() > Some(LINE_LIMIT) => {
+                    Leaf::Document
+                }
+                (Some("string"), ..) => Leaf::Line,
+                _ if schema["x-kubernetes-preserve-unknown-fields"] == true => Leaf::Any,
+                _ => Leaf::Number,
+            },
+        )
     }
 
     #[cfg(test)]
@@ -118,7 +148,9 @@ impl Shape {
             Self::Leaf(_) => Vec::new(),
             Self::Rows(_, row) => row.helps(),
             Self::Record(fields) => {
-                let helps = fields.iter().flat_map(|field| field.shape.helps().into_iter().chain([&*field.help]));
+                let helps = fields
+                    .iter()
+                    .flat_map(|field| field.shape.helps().into_iter().chain([&*field.help]));
                 helps.filter(|help| !help.is_empty()).collect()
             }
         }

@@ -55,7 +55,12 @@ struct Builder<'a> {
 
 impl Widgets {
     pub fn of(ui: &Ui, fields: &Fields, focus: Option<&str>) -> Self {
-        let mut builder = Builder { ui, fields, focus, widgets: Self::default() };
+        let mut builder = Builder {
+            ui,
+            fields,
+            focus,
+            widgets: Self::default(),
+        };
         builder.add(&SPEC, ROOT, None);
         builder.widgets
     }
@@ -63,11 +68,15 @@ impl Widgets {
 
 impl Builder<'_> {
     fn takes_focus(&mut self, path: &str) -> bool {
-        self.focus.take_if(|focus| format!("{path}.").starts_with(&format!("{focus}."))).is_some()
+        self.focus
+            .take_if(|focus| format!("{path}.").starts_with(&format!("{focus}.")))
+            .is_some()
     }
 
     fn add(&mut self, shape: &Shape, path: &str, field: Option<&Field>) {
-        let part = PARTS.iter().find(|(name, _)| path == format!("{ROOT}.{name}"));
+        let part = PARTS
+            .iter()
+            .find(|(name, _)| path == format!("{ROOT}.{name}"));
         let label = match (part, field) {
             (Some((_, title)), _) => self.ui.t(title),
             (None, Some(field)) => field.name.clone(),
@@ -79,21 +88,30 @@ impl Builder<'_> {
             .unwrap_or_default();
         match shape {
             Shape::Record(fields) => {
-                fields.iter().for_each(|field| self.add(&field.shape, &format!("{path}.{}", field.name), Some(field)));
+                fields.iter().for_each(|field| {
+                    self.add(&field.shape, &format!("{path}.{}", field.name), Some(field))
+                });
             }
             Shape::Leaf(leaf) => {
                 let text = self.fields.text(path).to_owned();
-                let mut choices =
-                    if let Leaf::Choice(all) = leaf { all.iter().map(text_of).collect() } else { Vec::new() };
+                let mut choices = if let Leaf::Choice(all) = leaf {
+                    all.iter().map(text_of).collect()
+                } else {
+                    Vec::new()
+                };
                 choices.extend(
-                    Some(text.clone()).filter(|it| !(choices.is_empty() || it.is_empty() || choices.contains(it))),
+                    Some(text.clone()).filter(|it| {
+                        !(choices.is_empty() || it.is_empty() || choices.contains(it))
+                    }),
                 );
                 let input = Input {
                     name: path.into(),
                     label,
                     help,
                     required: field.is_some_and(|field| field.required),
-                    default: field.map(|field| text_of(&field.default)).unwrap_or_default(),
+                    default: field
+                        .map(|field| text_of(&field.default))
+                        .unwrap_or_default(),
                     was: self.fields.text(&format!("{path}:was")).into(),
                     has_lines: matches!(leaf, Leaf::Document) || text.contains(['\n', '\r']),
                     text,

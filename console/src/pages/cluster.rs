@@ -56,10 +56,19 @@ struct Page<'a> {
 
 impl Page<'_> {
     fn machines(&self, group: &str) -> Vec<(String, String, MachineState)> {
-        let groups = self.snapshot.iter().flatten().flat_map(Snapshot::groups).filter(|it| it.name == group);
+        let groups = self
+            .snapshot
+            .iter()
+            .flatten()
+            .flat_map(Snapshot::groups)
+            .filter(|it| it.name == group);
         let machines = groups.flat_map(|group| {
             group.machines.iter().map(|machine| {
-                (machine.shown_name().into(), self.ui.or_dash(&machine.kubelet), MachineState::of(group, machine))
+                (
+                    machine.shown_name().into(),
+                    self.ui.or_dash(&machine.kubelet),
+                    MachineState::of(group, machine),
+                )
             })
         });
         machines.collect()
@@ -67,7 +76,8 @@ impl Page<'_> {
 
     fn is_ahead(&self, minor: &Minor) -> bool {
         let [running, target] = [&self.status.current_version, &self.status.target_version];
-        let [running, target] = [running, target].map(|version| version.as_ref().map(|it| it.minor()));
+        let [running, target] =
+            [running, target].map(|version| version.as_ref().map(|it| it.minor()));
         Some(*minor) > running && Some(*minor) != target
     }
 
@@ -76,9 +86,15 @@ impl Page<'_> {
     }
 }
 
-pub async fn find(objects: &Objects, ui: &Ui, name: &str) -> Result<(Cluster, Option<ClusterUpgrade>)> {
-    let (cluster, upgrades) = futures::try_join!(objects.get::<Cluster>(name), of_cluster(objects, name))?;
-    let cluster = cluster.ok_or_else(|| Problem::missing(ui.with("There is no Cluster {}.", name)))?;
+pub async fn find(
+    objects: &Objects,
+    ui: &Ui,
+    name: &str,
+) -> Result<(Cluster, Option<ClusterUpgrade>)> {
+    let (cluster, upgrades) =
+        futures::try_join!(objects.get::<Cluster>(name), of_cluster(objects, name))?;
+    let cluster =
+        cluster.ok_or_else(|| Problem::missing(ui.with("There is no Cluster {}.", name)))?;
     Ok((cluster, upgrades.into_iter().next()))
 }
 
@@ -91,11 +107,21 @@ fn spelt(ProviderRef { name, namespace }: ProviderRef) -> String {
 }
 
 fn approvals(upgrade: &ClusterUpgrade, status: &UpgradeStatus) -> Vec<Waiting> {
-    let has_plan = status.unapproved.as_ref().is_some_and(|unapproved| !unapproved.plan.is_empty());
-    let subjects = has_plan.then(Vec::new).into_iter().chain(status.groups.iter().map(|it| vec![it.name.clone()]));
+    let has_plan = status
+        .unapproved
+        .as_ref()
+        .is_some_and(|unapproved| !unapproved.plan.is_empty());
+    let subjects = has_plan
+        .then(Vec::new)
+        .into_iter()
+        .chain(status.groups.iter().map(|it| vec![it.name.clone()]));
     let waiting = subjects.filter_map(|groups| {
         let request::Approval { patch, effects } = request::approve(upgrade, &groups).ok()?;
-        Some(Waiting { group: groups.concat(), effects, digest: short_digest(&patch) })
+        Some(Waiting {
+            group: groups.concat(),
+            effects,
+            digest: short_digest(&patch),
+        })
     });
     waiting.collect()
 }
@@ -103,23 +129,37 @@ fn approvals(upgrade: &ClusterUpgrade, status: &UpgradeStatus) -> Vec<Waiting> {
 pub async fn show(visit: Visit, place: Place) -> Result<Response> {
     let objects = visit.objects(&place.namespace);
     let (cluster, upgrade) = find(&objects, &visit.ui, &place.name).await?;
-    let status = upgrade.as_ref().and_then(|upgrade| upgrade.status.clone()).unwrap_or_default();
-    let metadata = upgrade.as_ref().map_or_else(ObjectMeta::default, |upgrade| upgrade.metadata.clone());
+    let status = upgrade
+        .as_ref()
+        .and_then(|upgrade| upgrade.status.clone())
+        .unwrap_or_default();
+    let metadata = upgrade
+        .as_ref()
+        .map_or_else(ObjectMeta::default, |upgrade| upgrade.metadata.clone());
     let (providers, snapshot) = match &upgrade {
-        Some(upgrade) => (Vec::new(), Some(async { Ok(observe(&objects, upgrade).await??) }.await)),
+        Some(upgrade) => (
+            Vec::new(),
+            Some(async { Ok(observe(&objects, upgrade).await??) }.await),
+        ),
         None => (likely_providers(&objects, &cluster).await?, None),
     };
     let page = Page {
         ui: &visit.ui,
         place: &place,
         hold: Hold::of::<ClusterUpgrade>(&objects, &metadata).await?,
-        history: history(&objects, &cluster).await.map(|history| history.steps).map_err(Problem::from),
+        history: history(&objects, &cluster)
+            .await
+            .map(|history| history.steps)
+            .map_err(Problem::from),
         upgrade: upgrade.as_ref(),
         providers: providers.into_iter().map(spelt).collect(),
         status: &status,
         summary: summary(&status.conditions),
         grid: Grid::of(&status),
-        approvals: upgrade.iter().flat_map(|upgrade| approvals(upgrade, &status)).collect(),
+        approvals: upgrade
+            .iter()
+            .flat_map(|upgrade| approvals(upgrade, &status))
+            .collect(),
         snapshot,
     };
     visit.ui.show(&page)
@@ -154,14 +194,29 @@ async fn carry_out(visit: &Visit, place: &Place, form: Control) -> Result<()> {
         Action::Retry => request::retry(&upgrade.spec),
         Action::Approve => {
             let groups = Vec::from_iter(Some(form.group).filter(|group| !group.is_empty()));
-            let patch = request::approve(&upgrade, &groups).ok().map(|approval| approval.patch);
-            patch.filter(|patch| short_digest(patch) == form.digest).ok_or_else(Problem::stale)?
+            let patch = request::approve(&upgrade, &groups)
+                .ok()
+                .map(|approval| approval.patch);
+            patch
+                .filter(|patch| short_digest(patch) == form.digest)
+                .ok_or_else(Problem::stale)?
         }
     };
-    change::patch::<ClusterUpgrade>(&objects, &upgrade.name_any(), &form.seen, json!({"spec": spec}), false).await
+    change::patch::<ClusterUpgrade>(
+        &objects,
+        &upgrade.name_any(),
+        &form.seen,
+        json!({"spec": spec}),
+        false,
+    )
+    .await
 }
 
-pub async fn control(mut visit: Visit, place: Place, Form(form): Form<Control>) -> Result<Response> {
+pub async fn control(
+    mut visit: Visit,
+    place: Place,
+    Form(form): Form<Control>,
+) -> Result<Response> {
     let outcome = carry_out(&visit, &place, form).await;
     match visit.ui.conclude(outcome, &place.cluster_url()) {
         Some(next) => Ok(next),

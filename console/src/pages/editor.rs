@@ -75,12 +75,32 @@ impl Editor {
     async fn open(visit: Visit, place: Place) -> Result<Self> {
         let objects = visit.inside(&place).await?;
         let inside = Inside::read(&objects).await?;
-        let stored = inside.items.iter().find(|item| item.name_any() == place.part).cloned();
-        let seen = stored.as_ref().map(|item| change::stamp(&item.metadata)).unwrap_or_default();
-        Ok(Self { visit, place, objects, inside, stored, seen })
+        let stored = inside
+            .items
+            .iter()
+            .find(|item| item.name_any() == place.part)
+            .cloned();
+        let seen = stored
+            .as_ref()
+            .map(|item| change::stamp(&item.metadata))
+            .unwrap_or_default();
+        Ok(Self {
+            visit,
+            place,
+            objects,
+            inside,
+            stored,
+            seen,
+        })
     }
 
-    fn render(&self, draft: &Draft, check: Option<Check>, focus: Option<&str>, is_stale: bool) -> Result<Response> {
+    fn render(
+        &self,
+        draft: &Draft,
+        check: Option<Check>,
+        focus: Option<&str>,
+        is_stale: bool,
+    ) -> Result<Response> {
         let (ui, stored) = (&self.visit.ui, self.stored.as_ref());
         let nodes = self.inside.nodes.iter().filter_map(|(name, node)| {
             let item = stored.filter(|item| selects(item, &node.labels))?;
@@ -102,24 +122,39 @@ impl Editor {
                 Widgets::default()
             },
             check,
-            newer: stored.filter(|_| is_stale).map(|item| change::yaml(&draft::shown(item))),
+            newer: stored
+                .filter(|_| is_stale)
+                .map(|item| change::yaml(&draft::shown(item))),
             nodes: nodes.collect(),
         })
     }
 
     async fn write(&self, item: &NodeConfigItem, dry_run: bool) -> Result<()> {
-        let (mut wanted, user) = (draft::editable(item), json!(user_name(&self.visit.client).await?));
+        let (mut wanted, user) = (
+            draft::editable(item),
+            json!(user_name(&self.visit.client).await?),
+        );
         wanted["metadata"]["annotations"][CHANGED_BY_ANNOTATION] = user.clone();
         let outcome = match &self.stored {
             Some(stored) if !dry_run && git_tool(&stored.metadata).is_some() => {
                 let text = say(
                     "Git owns this item, so nothing was changed. Put this in its file, keeping each (secret) value.",
                 );
-                return Err(Problem { text: text.into(), ..change::in_git(&draft::shown(item)) });
+                return Err(Problem {
+                    text: text.into(),
+                    ..change::in_git(&draft::shown(item))
+                });
             }
             Some(stored) => {
                 let patch = change::difference(&draft::editable(stored), &wanted);
-                change::patch::<NodeConfigItem>(&self.objects, &stored.name_any(), &self.seen, patch, dry_run).await
+                change::patch::<NodeConfigItem>(
+                    &self.objects,
+                    &stored.name_any(),
+                    &self.seen,
+                    patch,
+                    dry_run,
+                )
+                .await
             }
             None => {
                 wanted["metadata"]["annotations"][CREATED_BY_ANNOTATION] = user;
@@ -128,13 +163,16 @@ impl Editor {
         };
         outcome.map_err(|mut problem| {
             // An admission webhook may quote what it refuses.
-            for value in secrets::values(&item.spec.config).iter().filter(|value| !value.expose().is_empty()) {
+            for value in secrets::values(&item.spec.config)
+                .iter()
+                .filter(|value| !value.expose().is_empty())
+            {
                 problem.text = problem.text.replace(value.expose(), REDACTED);
             }
             match problem.status.as_u16() {
-                404 => {
-                    Problem::missing(say("The cluster has no node agent. Set spec.nodeAgent in its ClusterUpgrade."))
-                }
+                404 => Problem::missing(say(
+                    "The cluster has no node agent. Set spec.nodeAgent in its ClusterUpgrade.",
+                )),
                 _ => problem,
             }
         })
@@ -144,47 +182,111 @@ impl Editor {
         let item = draft.item(self.stored.as_ref())?;
         self.write(&item, true).await?;
         let (name, secrets) = (item.name_any(), Secrets::default());
-        let mut check = Check { digest: short_digest(&draft.manifest()?), nodes: Vec::new(), findings: Vec::new() };
+        let mut check = Check {
+            digest: short_digest(&draft.manifest()?),
+            nodes: Vec::new(),
+            findings: Vec::new(),
+        };
         // Where the item stops matching, a weaker one may take over.
-        let concerns = |labels| self.stored.iter().chain([&item]).any(|item| selects(item, labels));
-        for (node_name, node) in self.inside.nodes.iter().filter(|(_, node)| concerns(&node.labels)) {
-            let others = self.inside.items.iter().filter(|other| other.name_any() != name);
+        let concerns = |labels| {
+            self.stored
+                .iter()
+                .chain([&item])
+                .any(|item| selects(item, labels))
+        };
+        for (node_name, node) in self
+            .inside
+            .nodes
+            .iter()
+            .filter(|(_, node)| concerns(&node.labels))
+        {
+            let others = self
+                .inside
+                .items
+                .iter()
+                .filter(|other| other.name_any() != name);
             let before = merge(&self.inside.items, &node.labels, &secrets);
             let after = merge(others.chain([&item]), &node.labels, &secrets);
-            check.nodes.push((node_name.clone(), forecast(&before, &after), node.is_protected()));
-            let own = after.findings.into_iter().filter(|(_, items)| items.contains(&name)).map(|(finding, _)| finding);
-            check.findings.extend(own.filter(|finding| finding.code != Code::SecretUnusable.name()));
+            check.nodes.push((
+                node_name.clone(),
+                forecast(&before, &after),
+                node.is_protected(),
+            ));
+            let own = after
+                .findings
+                .into_iter()
+                .filter(|(_, items)| items.contains(&name))
+                .map(|(finding, _)| finding);
+            check
+                .findings
+                .extend(own.filter(|finding| finding.code != Code::SecretUnusable.name()));
         }
-        check.nodes.sort_by_key(|(_, forecast, _)| std::cmp::Reverse(*forecast));
-        Ok(Check { findings: tidy(check.findings), ..check })
+        check
+            .nodes
+            .sort_by_key(|(_, forecast, _)| std::cmp::Reverse(*forecast));
+        Ok(Check {
+            findings: tidy(check.findings),
+            ..check
+        })
     }
 
     async fn delete(&self) -> Result<()> {
-        let stored =
-            self.stored.as_ref().filter(|item| git_tool(&item.metadata).is_none()).ok_or_else(Problem::stale)?;
-        let preconditions = Some(Preconditions { uid: stored.uid(), resource_version: None });
-        let params = DeleteParams { preconditions, ..DeleteParams::default() };
-        Ok(self.objects.api::<NodeConfigItem>().delete(&stored.name_any(), &params).await.map(drop)?)
+        let stored = self
+            .stored
+            .as_ref()
+            .filter(|item| git_tool(&item.metadata).is_none())
+            .ok_or_else(Problem::stale)?;
+        let preconditions = Some(Preconditions {
+            uid: stored.uid(),
+            resource_version: None,
+        });
+        let params = DeleteParams {
+            preconditions,
+            ..DeleteParams::default()
+        };
+        Ok(self
+            .objects
+            .api::<NodeConfigItem>()
+            .delete(&stored.name_any(), &params)
+            .await
+            .map(drop)?)
     }
 }
 
 pub async fn show(visit: Visit, place: Place) -> Result<Response> {
     let editor = Editor::open(visit, place).await?;
     if editor.stored.is_none() && !editor.place.part.is_empty() {
-        return Err(Problem::missing(editor.visit.ui.with("There is no item {}.", &editor.place.part)));
+        return Err(Problem::missing(
+            editor
+                .visit
+                .ui
+                .with("There is no item {}.", &editor.place.part),
+        ));
     }
-    editor.render(&Draft::form_of(&editor.stored.as_ref().map(draft::shown).unwrap_or_default()), None, None, false)
+    editor.render(
+        &Draft::form_of(&editor.stored.as_ref().map(draft::shown).unwrap_or_default()),
+        None,
+        None,
+        false,
+    )
 }
 
-pub async fn submit(visit: Visit, place: Place, Form(form): Form<Vec<(String, String)>>) -> Result<Response> {
+pub async fn submit(
+    visit: Visit,
+    place: Place,
+    Form(form): Form<Vec<(String, String)>>,
+) -> Result<Response> {
     let fields = Fields(form.into_iter().collect());
-    let [action, seen, checked] = ["action", "seen", "checked"].map(|name| fields.text(name).to_owned());
+    let [action, seen, checked] =
+        ["action", "seen", "checked"].map(|name| fields.text(name).to_owned());
     let (mut editor, mut draft) = (Editor::open(visit, place).await?, Draft::posted(fields)?);
     if seen != editor.seen {
         editor.visit.ui.refusal = Some(Problem::stale());
         return editor.render(&draft, None, None, true);
     }
-    let is_checked = draft.manifest().is_ok_and(|manifest| short_digest(&manifest) == checked);
+    let is_checked = draft
+        .manifest()
+        .is_ok_and(|manifest| short_digest(&manifest) == checked);
     let (mut check, mut focus) = (None, None);
     let outcome = match (action.split_once(' ').unwrap_or((&action, "")), &mut draft) {
         (("add", path), Draft::Form { fields, .. }) => {
@@ -199,7 +301,14 @@ pub async fn submit(visit: Visit, place: Place, Form(form): Form<Vec<(String, St
         ((verb @ ("save" | "delete"), _), draft) if is_checked || verb == "delete" => {
             let outcome = match verb {
                 "delete" => editor.delete().await,
-                _ => async { editor.write(&draft.item(editor.stored.as_ref())?, false).await }.await,
+                _ => {
+                    async {
+                        editor
+                            .write(&draft.item(editor.stored.as_ref())?, false)
+                            .await
+                    }
+                    .await
+                }
             };
             let list = format!("{}/items", editor.place.cluster_url());
             return editor

@@ -27,7 +27,14 @@ use crate::{
 
 const PAGE_SIZE: usize = 100;
 /// Those that need someone come first.
-const PHASES: [&str; 6] = ["Blocked", "Upgrading", "Suspended", "Paused", "Pending", "UpToDate"];
+const PHASES: [&str; 6] = [
+    "Blocked",
+    "Upgrading",
+    "Suspended",
+    "Paused",
+    "Pending",
+    "UpToDate",
+];
 const UNMANAGED: &str = "Unmanaged";
 
 #[derive(Default, Deserialize)]
@@ -57,10 +64,27 @@ struct Row {
 
 impl Filter {
     fn admits(&self, row: &Row) -> bool {
-        let exact = [(&self.phase, &row.phase), (&self.namespace, &row.namespace), (&self.channel, &row.channel)];
-        let texts = [&row.namespace, &row.name, &row.version, &row.target, &row.release, &row.status];
-        let has = |word: &str| texts.iter().any(|text| text.to_lowercase().contains(&word.to_lowercase()));
-        exact.iter().all(|(wanted, found)| wanted.is_empty() || wanted == found)
+        let exact = [
+            (&self.phase, &row.phase),
+            (&self.namespace, &row.namespace),
+            (&self.channel, &row.channel),
+        ];
+        let texts = [
+            &row.namespace,
+            &row.name,
+            &row.version,
+            &row.target,
+            &row.release,
+            &row.status,
+        ];
+        let has = |word: &str| {
+            texts
+                .iter()
+                .any(|text| text.to_lowercase().contains(&word.to_lowercase()))
+        };
+        exact
+            .iter()
+            .all(|(wanted, found)| wanted.is_empty() || wanted == found)
             && (self.risk.is_empty() || row.next_node == "Fails")
             && self.q.split_whitespace().all(has)
     }
@@ -110,15 +134,31 @@ struct Cells {
 
 /// Reads the CRD's printer columns. Whole objects are many times larger, and slow for the API server to write.
 async fn upgrades(objects: Objects) -> Result<Vec<Row>> {
-    let path = ClusterUpgrade::url_path(&(), Some(objects.namespace.as_str()).filter(|it| !it.is_empty()));
-    let mut request = Request::new(&path).list(&ListParams::default()).map_err(kube::Error::BuildRequest)?;
+    let path = ClusterUpgrade::url_path(
+        &(),
+        Some(objects.namespace.as_str()).filter(|it| !it.is_empty()),
+    );
+    let mut request = Request::new(&path)
+        .list(&ListParams::default())
+        .map_err(kube::Error::BuildRequest)?;
     // From the API server's cache: ten times as quick as etcd, and each open page asks every two seconds.
-    *request.uri_mut() = format!("{path}?includeObject=None&resourceVersion=0").parse().map_err(Problem::invalid)?;
-    let table = "application/json;as=Table;g=meta.k8s.io;v=v1".parse().map_err(Problem::invalid)?;
+    *request.uri_mut() = format!("{path}?includeObject=None&resourceVersion=0")
+        .parse()
+        .map_err(Problem::invalid)?;
+    let table = "application/json;as=Table;g=meta.k8s.io;v=v1"
+        .parse()
+        .map_err(Problem::invalid)?;
     request.headers_mut().insert(ACCEPT, table);
-    let Table { column_definitions: columns, rows } = objects.client.request(request).await?;
+    let Table {
+        column_definitions: columns,
+        rows,
+    } = objects.client.request(request).await?;
     let row = |Cells { cells }: Cells| {
-        let cell = |name: &str| match columns.iter().zip(&cells).find(|(column, _)| column.name == name) {
+        let cell = |name: &str| match columns
+            .iter()
+            .zip(&cells)
+            .find(|(column, _)| column.name == name)
+        {
             Some((_, Value::String(text))) => text.clone(),
             Some((_, Value::Number(number))) => number.to_string(),
             _ => String::new(),
@@ -128,7 +168,9 @@ async fn upgrades(objects: Objects) -> Result<Vec<Row>> {
             name: cell("Cluster"),
             version: cell("Version"),
             target: cell("Target"),
-            phase: Some(cell("Phase")).filter(|phase| !phase.is_empty()).unwrap_or("Pending".into()),
+            phase: Some(cell("Phase"))
+                .filter(|phase| !phase.is_empty())
+                .unwrap_or("Pending".into()),
             progress: cell("Progress"),
             next_node: match cell("Next node").as_str() {
                 "True" => "Joins",
@@ -144,30 +186,59 @@ async fn upgrades(objects: Objects) -> Result<Vec<Row>> {
 }
 
 async fn clusters(objects: Objects) -> Result<Vec<Row>> {
-    let row =
-        |name, namespace| Row { name, namespace, phase: UNMANAGED.into(), next_node: "Unknown", ..Row::default() };
-    match objects.api::<Cluster>().list_metadata(&ListParams::default()).await {
+    let row = |name, namespace| Row {
+        name,
+        namespace,
+        phase: UNMANAGED.into(),
+        next_node: "Unknown",
+        ..Row::default()
+    };
+    match objects
+        .api::<Cluster>()
+        .list_metadata(&ListParams::default())
+        .await
+    {
         Err(kube::Error::Api(status)) if status.code == 404 => Ok(Vec::new()),
-        listed => Ok(listed?.iter().map(|it| row(it.name_any(), it.namespace().unwrap_or_default())).collect()),
+        listed => Ok(listed?
+            .iter()
+            .map(|it| row(it.name_any(), it.namespace().unwrap_or_default()))
+            .collect()),
     }
 }
 
 async fn releases(visit: &Visit) -> Result<Vec<Release>> {
-    let mut listed = match readable::<PlatformRelease>(visit.objects("")).await.map_err(Problem::from) {
+    let mut listed = match readable::<PlatformRelease>(visit.objects(""))
+        .await
+        .map_err(Problem::from)
+    {
         Err(problem) if problem.is_forbidden() => Vec::new(),
         listed => listed?,
     };
     listed.sort_by(|a, b| b.spec.version.cmp(&a.spec.version));
     let describe = |object: PlatformRelease| {
-        let (stamp, status) = (change::stamp(&object.metadata), object.status.clone().unwrap_or_default());
-        Release { name: object.name_any(), stamp, summary: summary(&status.conditions), status, object }
+        let (stamp, status) = (
+            change::stamp(&object.metadata),
+            object.status.clone().unwrap_or_default(),
+        );
+        Release {
+            name: object.name_any(),
+            stamp,
+            summary: summary(&status.conditions),
+            status,
+            object,
+        }
     };
     Ok(listed.into_iter().map(describe).collect())
 }
 
 pub async fn show(visit: Visit, Query(filter): Query<Filter>) -> Result<Response> {
-    let (Listed { items: mut all, within }, releases) =
-        futures::try_join!(visit.everywhere(upgrades), releases(&visit))?;
+    let (
+        Listed {
+            items: mut all,
+            within,
+        },
+        releases,
+    ) = futures::try_join!(visit.everywhere(upgrades), releases(&visit))?;
     // A large fleet's Clusters take long to list, so that waits until someone looks for one.
     if all.len() < PAGE_SIZE || filter.phase == UNMANAGED {
         let mut others = visit.everywhere(clusters).await?.items;
@@ -176,16 +247,36 @@ pub async fn show(visit: Visit, Query(filter): Query<Filter>) -> Result<Response
         all.extend(others);
     }
     let mut rows: Vec<_> = all.iter().filter(|row| filter.admits(row)).collect();
-    let urgency = |row: &Row| PHASES.iter().position(|phase| *phase == row.phase).unwrap_or(PHASES.len());
-    rows.sort_by_key(|row| (urgency(row), row.next_node != "Fails", &row.namespace, &row.name));
+    let urgency = |row: &Row| {
+        PHASES
+            .iter()
+            .position(|phase| *phase == row.phase)
+            .unwrap_or(PHASES.len())
+    };
+    rows.sort_by_key(|row| {
+        (
+            urgency(row),
+            row.next_node != "Fails",
+            &row.namespace,
+            &row.name,
+        )
+    });
     let pages = rows.len().div_ceil(PAGE_SIZE).max(1);
     let page = filter.page.clamp(1, pages);
-    let distinct = |field: fn(&Row) -> &String| all.iter().map(field).filter(|it| !it.is_empty()).cloned().collect();
+    let distinct = |field: fn(&Row) -> &String| {
+        all.iter()
+            .map(field)
+            .filter(|it| !it.is_empty())
+            .cloned()
+            .collect()
+    };
     visit.ui.show(&Page {
         ui: &visit.ui,
         filter: &filter,
         within,
-        counts: PHASES.map(|phase| (phase, all.iter().filter(|row| row.phase == phase).count())).into(),
+        counts: PHASES
+            .map(|phase| (phase, all.iter().filter(|row| row.phase == phase).count()))
+            .into(),
         at_risk: all.iter().filter(|row| row.next_node == "Fails").count(),
         known_namespaces: distinct(|row| &row.namespace),
         channels: distinct(|row| &row.channel),
@@ -203,10 +294,18 @@ pub struct Approval {
     seen: String,
 }
 
-pub async fn approve(mut visit: Visit, filter: Query<Filter>, Form(form): Form<Approval>) -> Result<Response> {
-    let release = Some(&form.release).filter(|name| is_name(name)).ok_or_else(Problem::no_such_page)?;
+pub async fn approve(
+    mut visit: Visit,
+    filter: Query<Filter>,
+    Form(form): Form<Approval>,
+) -> Result<Response> {
+    let release = Some(&form.release)
+        .filter(|name| is_name(name))
+        .ok_or_else(Problem::no_such_page)?;
     let patch = json!({"spec": {"approved": true}});
-    let outcome = change::patch::<PlatformRelease>(&visit.objects(""), release, &form.seen, patch, false).await;
+    let outcome =
+        change::patch::<PlatformRelease>(&visit.objects(""), release, &form.seen, patch, false)
+            .await;
     match visit.ui.conclude(outcome, "/") {
         Some(next) => Ok(next),
         None => show(visit, filter).await,

@@ -29,7 +29,10 @@ struct Page<'a> {
 
 impl Page<'_> {
     fn suits(&self, offer: &Offer) -> bool {
-        offer.version.as_ref().is_none_or(|version| self.group.version.is_reported_as(version))
+        offer
+            .version
+            .as_ref()
+            .is_none_or(|version| self.group.version.is_reported_as(version))
     }
 }
 
@@ -42,7 +45,10 @@ pub async fn show(visit: Visit, place: Place) -> Result<Response> {
     let (objects, ui) = (visit.objects(&place.namespace), &visit.ui);
     let upgrade = cluster::needed(cluster::find(&objects, ui, &place.name).await?.1)?;
     let snapshot = observe(&objects, &upgrade).await??;
-    let (group, pin) = (find(&snapshot, ui, &place.part)?, upgrade.spec.pinned_templates.get(&place.part));
+    let (group, pin) = (
+        find(&snapshot, ui, &place.part)?,
+        upgrade.spec.pinned_templates.get(&place.part),
+    );
     ui.show(&Page {
         hold: Hold::of::<ClusterUpgrade>(&objects, &upgrade.metadata).await?,
         ui,

@@ -33,17 +33,37 @@ pub struct Inside {
 
 impl Inside {
     pub async fn read(objects: &Objects) -> Result<Self> {
-        let nodes = async { Ok(objects.api::<Node>().list_metadata(&ListParams::default()).await?) };
-        let all =
-            async { futures::try_join!(readable(objects.clone()), nodes, readable::<NodeConfig>(objects.clone())) };
+        let nodes = async {
+            Ok(objects
+                .api::<Node>()
+                .list_metadata(&ListParams::default())
+                .await?)
+        };
+        let all = async {
+            futures::try_join!(
+                readable(objects.clone()),
+                nodes,
+                readable::<NodeConfig>(objects.clone())
+            )
+        };
         let (items, nodes, configs) = within(all).await?;
         let configs: BTreeMap<_, _> = configs.into_iter().map(|it| (it.name_any(), it)).collect();
         let nodes = nodes.into_iter().map(|it| {
             let name = it.name_any();
-            let node = NodeView::trusting(Node { metadata: it.metadata, ..Node::default() }, configs.get(&name));
+            let node = NodeView::trusting(
+                Node {
+                    metadata: it.metadata,
+                    ..Node::default()
+                },
+                configs.get(&name),
+            );
             (name, node)
         });
-        Ok(Self { items, nodes: nodes.collect(), configs })
+        Ok(Self {
+            items,
+            nodes: nodes.collect(),
+            configs,
+        })
     }
 }
 
@@ -59,20 +79,33 @@ struct Row<'a> {
 }
 
 fn row(item: &NodeConfigItem) -> Row<'_> {
-    let (config, status) = (json!(item.spec.config), item.status.clone().unwrap_or_default());
+    let (config, status) = (
+        json!(item.spec.config),
+        item.status.clone().unwrap_or_default(),
+    );
     let writes = item.managed_fields().iter();
     let writes = writes.filter(|entry| {
         entry.manager.as_deref() == Some(MANAGER)
-            || entry.fields_v1.as_ref().is_some_and(|fields| fields.0.get("f:spec").is_some())
+            || entry
+                .fields_v1
+                .as_ref()
+                .is_some_and(|fields| fields.0.get("f:spec").is_some())
     });
     let last = writes.max_by_key(|entry| &entry.time);
     // Kubernetes records the tool. Only the console records the person.
     let tool = last.and_then(|entry| entry.manager.as_ref());
-    let person = item.annotations().get(names::CHANGED_BY_ANNOTATION).filter(|_| tool.is_some_and(|it| it == MANAGER));
+    let person = item
+        .annotations()
+        .get(names::CHANGED_BY_ANNOTATION)
+        .filter(|_| tool.is_some_and(|it| it == MANAGER));
     Row {
         name: item.name_any(),
         item,
-        sections: PARTS.iter().filter(|(name, _)| config.get(name).is_some()).map(|(_, title)| *title).collect(),
+        sections: PARTS
+            .iter()
+            .filter(|(name, _)| config.get(name).is_some())
+            .map(|(_, title)| *title)
+            .collect(),
         created_by: item.annotations().get(names::CREATED_BY_ANNOTATION),
         changed_by: person.or(tool),
         changed: last.and_then(|entry| entry.time.as_ref()),
@@ -91,5 +124,9 @@ struct Page<'a> {
 
 pub async fn list(visit: Visit, place: Place) -> Result<Response> {
     let items = within(readable(visit.inside(&place).await?)).await?;
-    visit.ui.show(&Page { ui: &visit.ui, place: &place, rows: items.iter().map(row).collect() })
+    visit.ui.show(&Page {
+        ui: &visit.ui,
+        place: &place,
+        rows: items.iter().map(row).collect(),
+    })
 }

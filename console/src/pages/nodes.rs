@@ -33,20 +33,42 @@ struct Row<'a> {
     items: Vec<(String, i32, Standing, String)>,
 }
 
-fn row<'a>(name: &'a str, node: &'a NodeView, items: &[NodeConfigItem], config: Option<&NodeConfig>) -> Row<'a> {
+fn row<'a>(
+    name: &'a str,
+    node: &'a NodeView,
+    items: &[NodeConfigItem],
+    config: Option<&NodeConfig>,
+) -> Row<'a> {
     let describe = |item: &NodeConfigItem| {
         let (standing, cause) = standing::of(item, config);
         (item.name_any(), item.spec.priority, standing, cause)
     };
-    let mut items: Vec<_> = items.iter().filter(|item| selects(item, &node.labels)).map(describe).collect();
+    let mut items: Vec<_> = items
+        .iter()
+        .filter(|item| selects(item, &node.labels))
+        .map(describe)
+        .collect();
     items.sort_by_key(|(_, priority, ..)| std::cmp::Reverse(*priority));
-    let status = config.and_then(|config| config.status.clone()).unwrap_or_default();
+    let status = config
+        .and_then(|config| config.status.clone())
+        .unwrap_or_default();
     let message = match &status.waiting {
         Some(waiting) => waiting.message.clone(),
         None if status.boot_id.is_empty() => say("No agent has reported from this node.").into(),
-        None => status.errors.first().map_or(&status.message, |error| &error.message).clone(),
+        None => status
+            .errors
+            .first()
+            .map_or(&status.message, |error| &error.message)
+            .clone(),
     };
-    Row { name, node, phase: config.map_or(NodePhase::Pending, NodeConfig::phase), status, message, items }
+    Row {
+        name,
+        node,
+        phase: config.map_or(NodePhase::Pending, NodeConfig::phase),
+        status,
+        message,
+        items,
+    }
 }
 
 #[derive(Template)]
@@ -58,9 +80,20 @@ struct List<'a> {
 }
 
 pub async fn list(visit: Visit, place: Place) -> Result<Response> {
-    let Inside { items, nodes, configs } = Inside::read(&visit.inside(&place).await?).await?;
-    let rows = nodes.iter().map(|(name, node)| row(name, node, &items, configs.get(name))).collect();
-    visit.ui.show(&List { ui: &visit.ui, place: &place, rows })
+    let Inside {
+        items,
+        nodes,
+        configs,
+    } = Inside::read(&visit.inside(&place).await?).await?;
+    let rows = nodes
+        .iter()
+        .map(|(name, node)| row(name, node, &items, configs.get(name)))
+        .collect();
+    visit.ui.show(&List {
+        ui: &visit.ui,
+        place: &place,
+        rows,
+    })
 }
 
 #[derive(Template)]
@@ -74,11 +107,25 @@ struct Page<'a> {
 
 pub async fn show(visit: Visit, place: Place) -> Result<Response> {
     let (objects, name) = (visit.inside(&place).await?, &place.part);
-    let all = async { futures::try_join!(objects.get::<Node>(name), objects.get_own(name), readable(objects.clone())) };
+    let all = async {
+        futures::try_join!(
+            objects.get::<Node>(name),
+            objects.get_own(name),
+            readable(objects.clone())
+        )
+    };
     let (node, config, items) = within(all).await?;
     let node = node.ok_or_else(|| Problem::missing(visit.ui.with("There is no node {}.", name)))?;
-    let (stamp, node) = (change::stamp(&node.metadata), NodeView::trusting(node, config.as_ref()));
-    visit.ui.show(&Page { ui: &visit.ui, place: &place, stamp, row: row(name, &node, &items, config.as_ref()) })
+    let (stamp, node) = (
+        change::stamp(&node.metadata),
+        NodeView::trusting(node, config.as_ref()),
+    );
+    visit.ui.show(&Page {
+        ui: &visit.ui,
+        place: &place,
+        stamp,
+        row: row(name, &node, &items, config.as_ref()),
+    })
 }
 
 #[derive(Deserialize)]
@@ -95,15 +142,24 @@ pub struct Protection {
     seen: String,
 }
 
-pub async fn protect(mut visit: Visit, place: Place, Form(form): Form<Protection>) -> Result<Response> {
+pub async fn protect(
+    mut visit: Visit,
+    place: Place,
+    Form(form): Form<Protection>,
+) -> Result<Response> {
     let metadata = match form.action {
-        Action::Protect => json!({"labels": {handoff::PROTECTED: "true"}, "annotations": {handoff::APPROVED: null}}),
+        Action::Protect => {
+            json!({"labels": {handoff::PROTECTED: "true"}, "annotations": {handoff::APPROVED: null}})
+        }
         Action::Unprotect => json!({"labels": {handoff::PROTECTED: null}}),
         Action::Approve => json!({"annotations": {handoff::APPROVED: "true"}}),
     };
     let (objects, patch) = (visit.inside(&place).await?, json!({"metadata": metadata}));
     let outcome = change::patch::<Node>(&objects, &place.part, &form.seen, patch, false).await;
-    match visit.ui.conclude(outcome, &format!("{}/nodes/{}", place.cluster_url(), place.part)) {
+    match visit.ui.conclude(
+        outcome,
+        &format!("{}/nodes/{}", place.cluster_url(), place.part),
+    ) {
         Some(next) => Ok(next),
         None => show(visit, place).await,
     }

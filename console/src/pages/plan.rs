@@ -70,15 +70,27 @@ impl Proposal {
     }
 
     fn needs_consent(&self) -> bool {
-        self.status.findings.iter().any(|finding| finding.code == Code::ConsentNeeded.name())
+        self.status
+            .findings
+            .iter()
+            .any(|finding| finding.code == Code::ConsentNeeded.name())
     }
 
     fn new_nodes(&self) -> u32 {
-        self.status.steps.iter().filter(|step| !step.in_place).map(|step| step.machines - step.replaced).sum()
+        self.status
+            .steps
+            .iter()
+            .filter(|step| !step.in_place)
+            .map(|step| step.machines - step.replaced)
+            .sum()
     }
 
     fn digest(&self) -> String {
-        let steps = self.status.steps.iter().map(|it| json!([it.group, it.to, it.template, it.in_place, it.machines]));
+        let steps = self
+            .status
+            .steps
+            .iter()
+            .map(|it| json!([it.group, it.to, it.template, it.in_place, it.machines]));
         short_digest(&steps.collect())
     }
 }
@@ -96,12 +108,22 @@ struct Page<'a> {
 }
 
 fn first_upgrade(place: &Place, provider: &str, version: Target) -> Result<ClusterUpgrade> {
-    let (namespace, name) = provider.split_once('/').map_or((None, provider), |(home, name)| (Some(home), name));
+    let (namespace, name) = provider
+        .split_once('/')
+        .map_or((None, provider), |(home, name)| (Some(home), name));
     if !namespace.into_iter().chain([name]).all(is_name) {
-        return Err(Problem::invalid(say("Name the provider as NAME or NAMESPACE/NAME.")));
+        return Err(Problem::invalid(say(
+            "Name the provider as NAME or NAMESPACE/NAME.",
+        )));
     }
-    let provider = ProviderRef { name: name.into(), namespace: namespace.map(String::from) };
-    let mut upgrade = ClusterUpgrade::new(&place.name, UpgradeSpec::new(&place.name, provider, version));
+    let provider = ProviderRef {
+        name: name.into(),
+        namespace: namespace.map(String::from),
+    };
+    let mut upgrade = ClusterUpgrade::new(
+        &place.name,
+        UpgradeSpec::new(&place.name, provider, version),
+    );
     upgrade.metadata.namespace = Some(place.namespace.clone());
     Ok(upgrade)
 }
@@ -121,25 +143,66 @@ async fn propose(objects: &Objects, ui: &Ui, place: &Place, wish: &Wish) -> Resu
         request::roll_back(&mut intended, history, None, wish.consent).map_err(Problem::invalid)?;
     } else {
         let snapshot = observe(objects, &intended).await??;
-        let (group, provider) = (group::find(&snapshot, ui, &wish.group)?, snapshot.provider.clone()?);
-        request::change_template(&mut intended.spec, &provider, &group.name, &group.version, &wish.template);
+        let (group, provider) = (
+            group::find(&snapshot, ui, &wish.group)?,
+            snapshot.provider.clone()?,
+        );
+        request::change_template(
+            &mut intended.spec,
+            &provider,
+            &group.name,
+            &group.version,
+            &wish.template,
+        );
     }
 
     let snapshot = preview(objects, &intended).await??;
     let mut status = plan(&intended, &snapshot, Timestamp::now()).status;
     status.steps.retain(|step| step.state != StepState::Done);
     let effects = snapshot.groups().filter_map(|group| {
-        let steps: Vec<_> = status.steps.iter().filter(|step| step.group == group.name).collect();
+        let steps: Vec<_> = status
+            .steps
+            .iter()
+            .filter(|step| step.group == group.name)
+            .collect();
         let nodes = group.standing().map(|machine| machine.shown_name().into());
         let in_place = steps.first()?.in_place;
-        Some(Effect { group: group.name.clone(), times: steps.len(), in_place, nodes: nodes.collect() })
+        Some(Effect {
+            group: group.name.clone(),
+            times: steps.len(),
+            in_place,
+            nodes: nodes.collect(),
+        })
     });
-    Ok(Proposal { stored, intended, effects: effects.collect(), status, may_wait })
+    Ok(Proposal {
+        stored,
+        intended,
+        effects: effects.collect(),
+        status,
+        may_wait,
+    })
 }
 
-async fn render(objects: &Objects, ui: &Ui, place: &Place, wish: &Wish, proposal: &Proposal) -> Result<Response> {
-    let (hold, status) = (Hold::of::<ClusterUpgrade>(objects, &proposal.intended.metadata).await?, &proposal.status);
-    ui.show(&Page { ui, place, wish, hold, proposal, status, grid: Grid::of(status) })
+async fn render(
+    objects: &Objects,
+    ui: &Ui,
+    place: &Place,
+    wish: &Wish,
+    proposal: &Proposal,
+) -> Result<Response> {
+    let (hold, status) = (
+        Hold::of::<ClusterUpgrade>(objects, &proposal.intended.metadata).await?,
+        &proposal.status,
+    );
+    ui.show(&Page {
+        ui,
+        place,
+        wish,
+        hold,
+        proposal,
+        status,
+        grid: Grid::of(status),
+    })
 }
 
 pub async fn show(visit: Visit, place: Place, Query(wish): Query<Wish>) -> Result<Response> {
@@ -162,7 +225,14 @@ async fn store(objects: &Objects, proposal: &Proposal, form: &Confirmation) -> R
         return change::create::<ClusterUpgrade>(objects, &json!(proposal.intended), false).await;
     };
     let spec = change::difference(&json!(stored.spec), &json!(proposal.intended.spec));
-    change::patch::<ClusterUpgrade>(objects, &stored.name_any(), &form.seen, json!({"spec": spec}), false).await
+    change::patch::<ClusterUpgrade>(
+        objects,
+        &stored.name_any(),
+        &form.seen,
+        json!({"spec": spec}),
+        false,
+    )
+    .await
 }
 
 pub async fn confirm(
@@ -173,7 +243,10 @@ pub async fn confirm(
 ) -> Result<Response> {
     let objects = visit.objects(&place.namespace);
     let proposal = propose(&objects, &visit.ui, &place, &wish).await?;
-    match visit.ui.conclude(store(&objects, &proposal, &form).await, &place.cluster_url()) {
+    match visit.ui.conclude(
+        store(&objects, &proposal, &form).await,
+        &place.cluster_url(),
+    ) {
         Some(next) => Ok(next),
         None => render(&objects, &visit.ui, &place, &wish, &proposal).await,
     }

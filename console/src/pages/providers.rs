@@ -40,7 +40,10 @@ struct Overview {
 
 impl Overview {
     fn of(provider: &InfrastructureProvider) -> Self {
-        let conditions = provider.status.as_ref().map_or(&[][..], |status| &status.conditions);
+        let conditions = provider
+            .status
+            .as_ref()
+            .map_or(&[][..], |status| &status.conditions);
         Self {
             namespace: provider.namespace().unwrap_or_default(),
             name: provider.name_any(),
@@ -50,7 +53,12 @@ impl Overview {
                 _ if condition::is_true(conditions, READY) => "Ready",
                 _ => "NotReady",
             },
-            minors: provider.spec.templates.iter().map(|entry| entry.kube_version.minor()).collect(),
+            minors: provider
+                .spec
+                .templates
+                .iter()
+                .map(|entry| entry.kube_version.minor())
+                .collect(),
             summary: summary(conditions),
         }
     }
@@ -65,8 +73,14 @@ struct List<'a> {
 }
 
 pub async fn list(visit: Visit) -> Result<Response> {
-    let Listed { items, within } = visit.everywhere(|objects| readable(objects).map_err(Problem::from)).await?;
-    visit.ui.show(&List { ui: &visit.ui, within, providers: items.iter().map(Overview::of).collect() })
+    let Listed { items, within } = visit
+        .everywhere(|objects| readable(objects).map_err(Problem::from))
+        .await?;
+    visit.ui.show(&List {
+        ui: &visit.ui,
+        within,
+        providers: items.iter().map(Overview::of).collect(),
+    })
 }
 
 struct Entry<'a> {
@@ -81,15 +95,21 @@ struct Entry<'a> {
 
 impl Entry<'_> {
     fn proof_text(&self) -> String {
-        self.proof.map(|outcome| proof::run::health(outcome).message).unwrap_or_default()
+        self.proof
+            .map(|outcome| proof::run::health(outcome).message)
+            .unwrap_or_default()
     }
 }
 
 /// Each minor from the map's lowest to its highest, with its entries.
-fn table<'a>(provider: &'a InfrastructureProvider, status: &'a ProviderStatus) -> Vec<(Minor, Vec<Entry<'a>>)> {
+fn table<'a>(
+    provider: &'a InfrastructureProvider,
+    status: &'a ProviderStatus,
+) -> Vec<(Minor, Vec<Entry<'a>>)> {
     let describe = |(index, entry): (usize, &'a TemplateEntry)| {
         let judged = status.templates.iter().find(|it| {
-            (&it.template, &it.kube_version, &it.flavor) == (&entry.template, &entry.kube_version, &entry.flavor)
+            (&it.template, &it.kube_version, &it.flavor)
+                == (&entry.template, &entry.kube_version, &entry.flavor)
         });
         Entry {
             index,
@@ -102,13 +122,31 @@ fn table<'a>(provider: &'a InfrastructureProvider, status: &'a ProviderStatus) -
         }
     };
     let mut entries: Vec<_> = provider.spec.templates.iter().enumerate().collect();
-    entries.sort_by_key(|(_, entry)| (&entry.kube_version, &entry.flavor, entry.template.to_lowercase()));
+    entries.sort_by_key(|(_, entry)| {
+        (
+            &entry.kube_version,
+            &entry.flavor,
+            entry.template.to_lowercase(),
+        )
+    });
     let mut minors = Overview::of(provider).minors;
     if let (Some(&low), Some(&high)) = (minors.first(), minors.last()) {
-        minors.extend(successors(Some(low), |it| Some(it.next())).take_while(|it| *it < high).take(GAPS_LIMIT));
+        minors.extend(
+            successors(Some(low), |it| Some(it.next()))
+                .take_while(|it| *it < high)
+                .take(GAPS_LIMIT),
+        );
     }
-    let of_minor = |minor| entries.iter().filter(move |(_, entry)| entry.kube_version.minor() == minor).copied();
-    minors.into_iter().map(|minor| (minor, of_minor(minor).map(describe).collect())).collect()
+    let of_minor = |minor| {
+        entries
+            .iter()
+            .filter(move |(_, entry)| entry.kube_version.minor() == minor)
+            .copied()
+    };
+    minors
+        .into_iter()
+        .map(|minor| (minor, of_minor(minor).map(describe).collect()))
+        .collect()
 }
 
 #[derive(Default, Deserialize)]
@@ -143,7 +181,11 @@ async fn render(visit: &Visit, place: &Place, form: &Edit) -> Result<Response> {
     let provider = find(visit, place).await?;
     let status = provider.status.clone().unwrap_or_default();
     visit.ui.show(&Page {
-        hold: Hold::of::<InfrastructureProvider>(&visit.objects(&place.namespace), &provider.metadata).await?,
+        hold: Hold::of::<InfrastructureProvider>(
+            &visit.objects(&place.namespace),
+            &provider.metadata,
+        )
+        .await?,
         ui: &visit.ui,
         overview: Overview::of(&provider),
         contact: provider.spec.contact.as_ref(),
@@ -162,15 +204,28 @@ fn new_entry(provider: &InfrastructureProvider, form: &Edit) -> Result<TemplateE
     let [template, version, flavor] = [&form.template, &form.version, &form.flavor]
         .map(|text| Some(text.trim().to_owned()).filter(|it| !it.is_empty()));
     let template = template.ok_or_else(|| Problem::invalid(say("Choose a template.")))?;
-    let known = || catalog::offers(provider).into_iter().find(|offer| offer.reference == template)?.version;
-    let version =
-        version.or_else(known).ok_or_else(|| Problem::invalid(say("The template states no version. Give one.")))?;
+    let known = || {
+        catalog::offers(provider)
+            .into_iter()
+            .find(|offer| offer.reference == template)?
+            .version
+    };
+    let version = version
+        .or_else(known)
+        .ok_or_else(|| Problem::invalid(say("The template states no version. Give one.")))?;
     let kube_version: Version = version.parse().map_err(Problem::invalid)?;
     let mut entries = provider.spec.templates.iter();
-    if entries.any(|it| (&it.kube_version, &it.template, &it.flavor) == (&kube_version, &template, &flavor)) {
+    if entries.any(|it| {
+        (&it.kube_version, &it.template, &it.flavor) == (&kube_version, &template, &flavor)
+    }) {
         return Err(Problem::invalid(say("The map already has that entry.")));
     }
-    Ok(TemplateEntry { kube_version, template, flavor, template_net_interface: None })
+    Ok(TemplateEntry {
+        kube_version,
+        template,
+        flavor,
+        template_net_interface: None,
+    })
 }
 
 async fn store(visit: &Visit, place: &Place, form: &Edit) -> Result<()> {
@@ -181,13 +236,19 @@ async fn store(visit: &Visit, place: &Place, form: &Edit) -> Result<()> {
         Some(_) => return Err(Problem::stale()),
         None => entries.push(new_entry(&provider, form)?),
     }
-    let (objects, patch) = (visit.objects(&place.namespace), json!({"spec": {"templates": entries}}));
+    let (objects, patch) = (
+        visit.objects(&place.namespace),
+        json!({"spec": {"templates": entries}}),
+    );
     change::patch::<InfrastructureProvider>(&objects, &place.name, &form.seen, patch, false).await
 }
 
 pub async fn edit(mut visit: Visit, place: Place, Form(form): Form<Edit>) -> Result<Response> {
     let outcome = store(&visit, &place, &form).await;
-    match visit.ui.conclude(outcome, &format!("/providers/{}/{}", place.namespace, place.name)) {
+    match visit.ui.conclude(
+        outcome,
+        &format!("/providers/{}/{}", place.namespace, place.name),
+    ) {
         Some(next) => Ok(next),
         None => render(&visit, &place, &form).await,
     }

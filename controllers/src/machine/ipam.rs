@@ -30,13 +30,26 @@ pub async fn interfaces(
     for (device, network) in networks.iter().enumerate() {
         let mut addresses = Vec::new();
         for (index, pool) in network.addresses_from_pools.iter().enumerate() {
-            addresses.push(claim(pass, machine, cluster, &claim_name(machine, device, index), pool).await);
+            addresses.push(
+                claim(
+                    pass,
+                    machine,
+                    cluster,
+                    &claim_name(machine, device, index),
+                    pool,
+                )
+                .await,
+            );
         }
         interfaces.push((network, addresses));
     }
     let complete = interfaces.into_iter().map(|(network, addresses)| {
         let addresses = addresses.into_iter().collect::<Result<_>>()?;
-        Ok(Interface { network: network.name.clone(), addresses, nameservers: network.nameservers.clone() })
+        Ok(Interface {
+            network: network.name.clone(),
+            addresses,
+            nameservers: network.nameservers.clone(),
+        })
     });
     complete.collect()
 }
@@ -46,8 +59,16 @@ pub async fn release(pass: &Pass, machine: &impl Kind, networks: &[Network]) -> 
     for (device, network) in networks.iter().enumerate() {
         for index in 0..network.addresses_from_pools.len() {
             let name = claim_name(machine, device, index);
-            if pass.objects.get::<IPAddressClaim>(&name).await?.is_some_and(|claim| owns(machine, &claim)) {
-                pass.objects.api::<IPAddressClaim>().delete_opt(&name, &DeleteParams::default()).await?;
+            if pass
+                .objects
+                .get::<IPAddressClaim>(&name)
+                .await?
+                .is_some_and(|claim| owns(machine, &claim))
+            {
+                pass.objects
+                    .api::<IPAddressClaim>()
+                    .delete_opt(&name, &DeleteParams::default())
+                    .await?;
             }
         }
     }
@@ -68,7 +89,10 @@ async fn claim(
     let waiting = |detail: &str| {
         Error::waiting(
             "WaitingForAddress",
-            format!("{} {} has given claim {name} no address{detail}", pool.kind, pool.name),
+            format!(
+                "{} {} has given claim {name} no address{detail}",
+                pool.kind, pool.name
+            ),
         )
     };
     let Some(claim) = pass.read::<IPAddressClaim>(name, Change::Any).await? else {
@@ -83,20 +107,52 @@ async fn claim(
             "spec": {"poolRef": pool},
         }))?;
         if let Some(cluster) = cluster {
-            claim.labels_mut().insert(names::capi::CLUSTER_NAME.into(), cluster.into());
+            claim
+                .labels_mut()
+                .insert(names::capi::CLUSTER_NAME.into(), cluster.into());
             claim.data["spec"]["clusterName"] = json!(cluster);
         }
-        let params = PostParams { field_manager: Some(names::MANAGER.into()), ..PostParams::default() };
-        pass.objects.api::<IPAddressClaim>().create(&params, &claim).await?;
+        let params = PostParams {
+            field_manager: Some(names::MANAGER.into()),
+            ..PostParams::default()
+        };
+        pass.objects
+            .api::<IPAddressClaim>()
+            .create(&params, &claim)
+            .await?;
         return Err(waiting(""));
     };
     if !owns(machine, &claim) {
-        return Err(Error::stalled("NameTaken", format!("IPAddressClaim {name} belongs to something else")));
+        return Err(Error::stalled(
+            "NameTaken",
+            format!("IPAddressClaim {name} belongs to something else"),
+        ));
     }
-    let Some(reference) = claim.status.address_ref.filter(|_| claim.metadata.deletion_timestamp.is_none()) else {
-        let refusal = claim.status.conditions.iter().find(|condition| condition.status == "False");
-        return Err(waiting(&refusal.map(|why| format!(": {} {}", why.reason, why.message)).unwrap_or_default()));
+    let Some(reference) = claim
+        .status
+        .address_ref
+        .filter(|_| claim.metadata.deletion_timestamp.is_none())
+    else {
+        let refusal = claim
+            .status
+            .conditions
+            .iter()
+            .find(|condition| condition.status == "False");
+        return Err(waiting(
+            &refusal
+                .map(|why| format!(": {} {}", why.reason, why.message))
+                .unwrap_or_default(),
+        ));
     };
-    let spec = pass.objects.get::<IPAddress>(&reference.name).await?.ok_or_else(|| waiting(""))?.spec;
-    Ok(StaticAddress { address: spec.address, prefix: spec.prefix, gateway: spec.gateway })
+    let spec = pass
+        .objects
+        .get::<IPAddress>(&reference.name)
+        .await?
+        .ok_or_else(|| waiting(""))?
+        .spec;
+    Ok(StaticAddress {
+        address: spec.address,
+        prefix: spec.prefix,
+        gateway: spec.gateway,
+    })
 }

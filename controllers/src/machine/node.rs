@@ -23,14 +23,27 @@ pub async fn set_provider_id(objects: &Objects, owner: &Owner, provider_id: &str
         let Some(node) = find(&nodes, &owner.name).await? else {
             return Ok(());
         };
-        match node.spec.as_ref().and_then(|spec| spec.provider_id.as_deref()).unwrap_or_default() {
+        match node
+            .spec
+            .as_ref()
+            .and_then(|spec| spec.provider_id.as_deref())
+            .unwrap_or_default()
+        {
             "" => {
-                let params = PatchParams { field_manager: Some(names::MANAGER.into()), ..PatchParams::default() };
+                let params = PatchParams {
+                    field_manager: Some(names::MANAGER.into()),
+                    ..PatchParams::default()
+                };
                 let patch = Patch::Merge(json!({"spec": {"providerID": provider_id}}));
-                Ok(nodes.patch(&node.name_any(), &params, &patch).await.map(drop)?)
+                Ok(nodes
+                    .patch(&node.name_any(), &params, &patch)
+                    .await
+                    .map(drop)?)
             }
             same if same == provider_id => Ok(()),
-            other => Err(unusable(format!("it has the provider ID {other}, not {provider_id}"))),
+            other => Err(unusable(format!(
+                "it has the provider ID {other}, not {provider_id}"
+            ))),
         }
     };
     let outcome = tokio::time::timeout(TIME_LIMIT, attempt).await;
@@ -41,8 +54,13 @@ async fn find(nodes: &Api<Node>, hostname: &str) -> Result<Option<Node>> {
     if let Some(node) = nodes.get_opt(hostname).await? {
         return Ok(Some(node));
     }
-    let all = nodes.list_metadata(&ListParams::default().match_any()).await?;
-    match all.iter().find(|node| is_node_of(&node.name_any(), hostname)) {
+    let all = nodes
+        .list_metadata(&ListParams::default().match_any())
+        .await?;
+    match all
+        .iter()
+        .find(|node| is_node_of(&node.name_any(), hostname))
+    {
         Some(node) => Ok(nodes.get_opt(&node.name_any()).await?),
         None => Ok(None),
     }

@@ -28,8 +28,22 @@ pub async fn build(
     Ok(VmRequest {
         interfaces: ipam::interfaces(pass, object, Some(&owner.cluster), &spec.networks).await?,
         kube_version: machine.spec.version.clone(),
-        source: machine.spec.version.as_ref().and_then(|version| provider.source(version)).cloned(),
-        bootstrap: bootstrap(pass, machine.spec.bootstrap.data_secret_name.as_deref().unwrap_or_default()).await?,
+        source: machine
+            .spec
+            .version
+            .as_ref()
+            .and_then(|version| provider.source(version))
+            .cloned(),
+        bootstrap: bootstrap(
+            pass,
+            machine
+                .spec
+                .bootstrap
+                .data_secret_name
+                .as_deref()
+                .unwrap_or_default(),
+        )
+        .await?,
         ..outline
     })
 }
@@ -43,8 +57,17 @@ pub fn outline(
 ) -> Result<VmRequest> {
     let mut options = spec.options.clone();
     if let Some(zone) = zone {
-        let domain = cluster.spec.failure_domains.iter().find(|domain| domain.name == *zone);
-        let unknown = || Error::stalled("InvalidRequest", format!("the RefitCluster has no failure domain {zone}"));
+        let domain = cluster
+            .spec
+            .failure_domains
+            .iter()
+            .find(|domain| domain.name == *zone);
+        let unknown = || {
+            Error::stalled(
+                "InvalidRequest",
+                format!("the RefitCluster has no failure domain {zone}"),
+            )
+        };
         options.extend(domain.ok_or_else(unknown)?.options.clone());
     }
     Ok(VmRequest {
@@ -59,12 +82,24 @@ pub fn outline(
 
 async fn bootstrap(pass: &Pass, name: &str) -> Result<Bootstrap> {
     pass.follow::<Secret>(&pass.objects.namespace, name, Change::Any);
-    let secret = Api::<Secret>::namespaced(pass.objects.client.clone(), &pass.objects.namespace).get_opt(name).await?;
-    let missing = || Error::waiting("WaitingForBootstrapData", format!("Secret {name} has no bootstrap data"));
+    let secret = Api::<Secret>::namespaced(pass.objects.client.clone(), &pass.objects.namespace)
+        .get_opt(name)
+        .await?;
+    let missing = || {
+        Error::waiting(
+            "WaitingForBootstrapData",
+            format!("Secret {name} has no bootstrap data"),
+        )
+    };
     let mut keys = secret.and_then(|secret| secret.data).ok_or_else(missing)?;
-    let invalid = |problem| Error::stalled("InvalidRequest", format!("the bootstrap data in Secret {name} {problem}"));
-    let data =
-        String::from_utf8(keys.remove("value").ok_or_else(missing)?.0).map_err(|_| invalid("is not UTF-8 text"))?;
+    let invalid = |problem| {
+        Error::stalled(
+            "InvalidRequest",
+            format!("the bootstrap data in Secret {name} {problem}"),
+        )
+    };
+    let data = String::from_utf8(keys.remove("value").ok_or_else(missing)?.0)
+        .map_err(|_| invalid("is not UTF-8 text"))?;
     let format = match keys.get("format").map(|format| &format.0[..]) {
         None | Some(b"cloud-config") => BootstrapFormat::CloudConfig,
         Some(b"ignition") => BootstrapFormat::Ignition,

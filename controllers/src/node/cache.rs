@@ -57,8 +57,15 @@ pub enum Change {
 
 impl Seen {
     fn new<K: Resource>(source: K, read: impl FnOnce(K) -> Object) -> Self {
-        let version = source.resource_version().and_then(|version| version.parse().ok()).unwrap_or_default();
-        Self { name: source.name_any(), version, object: read(source) }
+        let version = source
+            .resource_version()
+            .and_then(|version| version.parse().ok())
+            .unwrap_or_default();
+        Self {
+            name: source.name_any(),
+            version,
+            object: read(source),
+        }
     }
 
     pub fn node(node: Node) -> Self {
@@ -70,7 +77,11 @@ impl Seen {
         Self::new(config, |mut config| {
             config.metadata.managed_fields = None;
             let read = parse_own(&json!(config));
-            let blank = |_| NodeConfig { metadata: config.metadata, spec: NodeConfigSpec::default(), status: None };
+            let blank = |_| NodeConfig {
+                metadata: config.metadata,
+                spec: NodeConfigSpec::default(),
+                status: None,
+            };
             Object::Config(Box::new(read.unwrap_or_else(blank)))
         })
     }
@@ -84,7 +95,9 @@ impl Seen {
 
     /// One that cannot be read is for no Node.
     fn order(order: DynamicObject) -> Self {
-        Self::new(order, |order| Object::Order(parse(&order.data["spec"]).unwrap_or_default()))
+        Self::new(order, |order| {
+            Object::Order(parse(&order.data["spec"]).unwrap_or_default())
+        })
     }
 
     fn secret(secret: Secret) -> Self {
@@ -94,8 +107,12 @@ impl Seen {
 
 impl Change {
     pub fn deleted_config(&self) -> Option<&NodeConfig> {
-        let Self::Deleted(_, seen) = self else { return None };
-        let Object::Config(config) = &seen.object else { return None };
+        let Self::Deleted(_, seen) = self else {
+            return None;
+        };
+        let Object::Config(config) = &seen.object else {
+            return None;
+        };
         Some(config)
     }
 }
@@ -108,10 +125,22 @@ pub fn untyped<K: Kind>(client: &Client) -> Api<DynamicObject> {
 pub fn watch(client: &Client, namespace: &str) -> BoxStream<'static, Change> {
     stream::select_all([
         changes(Watched::Nodes, Api::all(client.clone()), Seen::node),
-        changes(Watched::Configs, untyped::<NodeConfig>(client), Seen::config),
-        changes(Watched::Items, untyped::<NodeConfigItem>(client), Seen::item),
+        changes(
+            Watched::Configs,
+            untyped::<NodeConfig>(client),
+            Seen::config,
+        ),
+        changes(
+            Watched::Items,
+            untyped::<NodeConfigItem>(client),
+            Seen::item,
+        ),
         changes(Watched::Orders, untyped::<NodeUpgrade>(client), Seen::order),
-        changes(Watched::Secrets, Api::namespaced(client.clone(), namespace), Seen::secret),
+        changes(
+            Watched::Secrets,
+            Api::namespaced(client.clone(), namespace),
+            Seen::secret,
+        ),
     ])
     .boxed()
 }
@@ -122,7 +151,9 @@ where
 {
     let change = move |event| match event {
         Ok(watcher::Event::Init) => Change::Listing(kind),
-        Ok(watcher::Event::InitApply(object) | watcher::Event::Apply(object)) => Change::Present(kind, see(object)),
+        Ok(watcher::Event::InitApply(object) | watcher::Event::Apply(object)) => {
+            Change::Present(kind, see(object))
+        }
         Ok(watcher::Event::InitDone) => Change::Listed(kind),
         Ok(watcher::Event::Delete(object)) => Change::Deleted(kind, see(object)),
         Err(error) => {
@@ -130,7 +161,10 @@ where
             Change::Nothing
         }
     };
-    watcher(api, watcher::Config::default()).default_backoff().map(change).boxed()
+    watcher(api, watcher::Config::default())
+        .default_backoff()
+        .map(change)
+        .boxed()
 }
 
 #[derive(Default)]
@@ -148,7 +182,11 @@ impl Cache {
     }
 
     pub fn version(&self, kind: Watched, name: &str) -> String {
-        self.versions.get(&(kind, name.to_owned())).copied().unwrap_or_default().to_string()
+        self.versions
+            .get(&(kind, name.to_owned()))
+            .copied()
+            .unwrap_or_default()
+            .to_string()
     }
 
     /// Whether anything that the planner reads has changed.
@@ -164,20 +202,36 @@ impl Cache {
                 }
             }
             Change::Listed(kind) => {
-                let gone: Vec<_> = self.unconfirmed.extract_if(.., |key| key.0 == kind).collect();
+                let gone: Vec<_> = self
+                    .unconfirmed
+                    .extract_if(.., |key| key.0 == kind)
+                    .collect();
                 gone.into_iter().for_each(|key| self.remove(key));
                 self.listed.insert(kind);
             }
-            Change::Present(kind, Seen { name, version, object }) => {
+            Change::Present(
+                kind,
+                Seen {
+                    name,
+                    version,
+                    object,
+                },
+            ) => {
                 let key = (kind, name.clone());
                 self.unconfirmed.remove(&key);
                 // The watch trails the replies to our own writes.
-                if self.versions.get(&key).is_some_and(|known| *known >= version) {
+                if self
+                    .versions
+                    .get(&key)
+                    .is_some_and(|known| *known >= version)
+                {
                     return false;
                 }
                 self.versions.insert(key, version);
                 match object {
-                    Object::Node(node) => return self.cluster.nodes.insert(name, node.clone()) != Some(node),
+                    Object::Node(node) => {
+                        return self.cluster.nodes.insert(name, node.clone()) != Some(node);
+                    }
                     Object::Config(config) => drop(self.cluster.configs.insert(name, *config)),
                     Object::Item(item) => drop(self.cluster.items.insert(name, *item)),
                     Object::Order(order) => drop(self.cluster.orders.insert(name, order)),
@@ -186,7 +240,11 @@ impl Cache {
             }
             Change::Deleted(kind, Seen { name, version, .. }) => {
                 let key = (kind, name);
-                if self.versions.get(&key).is_some_and(|known| *known <= version) {
+                if self
+                    .versions
+                    .get(&key)
+                    .is_some_and(|known| *known <= version)
+                {
                     self.remove(key);
                 }
             }

@@ -37,11 +37,19 @@ pub struct Drains {
 
 impl Drains {
     pub fn new(client: Client) -> Self {
-        Self { client, tasks: JoinSet::new(), passes: BTreeMap::new() }
+        Self {
+            client,
+            tasks: JoinSet::new(),
+            passes: BTreeMap::new(),
+        }
     }
 
     /// Starts the passes that are due, stops those no longer wanted, and says when the others are due.
-    pub fn follow(&mut self, wanted: &[(String, String)], cluster: &mut Cluster) -> impl Iterator<Item = Instant> {
+    pub fn follow(
+        &mut self,
+        wanted: &[(String, String)],
+        cluster: &mut Cluster,
+    ) -> impl Iterator<Item = Instant> {
         let is_wanted = |name: &String| wanted.iter().any(|(node, _)| node == name);
         // An empty node is believed for one plan only.
         cluster.drains.retain(|name, _| is_wanted(name));
@@ -51,24 +59,45 @@ impl Drains {
             }
         }
         for (node, slot) in wanted.iter().cloned() {
-            if self.passes.get(&node).is_none_or(|pass| matches!(pass, Pass::Due(at) if *at <= Instant::now())) {
+            if self
+                .passes
+                .get(&node)
+                .is_none_or(|pass| matches!(pass, Pass::Due(at) if *at <= Instant::now()))
+            {
                 let (client, name) = (self.client.clone(), node.clone());
                 let task = self.tasks.spawn(async move {
-                    let failed = |error: Error| Waiting { reason: "DrainFailed".into(), message: error.to_string() };
-                    let found = pass(&client, &name).await.unwrap_or_else(|error| Progress::Waiting(failed(error)));
+                    let failed = |error: Error| Waiting {
+                        reason: "DrainFailed".into(),
+                        message: error.to_string(),
+                    };
+                    let found = pass(&client, &name)
+                        .await
+                        .unwrap_or_else(|error| Progress::Waiting(failed(error)));
                     (name, slot, found)
                 });
                 self.passes.insert(node, Pass::Running(task));
             }
         }
-        self.passes.values().filter_map(|pass| if let Pass::Due(at) = pass { Some(*at) } else { None })
+        self.passes.values().filter_map(|pass| {
+            if let Pass::Due(at) = pass {
+                Some(*at)
+            } else {
+                None
+            }
+        })
     }
 
     /// Waits for a pass to end, and records what it found. It can be cancelled.
     pub async fn next(&mut self, cluster: &mut Cluster) {
-        let Some(ended) = self.tasks.join_next().await else { return std::future::pending().await };
-        let Ok((node, slot, found)) = ended else { return };
-        let Some(pass) = self.passes.get_mut(&node) else { return };
+        let Some(ended) = self.tasks.join_next().await else {
+            return std::future::pending().await;
+        };
+        let Ok((node, slot, found)) = ended else {
+            return;
+        };
+        let Some(pass) = self.passes.get_mut(&node) else {
+            return;
+        };
         let refused = matches!(&found, Progress::Waiting(waiting) if waiting.reason != "Draining");
         *pass = Pass::Due(Instant::now() + Duration::from_millis(if refused { 5000 } else { 500 }));
         cluster.drains.insert(node, (slot, found));
@@ -78,14 +107,25 @@ impl Drains {
 async fn pass(client: &Client, node: &str) -> Result<Progress> {
     let on_node = ListParams::default().fields(&format!("spec.nodeName={node}"));
     let pods = Api::<Pod>::all(client.clone()).list(&on_node).await?;
-    let pods = pods.items.into_iter().filter(|pod| treatment(pod) != Treatment::Leave);
+    let pods = pods
+        .items
+        .into_iter()
+        .filter(|pod| treatment(pod) != Treatment::Leave);
     let evictions: Vec<_> = pods.map(|pod| see_off(client.clone(), pod)).collect();
-    Ok(progress(&stream::iter(evictions).buffer_unordered(PARALLEL_EVICTIONS).collect::<Vec<_>>().await))
+    Ok(progress(
+        &stream::iter(evictions)
+            .buffer_unordered(PARALLEL_EVICTIONS)
+            .collect::<Vec<_>>()
+            .await,
+    ))
 }
 
 async fn see_off(client: Client, pod: Pod) -> Remaining {
     let (namespace, name) = (pod.namespace().unwrap_or_default(), pod.name_any());
-    let mut remaining = Remaining { pod: format!("{namespace}/{name}"), refusal: None };
+    let mut remaining = Remaining {
+        pod: format!("{namespace}/{name}"),
+        refusal: None,
+    };
     if treatment(&pod) == Treatment::Evict {
         // The UID spares a successor of the same name on another node.
         let eviction = json!({
@@ -95,16 +135,24 @@ async fn see_off(client: Client, pod: Pod) -> Remaining {
             "deleteOptions": {"preconditions": {"uid": pod.uid()}},
         });
         let pods = Api::<Pod>::namespaced(client, &namespace);
-        remaining.refusal =
-            match pods.create_subresource::<_, Value>("eviction", &name, &PostParams::default(), &eviction).await {
-                Ok(_) => None,
-                Err(kube::Error::Api(status)) if status.is_not_found() || status.is_conflict() => None,
-                Err(kube::Error::Api(status)) => {
-                    let causes = status.details.iter().flat_map(|details| &details.causes);
-                    Some(causes.map(|cause| &cause.message).next().unwrap_or(&status.message).clone())
-                }
-                Err(error) => Some(Error::from(error).to_string()),
-            };
+        remaining.refusal = match pods
+            .create_subresource::<_, Value>("eviction", &name, &PostParams::default(), &eviction)
+            .await
+        {
+            Ok(_) => None,
+            Err(kube::Error::Api(status)) if status.is_not_found() || status.is_conflict() => None,
+            Err(kube::Error::Api(status)) => {
+                let causes = status.details.iter().flat_map(|details| &details.causes);
+                Some(
+                    causes
+                        .map(|cause| &cause.message)
+                        .next()
+                        .unwrap_or(&status.message)
+                        .clone(),
+                )
+            }
+            Err(error) => Some(Error::from(error).to_string()),
+        };
     }
     remaining
 }

@@ -11,8 +11,16 @@ use refit_planner::preflight::{
 use super::{Gap, Pages};
 use crate::upgrade::Sources;
 
-pub async fn suspects(client: &Client, sources: &Sources<'_>, reading: &mut Reading<Suspect>) -> Result<(), Gap> {
-    let mut pages = Pages::new(client, PodDisruptionBudget::url_path(&(), None), ListParams::default());
+pub async fn suspects(
+    client: &Client,
+    sources: &Sources<'_>,
+    reading: &mut Reading<Suspect>,
+) -> Result<(), Gap> {
+    let mut pages = Pages::new(
+        client,
+        PodDisruptionBudget::url_path(&(), None),
+        ListParams::default(),
+    );
     let mut all = Vec::new();
     while let Some(page) = pages.next().await? {
         all.extend(page);
@@ -24,12 +32,24 @@ pub async fn suspects(client: &Client, sources: &Sources<'_>, reading: &mut Read
     if suspects.is_empty() {
         return Ok(());
     }
-    let in_cluster = format!("{}={}", names::capi::CLUSTER_NAME, sources.upgrade.spec.cluster_name);
-    let drains =
-        budgets::drains(&sources.objects.list_raw::<Machine>(&ListParams::default().labels(&in_cluster)).await?);
+    let in_cluster = format!(
+        "{}={}",
+        names::capi::CLUSTER_NAME,
+        sources.upgrade.spec.cluster_name
+    );
+    let drains = budgets::drains(
+        &sources
+            .objects
+            .list_raw::<Machine>(&ListParams::default().labels(&in_cluster))
+            .await?,
+    );
     for mut suspect in suspects {
         let selected = ListParams::default().labels_from(&suspect.selector);
-        let mut pages = Pages::new(client, Pod::url_path(&(), Some(&suspect.namespace)), selected);
+        let mut pages = Pages::new(
+            client,
+            Pod::url_path(&(), Some(&suspect.namespace)),
+            selected,
+        );
         let pods = suspect.pods.insert(Vec::new());
         while let Some(page) = pages.next::<Pod>().await? {
             pods.extend(page.iter().map(|pod| Placed::new(pod, &drains)));

@@ -30,15 +30,27 @@ struct Rendered {
 }
 
 pub async fn releases(client: &Client, reading: &mut Reading<Use>) -> Result<(), Gap> {
-    let deployed = ListParams::default().labels("owner=helm,status=deployed").fields("type=helm.sh/release.v1");
+    let deployed = ListParams::default()
+        .labels("owner=helm,status=deployed")
+        .fields("type=helm.sh/release.v1");
     let mut pages = Pages::new(client, Secret::url_path(&(), None), deployed.limit(PAGE));
     while let Some(page) = pages.next::<Secret>().await? {
         for secret in page {
-            let name = secret.labels().get("name").cloned().unwrap_or_else(|| secret.name_any());
+            let name = secret
+                .labels()
+                .get("name")
+                .cloned()
+                .unwrap_or_else(|| secret.name_any());
             let release = format!("{}/{name}", secret.namespace().unwrap_or_default());
-            let stored = secret.data.and_then(|mut keys| keys.remove("release")).unwrap_or_default();
+            let stored = secret
+                .data
+                .and_then(|mut keys| keys.remove("release"))
+                .unwrap_or_default();
             let writer = Writer::Helm(release.clone());
-            match tokio::task::spawn_blocking(move || uses(&stored.0, &writer)).await.unwrap_or(Err("cannot be read")) {
+            match tokio::task::spawn_blocking(move || uses(&stored.0, &writer))
+                .await
+                .unwrap_or(Err("cannot be read"))
+            {
                 Ok(uses) => reading.found.extend(uses),
                 Err(problem) => reading.gaps.push(format!("release {release} {problem}")),
             }
@@ -49,26 +61,40 @@ pub async fn releases(client: &Client, reading: &mut Reading<Use>) -> Result<(),
 
 /// The errors are fixed, since a parser's could quote the release.
 fn uses(stored: &[u8], writer: &Writer) -> Result<Vec<Use>, &'static str> {
-    let mut json = BASE64_STANDARD.decode(stored).map_err(|_| "is not in base64")?;
+    let mut json = BASE64_STANDARD
+        .decode(stored)
+        .map_err(|_| "is not in base64")?;
     if json.starts_with(&[0x1f, 0x8b]) {
         let packed = std::mem::take(&mut json);
-        GzDecoder::new(&packed[..]).take(UNPACKED_LIMIT + 1).read_to_end(&mut json).map_err(|_| "is damaged")?;
+        GzDecoder::new(&packed[..])
+            .take(UNPACKED_LIMIT + 1)
+            .read_to_end(&mut json)
+            .map_err(|_| "is damaged")?;
     }
     if json.len() as u64 > UNPACKED_LIMIT {
         return Err("unpacks to more than 32 MiB");
     }
     let release: Rendered = serde_json::from_slice(&json).map_err(|_| "is not a Helm release")?;
-    let texts = std::iter::once(&release).chain(release.hooks.iter().flatten()).map(|part| &part.manifest);
-    let versions: Vec<_> = rules::releases().iter().flat_map(|release| &release.removed_apis).collect();
+    let texts = std::iter::once(&release)
+        .chain(release.hooks.iter().flatten())
+        .map(|part| &part.manifest);
+    let versions: Vec<_> = rules::releases()
+        .iter()
+        .flat_map(|release| &release.removed_apis)
+        .collect();
     // Most documents name no old version, and need no parsing.
     let may_matter = |document: &&str| {
         let mut stated = document.lines().filter(|line| line.contains("apiVersion"));
         stated.any(|line| versions.iter().any(|api| line.contains(&api.api_version)))
     };
     let mut uses = Vec::new();
-    for document in texts.flat_map(|text| text.split("\n---")).filter(may_matter) {
+    for document in texts
+        .flat_map(|text| text.split("\n---"))
+        .filter(may_matter)
+    {
         let keep = |object, _| uses.extend(Use::of_manifest(&object, writer.clone()));
-        manifests::parse(document.as_bytes(), RepeatedKeys::LastWins, keep).map_err(|_| "holds invalid YAML")?;
+        manifests::parse(document.as_bytes(), RepeatedKeys::LastWins, keep)
+            .map_err(|_| "holds invalid YAML")?;
     }
     Ok(uses)
 }
@@ -93,8 +119,7 @@ mod tests {
     fn manifests_and_hooks_are_read_and_references_are_not_uses() {
         let job = "# Source: web/job.yaml\napiVersion: batch/v1beta1\nkind: CronJob\nmetadata: {name: a, name: b}\n";
         let reference = "apiVersion: v1\nkind: ConfigMap\ndata:\n  apiVersion: batch/v1beta1\n  kind: CronJob\n";
-        let release =
-            json!({"manifest": format!("---\n{job}---\n{reference}---\n{job}"), "hooks": [{"manifest": job}]});
+        let release = json!({"manifest": format!("---\n{job}---\n{reference}---\n{job}"), "hooks": [{"manifest": job}]});
         assert_eq!(count(release.to_string().as_bytes()), Ok(3));
         assert_eq!(count(br#"{"hooks": null}"#), Ok(0));
     }
@@ -106,6 +131,9 @@ mod tests {
             Err("holds invalid YAML")
         );
         assert_eq!(count(b"hunter2"), Err("is not a Helm release"));
-        assert_eq!(count(&vec![b' '; UNPACKED_LIMIT as usize + 1]), Err("unpacks to more than 32 MiB"));
+        assert_eq!(
+            count(&vec![b' '; UNPACKED_LIMIT as usize + 1]),
+            Err("unpacks to more than 32 MiB")
+        );
     }
 }

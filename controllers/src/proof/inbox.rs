@@ -32,7 +32,12 @@ impl Inbox {
     pub fn new(url: Option<String>) -> Self {
         let mut secret = [0; 32];
         aws_lc_rs::rand::fill(&mut secret).expect("the system has a source of randomness");
-        Self { url, since: Timestamp::now(), secret, slots: Mutex::default() }
+        Self {
+            url,
+            since: Timestamp::now(),
+            secret,
+            slots: Mutex::default(),
+        }
     }
 
     pub fn token(&self, proof_uid: &str) -> String {
@@ -58,13 +63,19 @@ impl Inbox {
 
     pub fn knows(&self, token: &str) -> bool {
         let digest = sha256(token);
-        self.slots.lock().expect("no holder panics").values().any(|slot| slot.digests.contains(&digest))
+        self.slots
+            .lock()
+            .expect("no holder panics")
+            .values()
+            .any(|slot| slot.digests.contains(&digest))
     }
 
     /// The first report stands. Gives its proof, and a channel that closes when that has ended.
     pub fn deliver(&self, token: &str, report: Report) -> Option<(Key, watch::Receiver<()>)> {
         let (digest, mut slots) = (sha256(token), self.slots.lock().expect("no holder panics"));
-        let (key, slot) = slots.iter_mut().find(|(_, slot)| slot.digests.contains(&digest))?;
+        let (key, slot) = slots
+            .iter_mut()
+            .find(|(_, slot)| slot.digests.contains(&digest))?;
         slot.report.get_or_insert(report);
         Some((key.clone(), slot.open.subscribe()))
     }

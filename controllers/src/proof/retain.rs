@@ -18,9 +18,20 @@ pub fn holds(provider: &InfrastructureProvider, owner: &Owner) -> bool {
 }
 
 /// The API server refuses a new finalizer on an object that is being deleted, so no VM is made then.
-pub async fn take(pass: &Pass, proof: &TemplateProof, provider: &InfrastructureProvider, owner: &Owner) -> Result<()> {
+pub async fn take(
+    pass: &Pass,
+    proof: &TemplateProof,
+    provider: &InfrastructureProvider,
+    owner: &Owner,
+) -> Result<()> {
     let login = login_of(proof).or(provider.spec.provider_ref.as_ref().map(|login| &login.name));
-    pass.objects.set_finalizer::<TemplateProof>(&proof.metadata, true, json!({names::LOGIN_ANNOTATION: login})).await?;
+    pass.objects
+        .set_finalizer::<TemplateProof>(
+            &proof.metadata,
+            true,
+            json!({names::LOGIN_ANNOTATION: login}),
+        )
+        .await?;
     if let Some(login) = login {
         set::<Secret>(pass, login, owner, true).await?;
     }
@@ -32,7 +43,9 @@ pub async fn release(pass: &Pass, proof: &TemplateProof, owner: &Owner) -> Resul
     if let Some(login) = login_of(proof) {
         set::<Secret>(pass, login, owner, false).await?;
     }
-    pass.objects.set_finalizer::<TemplateProof>(&proof.metadata, false, json!({})).await
+    pass.objects
+        .set_finalizer::<TemplateProof>(&proof.metadata, false, json!({}))
+        .await
 }
 
 fn login_of(proof: &TemplateProof) -> Option<&String> {
@@ -40,5 +53,7 @@ fn login_of(proof: &TemplateProof) -> Option<&String> {
 }
 
 async fn set<K: Kind>(pass: &Pass, name: &str, owner: &Owner, wanted: bool) -> Result<()> {
-    pass.objects.set_named_finalizer::<K>(name, &finalizer(owner), wanted).await
+    pass.objects
+        .set_named_finalizer::<K>(name, &finalizer(owner), wanted)
+        .await
 }

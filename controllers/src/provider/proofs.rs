@@ -23,14 +23,25 @@ use crate::{
 };
 
 pub async fn read(pass: &Pass, provider: &str) -> Result<Proofs> {
-    let listed = pass.objects.list_raw::<TemplateProof>(&ListParams::default()).await?;
-    let own = listed.iter().filter(|proof| proof["spec"]["providerName"] == provider);
-    Ok(Proofs { objects: own.flat_map(parse_own).collect(), url: pass.context.inbox.url.clone() })
+    let listed = pass
+        .objects
+        .list_raw::<TemplateProof>(&ListParams::default())
+        .await?;
+    let own = listed
+        .iter()
+        .filter(|proof| proof["spec"]["providerName"] == provider);
+    Ok(Proofs {
+        objects: own.flat_map(parse_own).collect(),
+        url: pass.context.inbox.url.clone(),
+    })
 }
 
 pub async fn apply(pass: &Pass, actions: Vec<Action>) -> Result<()> {
     let api = pass.objects.api::<TemplateProof>();
-    let params = PostParams { field_manager: Some(names::MANAGER.into()), ..PostParams::default() };
+    let params = PostParams {
+        field_manager: Some(names::MANAGER.into()),
+        ..PostParams::default()
+    };
     for action in actions {
         match action {
             Action::Delete(name) => drop(api.delete_opt(&name, &DeleteParams::default()).await?),
@@ -50,12 +61,24 @@ pub async fn apply(pass: &Pass, actions: Vec<Action>) -> Result<()> {
 pub async fn track(context: &Context) {
     let api = context.watched::<DynamicObject>(&ApiResource::erase::<TemplateProof>(&()));
     // The proof controller logs the failures of its own watch on this kind.
-    let mut changes = watcher(api, watcher::Config::default()).default_backoff().touched_objects().boxed();
+    let mut changes = watcher(api, watcher::Config::default())
+        .default_backoff()
+        .touched_objects()
+        .boxed();
     while let Some(change) = changes.next().await {
         if let Ok(proof) = change
-            && let (Some(namespace), Some(provider)) = (proof.namespace(), proof.data["spec"]["providerName"].as_str())
+            && let (Some(namespace), Some(provider)) = (
+                proof.namespace(),
+                proof.data["spec"]["providerName"].as_str(),
+            )
         {
-            context.wakeups.publish(&Topic::of::<InfrastructureProvider>(&namespace, provider, Change::Users));
+            context
+                .wakeups
+                .publish(&Topic::of::<InfrastructureProvider>(
+                    &namespace,
+                    provider,
+                    Change::Users,
+                ));
         }
     }
 }

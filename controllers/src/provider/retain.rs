@@ -5,7 +5,9 @@
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::{ResourceExt, api::ListParams};
-use refit_crds::{infrastructure::RefitMachine, names, provider::InfrastructureProvider, spare::SpareVM};
+use refit_crds::{
+    infrastructure::RefitMachine, names, provider::InfrastructureProvider, spare::SpareVM,
+};
 use refit_planner::digest::short_digest;
 use serde_json::json;
 
@@ -19,12 +21,19 @@ use crate::{
 const PAGE_SIZE: u32 = 100;
 
 fn home(pass: &Pass, provider: &InfrastructureProvider) -> Objects {
-    Objects::new(&pass.objects.client, &provider.namespace().unwrap_or_default())
+    Objects::new(
+        &pass.objects.client,
+        &provider.namespace().unwrap_or_default(),
+    )
 }
 
 /// One for each provider, since several may share a login.
 fn login_finalizer(provider: &InfrastructureProvider) -> String {
-    format!("{}{}", names::LOGIN_FINALIZER_PREFIX, short_digest(&json!(provider.name_any())))
+    format!(
+        "{}{}",
+        names::LOGIN_FINALIZER_PREFIX,
+        short_digest(&json!(provider.name_any()))
+    )
 }
 
 fn login(provider: &InfrastructureProvider) -> Option<&String> {
@@ -39,13 +48,21 @@ fn kept_login(provider: &InfrastructureProvider) -> Option<&String> {
 pub async fn admit(pass: &Pass, namespace: &str, name: &str) -> Result<InfrastructureProvider> {
     let provider = pass.provider(namespace, name).await?;
     if provider.metadata.deletion_timestamp.is_some() {
-        return Err(Error::stalled("ProviderDeleted", format!("provider {namespace}/{name} is being deleted")));
+        return Err(Error::stalled(
+            "ProviderDeleted",
+            format!("provider {namespace}/{name} is being deleted"),
+        ));
     }
     if let Some(login) = login(&provider)
-        && let Some(secret) = home(pass, &provider).api::<Secret>().get_metadata_opt(login).await?
+        && let Some(secret) = home(pass, &provider)
+            .api::<Secret>()
+            .get_metadata_opt(login)
+            .await?
         && secret.metadata.deletion_timestamp.is_some()
     {
-        let message = format!("Secret {login} is being deleted; point provider {namespace}/{name} at another");
+        let message = format!(
+            "Secret {login} is being deleted; point provider {namespace}/{name} at another"
+        );
         return Err(Error::stalled("ProviderDeleted", message));
     }
     Ok(provider)
@@ -66,7 +83,13 @@ pub async fn renew(pass: &Pass, provider: &InfrastructureProvider) -> Result<()>
 
 /// Has the provider's controller look again, after a VM has gone.
 pub fn announce_release(pass: &Pass, namespace: &str, name: &str) {
-    pass.context.wakeups.publish(&Topic::of::<InfrastructureProvider>(namespace, name, Change::Users));
+    pass.context
+        .wakeups
+        .publish(&Topic::of::<InfrastructureProvider>(
+            namespace,
+            name,
+            Change::Users,
+        ));
 }
 
 /// The provider names its Secret before that gets its finalizer, so that none is ever forgotten.
@@ -74,16 +97,26 @@ async fn keep(pass: &Pass, provider: &InfrastructureProvider) -> Result<()> {
     let (home, finalizer) = (home(pass, provider), login_finalizer(provider));
     let record = json!({names::LOGIN_ANNOTATION: login(provider)});
     if let Some(former) = kept_login(provider).filter(|kept| Some(*kept) != login(provider)) {
-        home.set_named_finalizer::<Secret>(former, &finalizer, false).await?;
-    }
-    if !has_finalizer(&provider.metadata) {
-        home.set_finalizer::<InfrastructureProvider>(&provider.metadata, true, record).await?;
-    } else if kept_login(provider) != login(provider) {
-        home.merge::<InfrastructureProvider>(&provider.name_any(), json!({"metadata": {"annotations": record}}))
+        home.set_named_finalizer::<Secret>(former, &finalizer, false)
             .await?;
     }
-    let Some(login) = login(provider) else { return Ok(()) };
-    match home.set_named_finalizer::<Secret>(login, &finalizer, true).await {
+    if !has_finalizer(&provider.metadata) {
+        home.set_finalizer::<InfrastructureProvider>(&provider.metadata, true, record)
+            .await?;
+    } else if kept_login(provider) != login(provider) {
+        home.merge::<InfrastructureProvider>(
+            &provider.name_any(),
+            json!({"metadata": {"annotations": record}}),
+        )
+        .await?;
+    }
+    let Some(login) = login(provider) else {
+        return Ok(());
+    };
+    match home
+        .set_named_finalizer::<Secret>(login, &finalizer, true)
+        .await
+    {
         // A Secret that is being deleted takes no new finalizer.
         Err(Error::Kube(kube::Error::Api(status))) if status.is_invalid() => Ok(()),
         outcome => outcome,
@@ -107,20 +140,31 @@ pub async fn review(pass: &Pass, provider: &InfrastructureProvider) -> Result<Op
         }
     }
     if let Some(login) = kept_login(provider) {
-        home.set_named_finalizer::<Secret>(login, &login_finalizer(provider), false).await?;
+        home.set_named_finalizer::<Secret>(login, &login_finalizer(provider), false)
+            .await?;
     }
     let forget = json!({names::LOGIN_ANNOTATION: null});
-    home.set_finalizer::<InfrastructureProvider>(&provider.metadata, false, forget).await.map(|()| None)
+    home.set_finalizer::<InfrastructureProvider>(&provider.metadata, false, forget)
+        .await
+        .map(|()| None)
 }
 
 /// The first object of that kind that may have a VM on the provider.
-async fn find<K: Kind>(scope: &Objects, provider: &InfrastructureProvider) -> Result<Option<String>> {
-    let record = format!("{}/{}", provider.namespace().unwrap_or_default(), provider.name_any());
+async fn find<K: Kind>(
+    scope: &Objects,
+    provider: &InfrastructureProvider,
+) -> Result<Option<String>> {
+    let record = format!(
+        "{}/{}",
+        provider.namespace().unwrap_or_default(),
+        provider.name_any()
+    );
     let mut params = ListParams::default().limit(PAGE_SIZE);
     loop {
         let page = scope.api::<K>().list_metadata(&params).await?;
         let mut owners = page.iter().filter(|object| has_finalizer(&object.metadata));
-        if let Some(owner) = owners.find(|object| object.annotations().get(names::PROVIDER_ANNOTATION) == Some(&record))
+        if let Some(owner) = owners
+            .find(|object| object.annotations().get(names::PROVIDER_ANNOTATION) == Some(&record))
         {
             return Ok(Some(format!(
                 "{} {}/{}",
@@ -129,7 +173,11 @@ async fn find<K: Kind>(scope: &Objects, provider: &InfrastructureProvider) -> Re
                 owner.name_any()
             )));
         }
-        params.continue_token = page.metadata.continue_.clone().filter(|token| !token.is_empty());
+        params.continue_token = page
+            .metadata
+            .continue_
+            .clone()
+            .filter(|token| !token.is_empty());
         if params.continue_token.is_none() {
             return Ok(None);
         }

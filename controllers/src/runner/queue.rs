@@ -42,11 +42,23 @@ pub struct Queue {
 impl Queue {
     /// A controller's own status writes must not wake it, or a changing error text would defeat the backoff.
     pub fn observe(&mut self, key: Key, intent: Option<u64>) {
-        let fresh = Object { intent: None, is_listed: true, waits_in: None, due: None };
+        let fresh = Object {
+            intent: None,
+            is_listed: true,
+            waits_in: None,
+            due: None,
+        };
         let object = self.objects.entry(key.clone().into()).or_insert(fresh);
         object.is_listed = true;
         if std::mem::replace(&mut object.intent, intent) != intent {
-            self.wake(&key, if self.has_listed { Lane::Urgent } else { Lane::Routine });
+            self.wake(
+                &key,
+                if self.has_listed {
+                    Lane::Urgent
+                } else {
+                    Lane::Routine
+                },
+            );
         }
     }
 
@@ -56,18 +68,26 @@ impl Queue {
     }
 
     pub fn begin_list(&mut self) {
-        self.objects.values_mut().for_each(|object| object.is_listed = false);
+        self.objects
+            .values_mut()
+            .for_each(|object| object.is_listed = false);
     }
 
     pub fn end_list(&mut self) {
         self.has_listed = true;
         self.objects.retain(|_, object| object.is_listed);
-        self.timers.retain(|(_, key)| self.objects.contains_key(key));
+        self.timers
+            .retain(|(_, key)| self.objects.contains_key(key));
     }
 
     /// An object that the watch has not shown is not this manager's.
     pub fn wake(&mut self, key: &Key, lane: Lane) {
-        let Some((key, object)) = self.entry(key).filter(|(_, object)| object.waits_in < Some(lane)) else { return };
+        let Some((key, object)) = self
+            .entry(key)
+            .filter(|(_, object)| object.waits_in < Some(lane))
+        else {
+            return;
+        };
         object.waits_in = Some(lane);
         if !self.running.contains(&key) {
             self.lanes[lane as usize].push_back(key);
@@ -93,7 +113,10 @@ impl Queue {
     /// The object is not given out again before [`Self::finish`].
     pub fn start(&mut self, lane: Lane) -> Option<Arc<Key>> {
         while let Some(key) = self.lanes[lane as usize].pop_front() {
-            let waiting = self.objects.get_mut(&key).filter(|object| object.waits_in == Some(lane));
+            let waiting = self
+                .objects
+                .get_mut(&key)
+                .filter(|object| object.waits_in == Some(lane));
             if let Some(object) = waiting.filter(|_| !self.running.contains(&key)) {
                 object.waits_in = None;
                 self.set_timer(&key, None);
@@ -106,14 +129,20 @@ impl Queue {
 
     pub fn finish(&mut self, key: &Key, again: Instant) {
         self.running.remove(key);
-        match self.objects.get_mut(key).and_then(|object| object.waits_in.take()) {
+        match self
+            .objects
+            .get_mut(key)
+            .and_then(|object| object.waits_in.take())
+        {
             Some(lane) => self.wake(key, lane),
             None => self.set_timer(key, Some(again)),
         }
     }
 
     fn set_timer(&mut self, key: &Key, due: Option<Instant>) {
-        let Some((key, object)) = self.entry(key) else { return };
+        let Some((key, object)) = self.entry(key) else {
+            return;
+        };
         if let Some(old) = std::mem::replace(&mut object.due, due) {
             self.timers.remove(&(old, key.clone()));
         }
@@ -121,7 +150,10 @@ impl Queue {
     }
 
     fn entry(&mut self, key: &Key) -> Option<(Arc<Key>, &mut Object)> {
-        Some((self.objects.get_key_value(key)?.0.clone(), self.objects.get_mut(key)?))
+        Some((
+            self.objects.get_key_value(key)?.0.clone(),
+            self.objects.get_mut(key)?,
+        ))
     }
 }
 
@@ -143,12 +175,16 @@ mod tests {
 
     fn relist(queue: &mut Queue, names: &[&str]) {
         queue.begin_list();
-        names.iter().for_each(|name| queue.observe(key(name), Some(1)));
+        names
+            .iter()
+            .for_each(|name| queue.observe(key(name), Some(1)));
         queue.end_list();
     }
 
     fn start_all(queue: &mut Queue, lane: Lane) -> Vec<String> {
-        std::iter::from_fn(|| queue.start(lane)).map(|key| key.1.clone()).collect()
+        std::iter::from_fn(|| queue.start(lane))
+            .map(|key| key.1.clone())
+            .collect()
     }
 
     #[test]
@@ -171,9 +207,17 @@ mod tests {
         queue.wake(&key("a"), Lane::Routine);
         queue.forget(&key("b"));
         queue.observe(key("b"), Some(2));
-        assert_eq!((queue.start(Lane::Routine), queue.start(Lane::Urgent)), (None, None));
-        ["a", "b"].iter().for_each(|name| queue.finish(&key(name), Instant::now()));
-        assert_eq!([Lane::Routine, Lane::Urgent].map(|lane| start_all(&mut queue, lane)), [["a"], ["b"]]);
+        assert_eq!(
+            (queue.start(Lane::Routine), queue.start(Lane::Urgent)),
+            (None, None)
+        );
+        ["a", "b"]
+            .iter()
+            .for_each(|name| queue.finish(&key(name), Instant::now()));
+        assert_eq!(
+            [Lane::Routine, Lane::Urgent].map(|lane| start_all(&mut queue, lane)),
+            [["a"], ["b"]]
+        );
     }
 
     #[test]
@@ -186,16 +230,24 @@ mod tests {
             queue.finish(&key("a"), after(seconds));
         }
         queue.wake_due(after(59));
-        assert_eq!((queue.start(Lane::Routine), queue.next_due()), (None, Some(after(60))));
+        assert_eq!(
+            (queue.start(Lane::Routine), queue.next_due()),
+            (None, Some(after(60)))
+        );
         queue.wake_due(after(60));
-        assert_eq!((start_all(&mut queue, Lane::Routine), queue.next_due()), (vec!["a".into()], None));
+        assert_eq!(
+            (start_all(&mut queue, Lane::Routine), queue.next_due()),
+            (vec!["a".into()], None)
+        );
     }
 
     #[test]
     fn nothing_is_left_of_an_object_that_is_deleted_or_missing_from_a_new_list() {
         let mut queue = listed(&["a", "b", "c"]);
         start_all(&mut queue, Lane::Routine);
-        ["a", "b"].iter().for_each(|name| queue.finish(&key(name), Instant::now()));
+        ["a", "b"]
+            .iter()
+            .for_each(|name| queue.finish(&key(name), Instant::now()));
         queue.forget(&key("a"));
         relist(&mut queue, &[]);
         queue.finish(&key("c"), Instant::now());

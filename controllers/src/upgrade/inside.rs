@@ -18,7 +18,8 @@ use refit_crds::{
     version::Target,
 };
 use refit_planner::upgrade::{
-    self as planner, Component, GateObject, Group, Snapshot, Workload, gate_objects, involves_handoff,
+    self as planner, Component, GateObject, Group, Snapshot, Workload, gate_objects,
+    involves_handoff,
 };
 use serde_json::json;
 
@@ -34,28 +35,50 @@ const INSTALL_LIMIT: Duration = Duration::from_secs(60);
 const MIRROR: (&str, &str) = ("kube-system", "refit-upgrade");
 
 /// A cluster that cannot be read is a fact for the planner, and no error. The client is given if it answered.
-pub async fn observe(pass: &Pass, upgrade: &ClusterUpgrade, snapshot: &mut Snapshot) -> Result<Option<Client>> {
+pub async fn observe(
+    pass: &Pass,
+    upgrade: &ClusterUpgrade,
+    snapshot: &mut Snapshot,
+) -> Result<Option<Client>> {
     let handoff = involves_handoff(upgrade, snapshot);
-    let templates = snapshot.workers.iter().filter_map(|group| group.bootstrap.clone());
-    for reference in templates.filter(|it| handoff && it.is::<KubeadmConfigTemplate>()).collect::<Vec<_>>() {
-        let template = pass.objects.get_raw::<KubeadmConfigTemplate>(&reference.name).await?;
-        snapshot.bootstrap.extend(template.map(|template| (reference.name, template)));
+    let templates = snapshot
+        .workers
+        .iter()
+        .filter_map(|group| group.bootstrap.clone());
+    for reference in templates
+        .filter(|it| handoff && it.is::<KubeadmConfigTemplate>())
+        .collect::<Vec<_>>()
+    {
+        let template = pass
+            .objects
+            .get_raw::<KubeadmConfigTemplate>(&reference.name)
+            .await?;
+        snapshot
+            .bootstrap
+            .extend(template.map(|template| (reference.name, template)));
     }
     let links = &pass.context.workloads;
     let reading = async {
         let client = links.client(pass, upgrade, handoff).await?;
         let workload = within(read(&client, upgrade, snapshot, handoff)).await;
-        Ok((client, workload.inspect_err(|error| links.note_failure(pass, upgrade, error))?))
+        Ok((
+            client,
+            workload.inspect_err(|error| links.note_failure(pass, upgrade, error))?,
+        ))
     };
     match reading.await {
         Ok((client, mut workload)) => {
             let leave_alone = snapshot.paused || upgrade.metadata.deletion_timestamp.is_some();
             if let Some(agent) = upgrade.spec.node_agent.as_ref().filter(|_| !leave_alone) {
-                workload.install_fault =
-                    match tokio::time::timeout(INSTALL_LIMIT, install::ensure(&client, agent)).await {
-                        Ok(outcome) => outcome.err().map(|error| error.to_string()),
-                        Err(_) => Some("the cluster does not answer".into()),
-                    };
+                workload.install_fault = match tokio::time::timeout(
+                    INSTALL_LIMIT,
+                    install::ensure(&client, agent),
+                )
+                .await
+                {
+                    Ok(outcome) => outcome.err().map(|error| error.to_string()),
+                    Err(_) => Some("the cluster does not answer".into()),
+                };
             }
             snapshot.workload = Ok(workload);
             Ok(Some(client))
@@ -75,23 +98,40 @@ async fn read(
     with_nodes: bool,
 ) -> Result<Workload> {
     if with_nodes {
-        let nodes = Api::<Node>::all(client.clone()).list(&ListParams::default()).await?;
-        let mut nodes: BTreeMap<_, planner::Node> =
-            nodes.into_iter().map(|node| (node.name_any(), node.into())).collect();
-        if snapshot.groups().filter_map(Group::running).any(|roll| roll.in_place.is_some()) {
-            for order in Objects::new(client, "").list_raw::<NodeUpgrade>(&ListParams::default()).await? {
+        let nodes = Api::<Node>::all(client.clone())
+            .list(&ListParams::default())
+            .await?;
+        let mut nodes: BTreeMap<_, planner::Node> = nodes
+            .into_iter()
+            .map(|node| (node.name_any(), node.into()))
+            .collect();
+        if snapshot
+            .groups()
+            .filter_map(Group::running)
+            .any(|roll| roll.in_place.is_some())
+        {
+            for order in Objects::new(client, "")
+                .list_raw::<NodeUpgrade>(&ListParams::default())
+                .await?
+            {
                 let NodeUpgrade { metadata, spec } = parse(&order)?;
-                nodes.entry(metadata.name.unwrap_or_default()).and_modify(|node| node.order = Some(spec));
+                nodes
+                    .entry(metadata.name.unwrap_or_default())
+                    .and_modify(|node| node.order = Some(spec));
             }
         }
         snapshot.attach(nodes);
     }
     let static_pods = ListParams::default().labels("tier=control-plane,component");
-    let pods = Api::<Pod>::namespaced(client.clone(), "kube-system").list(&static_pods).await?;
-    let gates = gate_objects(upgrade, snapshot).into_iter().map(async |object| {
-        let found = gate_api(client, &object).get_opt(&object.name).await?;
-        Ok::<_, kube::Error>((object, found.map(|found| json!(found))))
-    });
+    let pods = Api::<Pod>::namespaced(client.clone(), "kube-system")
+        .list(&static_pods)
+        .await?;
+    let gates = gate_objects(upgrade, snapshot)
+        .into_iter()
+        .map(async |object| {
+            let found = gate_api(client, &object).get_opt(&object.name).await?;
+            Ok::<_, kube::Error>((object, found.map(|found| json!(found))))
+        });
     Ok(Workload {
         components: pods.into_iter().filter_map(Component::of).collect(),
         gate_objects: try_join_all(gates).await?.into_iter().collect(),
@@ -105,9 +145,20 @@ pub fn gate_api(client: &Client, object: &GateObject) -> Api<DynamicObject> {
 }
 
 /// For those who have no access to the management cluster. Findings stay out: they can name other tenants.
-pub async fn mirror(client: &Client, upgrade: &ClusterUpgrade, status: &UpgradeStatus) -> Result<()> {
-    let mode = if upgrade.spec.version == Target::Automatic { "Automatic" } else { "Manual" };
-    let desired = status.target_version.as_ref().map_or(upgrade.spec.version.to_string(), ToString::to_string);
+pub async fn mirror(
+    client: &Client,
+    upgrade: &ClusterUpgrade,
+    status: &UpgradeStatus,
+) -> Result<()> {
+    let mode = if upgrade.spec.version == Target::Automatic {
+        "Automatic"
+    } else {
+        "Manual"
+    };
+    let desired = status
+        .target_version
+        .as_ref()
+        .map_or(upgrade.spec.version.to_string(), ToString::to_string);
     let mut shown = json!({
         "currentVersion": status.current_version,
         "supportedVersions": status.supported_versions,
@@ -121,16 +172,34 @@ pub async fn mirror(client: &Client, upgrade: &ClusterUpgrade, status: &UpgradeS
         "controlPlane": status.control_plane,
         "nodes": status.nodes,
     });
-    shown.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
-    let parts = [("spec", json!({"desiredVersion": desired, "updateMode": mode})), ("status", shown)];
-    let data =
-        json!(BTreeMap::from(parts.map(|(key, part)| (key, serde_saphyr::to_string(&part).expect("JSON is YAML")))));
+    shown
+        .as_object_mut()
+        .into_iter()
+        .for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    let parts = [
+        (
+            "spec",
+            json!({"desiredVersion": desired, "updateMode": mode}),
+        ),
+        ("status", shown),
+    ];
+    let data = json!(BTreeMap::from(parts.map(|(key, part)| (
+        key,
+        serde_saphyr::to_string(&part).expect("JSON is YAML")
+    ))));
 
     let (namespace, name) = MIRROR;
-    if Objects::new(client, namespace).get_raw::<ConfigMap>(name).await?.is_some_and(|stored| stored["data"] == data) {
+    if Objects::new(client, namespace)
+        .get_raw::<ConfigMap>(name)
+        .await?
+        .is_some_and(|stored| stored["data"] == data)
+    {
         return Ok(());
     }
-    let metadata =
-        json!({"name": name, "namespace": namespace, "labels": {"app.kubernetes.io/managed-by": names::MANAGER}});
-    apply(client, &json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})).await
+    let metadata = json!({"name": name, "namespace": namespace, "labels": {"app.kubernetes.io/managed-by": names::MANAGER}});
+    apply(
+        client,
+        &json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}),
+    )
+    .await
 }

@@ -37,8 +37,17 @@ pub async fn inspect(
     goal: &Version,
     driver: Result<Arc<dyn Driver>, String>,
 ) -> Inspection {
-    let workload = workload::client(objects, &upgrade.spec.cluster_name).await.map_err(|error| error.to_string());
-    let sources = Sources { objects, upgrade, snapshot, goal, workload, driver };
+    let workload = workload::client(objects, &upgrade.spec.cluster_name)
+        .await
+        .map_err(|error| error.to_string());
+    let sources = Sources {
+        objects,
+        upgrade,
+        snapshot,
+        goal,
+        workload,
+        driver,
+    };
     let (cluster, hosts) = futures::join!(preflight::gather(&sources), fitness::gather(&sources));
     Inspection { cluster, hosts }
 }
@@ -59,7 +68,14 @@ pub struct Memory(Mutex<HashMap<Key, Kept>>);
 impl Memory {
     /// The last inspection, however old, so that its warnings stay in status while a step runs.
     pub fn last(&self, key: &Key) -> Option<Arc<Inspection>> {
-        Some(self.0.lock().expect("no holder panics").get(key)?.inspection.clone())
+        Some(
+            self.0
+                .lock()
+                .expect("no holder panics")
+                .get(key)?
+                .inspection
+                .clone(),
+        )
     }
 
     pub fn forget(&self, key: &Key) {
@@ -75,23 +91,37 @@ pub async fn fresh(
     goal: &Version,
     step_due: bool,
 ) -> Arc<Inspection> {
-    let (memory, key) = (&pass.context.inspections.0, (pass.objects.namespace.clone(), upgrade.name_any()));
-    let groups = snapshot.groups().map(|group| (group.template.name.clone(), group.running().is_some()));
+    let (memory, key) = (
+        &pass.context.inspections.0,
+        (pass.objects.namespace.clone(), upgrade.name_any()),
+    );
+    let groups = snapshot
+        .groups()
+        .map(|group| (group.template.name.clone(), group.running().is_some()));
     let occasion = (goal.clone(), groups.collect());
     let started = Instant::now();
     if let Some(kept) = memory.lock().expect("no holder panics").get(&key)
         && kept.occasion == occasion
-        && kept.at.elapsed() < (kept.took * 10).max(if step_due { SHORTEST_REUSE } else { IDLE_REUSE })
+        && kept.at.elapsed()
+            < (kept.took * 10).max(if step_due { SHORTEST_REUSE } else { IDLE_REUSE })
     {
         return kept.inspection.clone();
     }
     pass.step_aside();
     let driver = match &snapshot.provider {
-        Ok(provider) => pass.driver(provider).await.map_err(|error| error.to_string()),
+        Ok(provider) => pass
+            .driver(provider)
+            .await
+            .map_err(|error| error.to_string()),
         Err(finding) => Err(finding.message.clone()),
     };
     let inspection = Arc::new(inspect(&pass.objects, upgrade, snapshot, goal, driver).await);
-    let kept = Kept { occasion, at: Instant::now(), took: started.elapsed(), inspection: inspection.clone() };
+    let kept = Kept {
+        occasion,
+        at: Instant::now(),
+        took: started.elapsed(),
+        inspection: inspection.clone(),
+    };
     memory.lock().expect("no holder panics").insert(key, kept);
     inspection
 }

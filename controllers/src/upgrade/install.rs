@@ -36,20 +36,36 @@ fn oidc_item(agent: &NodeAgent) -> Option<Value> {
 
 /// Writes nothing while the workloads carry the digest of what it would install.
 pub async fn ensure(client: &Client, agent: &NodeAgent) -> Result<()> {
-    let Some(image) = &agent.image else { return Ok(()) };
-    let mut groundwork = vec![json!(NodeConfigItem::crd()), json!(NodeConfig::crd()), json!(NodeUpgrade::crd())];
+    let Some(image) = &agent.image else {
+        return Ok(());
+    };
+    let mut groundwork = vec![
+        json!(NodeConfigItem::crd()),
+        json!(NodeConfig::crd()),
+        json!(NodeUpgrade::crd()),
+    ];
     groundwork.extend(documents(node::ACCESS));
-    let defaults = if agent.skip_default_items { Vec::new() } else { documents(DEFAULT_ITEMS) };
+    let defaults = if agent.skip_default_items {
+        Vec::new()
+    } else {
+        documents(DEFAULT_ITEMS)
+    };
     let (oidc, mut workloads) = (oidc_item(agent), documents(node::WORKLOADS));
-    let digest = json!(short_digest(&json!([groundwork, defaults, oidc, workloads, image])));
+    let digest = json!(short_digest(&json!([
+        groundwork, defaults, oidc, workloads, image
+    ])));
 
     let system = Objects::new(client, handoff::NAMESPACE);
     let running = futures::try_join!(
         system.get_raw::<Deployment>("refit-node-controller"),
         system.get_raw::<DaemonSet>("refit-agent")
     )?;
-    let is_current = |it: &Value| it["metadata"]["annotations"][names::INSTALLED_ANNOTATION] == digest;
-    if [running.0, running.1].iter().all(|workload| workload.as_ref().is_some_and(is_current)) {
+    let is_current =
+        |it: &Value| it["metadata"]["annotations"][names::INSTALLED_ANNOTATION] == digest;
+    if [running.0, running.1]
+        .iter()
+        .all(|workload| workload.as_ref().is_some_and(is_current))
+    {
         return Ok(());
     }
     for object in &groundwork {
@@ -65,9 +81,11 @@ pub async fn ensure(client: &Client, agent: &NodeAgent) -> Result<()> {
         }
         Ok(())
     };
-    let kind_not_served_yet =
-        |error: &Error| matches!(error, Error::Kube(kube::Error::Api(status)) if status.code == 404);
-    items.retry(ConstantBuilder::new().with_max_times(5)).when(kind_not_served_yet).await?;
+    let kind_not_served_yet = |error: &Error| matches!(error, Error::Kube(kube::Error::Api(status)) if status.code == 404);
+    items
+        .retry(ConstantBuilder::new().with_max_times(5))
+        .when(kind_not_served_yet)
+        .await?;
     for workload in &mut workloads {
         workload["metadata"]["annotations"][names::INSTALLED_ANNOTATION] = digest.clone();
         workload["spec"]["template"]["spec"]["containers"][0]["image"] = json!(image);
@@ -78,8 +96,14 @@ pub async fn ensure(client: &Client, agent: &NodeAgent) -> Result<()> {
 
 /// The default items are the user's to edit.
 async fn create_unless_present(client: &Client, object: &Value) -> Result<()> {
-    let params = PostParams { field_manager: Some(names::MANAGER.into()), ..PostParams::default() };
-    match api_for(client, object).create(&params, &parse(object)?).await {
+    let params = PostParams {
+        field_manager: Some(names::MANAGER.into()),
+        ..PostParams::default()
+    };
+    match api_for(client, object)
+        .create(&params, &parse(object)?)
+        .await
+    {
         Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(()),
         outcome => Ok(outcome.map(drop)?),
     }

@@ -19,11 +19,20 @@ pub async fn resolve(objects: &Objects, group: &str, kind: &str) -> Result<Optio
         return Ok(Some(at(&RefitMachine::version(&()))));
     }
     let definitions = Api::<CustomResourceDefinition>::all(objects.client.clone());
-    let Some(definition) = definitions.get_metadata_opt(&format!("{}.{group}", at("").plural)).await? else {
+    let Some(definition) = definitions
+        .get_metadata_opt(&format!("{}.{group}", at("").plural))
+        .await?
+    else {
         return Ok(None);
     };
-    let label =
-        names::capi::CONTRACTS.iter().find_map(|key| definition.labels().get(*key).filter(|value| !value.is_empty()));
+    let label = names::capi::CONTRACTS.iter().find_map(|key| {
+        definition
+            .labels()
+            .get(*key)
+            .filter(|value| !value.is_empty())
+    });
     let versions = label.into_iter().flat_map(|versions| versions.split('_'));
-    Ok(versions.max_by_key(|version| kube::core::Version::parse(version).priority()).map(at))
+    Ok(versions
+        .max_by_key(|version| kube::core::Version::parse(version).priority())
+        .map(at))
 }

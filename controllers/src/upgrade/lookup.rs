@@ -17,12 +17,20 @@ use super::{inspect, observe, of_cluster};
 use crate::{Error, Result, drivers, objects::Objects};
 
 /// The snapshot with its inspection. What the user may not read counts as not checked.
-pub async fn preview(objects: &Objects, upgrade: &ClusterUpgrade) -> Result<Result<Snapshot, Finding>> {
+pub async fn preview(
+    objects: &Objects,
+    upgrade: &ClusterUpgrade,
+) -> Result<Result<Snapshot, Finding>> {
     let mut observed = observe(objects, upgrade).await?;
     if let Ok(snapshot) = &mut observed
-        && let (Some(goal), Ok(provider)) = (plan(upgrade, snapshot, Timestamp::now()).horizon, &snapshot.provider)
+        && let (Some(goal), Ok(provider)) = (
+            plan(upgrade, snapshot, Timestamp::now()).horizon,
+            &snapshot.provider,
+        )
     {
-        let driver = drivers::connect(&objects.client, provider).await.map_err(|error| error.to_string());
+        let driver = drivers::connect(&objects.client, provider)
+            .await
+            .map_err(|error| error.to_string());
         let inspection = inspect(objects, upgrade, snapshot, &goal, driver.clone()).await;
         if let Ok(driver) = driver {
             driver.close().await;
@@ -34,25 +42,43 @@ pub async fn preview(objects: &Objects, upgrade: &ClusterUpgrade) -> Result<Resu
 
 /// The provider that runs the cluster's VMs, or else those of its namespace.
 pub async fn likely_providers(objects: &Objects, cluster: &Cluster) -> Result<Vec<ProviderRef>> {
-    if let Some(reference) = cluster.spec.infrastructure_ref.as_ref().filter(|reference| reference.is::<RefitCluster>())
+    if let Some(reference) = cluster
+        .spec
+        .infrastructure_ref
+        .as_ref()
+        .filter(|reference| reference.is::<RefitCluster>())
         && let Some(infrastructure) = objects.get_own::<RefitCluster>(&reference.name).await?
     {
         return Ok(vec![infrastructure.spec.provider_ref]);
     }
-    let listed = objects.list_raw::<InfrastructureProvider>(&ListParams::default()).await?;
-    let names = listed.iter().filter_map(|object| object["metadata"]["name"].as_str());
-    Ok(names.map(|name| ProviderRef { name: name.into(), namespace: None }).collect())
+    let listed = objects
+        .list_raw::<InfrastructureProvider>(&ListParams::default())
+        .await?;
+    let names = listed
+        .iter()
+        .filter_map(|object| object["metadata"]["name"].as_str());
+    Ok(names
+        .map(|name| ProviderRef {
+            name: name.into(),
+            namespace: None,
+        })
+        .collect())
 }
 
 pub async fn history(objects: &Objects, cluster: &Cluster) -> Result<History> {
     let (key, name) = (names::HISTORY_ANNOTATION, cluster.name_any());
     match cluster.annotations().get(key) {
         Some(text) => serde_json::from_str(text).map_err(|error| {
-            Error::stalled("Malformed", format!("the annotation {key} of {name} cannot be read: {error}"))
+            Error::stalled(
+                "Malformed",
+                format!("the annotation {key} of {name} cannot be read: {error}"),
+            )
         }),
         None => {
             let upgrade = of_cluster(objects, &name).await?.into_iter().next();
-            Ok(upgrade.and_then(|upgrade| upgrade.status?.history).unwrap_or_default())
+            Ok(upgrade
+                .and_then(|upgrade| upgrade.status?.history)
+                .unwrap_or_default())
         }
     }
 }

@@ -44,7 +44,12 @@ fn key_of(pass: &Pass, upgrade: &ClusterUpgrade) -> Key {
 }
 
 impl Links {
-    pub async fn client(&self, pass: &Pass, upgrade: &ClusterUpgrade, watch_nodes: bool) -> Result<Client> {
+    pub async fn client(
+        &self,
+        pass: &Pass,
+        upgrade: &ClusterUpgrade,
+        watch_nodes: bool,
+    ) -> Result<Client> {
         let (key, cluster) = (key_of(pass, upgrade), &upgrade.spec.cluster_name);
         pass.follow::<Secret>(&key.0, &format!("{cluster}-kubeconfig"), Change::Any);
         let secret = kubeconfig_secret(&pass.objects, cluster).await?;
@@ -53,17 +58,28 @@ impl Links {
         let kept = self.0.lock().expect("no holder panics").remove(&key);
         let mut link = match kept.filter(|link| link.secret_version == secret_version) {
             Some(link) => link,
-            None => Link { secret_version, client: connect(secret).await?, watch: JoinSet::new(), failed: None },
+            None => Link {
+                secret_version,
+                client: connect(secret).await?,
+                watch: JoinSet::new(),
+                failed: None,
+            },
         };
         pass.follow::<Node>(&key.0, cluster, Change::InCluster);
         if !watch_nodes {
             link.watch = JoinSet::new();
         } else if link.watch.is_empty() {
             let topic = Topic::of::<Node>(&key.0, cluster, Change::InCluster);
-            link.watch.spawn(publish_changes(link.client.clone(), Arc::downgrade(&pass.context), topic));
+            link.watch.spawn(publish_changes(
+                link.client.clone(),
+                Arc::downgrade(&pass.context),
+                topic,
+            ));
         }
         let outcome = match &link.failed {
-            Some((at, cause)) if at.elapsed() < REST_AFTER_FAILURE => Err(Error::waiting("WorkloadUnreachable", cause)),
+            Some((at, cause)) if at.elapsed() < REST_AFTER_FAILURE => {
+                Err(Error::waiting("WorkloadUnreachable", cause))
+            }
             _ => Ok(link.client.clone()),
         };
         self.0.lock().expect("no holder panics").insert(key, link);
@@ -71,7 +87,12 @@ impl Links {
     }
 
     pub fn note_failure(&self, pass: &Pass, upgrade: &ClusterUpgrade, error: &Error) {
-        if let Some(link) = self.0.lock().expect("no holder panics").get_mut(&key_of(pass, upgrade)) {
+        if let Some(link) = self
+            .0
+            .lock()
+            .expect("no holder panics")
+            .get_mut(&key_of(pass, upgrade))
+        {
             link.failed = Some((Instant::now(), error.to_string()));
         }
     }
@@ -84,11 +105,17 @@ impl Links {
 /// Heartbeats wake nobody.
 async fn publish_changes(client: Client, context: Weak<Context>, topic: Topic) {
     let mut intents = HashMap::new();
-    let mut events =
-        watcher(Api::<PartialObjectMeta<Node>>::all(client), watcher::Config::default()).default_backoff().boxed();
+    let mut events = watcher(
+        Api::<PartialObjectMeta<Node>>::all(client),
+        watcher::Config::default(),
+    )
+    .default_backoff()
+    .boxed();
     while let Some(event) = events.next().await {
         let changed = match event {
-            Ok(watcher::Event::Apply(node)) => intents.insert(node.name_any(), intent(&node)) != Some(intent(&node)),
+            Ok(watcher::Event::Apply(node)) => {
+                intents.insert(node.name_any(), intent(&node)) != Some(intent(&node))
+            }
             Ok(watcher::Event::Delete(node)) => intents.remove(&node.name_any()).is_some(),
             Ok(watcher::Event::InitDone) => true,
             // A failure shows in status, through the reads of the next pass.

@@ -54,7 +54,11 @@ impl Lines {
 }
 
 /// Calls `each` with every document, or with the items of one that is a list. One is in memory at a time.
-pub fn parse(bytes: &[u8], keys: RepeatedKeys, mut each: impl FnMut(Value, Lines)) -> Result<(), ParseError> {
+pub fn parse(
+    bytes: &[u8],
+    keys: RepeatedKeys,
+    mut each: impl FnMut(Value, Lines),
+) -> Result<(), ParseError> {
     let options = serde_saphyr::options! {
         // A snippet of the file in an error could show a Secret.
         with_snippet: false,
@@ -86,24 +90,37 @@ fn weight(value: &Value) -> usize {
     2 + match value {
         Value::String(text) => text.len(),
         Value::Array(items) => items.iter().map(weight).sum(),
-        Value::Object(fields) => fields.iter().map(|(key, value)| key.len() + weight(value)).sum(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, value)| key.len() + weight(value))
+            .sum(),
         _ => 0,
     }
 }
 
 fn unpack(mut document: Value, lines: Lines, each: &mut impl FnMut(Value, Lines)) {
-    let of_items = document["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).map(str::to_owned);
+    let of_items = document["kind"]
+        .as_str()
+        .and_then(|kind| kind.strip_suffix("List"))
+        .map(str::to_owned);
     let (api_version, line) = (document["apiVersion"].clone(), lines.of("apiVersion"));
     let is_list = of_items.is_some() && document["items"].is_array();
-    match if is_list { document["items"].take() } else { document } {
+    match if is_list {
+        document["items"].take()
+    } else {
+        document
+    } {
         Value::Array(items) => {
             for (mut item, mut lines) in items.into_iter().zip(lines.items) {
                 // The API server leaves these out of the items of a typed list.
-                if let (Some(fields), Some(kind)) =
-                    (item.as_object_mut(), of_items.as_ref().filter(|kind| !kind.is_empty()))
-                {
+                if let (Some(fields), Some(kind)) = (
+                    item.as_object_mut(),
+                    of_items.as_ref().filter(|kind| !kind.is_empty()),
+                ) {
                     fields.entry("kind").or_insert_with(|| kind.as_str().into());
-                    fields.entry("apiVersion").or_insert_with(|| api_version.clone());
+                    fields
+                        .entry("apiVersion")
+                        .or_insert_with(|| api_version.clone());
                     lines.keys.entry("apiVersion".into()).or_insert(line);
                 }
                 unpack(item, lines, each);
@@ -166,7 +183,12 @@ impl<'de> de::Visitor<'de> for Locator {
                 spanned.value
             } else if ["items", "metadata", "annotations"].contains(&key.as_str()) {
                 let Located(value, inner) = input.next_value()?;
-                lines.keys.extend(inner.keys.into_iter().filter(|(key, _)| key != "apiVersion"));
+                lines.keys.extend(
+                    inner
+                        .keys
+                        .into_iter()
+                        .filter(|(key, _)| key != "apiVersion"),
+                );
                 if key == "items" {
                     lines.items = inner.items;
                 }

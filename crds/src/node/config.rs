@@ -50,16 +50,28 @@ use crate::condition::{Condition, Health, State};
     category = "refit",
     derive = "PartialEq",
     printcolumn(name = "Revision", type_ = "string", json_path = ".spec.revision"),
-    printcolumn(name = "Applied", type_ = "string", json_path = ".status.appliedRevision"),
+    printcolumn(
+        name = "Applied",
+        type_ = "string",
+        json_path = ".status.appliedRevision"
+    ),
     printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
-    printcolumn(name = "Waiting", type_ = "string", json_path = ".status.waiting.message"),
+    printcolumn(
+        name = "Waiting",
+        type_ = "string",
+        json_path = ".status.waiting.message"
+    ),
     printcolumn(
         name = "Status",
         type_ = "string",
         json_path = ".status.conditions[?(@.type=='Ready')].message",
         priority = 1
     ),
-    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+    printcolumn(
+        name = "Age",
+        type_ = "date",
+        json_path = ".metadata.creationTimestamp"
+    )
 )]
 #[serde(rename_all = "camelCase")]
 pub struct NodeConfigSpec {
@@ -134,7 +146,9 @@ pub struct Slot {
 }
 
 /// What a change does to a node. Each kind allows those before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub enum Disruption {
     /// Control plane pods restart. The node takes its turn and is not drained.
     Restart,
@@ -238,13 +252,20 @@ pub struct Waiting {
 impl NodeConfig {
     /// Whether the agent may carry out `request` now.
     pub fn granted(&self, request: &Request) -> bool {
-        self.spec.grant.as_ref().is_some_and(|grant| grant.covers(request) && grant.revision == self.spec.revision)
+        self.spec
+            .grant
+            .as_ref()
+            .is_some_and(|grant| grant.covers(request) && grant.revision == self.spec.revision)
     }
 
     /// The agent's phase for the revision in the spec.
     pub fn phase(&self) -> NodePhase {
         let current = |status: &&NodeConfigStatus| status.observed_revision == self.spec.revision;
-        let status = self.status.as_ref().filter(|_| !self.spec.revision.is_empty()).filter(current);
+        let status = self
+            .status
+            .as_ref()
+            .filter(|_| !self.spec.revision.is_empty())
+            .filter(current);
         status.map_or(NodePhase::Pending, |status| status.phase)
     }
 }
@@ -263,9 +284,12 @@ impl NodeConfigStatus {
             NodePhase::Failed => State::Stalled,
             _ => State::Reconciling,
         };
-        let message = self.errors.first().map_or(&self.message, |error| &error.message);
-        self.conditions =
-            Health::new(state, format!("{:?}", self.phase), message).conditions(previous, generation, now);
+        let message = self
+            .errors
+            .first()
+            .map_or(&self.message, |error| &error.message);
+        self.conditions = Health::new(state, format!("{:?}", self.phase), message)
+            .conditions(previous, generation, now);
         self.observed_generation = generation;
     }
 }

@@ -14,7 +14,10 @@ pub const DEFAULT_TIMEZONE: &str = "Europe/Moscow";
 pub struct Ntp {
     /// Host names or addresses. Without any, the servers stay as they are.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 32), inner(length(max = 253), pattern(r"^[a-zA-Z0-9:][-.:a-zA-Z0-9]*$")))]
+    #[schemars(
+        length(max = 32),
+        inner(length(max = 253), pattern(r"^[a-zA-Z0-9:][-.:a-zA-Z0-9]*$"))
+    )]
     pub servers: Vec<String>,
     /// The daemon's unit, such as chronyd or ntpd. By default, the one that runs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -22,7 +25,10 @@ pub struct Ntp {
     pub service: Option<String>,
     /// A name from the zone database. Europe/Moscow if no item names one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 64), pattern(r"^[a-zA-Z][-+_a-zA-Z0-9]*(/[-+_a-zA-Z0-9]+)*$"))]
+    #[schemars(
+        length(max = 64),
+        pattern(r"^[a-zA-Z][-+_a-zA-Z0-9]*(/[-+_a-zA-Z0-9]+)*$")
+    )]
     pub timezone: Option<String>,
 }
 
@@ -37,7 +43,11 @@ pub struct Sysctl {
 
 /// The dotted spelling of a sysctl key, which is the only one in a merged configuration.
 pub fn sysctl_name(key: &str) -> String {
-    if key.chars().find(|c| matches!(c, '.' | '/')) == Some('/') { swap_separators(key) } else { key.into() }
+    if key.chars().find(|c| matches!(c, '.' | '/')) == Some('/') {
+        swap_separators(key)
+    } else {
+        key.into()
+    }
 }
 
 /// Where a sysctl key is, below /proc/sys.
@@ -46,7 +56,10 @@ pub fn sysctl_path(key: &str) -> String {
 }
 
 fn swap_separators(key: &str) -> String {
-    key.split('.').map(|part| part.replace('/', ".")).collect::<Vec<_>>().join("/")
+    key.split('.')
+        .map(|part| part.replace('/', "."))
+        .collect::<Vec<_>>()
+        .join("/")
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
@@ -75,7 +88,11 @@ pub struct File {
     #[schemars(length(max = 262_144))]
     pub content: Option<Sensitive>,
     /// Takes the text from a Secret.
-    #[serde(default, rename = "contentFrom", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        rename = "contentFrom",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub content_from: Option<SecretKey>,
 }
 
@@ -107,7 +124,9 @@ pub struct Certificate {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(
         length(max = 2048),
-        pattern(r"^(https://)?([a-zA-Z0-9][-.a-zA-Z0-9]*|\[[0-9a-fA-F:.]+\])(:[0-9]{1,5})?(/[!-~]*)?$")
+        pattern(
+            r"^(https://)?([a-zA-Z0-9][-.a-zA-Z0-9]*|\[[0-9a-fA-F:.]+\])(:[0-9]{1,5})?(/[!-~]*)?$"
+        )
     )]
     pub url: Option<String>,
     /// The certificate, as PEM.
@@ -142,7 +161,13 @@ pub struct KernelModule {
     pub optionsfile: Option<String>,
     /// Its options, each `name` or `name=value`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 64), inner(length(max = 1024), pattern(r"^[a-zA-Z0-9_][-.a-zA-Z0-9_]*(=[!-\[\]-~]*)?$")))]
+    #[schemars(
+        length(max = 64),
+        inner(
+            length(max = 1024),
+            pattern(r"^[a-zA-Z0-9_][-.a-zA-Z0-9_]*(=[!-\[\]-~]*)?$")
+        )
+    )]
     pub options: Vec<String>,
     /// Whether it is blacklisted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -184,7 +209,10 @@ pub struct User {
     pub homedir: String,
     /// Lines of authorized_keys.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 64), inner(length(min = 1, max = 16_384), pattern(rules::LINE)))]
+    #[schemars(
+        length(max = 64),
+        inner(length(min = 1, max = 16_384), pattern(rules::LINE))
+    )]
     pub sshkeys: Vec<String>,
 }
 

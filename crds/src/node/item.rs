@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Certificate, File, KernelArgument, KernelModule, KubeApi, KubeCerts, Kubelet, Ntp, Package, Repository, Runtime,
-    Swap, Sysctl, SystemdUnit, User, rules,
+    Certificate, File, KernelArgument, KernelModule, KubeApi, KubeCerts, Kubelet, Ntp, Package,
+    Repository, Runtime, Swap, Sysctl, SystemdUnit, User, rules,
 };
 use crate::{condition::Condition, finding::Finding};
 
@@ -29,9 +29,22 @@ pub const ITEM_FINALIZER: &str = "node.shturval.tech/finalizer";
     printcolumn(name = "Priority", type_ = "integer", json_path = ".spec.priority"),
     printcolumn(name = "Applied", type_ = "integer", json_path = ".status.applied"),
     printcolumn(name = "Planned", type_ = "integer", json_path = ".status.planned"),
-    printcolumn(name = "Status", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].message"),
-    printcolumn(name = "Selector", type_ = "string", json_path = ".spec.nodeconfigselector", priority = 1),
-    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+    printcolumn(
+        name = "Status",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type=='Ready')].message"
+    ),
+    printcolumn(
+        name = "Selector",
+        type_ = "string",
+        json_path = ".spec.nodeconfigselector",
+        priority = 1
+    ),
+    printcolumn(
+        name = "Age",
+        type_ = "date",
+        json_path = ".metadata.creationTimestamp"
+    )
 )]
 pub struct ItemSpec {
     /// Labels that a Node must all have, with these values. Empty selects every node.

@@ -34,8 +34,15 @@ pub struct Kubelet {
     #[x_kube(validation = rules::WORD_KEYS.rule())]
     pub cpu_manager_policy_options: BTreeMap<String, String>,
     /// CPUs kept for the system, such as 0-1,4.
-    #[serde(default, rename = "reservedSystemCPUs", skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 1024), pattern(r"^([0-9]+(-[0-9]+)?(,[0-9]+(-[0-9]+)?)*)?$"))]
+    #[serde(
+        default,
+        rename = "reservedSystemCPUs",
+        skip_serializing_if = "Option::is_none"
+    )]
+    #[schemars(
+        length(max = 1024),
+        pattern(r"^([0-9]+(-[0-9]+)?(,[0-9]+(-[0-9]+)?)*)?$")
+    )]
     pub reserved_system_cpus: Option<String>,
     /// None or Static, in either case. Static needs reservedMemory.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -51,7 +58,9 @@ pub struct Kubelet {
     pub topology_manager_policy: Option<String>,
     /// HairpinVeth, HairpinNone or PromiscuousBridge, or the kubelet's own spelling of one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(pattern("^(HairpinVeth|HairpinNone|PromiscuousBridge|hairpin-veth|none|promiscuous-bridge)$"))]
+    #[schemars(pattern(
+        "^(HairpinVeth|HairpinNone|PromiscuousBridge|hairpin-veth|none|promiscuous-bridge)$"
+    ))]
     pub hairpin_mode: Option<String>,
     /// The most pods that the node runs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -78,16 +87,31 @@ pub struct Kubelet {
     #[schemars(length(max = 4096), pattern(rules::PATH))]
     pub static_pod_path: Option<String>,
     /// A URL of static pods, without a login.
-    #[serde(default, rename = "staticPodURL", skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 2048), pattern(r"^https?://[-.:a-zA-Z0-9\[\]]+(/[!-~]*)?$"))]
+    #[serde(
+        default,
+        rename = "staticPodURL",
+        skip_serializing_if = "Option::is_none"
+    )]
+    #[schemars(
+        length(max = 2048),
+        pattern(r"^https?://[-.:a-zA-Z0-9\[\]]+(/[!-~]*)?$")
+    )]
     pub static_pod_url: Option<String>,
     /// Headers for that URL. Their values are secret.
-    #[serde(default, rename = "staticPodURLHeader", skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(
+        default,
+        rename = "staticPodURLHeader",
+        skip_serializing_if = "BTreeMap::is_empty"
+    )]
     #[schemars(extend("maxProperties" = 32, "additionalProperties" = rules::text(rules::LINE, 16_384)))]
     #[x_kube(validation = rules::WORD_KEYS.rule())]
     pub static_pod_url_header: BTreeMap<String, Sensitive>,
     /// Headers whose values come from Secrets.
-    #[serde(default, rename = "staticPodURLHeaderFrom", skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(
+        default,
+        rename = "staticPodURLHeaderFrom",
+        skip_serializing_if = "BTreeMap::is_empty"
+    )]
     #[schemars(extend("maxProperties" = 32))]
     #[x_kube(validation = rules::WORD_KEYS.rule())]
     pub static_pod_url_header_from: BTreeMap<String, SecretKey>,
@@ -95,7 +119,11 @@ pub struct Kubelet {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub protect_kernel_defaults: Option<bool>,
     /// Whether the kubelet requests its serving certificate. This turns rotateCertificates on.
-    #[serde(default, rename = "serverTLSBootstrap", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        rename = "serverTLSBootstrap",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub server_tls_bootstrap: Option<bool>,
     /// Whether the kubelet renews its client certificate.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -131,7 +159,9 @@ pub struct Kubelet {
 impl Kubelet {
     /// The same as fields of a KubeletConfiguration, in the kubelet's own spellings. It holds secret values.
     pub fn native(&self) -> Settings {
-        let Value::Object(mut fields) = json!(self) else { return Settings::new() };
+        let Value::Object(mut fields) = json!(self) else {
+            return Settings::new();
+        };
         fields.remove("staticPodURLHeaderFrom");
         if self.server_tls_bootstrap == Some(true) {
             fields.insert("rotateCertificates".into(), true.into());
@@ -143,10 +173,14 @@ impl Kubelet {
                 ("hairpinMode", Some("PromiscuousBridge")) => "promiscuous-bridge".into(),
                 ("memoryManagerPolicy", Some("none")) => "None".into(),
                 ("memoryManagerPolicy", Some("static")) => "Static".into(),
-                (name, Some(duration)) if name.ends_with("Frequency") => duration.replace(' ', "").into(),
-                ("staticPodURLHeader", _) => {
-                    self.static_pod_url_header.iter().map(|(header, value)| (header.clone(), json!([value]))).collect()
+                (name, Some(duration)) if name.ends_with("Frequency") => {
+                    duration.replace(' ', "").into()
                 }
+                ("staticPodURLHeader", _) => self
+                    .static_pod_url_header
+                    .iter()
+                    .map(|(header, value)| (header.clone(), json!([value])))
+                    .collect(),
                 _ => continue,
             };
         }
@@ -231,7 +265,10 @@ fn quantity(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Oidc {
     /// The provider's https URL.
-    #[schemars(length(max = 2048), pattern(r"^https://[-.:a-zA-Z0-9\[\]]+(/[!-~]*)?$"))]
+    #[schemars(
+        length(max = 2048),
+        pattern(r"^https://[-.:a-zA-Z0-9\[\]]+(/[!-~]*)?$")
+    )]
     pub issuerurl: String,
     /// The client for which tokens must be issued.
     #[schemars(length(min = 1, max = 256), pattern(rules::LINE))]

@@ -8,7 +8,8 @@ pub const LINE: &str = r"^[^\x00-\x1f\x7f]*$";
 /// No part is empty, `.` or `..`.
 pub const PATH: &str = r"^(/(\.?[^/.\x00-\x1f\x7f]|\.\.[^/\x00-\x1f\x7f])[^/\x00-\x1f\x7f]*)+/?$";
 /// A colon would end the field of /etc/passwd.
-pub const ACCOUNT_PATH: &str = r"^(/(\.?[^/.:\x00-\x1f\x7f]|\.\.[^/:\x00-\x1f\x7f])[^/:\x00-\x1f\x7f]*)*/?$";
+pub const ACCOUNT_PATH: &str =
+    r"^(/(\.?[^/.:\x00-\x1f\x7f]|\.\.[^/:\x00-\x1f\x7f])[^/:\x00-\x1f\x7f]*)*/?$";
 pub const FILE_NAME: &str = r"^[a-zA-Z0-9_][-._a-zA-Z0-9]*$";
 pub const ACCOUNT: &str = r"^[a-zA-Z_][-._a-zA-Z0-9]*$";
 pub const OWNER: &str = r"^[a-zA-Z0-9_][-._a-zA-Z0-9]*$";
@@ -17,7 +18,8 @@ pub const OBJECT_NAME: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0
 pub const LABEL_VALUE: &str = r"^([a-zA-Z0-9]([-._a-zA-Z0-9]*[a-zA-Z0-9])?)?$";
 pub const DURATION: &str = r"^([0-9]+(\.[0-9]+)? ?(ms|s|m|h))+$";
 pub const QUANTITY: &str = r"^[0-9]+(\.[0-9]+)?(m|k|[MGTPE]|[KMGTPE]i)?$";
-pub const BASE64: &str = r"^([a-zA-Z0-9+/]{4})*([a-zA-Z0-9+/]{4}|[a-zA-Z0-9+/]{3}=|[a-zA-Z0-9+/]{2}==)$";
+pub const BASE64: &str =
+    r"^([a-zA-Z0-9+/]{4})*([a-zA-Z0-9+/]{4}|[a-zA-Z0-9+/]{3}=|[a-zA-Z0-9+/]{2}==)$";
 pub const IP_ADDRESS: &str = concat!(
     r"^(((25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])\.){3}(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])",
     r"|([0-9a-fA-F]{0,4}:){2,7}[0-9a-fA-F]{0,4})$"
@@ -63,7 +65,9 @@ impl Check {
         match self.test {
             Test::KeysMatch(pattern) => {
                 let pattern = Regex::new(pattern).expect("the pattern is a constant");
-                value.as_object().is_none_or(|map| map.keys().all(|key| pattern.is_match(key)))
+                value
+                    .as_object()
+                    .is_none_or(|map| map.keys().all(|key| pattern.is_match(key)))
             }
             Test::Twins(_, holds) => holds(value),
         }

@@ -14,7 +14,11 @@ pub struct Runtime {
     #[schemars(length(max = 256))]
     pub registries: Vec<Registry>,
     /// Tables of config.toml.
-    #[serde(default, rename = "configSections", skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        default,
+        rename = "configSections",
+        skip_serializing_if = "Vec::is_empty"
+    )]
     #[schemars(length(max = 256), transform = rules::keyed_by("path"))]
     pub config_sections: Vec<ConfigSection>,
     /// systemd or cgroupfs. It must agree with the kubelet's.
@@ -37,10 +41,16 @@ pub enum CgroupDriver {
 #[x_kube(validation = rules::ONE_LICENSE.rule())]
 pub struct Registry {
     /// The registry as images name it, such as docker.io, or `_default` for all others.
-    #[schemars(length(max = 253), pattern(r"^(_default|[a-zA-Z0-9][-.a-zA-Z0-9]*(:[0-9]{1,5})?)$"))]
+    #[schemars(
+        length(max = 253),
+        pattern(r"^(_default|[a-zA-Z0-9][-.a-zA-Z0-9]*(:[0-9]{1,5})?)$")
+    )]
     pub name: String,
     /// The mirror's URL or host name, without a login.
-    #[schemars(length(max = 2048), pattern(r"^(https?://)?[a-zA-Z0-9\[][-.:a-zA-Z0-9\]]*(/[!-~]*)?$"))]
+    #[schemars(
+        length(max = 2048),
+        pattern(r"^(https?://)?[a-zA-Z0-9\[][-.:a-zA-Z0-9\]]*(/[!-~]*)?$")
+    )]
     pub host: String,
     /// What the mirror is used for: pull, resolve, push.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -51,7 +61,11 @@ pub struct Registry {
     #[schemars(length(max = 16_384), pattern(rules::LINE))]
     pub license: Option<Sensitive>,
     /// Takes that value from a Secret.
-    #[serde(default, rename = "licenseFrom", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        rename = "licenseFrom",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub license_from: Option<SecretKey>,
 }
 
@@ -85,7 +99,10 @@ pub fn table_keys(path: &str) -> Vec<String> {
         match character {
             '"' | '\'' => quoted = !quoted,
             '.' if !quoted => keys.push(String::new()),
-            _ => keys.last_mut().into_iter().for_each(|key| key.push(character)),
+            _ => keys
+                .last_mut()
+                .into_iter()
+                .for_each(|key| key.push(character)),
         }
     }
     keys

@@ -26,7 +26,10 @@ pub struct Repository {
     #[serde(default)]
     pub state: Presence,
     /// An http, https or ftp URL without a login. For apt, a suite and components may follow after spaces.
-    #[schemars(length(max = 2048), pattern(r"^(https?|ftp)://[-.:a-zA-Z0-9\[\]]+(/[!-~]*)?( [-+./_a-zA-Z0-9]+)*$"))]
+    #[schemars(
+        length(max = 2048),
+        pattern(r"^(https?|ftp)://[-.:a-zA-Z0-9\[\]]+(/[!-~]*)?( [-+./_a-zA-Z0-9]+)*$")
+    )]
     pub address: String,
     /// The public key that signs it, ASCII-armoured.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -34,7 +37,10 @@ pub struct Repository {
     pub gpgkey: Option<String>,
     /// Where to fetch that key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 2048), pattern(r"^(https?|ftp)://[-.:a-zA-Z0-9\[\]]+(/[!-~]*)?$"))]
+    #[schemars(
+        length(max = 2048),
+        pattern(r"^(https?|ftp)://[-.:a-zA-Z0-9\[\]]+(/[!-~]*)?$")
+    )]
     pub gpgkeyurl: Option<String>,
     /// Whether signatures are checked.
     #[serde(default = "yes")]
@@ -56,7 +62,10 @@ pub struct Repository {
 #[x_kube(validation = rules::NODE_KEEPS_PACKAGES.rule())]
 pub struct Package {
     /// The package's name.
-    #[schemars(length(max = 128), pattern(r"^[a-zA-Z0-9]([-+._a-zA-Z0-9]*[+_a-zA-Z0-9])?$"))]
+    #[schemars(
+        length(max = 128),
+        pattern(r"^[a-zA-Z0-9]([-+._a-zA-Z0-9]*[+_a-zA-Z0-9])?$")
+    )]
     pub name: String,
     /// present or absent.
     #[serde(default)]

@@ -35,7 +35,11 @@ type Annotations = BTreeMap<String, String>;
     category = "refit",
     derive = "PartialEq",
     printcolumn(name = "Version", type_ = "string", json_path = ".spec.order.version"),
-    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+    printcolumn(
+        name = "Age",
+        type_ = "date",
+        json_path = ".metadata.creationTimestamp"
+    )
 )]
 pub struct NodeUpgradeSpec {
     /// The Node's UID. A Node recreated under its name does not take the order.
@@ -108,7 +112,13 @@ pub struct Progress {
 
 impl Order {
     pub fn new(version: Version, source: Source, first: bool) -> Self {
-        Self { version, source, first, patches: None, ignore_preflight_errors: Vec::new() }
+        Self {
+            version,
+            source,
+            first,
+            patches: None,
+            ignore_preflight_errors: Vec::new(),
+        }
     }
 }
 
@@ -135,8 +145,16 @@ mod tests {
 
     #[test]
     fn a_state_keeps_its_published_form() {
-        let marks = Annotations::from([(STATE.into(), r#"{"version": "v1.34.3", "phase": "Done"}"#.into())]);
-        assert_eq!(State::of(&marks, &"v1.34.3".parse().unwrap()).unwrap().phase, Phase::Done);
+        let marks = Annotations::from([(
+            STATE.into(),
+            r#"{"version": "v1.34.3", "phase": "Done"}"#.into(),
+        )]);
+        assert_eq!(
+            State::of(&marks, &"v1.34.3".parse().unwrap())
+                .unwrap()
+                .phase,
+            Phase::Done
+        );
         assert_eq!(State::of(&marks, &"v1.35.1".parse().unwrap()), None);
     }
 }

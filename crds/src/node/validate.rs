@@ -31,8 +31,17 @@ pub fn read_item(object: &Value) -> Result<NodeConfigItem, Malformed> {
         return parse_own(&object);
     }
     Err(Malformed {
-        subject: format!("NodeConfigItem {}", object["metadata"]["name"].as_str().unwrap_or("without a name")),
-        problem: problems.iter().map(Invalid::to_string).collect::<Vec<_>>().join("; "),
+        subject: format!(
+            "NodeConfigItem {}",
+            object["metadata"]["name"]
+                .as_str()
+                .unwrap_or("without a name")
+        ),
+        problem: problems
+            .iter()
+            .map(Invalid::to_string)
+            .collect::<Vec<_>>()
+            .join("; "),
     })
 }
 
@@ -82,7 +91,10 @@ struct Walk {
 
 impl Walk {
     fn refuse(&mut self, field: &str, problem: impl Into<String>) {
-        self.problems.push(Invalid { field: field.trim_start_matches('.').into(), problem: problem.into() });
+        self.problems.push(Invalid {
+            field: field.trim_start_matches('.').into(),
+            problem: problem.into(),
+        });
     }
 
     fn check(&mut self, schema: &Value, value: &Value, field: &str) {
@@ -92,15 +104,19 @@ impl Walk {
             Some("string") => (value.is_string(), "text (put it in quotes)"),
             Some("integer") => (value.is_i64(), "a whole number"),
             Some("boolean") => (value.is_boolean(), "true or false"),
-            _ if schema["x-kubernetes-int-or-string"] == true => {
-                (value.is_i64() || value.is_string(), "text or a whole number")
-            }
+            _ if schema["x-kubernetes-int-or-string"] == true => (
+                value.is_i64() || value.is_string(),
+                "text or a whole number",
+            ),
             _ => (true, ""),
         };
         if !fits {
             return self.refuse(field, format!("must be {wanted}"));
         }
-        if let Some(allowed) = schema["enum"].as_array().filter(|allowed| !allowed.contains(value)) {
+        if let Some(allowed) = schema["enum"]
+            .as_array()
+            .filter(|allowed| !allowed.contains(value))
+        {
             let names: Vec<_> = allowed.iter().filter_map(Value::as_str).collect();
             return self.refuse(field, format!("must be one of: {}", names.join(", ")));
         }
@@ -109,12 +125,24 @@ impl Walk {
             Value::Array(entries) => self.check_entries(schema, entries, field),
             Value::String(text) => self.check_text(schema, text, field),
             Value::Number(number) => {
-                self.check_size(schema, ["minimum", "maximum"], number.as_f64().unwrap_or_default(), field, "be");
+                self.check_size(
+                    schema,
+                    ["minimum", "maximum"],
+                    number.as_f64().unwrap_or_default(),
+                    field,
+                    "be",
+                );
             }
             Value::Bool(_) | Value::Null => {}
         }
-        for rule in schema["x-kubernetes-validations"].as_array().into_iter().flatten() {
-            let twin = rules::CHECKS.iter().find(|check| rule["message"] == check.message);
+        for rule in schema["x-kubernetes-validations"]
+            .as_array()
+            .into_iter()
+            .flatten()
+        {
+            let twin = rules::CHECKS
+                .iter()
+                .find(|check| rule["message"] == check.message);
             let twin = twin.expect("the schema's rules all come from that list");
             if !twin.holds(value) {
                 self.refuse(field, twin.message);
@@ -123,16 +151,32 @@ impl Walk {
     }
 
     fn check_fields(&mut self, schema: &Value, object: &Value, field: &str) {
-        for name in schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str) {
+        for name in schema["required"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str)
+        {
             if object[name].is_null() {
                 self.refuse(&format!("{field}.{name}"), "is required");
             }
         }
-        let Some(fields) = object.as_object() else { return };
-        self.check_size(schema, ["minProperties", "maxProperties"], fields.len() as f64, field, "have a size of");
+        let Some(fields) = object.as_object() else {
+            return;
+        };
+        self.check_size(
+            schema,
+            ["minProperties", "maxProperties"],
+            fields.len() as f64,
+            field,
+            "have a size of",
+        );
         for (name, value) in fields {
             let field = format!("{field}.{}", name.escape_debug());
-            match (schema["properties"].get(name), schema.get("additionalProperties")) {
+            match (
+                schema["properties"].get(name),
+                schema.get("additionalProperties"),
+            ) {
                 (Some(_), _) if value.is_null() => {}
                 // The API server would drop a null from a map, and so widen a selector. Here it is refused.
                 (Some(schema), _) | (None, Some(schema)) => self.check(schema, value, &field),
@@ -143,8 +187,16 @@ impl Walk {
     }
 
     fn check_entries(&mut self, schema: &Value, entries: &[Value], field: &str) {
-        let Some(entry_schema) = schema.get("items") else { return };
-        self.check_size(schema, ["minItems", "maxItems"], entries.len() as f64, field, "have a length of");
+        let Some(entry_schema) = schema.get("items") else {
+            return;
+        };
+        self.check_size(
+            schema,
+            ["minItems", "maxItems"],
+            entries.len() as f64,
+            field,
+            "have a length of",
+        );
         let mut seen = BTreeSet::new();
         for (index, entry) in entries.iter().enumerate() {
             let field = format!("{field}[{index}]");
@@ -158,12 +210,28 @@ impl Walk {
     }
 
     fn check_text(&mut self, schema: &Value, text: &str, field: &str) {
-        self.check_size(schema, ["minLength", "maxLength"], text.chars().count() as f64, field, "have a length of");
-        let Some(pattern) = schema["pattern"].as_str() else { return };
+        self.check_size(
+            schema,
+            ["minLength", "maxLength"],
+            text.chars().count() as f64,
+            field,
+            "have a length of",
+        );
+        let Some(pattern) = schema["pattern"].as_str() else {
+            return;
+        };
         let compile = || Regex::new(pattern).expect("the pattern is a constant");
-        if !self.patterns.entry(pattern.into()).or_insert_with(compile).is_match(text) {
+        if !self
+            .patterns
+            .entry(pattern.into())
+            .or_insert_with(compile)
+            .is_match(text)
+        {
             let problem = match pattern {
-                rules::PATH => "must be an absolute path with no control character and no empty, . or .. part".into(),
+                rules::PATH => {
+                    "must be an absolute path with no control character and no empty, . or .. part"
+                        .into()
+                }
                 rules::LINE => "must be one line with no control character".into(),
                 rules::BASE64 => "must be base64, on one line".into(),
                 _ => format!("must match {pattern}"),
@@ -172,7 +240,14 @@ impl Walk {
         }
     }
 
-    fn check_size(&mut self, schema: &Value, [least, most]: [&str; 2], size: f64, field: &str, verb: &str) {
+    fn check_size(
+        &mut self,
+        schema: &Value,
+        [least, most]: [&str; 2],
+        size: f64,
+        field: &str,
+        verb: &str,
+    ) {
         if let Some(least) = schema[least].as_f64().filter(|least| size < *least) {
             self.refuse(field, format!("must {verb} at least {least}"));
         }

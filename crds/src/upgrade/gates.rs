@@ -69,7 +69,10 @@ pub struct GateWorkload {
     /// Its kind.
     pub kind: WorkloadKind,
     /// Its name.
-    #[schemars(length(min = 1, max = 253), pattern("^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
+    #[schemars(
+        length(min = 1, max = 253),
+        pattern("^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$")
+    )]
     pub name: String,
 }
 

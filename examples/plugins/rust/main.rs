@@ -13,15 +13,17 @@ use std::{
 };
 
 use refit_providers::{
-    Address, AddressType, Config, Deletion, Driver, Error, ErrorKind, Owner, Result, Template, Vm, VmRequest, VmState,
-    async_trait, plugin, resolve,
+    Address, AddressType, Config, Deletion, Driver, Error, ErrorKind, Owner, Result, Template, Vm,
+    VmRequest, VmState, async_trait, plugin, resolve,
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::sync::Mutex;
 
 #[tokio::main]
 pub async fn main() -> ExitCode {
-    let root = env::var_os("PLATFORM_FOLDER").unwrap_or_else(|| ".".into()).into();
+    let root = env::var_os("PLATFORM_FOLDER")
+        .unwrap_or_else(|| ".".into())
+        .into();
     if let Err(error) = plugin::serve(FolderDriver(Mutex::new(Folder(root)))).await {
         eprintln!("{error}");
         return ExitCode::FAILURE;
@@ -45,15 +47,25 @@ impl Record {
         Vm {
             marker: owner.marker.clone(),
             provider_id: format!("folder://{}", self.id),
-            state: if self.running { VmState::Running } else { VmState::Creating },
-            addresses: vec![Address { type_: AddressType::Hostname, address: owner.name.clone() }],
+            state: if self.running {
+                VmState::Running
+            } else {
+                VmState::Creating
+            },
+            addresses: vec![Address {
+                type_: AddressType::Hostname,
+                address: owner.name.clone(),
+            }],
             fault: None,
         }
     }
 }
 
 fn unavailable(error: io::Error) -> Error {
-    Error::new(ErrorKind::Unavailable, format!("the platform's folder: {error}"))
+    Error::new(
+        ErrorKind::Unavailable,
+        format!("the platform's folder: {error}"),
+    )
 }
 
 /// A folder that cannot be read is an error. An empty list would tell Refit that its VMs are gone.
@@ -61,10 +73,21 @@ fn read_all<T: DeserializeOwned>(folder: &Path) -> Result<Vec<T>> {
     let mut all = Vec::new();
     for entry in fs::read_dir(folder).map_err(unavailable)? {
         let path = entry.map_err(unavailable)?.path();
-        if path.extension().is_some_and(|extension| extension == "json") {
+        if path
+            .extension()
+            .is_some_and(|extension| extension == "json")
+        {
             // The parser's own error could quote bootstrap data.
-            let malformed = |_| Error::new(ErrorKind::UnexpectedReply, format!("{} is malformed", path.display()));
-            all.push(serde_json::from_slice(&fs::read(&path).map_err(unavailable)?).map_err(malformed)?);
+            let malformed = |_| {
+                Error::new(
+                    ErrorKind::UnexpectedReply,
+                    format!("{} is malformed", path.display()),
+                )
+            };
+            all.push(
+                serde_json::from_slice(&fs::read(&path).map_err(unavailable)?)
+                    .map_err(malformed)?,
+            );
         }
     }
     Ok(all)
@@ -82,14 +105,21 @@ impl Folder {
     /// By marker, never by name: a VM that has only the name is someone else's.
     fn record(&self, owner: &Owner) -> Result<Option<Record>> {
         let records: Vec<Record> = read_all(&self.0.join("vms"))?;
-        Ok(records.into_iter().find(|record| record.request.owner.marker == owner.marker))
+        Ok(records
+            .into_iter()
+            .find(|record| record.request.owner.marker == owner.marker))
     }
 
     /// The VM and its marker appear together or not at all.
     fn save(&self, record: &Record) -> io::Result<()> {
         let draft = self.0.join("vms/draft");
         // Bootstrap data holds the cluster's keys.
-        let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+        let file = File::options()
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .mode(0o600)
+            .open(&draft)?;
         serde_json::to_writer(file, record)?;
         fs::rename(draft, self.path(&record.request.owner))
     }
@@ -98,10 +128,21 @@ impl Folder {
         Config::options(&request.options, &["description"])?;
         resolve(&self.templates()?, &request.template)?;
         if self.path(&request.owner).exists() {
-            return Err(Error::new(ErrorKind::NameTaken, format!("another VM is named {}", request.owner.name)));
+            return Err(Error::new(
+                ErrorKind::NameTaken,
+                format!("another VM is named {}", request.owner.name),
+            ));
         }
-        let id = format!("{}-{}", request.owner.name, UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos());
-        let record = Record { id, running: false, request: request.clone() };
+        let id = format!(
+            "{}-{}",
+            request.owner.name,
+            UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos()
+        );
+        let record = Record {
+            id,
+            running: false,
+            request: request.clone(),
+        };
         self.save(&record).map_err(unavailable)?;
         Ok(record)
     }

@@ -6,8 +6,8 @@ use roxmltree::Node;
 use wiremock::Request;
 
 use super::{
-    NETWORKS, Nic, POLICIES, STORAGE_PROFILES, Site, Task, VCLOUD, VDCS, VMW, Vapp, Vm, bad_request,
-    documents::document, error, forbidden, schema::parse,
+    NETWORKS, Nic, POLICIES, STORAGE_PROFILES, Site, Task, VCLOUD, VDCS, VMW, Vapp, Vm,
+    bad_request, documents::document, error, forbidden, schema::parse,
 };
 use crate::fake::{
     Answer, TEMPLATE_SIZE,
@@ -17,15 +17,27 @@ use crate::fake::{
 /// The entry of `names` that a link or URN ends with.
 fn referred(href: Option<&str>, names: &[&'static str]) -> Result<&'static str, Answer> {
     let last = href.and_then(|href| href.rsplit(['/', ':']).next());
-    names.iter().copied().find(|name| last == Some(name)).ok_or_else(forbidden)
+    names
+        .iter()
+        .copied()
+        .find(|name| last == Some(name))
+        .ok_or_else(forbidden)
 }
 
 fn require(holds: bool, message: &str) -> Result<(), Answer> {
-    if holds { Ok(()) } else { Err(bad_request(message)) }
+    if holds {
+        Ok(())
+    } else {
+        Err(bad_request(message))
+    }
 }
 
 fn busy(name: &str) -> Answer {
-    error(400, "BUSY_ENTITY", &format!("The entity {name} is busy completing an operation."))
+    error(
+        400,
+        "BUSY_ENTITY",
+        &format!("The entity {name} is busy completing an operation."),
+    )
 }
 
 impl Site {
@@ -36,7 +48,14 @@ impl Site {
         effect: impl FnOnce(&mut Self) + Send + 'static,
     ) -> Answer {
         let (id, entity, started) = (new_id(), entity.into(), Instant::now());
-        let task = Task { id, operation, entity, started, error: None, effect: Some(Box::new(effect)) };
+        let task = Task {
+            id,
+            operation,
+            entity,
+            started,
+            error: None,
+            effect: Some(Box::new(effect)),
+        };
         let answer = document(202, &self.task_xml(&task));
         self.tasks.push(task);
         answer
@@ -67,7 +86,9 @@ impl Site {
 
     pub(super) fn change(&mut self, request: &Request, path: &[&str]) -> Result<Answer, Answer> {
         match (request.method.as_str(), path) {
-            ("POST", ["vdc", vdc, "action", "composeVApp"]) => self.compose(request, referred(Some(vdc), &VDCS)?),
+            ("POST", ["vdc", vdc, "action", "composeVApp"]) => {
+                self.compose(request, referred(Some(vdc), &VDCS)?)
+            }
             (_, ["vApp", id, rest @ ..]) if id.starts_with("vm-") => {
                 let vm = self.vm(id)?.clone();
                 if self.is_busy(&vm.id) || self.is_busy(&vm.vapp) {
@@ -78,8 +99,11 @@ impl Site {
             }
             (_, ["vApp", id, rest @ ..]) => {
                 let vapp = self.vapp(id)?;
-                let is_busy =
-                    self.is_busy(&vapp.id) || self.vms.iter().any(|vm| vm.vapp == vapp.id && self.is_busy(&vm.id));
+                let is_busy = self.is_busy(&vapp.id)
+                    || self
+                        .vms
+                        .iter()
+                        .any(|vm| vm.vapp == vapp.id && self.is_busy(&vm.id));
                 if is_busy || self.busy_changes > 0 {
                     let refusal = busy(&vapp.name);
                     self.busy_changes = self.busy_changes.saturating_sub(1);
@@ -95,19 +119,44 @@ impl Site {
     fn compose(&mut self, request: &Request, vdc: &'static str) -> Result<Answer, Answer> {
         let body = parse(request, "ComposeVAppParams")?;
         let name = body.root_element().attribute("name").unwrap_or_default();
-        require((1..=128).contains(&name.len()), "The name must have 1 to 128 characters")?;
-        if self.vapps.iter().any(|vapp| vapp.name == name && vapp.vdc == vdc) {
-            return Err(error(400, "DUPLICATE_NAME", &format!("The VCD entity {name} already exists.")));
+        require(
+            (1..=128).contains(&name.len()),
+            "The name must have 1 to 128 characters",
+        )?;
+        if self
+            .vapps
+            .iter()
+            .any(|vapp| vapp.name == name && vapp.vdc == vdc)
+        {
+            return Err(error(
+                400,
+                "DUPLICATE_NAME",
+                &format!("The VCD entity {name} already exists."),
+            ));
         }
-        let description = text(body.root_element(), "Description").unwrap_or_default().into();
-        let vapp = Vapp { id: new_id(), name: name.into(), description, vdc, networks: Vec::new(), deployed: false };
+        let description = text(body.root_element(), "Description")
+            .unwrap_or_default()
+            .into();
+        let vapp = Vapp {
+            id: new_id(),
+            name: name.into(),
+            description,
+            vdc,
+            networks: Vec::new(),
+            deployed: false,
+        };
         self.task("vdcComposeVapp", &vapp.id, |_| {});
         let answer = document(201, &self.vapp_xml(&vapp));
         self.vapps.push(vapp);
         Ok(answer)
     }
 
-    fn change_vapp(&mut self, request: &Request, segment: &str, path: &[&str]) -> Result<Answer, Answer> {
+    fn change_vapp(
+        &mut self,
+        request: &Request,
+        segment: &str,
+        path: &[&str],
+    ) -> Result<Answer, Answer> {
         let vapp = self.vapp(segment)?;
         let id = vapp.id.clone();
         match (request.method.as_str(), path) {
@@ -116,20 +165,41 @@ impl Site {
                 let body = parse(request, "NetworkConfigSection")?;
                 let mut networks = Vec::new();
                 for config in nodes(body.root_element(), "NetworkConfig") {
-                    let parent = referred(attribute(config, "Configuration/ParentNetwork", "href"), &NETWORKS)?;
+                    let parent = referred(
+                        attribute(config, "Configuration/ParentNetwork", "href"),
+                        &NETWORKS,
+                    )?;
                     let is_direct = text(config, "Configuration/FenceMode") == Some("bridged");
-                    require(is_direct && config.attribute("networkName") == Some(parent), "Invalid direct network")?;
+                    require(
+                        is_direct && config.attribute("networkName") == Some(parent),
+                        "Invalid direct network",
+                    )?;
                     require(!networks.contains(&parent), "Duplicate network name")?;
                     networks.push(parent);
                 }
-                let mut nics = self.vms.iter().filter(|vm| vm.vapp == id).flat_map(|vm| &vm.nics);
-                require(nics.all(|nic| networks.contains(&nic.network)), "A network that is in use cannot be removed")?;
-                Ok(self.vapp_task("vdcUpdateVappNetworkSection", id, |vapp| vapp.networks = networks))
+                let mut nics = self
+                    .vms
+                    .iter()
+                    .filter(|vm| vm.vapp == id)
+                    .flat_map(|vm| &vm.nics);
+                require(
+                    nics.all(|nic| networks.contains(&nic.network)),
+                    "A network that is in use cannot be removed",
+                )?;
+                Ok(self.vapp_task("vdcUpdateVappNetworkSection", id, |vapp| {
+                    vapp.networks = networks
+                }))
             }
             ("POST", ["action", "undeploy"]) => {
                 parse(request, "UndeployVAppParams")?;
-                require(vapp.deployed, "The requested operation could not be executed since vApp is not running.")?;
-                self.vms.iter_mut().filter(|vm| vm.vapp == id).for_each(|vm| vm.status = 8);
+                require(
+                    vapp.deployed,
+                    "The requested operation could not be executed since vApp is not running.",
+                )?;
+                self.vms
+                    .iter_mut()
+                    .filter(|vm| vm.vapp == id)
+                    .for_each(|vm| vm.status = 8);
                 Ok(self.vapp_task("vappUndeployPowerOff", id, |vapp| vapp.deployed = false))
             }
             ("DELETE", []) => {
@@ -146,8 +216,13 @@ impl Site {
     fn recompose(&mut self, request: &Request, segment: &str) -> Result<Answer, Answer> {
         let body = parse(request, "RecomposeVAppParams")?;
         let root = body.root_element();
-        require(text(root, "AllEULAsAccepted") == Some("true"), "The EULAs of the source must be accepted")?;
-        let [item] = nodes(root, "SourcedItem")[..] else { return Err(bad_request("One SourcedItem is expected")) };
+        require(
+            text(root, "AllEULAsAccepted") == Some("true"),
+            "The EULAs of the source must be accepted",
+        )?;
+        let [item] = nodes(root, "SourcedItem")[..] else {
+            return Err(bad_request("One SourcedItem is expected"));
+        };
         let mut vm = self.instantiate(item, segment)?;
         let description = text(root, "Description").unwrap_or_default().to_owned();
         let failure = self.switches.fail_next_create.take();
@@ -168,22 +243,34 @@ impl Site {
     fn instantiate(&mut self, item: Node, segment: &str) -> Result<Vm, Answer> {
         let vapp = self.vapp(segment)?;
         let source = attribute(item, "Source", "href");
-        let template = self
-            .templates
-            .iter()
-            .find(|template| source == Some(&self.href(&format!("vAppTemplate/vm-{}", template.id))));
+        let template = self.templates.iter().find(|template| {
+            source == Some(&self.href(&format!("vAppTemplate/vm-{}", template.id)))
+        });
         let name = text(item, "VmGeneralParams/Name").unwrap_or("template-vm");
-        if self.vms.iter().any(|vm| vm.vapp == vapp.id && vm.name == name) {
-            return Err(error(400, "DUPLICATE_NAME", &format!("There is already a VM named {name} in the vApp.")));
+        if self
+            .vms
+            .iter()
+            .any(|vm| vm.vapp == vapp.id && vm.name == name)
+        {
+            return Err(error(
+                400,
+                "DUPLICATE_NAME",
+                &format!("There is already a VM named {name} in the vApp."),
+            ));
         }
-        require(!self.switches.is_full(self.vms.len()), "The requested operation would exceed the VDC's VM quota.")?;
+        require(
+            !self.switches.is_full(self.vms.len()),
+            "The requested operation would exceed the VDC's VM quota.",
+        )?;
         let storage = attribute(item, "StorageProfile", "href").or(Some(STORAGE_PROFILES[0]));
         let mut vm = Vm {
             id: new_id(),
             vapp: vapp.id.clone(),
             local_id: text(item, "VAppScopedLocalId").map_or_else(new_id, Into::into),
             name: name.into(),
-            description: text(item, "VmGeneralParams/Description").unwrap_or_default().into(),
+            description: text(item, "VmGeneralParams/Description")
+                .unwrap_or_default()
+                .into(),
             image: template.ok_or_else(forbidden)?.name.clone(),
             status: 8,
             size: TEMPLATE_SIZE,
@@ -191,20 +278,35 @@ impl Site {
             nics: Vec::new(),
             storage_profile: referred(storage, &STORAGE_PROFILES)?,
             policies: Vec::new(),
-            is_customized: text(item, "InstantiationParams/GuestCustomizationSection/Enabled") != Some("false"),
+            is_customized: text(
+                item,
+                "InstantiationParams/GuestCustomizationSection/Enabled",
+            ) != Some("false"),
             extra_config: BTreeMap::from([("nvram".into(), "template.nvram".into())]),
         };
-        for (element, is_sizing) in [("ComputePolicy/VmPlacementPolicy", false), ("ComputePolicy/VmSizingPolicy", true)]
-        {
-            let Some(href) = attribute(item, element, "href") else { continue };
-            let policy = POLICIES.iter().find(|(name, sizing)| href.ends_with(name) && sizing.is_some() == is_sizing);
+        for (element, is_sizing) in [
+            ("ComputePolicy/VmPlacementPolicy", false),
+            ("ComputePolicy/VmSizingPolicy", true),
+        ] {
+            let Some(href) = attribute(item, element, "href") else {
+                continue;
+            };
+            let policy = POLICIES
+                .iter()
+                .find(|(name, sizing)| href.ends_with(name) && sizing.is_some() == is_sizing);
             let &(name, sizing) = policy.ok_or_else(forbidden)?;
-            (vm.size.cpus, vm.size.memory_mib) = sizing.unwrap_or((vm.size.cpus, vm.size.memory_mib));
+            (vm.size.cpus, vm.size.memory_mib) =
+                sizing.unwrap_or((vm.size.cpus, vm.size.memory_mib));
             vm.policies.push(name);
         }
         let networks = vapp.networks.clone();
-        for connection in nodes(item, "InstantiationParams/NetworkConnectionSection/NetworkConnection") {
-            let name = connection.attribute("network").filter(|name| networks.contains(name));
+        for connection in nodes(
+            item,
+            "InstantiationParams/NetworkConnectionSection/NetworkConnection",
+        ) {
+            let name = connection
+                .attribute("network")
+                .filter(|name| networks.contains(name));
             let network = NETWORKS.iter().position(|known| name == Some(known));
             let network = network.ok_or_else(|| bad_request("The vApp has no such network"))?;
             self.leases += 1;
@@ -212,20 +314,40 @@ impl Site {
             let mode = text(connection, "IpAddressAllocationMode").unwrap_or_default();
             let address = match (mode, text(connection, "IpAddress")) {
                 ("POOL" | "DHCP", _) => leased,
-                ("MANUAL", Some(address)) if address.starts_with(&format!("10.{network}.")) => address.into(),
+                ("MANUAL", Some(address)) if address.starts_with(&format!("10.{network}.")) => {
+                    address.into()
+                }
                 _ => return Err(bad_request("The IP address does not belong to the network")),
             };
-            vm.nics.push(Nic { network: NETWORKS[network], mode: mode.into(), address, mac });
+            vm.nics.push(Nic {
+                network: NETWORKS[network],
+                mode: mode.into(),
+                address,
+                mac,
+            });
         }
         Ok(vm)
     }
 
-    fn change_vm(&mut self, request: &Request, mut vm: Vm, path: &[&str]) -> Result<Answer, Answer> {
-        let needs_status = |status| require(vm.status == status, "The VM is not in a state that allows the operation.");
+    fn change_vm(
+        &mut self,
+        request: &Request,
+        mut vm: Vm,
+        path: &[&str],
+    ) -> Result<Answer, Answer> {
+        let needs_status = |status| {
+            require(
+                vm.status == status,
+                "The VM is not in a state that allows the operation.",
+            )
+        };
         match (request.method.as_str(), path) {
             ("PUT", ["virtualHardwareSection"]) => {
                 needs_status(8)?;
-                self.reconfigure(&mut vm, parse(request, "VirtualHardwareSection")?.root_element())?;
+                self.reconfigure(
+                    &mut vm,
+                    parse(request, "VirtualHardwareSection")?.root_element(),
+                )?;
                 Ok(self.vm_task("vappUpdateVm", vm))
             }
             ("POST", ["power", "action", "powerOn"]) => {
@@ -240,39 +362,78 @@ impl Site {
             ("POST", ["disk", "action", "detach"]) => {
                 let body = parse(request, "DiskAttachOrDetachParams")?;
                 let href = attribute(body.root_element(), "Disk", "href").unwrap_or_default();
-                let disk = self.disks.iter().find(|disk| disk.vm.as_ref() == Some(&vm.id) && href.ends_with(&disk.id));
+                let disk = self
+                    .disks
+                    .iter()
+                    .find(|disk| disk.vm.as_ref() == Some(&vm.id) && href.ends_with(&disk.id));
                 let id = disk.ok_or_else(forbidden)?.id.clone();
                 Ok(self.task("vappDetachDisk", &vm.id, move |site| {
-                    site.disks.iter_mut().filter(|disk| disk.id == id).for_each(|disk| disk.vm = None);
+                    site.disks
+                        .iter_mut()
+                        .filter(|disk| disk.id == id)
+                        .for_each(|disk| disk.vm = None);
                 }))
             }
             ("DELETE", []) => {
                 require(vm.status != 4, "Stop the VM and try again.")?;
-                Ok(self.task("vappDeleteVm", &vm.id.clone(), move |site| site.remove_vm(&vm.id)))
+                Ok(self.task("vappDeleteVm", &vm.id.clone(), move |site| {
+                    site.remove_vm(&vm.id)
+                }))
             }
             _ => Err(forbidden()),
         }
     }
 
     fn reconfigure(&self, vm: &mut Vm, section: Node) -> Result<(), Answer> {
-        let item =
-            |resource| nodes(section, "Item").into_iter().find(|item| text(*item, "ResourceType") == Some(resource));
+        let item = |resource| {
+            nodes(section, "Item")
+                .into_iter()
+                .find(|item| text(*item, "ResourceType") == Some(resource))
+        };
         let number = |text: Option<&str>| {
-            text.and_then(|text| text.parse::<u64>().ok()).ok_or_else(|| bad_request("A hardware item is missing"))
+            text.and_then(|text| text.parse::<u64>().ok())
+                .ok_or_else(|| bad_request("A hardware item is missing"))
         };
         let quantity = |resource, field| number(item(resource).and_then(|item| text(item, field)));
-        let (cpus, memory) = (quantity("3", "VirtualQuantity")?, quantity("4", "VirtualQuantity")?);
+        let (cpus, memory) = (
+            quantity("3", "VirtualQuantity")?,
+            quantity("4", "VirtualQuantity")?,
+        );
         let cores = quantity("3", "CoresPerSocket")?;
-        require(cpus.is_multiple_of(cores), "The number of CPUs must be a multiple of the cores per socket")?;
-        let fixed = POLICIES.iter().filter(|(name, _)| vm.policies.contains(name)).find_map(|(_, sizing)| *sizing);
-        require(fixed.is_none_or(|fixed| fixed == (cpus, memory)), "The VM does not comply with its sizing policy")?;
+        require(
+            cpus.is_multiple_of(cores),
+            "The number of CPUs must be a multiple of the cores per socket",
+        )?;
+        let fixed = POLICIES
+            .iter()
+            .filter(|(name, _)| vm.policies.contains(name))
+            .find_map(|(_, sizing)| *sizing);
+        require(
+            fixed.is_none_or(|fixed| fixed == (cpus, memory)),
+            "The VM does not comply with its sizing policy",
+        )?;
         let resource = item("17").and_then(|item| nodes(item, "HostResource").pop());
-        let disk_gib = number(resource.and_then(|resource| resource.attribute((VCLOUD, "capacity"))))? >> 10;
-        require(disk_gib >= vm.size.disk_gib, "The size of a hard disk cannot be reduced")?;
-        (vm.size.cpus, vm.size.memory_mib, vm.size.disk_gib, vm.cores_per_socket) = (cpus, memory, disk_gib, cores);
-        for entry in nodes(section, "ExtraConfig").into_iter().filter(|_| !self.drops_extra_config) {
-            let pair = entry.attribute((VMW, "key")).zip(entry.attribute((VMW, "value")));
-            let (key, value) = pair.ok_or_else(|| bad_request("ExtraConfig needs vmw:key and vmw:value"))?;
+        let disk_gib =
+            number(resource.and_then(|resource| resource.attribute((VCLOUD, "capacity"))))? >> 10;
+        require(
+            disk_gib >= vm.size.disk_gib,
+            "The size of a hard disk cannot be reduced",
+        )?;
+        (
+            vm.size.cpus,
+            vm.size.memory_mib,
+            vm.size.disk_gib,
+            vm.cores_per_socket,
+        ) = (cpus, memory, disk_gib, cores);
+        for entry in nodes(section, "ExtraConfig")
+            .into_iter()
+            .filter(|_| !self.drops_extra_config)
+        {
+            let pair = entry
+                .attribute((VMW, "key"))
+                .zip(entry.attribute((VMW, "value")));
+            let (key, value) =
+                pair.ok_or_else(|| bad_request("ExtraConfig needs vmw:key and vmw:value"))?;
             vm.extra_config.insert(key.into(), value.into());
         }
         Ok(())

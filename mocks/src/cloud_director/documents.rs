@@ -5,13 +5,19 @@ use std::fmt::Write;
 use super::{NETWORKS, OVF, STORAGE_PROFILES, Site, Task, Template, VCLOUD, VMW, Vapp, Vm};
 use crate::fake::{Answer, Size, TEMPLATE_SIZE, wire::escape};
 
-const RASD: &str = "http://schemas.dmtf.org/wbem/wscim/1/cim-schema/2/CIM_ResourceAllocationSettingData";
+const RASD: &str =
+    "http://schemas.dmtf.org/wbem/wscim/1/cim-schema/2/CIM_ResourceAllocationSettingData";
 
 /// The site's prefixes are generated, and change between versions.
 pub fn document(status: u16, element: &str) -> Answer {
     let (name, rest) = element.split_at(element.find([' ', '>']).unwrap_or_default());
-    let spaces = format!(r#"xmlns="{VCLOUD}" xmlns:ns2="{OVF}" xmlns:ns3="{VMW}" xmlns:rasd="{RASD}""#);
-    Answer::new(status, "application/*+xml;version=37.0", format!("{name} {spaces}{rest}"))
+    let spaces =
+        format!(r#"xmlns="{VCLOUD}" xmlns:ns2="{OVF}" xmlns:ns3="{VMW}" xmlns:rasd="{RASD}""#);
+    Answer::new(
+        status,
+        "application/*+xml;version=37.0",
+        format!("{name} {spaces}{rest}"),
+    )
 }
 
 fn item(resource: u8, before: &str, quantity: u64, after: &str) -> String {
@@ -23,15 +29,26 @@ fn item(resource: u8, before: &str, quantity: u64, after: &str) -> String {
 
 fn hardware(size: Size, cores: u64, named_disks: &[String], extra: &str) -> String {
     let disk = |link: &str, gib: u64| {
-        let resource = format!(r#"<rasd:HostResource xmlns:ns9="{VCLOUD}" ns9:capacity="{}"{link}/>"#, gib << 10);
+        let resource = format!(
+            r#"<rasd:HostResource xmlns:ns9="{VCLOUD}" ns9:capacity="{}"{link}/>"#,
+            gib << 10
+        );
         item(17, &resource, gib << 30, "")
     };
-    let named: String = named_disks.iter().map(|href| disk(&format!(r#" ns9:disk="{href}""#), 1)).collect();
+    let named: String = named_disks
+        .iter()
+        .map(|href| disk(&format!(r#" ns9:disk="{href}""#), 1))
+        .collect();
     format!(
         "<ns2:VirtualHardwareSection><ns2:Info>Virtual hardware requirements</ns2:Info>{}{named}{}{}{extra}\
          <Link rel=\"edit\"/></ns2:VirtualHardwareSection>",
         disk("", size.disk_gib),
-        item(3, "", size.cpus, &format!(r#"<ns3:CoresPerSocket ns2:required="false">{cores}</ns3:CoresPerSocket>"#)),
+        item(
+            3,
+            "",
+            size.cpus,
+            &format!(r#"<ns3:CoresPerSocket ns2:required="false">{cores}</ns3:CoresPerSocket>"#)
+        ),
         item(4, "", size.memory_mib, ""),
     )
 }
@@ -39,7 +56,12 @@ fn hardware(size: Size, cores: u64, named_disks: &[String], extra: &str) -> Stri
 impl Site {
     pub(super) fn vdc_xml(&self, vdc: &str) -> String {
         let list = |element: &str, path: &str, names: &[&str]| {
-            let one = |name| format!(r#"<{element} name="{name}" href="{}"/>"#, self.href(&format!("{path}/{name}")));
+            let one = |name| {
+                format!(
+                    r#"<{element} name="{name}" href="{}"/>"#,
+                    self.href(&format!("{path}/{name}"))
+                )
+            };
             names.iter().map(one).collect::<String>()
         };
         let used: u64 = self.vms.iter().map(|vm| vm.size.memory_mib).sum();
@@ -73,24 +95,40 @@ impl Site {
         let (status, error) = match (&task.effect, &task.error) {
             (Some(_), _) => ("running", String::new()),
             (None, None) => ("success", String::new()),
-            (None, Some(message)) => {
-                ("error", format!(r#"<Error minorErrorCode="INTERNAL_SERVER_ERROR" message="{}"/>"#, escape(message)))
-            }
+            (None, Some(message)) => (
+                "error",
+                format!(
+                    r#"<Error minorErrorCode="INTERNAL_SERVER_ERROR" message="{}"/>"#,
+                    escape(message)
+                ),
+            ),
         };
         let href = self.href(&format!("task/{}", task.id));
-        format!(r#"<Task href="{href}" operationName="{}" status="{status}">{error}</Task>"#, task.operation)
+        format!(
+            r#"<Task href="{href}" operationName="{}" status="{status}">{error}</Task>"#,
+            task.operation
+        )
     }
 
     /// Those that run, and those that failed.
     fn tasks_xml(&self, entity: &str) -> String {
-        let shown =
-            self.tasks.iter().filter(|task| task.entity == entity && (task.effect.is_some() || task.error.is_some()));
-        format!("<Tasks>{}</Tasks>", shown.map(|task| self.task_xml(task)).collect::<String>())
+        let shown = self.tasks.iter().filter(|task| {
+            task.entity == entity && (task.effect.is_some() || task.error.is_some())
+        });
+        format!(
+            "<Tasks>{}</Tasks>",
+            shown.map(|task| self.task_xml(task)).collect::<String>()
+        )
     }
 
     pub(super) fn networks_xml(&self, vapp: &Vapp) -> String {
-        let mut section = "<NetworkConfigSection><ns2:Info>The logical networks</ns2:Info>".to_owned();
-        for (index, name) in NETWORKS.iter().enumerate().filter(|(_, name)| vapp.networks.contains(name)) {
+        let mut section =
+            "<NetworkConfigSection><ns2:Info>The logical networks</ns2:Info>".to_owned();
+        for (index, name) in NETWORKS
+            .iter()
+            .enumerate()
+            .filter(|(_, name)| vapp.networks.contains(name))
+        {
             let _ = write!(
                 section,
                 r#"<NetworkConfig networkName="{name}"><Configuration><IpScopes><IpScope>
@@ -114,13 +152,22 @@ impl Site {
             escape(&vapp.description),
             self.tasks_xml(&vapp.id),
             self.networks_xml(vapp),
-            self.vms.iter().filter(|vm| vm.vapp == vapp.id).map(|vm| self.vm_xml(vm)).collect::<String>(),
+            self.vms
+                .iter()
+                .filter(|vm| vm.vapp == vapp.id)
+                .map(|vm| self.vm_xml(vm))
+                .collect::<String>(),
         )
     }
 
     pub(super) fn hardware_xml(&self, vm: &Vm) -> String {
-        let attached = self.disks.iter().filter(|disk| disk.vm.as_ref() == Some(&vm.id));
-        let disks: Vec<_> = attached.map(|disk| self.href(&format!("disk/{}", disk.id))).collect();
+        let attached = self
+            .disks
+            .iter()
+            .filter(|disk| disk.vm.as_ref() == Some(&vm.id));
+        let disks: Vec<_> = attached
+            .map(|disk| self.href(&format!("disk/{}", disk.id)))
+            .collect();
         let extra = vm.extra_config.iter().map(|(key, value)| {
             format!(
                 r#"<ns3:ExtraConfig ns2:required="false" ns3:key="{}" ns3:value="{}"/>"#,
@@ -128,7 +175,12 @@ impl Site {
                 escape(value)
             )
         });
-        hardware(vm.size, vm.cores_per_socket, &disks, &extra.collect::<String>())
+        hardware(
+            vm.size,
+            vm.cores_per_socket,
+            &disks,
+            &extra.collect::<String>(),
+        )
     }
 
     pub(super) fn vm_xml(&self, vm: &Vm) -> String {

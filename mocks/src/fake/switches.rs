@@ -71,7 +71,12 @@ pub struct Switches {
 impl Switches {
     /// Lets `skip` requests of a kind pass, then gives `fault` to the next `times`.
     pub fn inject(&mut self, call: Call, fault: Fault, skip: usize, times: usize) {
-        self.rules.push(Rule { call, fault, skip, times });
+        self.rules.push(Rule {
+            call,
+            fault,
+            skip,
+            times,
+        });
     }
 
     pub fn clear_faults(&mut self) {
@@ -88,11 +93,15 @@ impl Switches {
 
     pub(super) fn fault_for(&mut self, call: Call, path: &str) -> Option<Fault> {
         self.logins += usize::from(call == Call::Login);
-        let rule = self.rules.iter_mut().filter(|rule| rule.times > 0).find(|rule| match rule.call {
-            Call::Any => true,
-            Call::Path(end) => path.ends_with(end),
-            kind => kind == call,
-        })?;
+        let rule = self
+            .rules
+            .iter_mut()
+            .filter(|rule| rule.times > 0)
+            .find(|rule| match rule.call {
+                Call::Any => true,
+                Call::Path(end) => path.ends_with(end),
+                kind => kind == call,
+            })?;
         if rule.skip > 0 {
             rule.skip -= 1;
             return None;

@@ -16,7 +16,12 @@ pub struct Answer {
 
 impl Answer {
     pub fn new(status: u16, content_type: &'static str, body: impl Into<String>) -> Self {
-        Self { status, content_type, body: body.into(), headers: Vec::new() }
+        Self {
+            status,
+            content_type,
+            body: body.into(),
+            headers: Vec::new(),
+        }
     }
 
     pub fn xml(status: u16, body: impl Into<String>) -> Self {
@@ -33,27 +38,42 @@ impl Answer {
     }
 
     pub(super) fn into_template(self) -> ResponseTemplate {
-        ResponseTemplate::new(self.status).set_body_raw(self.body, self.content_type).append_headers(self.headers)
+        ResponseTemplate::new(self.status)
+            .set_body_raw(self.body, self.content_type)
+            .append_headers(self.headers)
     }
 }
 
 pub fn new_id() -> String {
     let mut bytes = [0; 16];
     aws_lc_rs::rand::fill(&mut bytes).expect("the system has a source of randomness");
-    uuid::Builder::from_random_bytes(bytes).into_uuid().to_string()
+    uuid::Builder::from_random_bytes(bytes)
+        .into_uuid()
+        .to_string()
 }
 
 /// Empty if it is absent, like the other readers here.
 pub fn header<'a>(request: &'a Request, name: &str) -> &'a str {
-    request.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+    request
+        .headers
+        .get(name)
+        .and_then(|value| value.to_str().ok())
+        .unwrap_or_default()
 }
 
 pub fn bearer(request: &Request) -> &str {
-    header(request, "authorization").strip_prefix("Bearer ").unwrap_or_default()
+    header(request, "authorization")
+        .strip_prefix("Bearer ")
+        .unwrap_or_default()
 }
 
 pub fn query(request: &Request, name: &str) -> String {
-    request.url.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value.into()).unwrap_or_default()
+    request
+        .url
+        .query_pairs()
+        .find(|(key, _)| key == name)
+        .map(|(_, value)| value.into())
+        .unwrap_or_default()
 }
 
 pub fn form(request: &Request) -> impl Fn(&str) -> String + use<> {
@@ -65,20 +85,31 @@ pub fn form(request: &Request) -> impl Fn(&str) -> String + use<> {
 }
 
 pub fn segments(request: &Request) -> Vec<&str> {
-    request.url.path().split('/').filter(|segment| !segment.is_empty()).collect()
+    request
+        .url
+        .path()
+        .split('/')
+        .filter(|segment| !segment.is_empty())
+        .collect()
 }
 
 /// The elements at a path of local names.
 pub fn nodes<'a>(node: Node<'a, 'a>, path: &str) -> Vec<Node<'a, 'a>> {
     let mut found = vec![node];
     for name in path.split('/') {
-        found = found.iter().flat_map(Node::children).filter(|child| child.tag_name().name() == name).collect();
+        found = found
+            .iter()
+            .flat_map(Node::children)
+            .filter(|child| child.tag_name().name() == name)
+            .collect();
     }
     found
 }
 
 pub fn text<'a>(node: Node<'a, 'a>, path: &str) -> Option<&'a str> {
-    nodes(node, path).first().map(|found| found.text().unwrap_or_default())
+    nodes(node, path)
+        .first()
+        .map(|found| found.text().unwrap_or_default())
 }
 
 pub fn attribute<'a>(node: Node<'a, 'a>, path: &str, name: &str) -> Option<&'a str> {
@@ -88,5 +119,8 @@ pub fn attribute<'a>(node: Node<'a, 'a>, path: &str, name: &str) -> Option<&'a s
 /// The `n`th MAC address and the `n`th address of a platform's own pool, in 10.`network`.0.0/16.
 pub fn lease(network: usize, n: u16) -> (String, String) {
     let [high, low] = (n + 10).to_be_bytes();
-    (format!("56:6f:00:00:{high:02x}:{low:02x}"), format!("10.{network}.{high}.{low}"))
+    (
+        format!("56:6f:00:00:{high:02x}:{low:02x}"),
+        format!("10.{network}.{high}.{low}"),
+    )
 }

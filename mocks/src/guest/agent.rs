@@ -8,7 +8,10 @@ use tokio::task::JoinHandle;
 
 use crate::host::FakeHost;
 
-const OPTIONS: Options = Options { drift_interval: Duration::from_secs(5), retry: Duration::from_secs(1) };
+const OPTIONS: Options = Options {
+    drift_interval: Duration::from_secs(5),
+    retry: Duration::from_secs(1),
+};
 /// The time that a reboot, or the restart of a pod, takes.
 const RESTART: Duration = Duration::from_secs(1);
 

@@ -15,13 +15,19 @@ use super::{
 
 const NAMESPACE: &str = "kube-system";
 const CONFIG_MAP: &str = "kubeadm-config";
-const STATIC_PODS: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+const STATIC_PODS: [&str; 3] = [
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+];
 
 /// Safe to repeat after a failure.
 pub async fn run(client: &Client, bootstrap: &Bootstrap) -> Result<()> {
     let apply = PatchParams::apply("kubeadm").force();
     match &bootstrap.action {
-        Action::Init { cluster_configuration } => {
+        Action::Init {
+            cluster_configuration,
+        } => {
             let config_map = json!({
                 "apiVersion": "v1",
                 "kind": "ConfigMap",
@@ -29,7 +35,9 @@ pub async fn run(client: &Client, bootstrap: &Bootstrap) -> Result<()> {
                 "data": {"ClusterConfiguration": serde_saphyr::to_string(cluster_configuration)?},
             });
             let config_maps = Api::<ConfigMap>::namespaced(client.clone(), NAMESPACE);
-            config_maps.patch(CONFIG_MAP, &apply, &Patch::Apply(config_map)).await?;
+            config_maps
+                .patch(CONFIG_MAP, &apply, &Patch::Apply(config_map))
+                .await?;
         }
         Action::Join { token } => check_token(client, token).await?,
     }
@@ -58,10 +66,15 @@ pub async fn mirror_static_pods(client: &Client, node: &str, version: &str) -> R
 }
 
 async fn check_token(client: &Client, token: &str) -> Result<()> {
-    let (id, secret) = token.split_once('.').context("the bootstrap token is malformed")?;
+    let (id, secret) = token
+        .split_once('.')
+        .context("the bootstrap token is malformed")?;
     let secrets = Api::<Secret>::namespaced(client.clone(), NAMESPACE);
     let known = secrets.get_opt(&format!("bootstrap-token-{id}")).await?;
     let known = known.and_then(|known| known.data?.remove("token-secret"));
-    ensure!(known.is_some_and(|known| known.0 == secret.as_bytes()), "the cluster does not know its bootstrap token");
+    ensure!(
+        known.is_some_and(|known| known.0 == secret.as_bytes()),
+        "the cluster does not know its bootstrap token"
+    );
     Ok(())
 }

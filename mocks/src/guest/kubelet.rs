@@ -33,12 +33,22 @@ pub async fn register(
 ) -> Result<Registered> {
     let name = bootstrap.node_name(vm);
     let mut labels = bootstrap.labels();
-    labels.extend([("kubernetes.io/hostname", name), ("kubernetes.io/os", "linux"), ("kubernetes.io/arch", "amd64")]);
-    let addresses = vm.addresses.iter().map(|address| json!({"type": "InternalIP", "address": address}));
-    let addresses: Vec<_> = addresses.chain([json!({"type": "Hostname", "address": vm.hostname})]).collect();
+    labels.extend([
+        ("kubernetes.io/hostname", name),
+        ("kubernetes.io/os", "linux"),
+        ("kubernetes.io/arch", "amd64"),
+    ]);
+    let addresses = vm
+        .addresses
+        .iter()
+        .map(|address| json!({"type": "InternalIP", "address": address}));
+    let addresses: Vec<_> = addresses
+        .chain([json!({"type": "Hostname", "address": vm.hostname})])
+        .collect();
     let mut conditions = conditions(true);
     if !ready {
-        (conditions[0]["status"], conditions[0]["reason"]) = (json!("False"), json!("KubeletNotReady"));
+        (conditions[0]["status"], conditions[0]["reason"]) =
+            (json!("False"), json!("KubeletNotReady"));
     }
     let node = serde_json::from_value(json!({
         "metadata": {"name": name, "labels": labels},
@@ -57,7 +67,11 @@ pub async fn register(
     }))?;
     let nodes = Api::<Node>::all(client);
     let node = nodes.create(&PostParams::default(), &node).await?;
-    Ok(Registered { name: name.into(), uid: node.uid(), nodes })
+    Ok(Registered {
+        name: name.into(),
+        uid: node.uid(),
+        nodes,
+    })
 }
 
 impl Registered {
@@ -67,9 +81,16 @@ impl Registered {
 
     /// A Node that was deleted stays so: a kubelet registers only when it starts.
     pub async fn report(&self, status: Value) -> Result<()> {
-        if self.nodes.get_opt(&self.name).await?.is_some_and(|node| node.uid() == self.uid) {
+        if self
+            .nodes
+            .get_opt(&self.name)
+            .await?
+            .is_some_and(|node| node.uid() == self.uid)
+        {
             let status = Patch::Strategic(json!({"status": status}));
-            self.nodes.patch_status(&self.name, &PatchParams::default(), &status).await?;
+            self.nodes
+                .patch_status(&self.name, &PatchParams::default(), &status)
+                .await?;
         }
         Ok(())
     }
@@ -85,7 +106,11 @@ fn conditions(ready: bool) -> Vec<Value> {
     ];
     let now = now();
     let condition = |(kind, status, reason)| {
-        let (status, reason) = if ready { (status, reason) } else { ("Unknown", "NodeStatusUnknown") };
+        let (status, reason) = if ready {
+            (status, reason)
+        } else {
+            ("Unknown", "NodeStatusUnknown")
+        };
         json!({"type": kind, "status": status, "reason": reason, "lastHeartbeatTime": now, "lastTransitionTime": now})
     };
     healthy.map(condition).into()
@@ -99,7 +124,8 @@ pub async fn start_pod(pods: &Api<Pod>, name: &str) -> Result<()> {
     let conditions = ["PodScheduled", "Initialized", "ContainersReady", "Ready"]
         .map(|kind| json!({"type": kind, "status": "True", "lastTransitionTime": now()}));
     let status = Patch::Merge(json!({"status": {"phase": "Running", "conditions": conditions}}));
-    pods.patch_status(name, &PatchParams::default(), &status).await?;
+    pods.patch_status(name, &PatchParams::default(), &status)
+        .await?;
     Ok(())
 }
 
@@ -114,8 +140,17 @@ impl Pods {
     pub fn watch(client: Client) -> Self {
         let (store, writer) = reflector::store();
         let events = watcher(Api::<Pod>::all(client.clone()), watcher::Config::default());
-        let watch = tokio::spawn(events.default_backoff().reflect(writer).for_each(|_| async {}));
-        Self { client, store, watch }
+        let watch = tokio::spawn(
+            events
+                .default_backoff()
+                .reflect(writer)
+                .for_each(|_| async {}),
+        );
+        Self {
+            client,
+            store,
+            watch,
+        }
     }
 
     /// Starts the node's pending pods and finishes the deletion of its terminating ones.
@@ -124,13 +159,26 @@ impl Pods {
             if pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref()) != Some(node) {
                 continue;
             }
-            let pods = Api::<Pod>::namespaced(self.client.clone(), &pod.namespace().unwrap_or_default());
-            let pending = pod.status.as_ref().and_then(|status| status.phase.as_deref()) == Some("Pending");
+            let pods =
+                Api::<Pod>::namespaced(self.client.clone(), &pod.namespace().unwrap_or_default());
+            let pending = pod
+                .status
+                .as_ref()
+                .and_then(|status| status.phase.as_deref())
+                == Some("Pending");
             match pod.metadata.deletion_grace_period_seconds {
                 Some(1..) => {
-                    let same_pod = Preconditions { uid: pod.uid(), resource_version: None };
-                    pods.delete(&pod.name_any(), &DeleteParams::default().grace_period(0).preconditions(same_pod))
-                        .await?;
+                    let same_pod = Preconditions {
+                        uid: pod.uid(),
+                        resource_version: None,
+                    };
+                    pods.delete(
+                        &pod.name_any(),
+                        &DeleteParams::default()
+                            .grace_period(0)
+                            .preconditions(same_pod),
+                    )
+                    .await?;
                 }
                 None if pending => start_pod(&pods, &pod.name_any()).await?,
                 _ => {}

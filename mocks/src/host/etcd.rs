@@ -21,16 +21,27 @@ pub fn tool(machine: &Machine, program: &str, arguments: &[&str], input: &str) -
     let file = |path| machine.files.text(path).map(|content| bytes(&content));
     Some(match (program, arguments) {
         ("curl", [options @ .., "--url", URL]) => snapshot(machine, options),
-        ("grep", ["-o", pattern]) => {
-            say(lines(regex::Regex::new(pattern).ok()?.find_iter(input).map(|found| found.as_str())))
-        }
+        ("grep", ["-o", pattern]) => say(lines(
+            regex::Regex::new(pattern)
+                .ok()?
+                .find_iter(input)
+                .map(|found| found.as_str()),
+        )),
         ("cut", ["-d", separator, "-f", field]) => {
             let index = field.parse::<usize>().ok()? - 1;
-            say(lines(input.lines().map(|line| line.split(separator).nth(index).unwrap_or_default())))
+            say(lines(input.lines().map(|line| {
+                line.split(separator).nth(index).unwrap_or_default()
+            })))
         }
         ("base64", ["-d"]) => {
-            let pieces: Option<Vec<_>> = input.lines().map(|line| STANDARD.decode(line).ok()).collect();
-            pieces.map_or_else(|| fail(1, "base64: invalid input"), |pieces| say(text(&pieces.concat())))
+            let pieces: Option<Vec<_>> = input
+                .lines()
+                .map(|line| STANDARD.decode(line).ok())
+                .collect();
+            pieces.map_or_else(
+                || fail(1, "base64: invalid input"),
+                |pieces| say(text(&pieces.concat())),
+            )
         }
         ("head", ["-c", "-32", path]) | ("tail", ["-c", "32", path]) => {
             let content = file(path)?;
@@ -39,7 +50,11 @@ pub fn tool(machine: &Machine, program: &str, arguments: &[&str], input: &str) -
         }
         ("sha256sum", []) => say(format!("{}  -\n", sha256(bytes(input)))),
         ("od", ["-An", "-v", "-tx1"]) => {
-            let row = |row: &[u8]| row.iter().map(|byte| format!(" {byte:02x}")).collect::<String>();
+            let row = |row: &[u8]| {
+                row.iter()
+                    .map(|byte| format!(" {byte:02x}"))
+                    .collect::<String>()
+            };
             say(lines(bytes(input).chunks(16).map(row)))
         }
         _ => return None,
@@ -48,10 +63,17 @@ pub fn tool(machine: &Machine, program: &str, arguments: &[&str], input: &str) -
 
 /// The database is the manifest that etcd runs under, so that a test can tell when it was taken.
 fn snapshot(machine: &Machine, options: &[&str]) -> Output {
-    let Some(pod) = machine.pods.get("etcd").filter(|_| machine.is_healthy("etcd")) else {
+    let Some(pod) = machine
+        .pods
+        .get("etcd")
+        .filter(|_| machine.is_healthy("etcd"))
+    else {
         return fail(7, "curl: (7) Failed to connect");
     };
-    if !["--cacert", "--cert", "--key", "--data"].iter().all(|option| options.contains(option)) {
+    if !["--cacert", "--cert", "--key", "--data"]
+        .iter()
+        .all(|option| options.contains(option))
+    {
         return fail(56, "curl: (56) tlsv13 alert certificate required");
     }
     let database = pod.manifest.to_string();
@@ -59,7 +81,10 @@ fn snapshot(machine: &Machine, options: &[&str]) -> Output {
     let pieces = database.as_bytes().chunks(128).chain([hash.as_ref()]);
     let messages = pieces.map(|piece| json!({"result": {"blob": STANDARD.encode(piece)}}));
     match machine.is_fatal("etcd-snapshot", "") {
-        true => Output { stdout: lines(messages.take(2)), ..fail(18, "curl: (18) transfer closed") },
+        true => Output {
+            stdout: lines(messages.take(2)),
+            ..fail(18, "curl: (18) transfer closed")
+        },
         false => say(lines(messages)),
     }
 }

@@ -23,13 +23,18 @@ pub struct Files {
 
 impl Files {
     pub fn new() -> Self {
-        Self { nodes: [(String::new(), (Node::Folder, Attributes::FOLDER))].into() }
+        Self {
+            nodes: [(String::new(), (Node::Folder, Attributes::FOLDER))].into(),
+        }
     }
 
     /// The path without links. Only its last name may be missing.
     fn resolve(&self, path: &str, follow_last: bool) -> io::Result<String> {
         let mut resolved = String::new();
-        let mut names = path.split('/').filter(|name| !["", "."].contains(name)).peekable();
+        let mut names = path
+            .split('/')
+            .filter(|name| !["", "."].contains(name))
+            .peekable();
         while let Some(name) = names.next() {
             match self.nodes.get(&resolved) {
                 Some((Node::Folder, _)) => {}
@@ -44,7 +49,9 @@ impl Files {
                 && (follow_last || names.peek().is_some())
             {
                 if attributes.uid != 0 {
-                    return Err(io::Error::other(format!("{name} is a link that a user controls")));
+                    return Err(io::Error::other(format!(
+                        "{name} is a link that a user controls"
+                    )));
                 }
                 resolved = self.resolve(target, true)?;
             }
@@ -61,7 +68,11 @@ impl Files {
 
     pub fn inspect(&self, path: &str) -> io::Result<Option<Entry>> {
         Ok(self.find(path)?.map(|(node, attributes)| Entry {
-            kind: if *node == Node::Folder { Kind::Folder } else { Kind::File },
+            kind: if *node == Node::Folder {
+                Kind::Folder
+            } else {
+                Kind::File
+            },
             attributes: *attributes,
         }))
     }
@@ -75,9 +86,17 @@ impl Files {
     }
 
     pub fn list(&self, folder: &str) -> Vec<String> {
-        let Ok(prefix) = self.resolve(folder, true).map(|folder| folder + "/") else { return Vec::new() };
-        let below = self.nodes.range(prefix.clone()..).map_while(|(path, _)| path.strip_prefix(&prefix));
-        below.filter(|name| !name.contains('/')).map(Into::into).collect()
+        let Ok(prefix) = self.resolve(folder, true).map(|folder| folder + "/") else {
+            return Vec::new();
+        };
+        let below = self
+            .nodes
+            .range(prefix.clone()..)
+            .map_while(|(path, _)| path.strip_prefix(&prefix));
+        below
+            .filter(|name| !name.contains('/'))
+            .map(Into::into)
+            .collect()
     }
 
     pub fn write(&mut self, path: &str, content: &[u8], attributes: Attributes) -> io::Result<()> {
@@ -85,7 +104,8 @@ impl Files {
         if matches!(self.nodes.get(&path), Some((Node::Folder, _))) {
             return Err(ErrorKind::IsADirectory.into());
         }
-        self.nodes.insert(path, (Node::File(content.into()), attributes));
+        self.nodes
+            .insert(path, (Node::File(content.into()), attributes));
         Ok(())
     }
 
@@ -99,7 +119,9 @@ impl Files {
     }
 
     pub fn remove(&mut self, path: &str) -> io::Result<()> {
-        let Ok(path) = self.resolve(path, false) else { return Ok(()) };
+        let Ok(path) = self.resolve(path, false) else {
+            return Ok(());
+        };
         if matches!(self.nodes.get(&path), Some((Node::Folder, _))) {
             return Err(ErrorKind::IsADirectory.into());
         }
@@ -108,8 +130,11 @@ impl Files {
     }
 
     pub fn remove_tree(&mut self, root: &str) {
-        self.nodes
-            .retain(|path, _| !path.strip_prefix(root).is_some_and(|rest| rest.is_empty() || rest.starts_with('/')));
+        self.nodes.retain(|path, _| {
+            !path
+                .strip_prefix(root)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        });
     }
 
     pub fn exists(&self, path: &str) -> bool {
@@ -122,13 +147,20 @@ impl Files {
 
     /// The files of a folder whose names end so, in the order of their names.
     pub fn texts(&self, folder: &str, ending: &str) -> Vec<String> {
-        let names = self.list(folder).into_iter().filter(|name| name.ends_with(ending) && !name.starts_with('.'));
-        names.filter_map(|name| self.text(&format!("{folder}/{name}"))).collect()
+        let names = self
+            .list(folder)
+            .into_iter()
+            .filter(|name| name.ends_with(ending) && !name.starts_with('.'));
+        names
+            .filter_map(|name| self.text(&format!("{folder}/{name}")))
+            .collect()
     }
 
     pub fn make_folders(&mut self, path: &str) {
         for (end, _) in format!("{path}/").match_indices('/') {
-            self.nodes.entry(path[..end].into()).or_insert((Node::Folder, Attributes::FOLDER));
+            self.nodes
+                .entry(path[..end].into())
+                .or_insert((Node::Folder, Attributes::FOLDER));
         }
     }
 
@@ -144,6 +176,16 @@ impl Files {
     }
 
     pub fn link(&mut self, path: &str, target: &str, uid: u32) {
-        self.nodes.insert(path.into(), (Node::Link(target.into()), Attributes { mode: 0o777, uid, gid: uid }));
+        self.nodes.insert(
+            path.into(),
+            (
+                Node::Link(target.into()),
+                Attributes {
+                    mode: 0o777,
+                    uid,
+                    gid: uid,
+                },
+            ),
+        );
     }
 }

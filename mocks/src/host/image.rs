@@ -31,8 +31,14 @@ staticPodPath: /etc/kubernetes/manifests
 ";
 
 fn package(name: &str, version: &str, files: &[(&str, &str)]) -> Package {
-    let files = files.iter().map(|(path, content)| (path.replace("UNITS", UNITS), content.to_string())).collect();
-    Package { files, ..Package::new(name, version) }
+    let files = files
+        .iter()
+        .map(|(path, content)| (path.replace("UNITS", UNITS), content.to_string()))
+        .collect();
+    Package {
+        files,
+        ..Package::new(name, version)
+    }
 }
 
 fn time_daemons(family: Family) -> [Package; 2] {
@@ -45,34 +51,71 @@ fn time_daemons(family: Family) -> [Package; 2] {
                 package(
                     "chrony",
                     "4.6-1",
-                    &[("/etc/chrony/chrony.conf", chrony), ("UNITS/chrony.service", &aliased("chronyd"))],
+                    &[
+                        ("/etc/chrony/chrony.conf", chrony),
+                        ("UNITS/chrony.service", &aliased("chronyd")),
+                    ],
                 ),
-                package("ntp", "1.2-1", &[("/etc/ntpsec/ntp.conf", ntp), ("UNITS/ntpsec.service", &aliased("ntpd"))]),
+                package(
+                    "ntp",
+                    "1.2-1",
+                    &[
+                        ("/etc/ntpsec/ntp.conf", ntp),
+                        ("UNITS/ntpsec.service", &aliased("ntpd")),
+                    ],
+                ),
             ]
         }
         Family::Rhel => [
-            package("chrony", "4.6-1", &[("/etc/chrony.conf", chrony), ("UNITS/chronyd.service", WANTED)]),
-            package("ntp", "4.2-1", &[("/etc/ntp.conf", ntp), ("UNITS/ntpd.service", WANTED)]),
+            package(
+                "chrony",
+                "4.6-1",
+                &[
+                    ("/etc/chrony.conf", chrony),
+                    ("UNITS/chronyd.service", WANTED),
+                ],
+            ),
+            package(
+                "ntp",
+                "4.2-1",
+                &[("/etc/ntp.conf", ntp), ("UNITS/ntpd.service", WANTED)],
+            ),
         ],
     }
 }
 
 fn base_files(family: Family) -> Files {
     let mut files = Files::new();
-    for folder in ["/etc/systemd/system", "/etc/sysctl.d", "/etc/kubernetes/manifests", "/home", "/opt", "/tmp"] {
+    for folder in [
+        "/etc/systemd/system",
+        "/etc/sysctl.d",
+        "/etc/kubernetes/manifests",
+        "/home",
+        "/opt",
+        "/tmp",
+    ] {
         files.make_folders(folder);
     }
     for zone in ["UTC", "Europe/Moscow", "Asia/Novosibirsk"] {
-        files.put(&format!("/usr/share/zoneinfo/{zone}"), &format!("TZif {zone}"));
+        files.put(
+            &format!("/usr/share/zoneinfo/{zone}"),
+            &format!("TZif {zone}"),
+        );
     }
     files.link("/etc/localtime", "/usr/share/zoneinfo/UTC", 0);
     files.put("/etc/hostname", "node\n");
     files.put("/etc/passwd", "root:x:0:0:root:/root:/bin/bash\n");
     files.put("/etc/group", "root:x:0:\nusers:x:100:\n");
     files.put("/etc/fstab", "LABEL=root / ext4 defaults 0 1\n");
-    files.put("/etc/default/grub", "GRUB_TIMEOUT=5\nGRUB_CMDLINE_LINUX=\"console=ttyS0\"\n");
+    files.put(
+        "/etc/default/grub",
+        "GRUB_TIMEOUT=5\nGRUB_CMDLINE_LINUX=\"console=ttyS0\"\n",
+    );
     files.put("/var/lib/kubelet/config.yaml", KUBELET);
-    files.put("/var/lib/kubelet/kubeadm-flags.env", "KUBELET_KUBEADM_ARGS=\"--node-ip=192.0.2.10\"\n");
+    files.put(
+        "/var/lib/kubelet/kubeadm-flags.env",
+        "KUBELET_KUBEADM_ARGS=\"--node-ip=192.0.2.10\"\n",
+    );
     files.put(&format!("{UNITS}/swap.target"), "[Unit]\n");
     match family {
         Family::Debian => {
@@ -80,7 +123,10 @@ fn base_files(family: Family) -> Files {
             files.put(&format!("{UNITS}/systemd-timesyncd.service"), WANTED);
         }
         Family::Rhel => {
-            files.put("/etc/os-release", "ID=\"rocky\"\nID_LIKE=\"rhel centos fedora\"\n");
+            files.put(
+                "/etc/os-release",
+                "ID=\"rocky\"\nID_LIKE=\"rhel centos fedora\"\n",
+            );
             files.put("/usr/bin/dnf", "");
             files.append("/etc/default/grub", "GRUB_ENABLE_BLSCFG=true\n");
         }
@@ -127,22 +173,27 @@ pub fn worker(family: Family) -> Machine {
     ];
     let installed = [
         package("containerd", "1.7.24-1", &containerd),
-        Package { depends: vec!["conntrack".into()], ..package("kubelet", "1.33.4-1.1", &kubelet) },
+        Package {
+            depends: vec!["conntrack".into()],
+            ..package("kubelet", "1.33.4-1.1", &kubelet)
+        },
         package("conntrack", "1.4-1", &[]),
         package("curl", "8.14-1", &[("/usr/bin/curl", "")]),
         package("mc", "4.8-1", &[("/usr/bin/mc", "")]),
         package("python3-dnf-plugin-versionlock", "4.3-1", &[]),
     ];
     machine.packages.published.extend(time_daemons(family));
-    machine
-        .packages
-        .published
-        .extend(["1.6-1", "1.7-1"].map(|version| package("jq", version, &[("/usr/bin/jq", version)])));
+    machine.packages.published.extend(
+        ["1.6-1", "1.7-1"].map(|version| package("jq", version, &[("/usr/bin/jq", version)])),
+    );
     for package in installed {
         machine.packages.published.push(package.clone());
         packages::install(&mut machine, package);
     }
-    machine.units.iter_mut().for_each(|(id, unit)| unit.enabled = id.ends_with(".service"));
+    machine
+        .units
+        .iter_mut()
+        .for_each(|(id, unit)| unit.enabled = id.ends_with(".service"));
     boot::make_config(&mut machine, boot_config, family == Family::Rhel);
     boot::boot(&mut machine);
     machine.history.clear();

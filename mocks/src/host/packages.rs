@@ -22,7 +22,11 @@ pub struct Package {
 
 impl Package {
     pub fn new(name: &str, version: &str) -> Self {
-        Self { name: name.into(), version: version.into(), ..Self::default() }
+        Self {
+            name: name.into(),
+            version: version.into(),
+            ..Self::default()
+        }
     }
 }
 
@@ -36,21 +40,41 @@ pub struct Database {
 }
 
 impl Database {
-    fn candidate(&self, origins: &BTreeSet<String>, is_it: impl Fn(&Package) -> bool) -> Option<Package> {
-        let offered = |package: &&Package| package.origin.is_empty() || origins.contains(&package.origin);
-        self.published.iter().filter(offered).rfind(|package| is_it(package)).cloned()
+    fn candidate(
+        &self,
+        origins: &BTreeSet<String>,
+        is_it: impl Fn(&Package) -> bool,
+    ) -> Option<Package> {
+        let offered =
+            |package: &&Package| package.origin.is_empty() || origins.contains(&package.origin);
+        self.published
+            .iter()
+            .filter(offered)
+            .rfind(|package| is_it(package))
+            .cloned()
     }
 
     /// The package, and all that cannot stay without it.
     fn removal(&self, name: &str) -> Vec<String> {
-        let dependents = self.installed.values().filter(|package| package.depends.iter().any(|it| it == name));
+        let dependents = self
+            .installed
+            .values()
+            .filter(|package| package.depends.iter().any(|it| it == name));
         let own = self.installed.get(name).map(|package| package.name.clone());
-        dependents.flat_map(|package| self.removal(&package.name)).chain(own).collect()
+        dependents
+            .flat_map(|package| self.removal(&package.name))
+            .chain(own)
+            .collect()
     }
 }
 
 pub fn install(machine: &mut Machine, package: Package) -> Output {
-    if machine.packages.installed.get(&package.name).is_some_and(|present| present.version == package.version) {
+    if machine
+        .packages
+        .installed
+        .get(&package.name)
+        .is_some_and(|present| present.version == package.version)
+    {
         return say("");
     }
     for (path, content) in &package.files {
@@ -59,15 +83,28 @@ pub fn install(machine: &mut Machine, package: Package) -> Output {
         }
     }
     if package.wants_reboot {
-        machine.files.put(REBOOT_FLAG, "*** System restart required ***\n");
+        machine
+            .files
+            .put(REBOOT_FLAG, "*** System restart required ***\n");
     }
-    let units = package.files.iter().filter_map(|(path, _)| path.strip_prefix("/usr/lib/systemd/system/"));
-    let units: Vec<String> = units.filter(|name| !name.contains('/')).map(Into::into).collect();
-    machine.packages.installed.insert(package.name.clone(), package);
+    let units = package
+        .files
+        .iter()
+        .filter_map(|(path, _)| path.strip_prefix("/usr/lib/systemd/system/"));
+    let units: Vec<String> = units
+        .filter(|name| !name.contains('/'))
+        .map(Into::into)
+        .collect();
+    machine
+        .packages
+        .installed
+        .insert(package.name.clone(), package);
     systemd::reload(machine);
     for id in units {
         // Debian starts what it installs. Both families restart what they upgrade.
-        let Some(unit) = machine.units.get_mut(&id) else { continue };
+        let Some(unit) = machine.units.get_mut(&id) else {
+            continue;
+        };
         unit.enabled |= machine.family == Family::Debian;
         if machine.family == Family::Debian || unit.state != systemd::State::Stopped {
             systemd::start(machine, &id);
@@ -78,7 +115,13 @@ pub fn install(machine: &mut Machine, package: Package) -> Output {
 
 fn remove(machine: &mut Machine, name: &str) -> Output {
     for name in machine.packages.removal(name) {
-        for (path, _) in machine.packages.installed.remove(&name).into_iter().flat_map(|package| package.files) {
+        for (path, _) in machine
+            .packages
+            .installed
+            .remove(&name)
+            .into_iter()
+            .flat_map(|package| package.files)
+        {
             machine.files.remove_tree(&path);
         }
     }
@@ -101,48 +144,82 @@ fn split<'a>(arguments: &[&'a str], known: &[&str]) -> Option<(Vec<&'a str>, Vec
 }
 
 pub fn debian(machine: &mut Machine, program: &str, arguments: &[&str]) -> Option<Output> {
-    let known = ["-y", "-s", "-W", "-a", "--configure", "--force-confold", "--allow-downgrades"];
+    let known = [
+        "-y",
+        "-s",
+        "-W",
+        "-a",
+        "--configure",
+        "--force-confold",
+        "--allow-downgrades",
+    ];
     let (options, words) = split(arguments, &known)?;
     let has = |option| options.contains(&option);
-    let reads_only = has("-s") || program == "dpkg-query" || words == ["showhold"] || words == ["update"];
+    let reads_only =
+        has("-s") || program == "dpkg-query" || words == ["showhold"] || words == ["update"];
     if !reads_only && !machine.faults.package_lock.is_zero() {
         return Some(match program {
-            "apt-get" => fail(100, "E: Could not get lock /var/lib/dpkg/lock-frontend. It is held by process 812"),
-            _ => fail(2, "dpkg: error: dpkg frontend lock was locked by another process with pid 812"),
+            "apt-get" => fail(
+                100,
+                "E: Could not get lock /var/lib/dpkg/lock-frontend. It is held by process 812",
+            ),
+            _ => fail(
+                2,
+                "dpkg: error: dpkg frontend lock was locked by another process with pid 812",
+            ),
         });
     }
     let database = &mut machine.packages;
-    let held = || fail(100, "E: Held packages were changed and -y was used without --allow-change-held-packages.");
+    let held = || {
+        fail(
+            100,
+            "E: Held packages were changed and -y was used without --allow-change-held-packages.",
+        )
+    };
     Some(match (program, &words[..]) {
         ("dpkg", []) if has("--configure") => say(""),
         ("dpkg-query", [name]) if has("-W") => match database.installed.get(*name) {
             None => fail(1, format!("dpkg-query: no packages found matching {name}")),
             Some(package) => {
-                let format = options.last()?.replace("${db:Status-Status}", "installed").replace("\\n", "\n");
+                let format = options
+                    .last()?
+                    .replace("${db:Status-Status}", "installed")
+                    .replace("\\n", "\n");
                 say(format.replace("${Version}", &package.version))
             }
         },
         ("apt-mark", ["showhold"]) => say(lines(&database.held)),
-        ("apt-mark", [verb @ ("hold" | "unhold"), name]) => set_hold(database, name, *verb == "hold"),
-        ("apt-get", ["update"]) => apt_update(machine, &options),
-        ("apt-get", ["remove", name]) if has("-s") => {
-            say(lines(database.removal(name).iter().map(|it| format!("Remv {it} [1]"))))
+        ("apt-mark", [verb @ ("hold" | "unhold"), name]) => {
+            set_hold(database, name, *verb == "hold")
         }
+        ("apt-get", ["update"]) => apt_update(machine, &options),
+        ("apt-get", ["remove", name]) if has("-s") => say(lines(
+            database
+                .removal(name)
+                .iter()
+                .map(|it| format!("Remv {it} [1]")),
+        )),
         ("apt-get", ["remove", name]) if database.held.contains(*name) => held(),
         ("apt-get", ["remove", name]) if has("-y") => remove(machine, name),
         ("apt-get", ["install", wanted]) => {
-            let is_it = |it: &Package| it.name == *wanted || format!("{}={}", it.name, it.version) == *wanted;
+            let is_it = |it: &Package| {
+                it.name == *wanted || format!("{}={}", it.name, it.version) == *wanted
+            };
             let Some(package) = database.candidate(&database.fetched, is_it) else {
                 return Some(fail(100, format!("E: Unable to locate package {wanted}")));
             };
-            let present = database.installed.get(&package.name).map(|present| &present.version);
+            let present = database
+                .installed
+                .get(&package.name)
+                .map(|present| &present.version);
             let changes = present != Some(&package.version);
             match () {
                 () if has("-s") => say(format!("Inst {} ({})\n", package.name, package.version)),
                 () if changes && database.held.contains(&package.name) => held(),
-                () if present > Some(&package.version) && !has("--allow-downgrades") => {
-                    fail(100, "E: Packages were downgraded and -y was used without --allow-downgrades.")
-                }
+                () if present > Some(&package.version) && !has("--allow-downgrades") => fail(
+                    100,
+                    "E: Packages were downgraded and -y was used without --allow-downgrades.",
+                ),
                 () => has("-y").then(|| install(machine, package))?,
             }
         }
@@ -157,24 +234,44 @@ fn set_hold(database: &mut Database, name: &str, held: bool) -> Output {
 }
 
 fn apt_update(machine: &mut Machine, options: &[&str]) -> Output {
-    let lists = match options.iter().find_map(|option| option.strip_prefix("Dir::Etc::sourcelist=")) {
+    let lists = match options
+        .iter()
+        .find_map(|option| option.strip_prefix("Dir::Etc::sourcelist="))
+    {
         Some(path) => Vec::from_iter(machine.files.text(path)),
         None => machine.files.texts("/etc/apt/sources.list.d", ".list"),
     };
     if !options.contains(&"APT::Get::List-Cleanup=0") {
         machine.packages.fetched.clear();
     }
-    for line in lists.join("\n").lines().filter_map(|line| line.split('#').next()).filter(|line| !line.is_empty()) {
-        let (settings, source) = line.split_once(']').unwrap_or(("", line.trim_start_matches("deb")));
+    for line in lists
+        .join("\n")
+        .lines()
+        .filter_map(|line| line.split('#').next())
+        .filter(|line| !line.is_empty())
+    {
+        let (settings, source) = line
+            .split_once(']')
+            .unwrap_or(("", line.trim_start_matches("deb")));
         let (url, suite) = match source.split_whitespace().collect::<Vec<_>>()[..] {
             [url, suite] if suite.ends_with('/') => (url, suite),
             [url, suite, _, ..] if !suite.ends_with('/') => (url, suite),
             _ => return fail(100, format!("E: Malformed entry in list file: {line}")),
         };
-        let key = settings.split_whitespace().find_map(|setting| setting.split_once("signed-by="));
-        if !machine.packages.published.iter().any(|package| package.origin == url) {
+        let key = settings
+            .split_whitespace()
+            .find_map(|setting| setting.split_once("signed-by="));
+        if !machine
+            .packages
+            .published
+            .iter()
+            .any(|package| package.origin == url)
+        {
             if options.contains(&"APT::Update::Error-Mode=any") {
-                return fail(100, format!("E: Failed to fetch {url}/InRelease  Could not connect"));
+                return fail(
+                    100,
+                    format!("E: Failed to fetch {url}/InRelease  Could not connect"),
+                );
             }
         } else if settings.contains("trusted=yes")
             || (key.is_none() && !machine.files.list("/etc/apt/trusted.gpg.d").is_empty())
@@ -182,7 +279,10 @@ fn apt_update(machine: &mut Machine, options: &[&str]) -> Output {
         {
             machine.packages.fetched.insert(url.into());
         } else {
-            return fail(100, format!("E: The repository '{url} {suite} InRelease' is not signed."));
+            return fail(
+                100,
+                format!("E: The repository '{url} {suite} InRelease' is not signed."),
+            );
         }
     }
     say("")
@@ -190,18 +290,45 @@ fn apt_update(machine: &mut Machine, options: &[&str]) -> Output {
 
 /// The base URL of each enabled repository, by its id.
 fn dnf_repositories(machine: &Machine) -> BTreeMap<String, String> {
-    let text = format!("\n{}", machine.files.texts("/etc/yum.repos.d", ".repo").join("\n"));
-    let sections = text.split("\n[").filter(|section| !section.contains("\nenabled=0"));
-    let url = |body: &str| body.lines().find_map(|line| Some(line.strip_prefix("baseurl=")?.to_owned()));
+    let text = format!(
+        "\n{}",
+        machine.files.texts("/etc/yum.repos.d", ".repo").join("\n")
+    );
+    let sections = text
+        .split("\n[")
+        .filter(|section| !section.contains("\nenabled=0"));
+    let url = |body: &str| {
+        body.lines()
+            .find_map(|line| Some(line.strip_prefix("baseurl=")?.to_owned()))
+    };
     sections
-        .filter_map(|section| section.split_once(']').and_then(|(id, body)| Some((id.into(), url(body)?))))
+        .filter_map(|section| {
+            section
+                .split_once(']')
+                .and_then(|(id, body)| Some((id.into(), url(body)?)))
+        })
         .collect()
 }
 
 pub fn rhel(machine: &mut Machine, program: &str, arguments: &[&str]) -> Option<Output> {
-    let (options, words) = split(arguments, &["-y", "-q", "-r", "--assumeno", "--setopt", "--repo", "--refresh"])?;
+    let (options, words) = split(
+        arguments,
+        &[
+            "-y",
+            "-q",
+            "-r",
+            "--assumeno",
+            "--setopt",
+            "--repo",
+            "--refresh",
+        ],
+    )?;
     let has = |option| options.contains(&option);
-    if program == "dnf" && words != ["makecache"] && has("-y") && !machine.faults.package_lock.is_zero() {
+    if program == "dnf"
+        && words != ["makecache"]
+        && has("-y")
+        && !machine.faults.package_lock.is_zero()
+    {
         if has("--setopt=exit_on_lock=True") {
             return Some(fail(200, "RPMDB already locked by 812"));
         }
@@ -212,33 +339,72 @@ pub fn rhel(machine: &mut Machine, program: &str, arguments: &[&str]) -> Option<
     Some(match (program, &words[..]) {
         ("needs-restarting", []) if has("-r") => verdict(!machine.files.exists(REBOOT_FLAG)),
         ("rpm", [name]) if has("-q") => match database.installed.get(*name) {
-            None => Output { code: 1, ..say(format!("package {name} is not installed\n")) },
+            None => Output {
+                code: 1,
+                ..say(format!("package {name} is not installed\n"))
+            },
             Some(package) => {
-                let format = options.last()?.replace("%{EPOCHNUM}", "0").replace("\\n", "\n");
+                let format = options
+                    .last()?
+                    .replace("%{EPOCHNUM}", "0")
+                    .replace("\\n", "\n");
                 say(format.replace("%{VERSION}-%{RELEASE}", &package.version))
             }
         },
-        ("dnf", ["versionlock", ..]) if !database.installed.contains_key("python3-dnf-plugin-versionlock") => {
-            fail(1, "No such command: versionlock. Please use /usr/bin/dnf --help")
+        ("dnf", ["versionlock", ..])
+            if !database
+                .installed
+                .contains_key("python3-dnf-plugin-versionlock") =>
+        {
+            fail(
+                1,
+                "No such command: versionlock. Please use /usr/bin/dnf --help",
+            )
         }
         ("dnf", ["versionlock", verb @ ("add" | "delete"), name]) => {
             set_hold(database, name, *verb == "add");
-            let held = database.held.iter().filter_map(|name| database.installed.get(name));
-            let locks = lines(held.map(|package| format!("{}-0:{}.*", package.name, package.version)));
-            machine.files.put("/etc/dnf/plugins/versionlock.list", &locks);
+            let held = database
+                .held
+                .iter()
+                .filter_map(|name| database.installed.get(name));
+            let locks =
+                lines(held.map(|package| format!("{}-0:{}.*", package.name, package.version)));
+            machine
+                .files
+                .put("/etc/dnf/plugins/versionlock.list", &locks);
             say("")
         }
         ("dnf", ["makecache"]) => {
-            let id = options.iter().find_map(|option| option.strip_prefix("--repo="))?;
+            let id = options
+                .iter()
+                .find_map(|option| option.strip_prefix("--repo="))?;
             match repositories.get(id) {
                 None => fail(1, format!("Error: Unknown repo: '{id}'")),
-                Some(url) if database.published.iter().any(|package| package.origin == *url) => say(""),
-                Some(_) => fail(1, format!("Error: Failed to download metadata for repo '{id}'")),
+                Some(url)
+                    if database
+                        .published
+                        .iter()
+                        .any(|package| package.origin == *url) =>
+                {
+                    say("")
+                }
+                Some(_) => fail(
+                    1,
+                    format!("Error: Failed to download metadata for repo '{id}'"),
+                ),
             }
         }
         ("dnf", ["remove", name]) if has("--assumeno") => {
-            let table = lines(database.removal(name).iter().map(|it| format!(" {it}  x86_64  1  @base  1 M")));
-            Output { stdout: format!("Removing:\n{table}"), ..fail(1, "Operation aborted.") }
+            let table = lines(
+                database
+                    .removal(name)
+                    .iter()
+                    .map(|it| format!(" {it}  x86_64  1  @base  1 M")),
+            );
+            Output {
+                stdout: format!("Removing:\n{table}"),
+                ..fail(1, "Operation aborted.")
+            }
         }
         ("dnf", ["remove", name]) if has("-y") => remove(machine, name),
         ("dnf", ["install", wanted]) if has("-y") => {
@@ -246,10 +412,13 @@ pub fn rhel(machine: &mut Machine, program: &str, arguments: &[&str]) -> Option<
                 return Some(say("Nothing to do.\n"));
             }
             let is_it = |it: &Package| {
-                format!("{}-{}-", it.name, it.version).starts_with(&format!("{}-", wanted.replace("-0:", "-")))
+                format!("{}-{}-", it.name, it.version)
+                    .starts_with(&format!("{}-", wanted.replace("-0:", "-")))
             };
             match database.candidate(&repositories.into_values().collect(), is_it) {
-                Some(package) if !database.held.contains(&package.name) => install(machine, package),
+                Some(package) if !database.held.contains(&package.name) => {
+                    install(machine, package)
+                }
                 _ => fail(1, format!("Error: Unable to find a match: {wanted}")),
             }
         }

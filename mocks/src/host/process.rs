@@ -25,7 +25,13 @@ pub struct Process {
 impl Process {
     pub(super) fn new(host: FakeHost, allowed: usize) -> Self {
         let boot = host.machine().boots;
-        Self { host, boot, allowed, operations: AtomicUsize::new(0), killed: watch::Sender::new(false) }
+        Self {
+            host,
+            boot,
+            allowed,
+            operations: AtomicUsize::new(0),
+            killed: watch::Sender::new(false),
+        }
     }
 
     pub fn kill(&self) {
@@ -91,11 +97,13 @@ impl Host for Process {
     }
 
     async fn write(&self, path: &str, content: &[u8], attributes: Attributes) -> io::Result<()> {
-        self.change(|machine| machine.files.write(path, content, attributes)).await
+        self.change(|machine| machine.files.write(path, content, attributes))
+            .await
     }
 
     async fn make_folder(&self, path: &str, attributes: Attributes) -> io::Result<()> {
-        self.change(|machine| machine.files.make_folder(path, attributes)).await
+        self.change(|machine| machine.files.make_folder(path, attributes))
+            .await
     }
 
     async fn remove(&self, path: &str) -> io::Result<()> {
@@ -103,7 +111,8 @@ impl Host for Process {
     }
 
     async fn set_kernel_value(&self, path: &str, value: &str) -> io::Result<()> {
-        self.change(|machine| boot::set_kernel_value(machine, path, value)).await
+        self.change(|machine| boot::set_kernel_value(machine, path, value))
+            .await
     }
 
     async fn query(&self, command: &[&str]) -> io::Result<Output> {
@@ -118,7 +127,9 @@ impl Host for Process {
         let take = |machine: &mut Machine| {
             // A timer that waited for the lock is first in the queue.
             systemd::fire_timers(machine);
-            machine.files.make_folder(STATE_FOLDER, Attributes::PRIVATE_FOLDER)?;
+            machine
+                .files
+                .make_folder(STATE_FOLDER, Attributes::PRIVATE_FOLDER)?;
             io::Result::Ok(!std::mem::replace(&mut machine.locked, true))
         };
         while !self.step(take).await? {

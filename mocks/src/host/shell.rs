@@ -23,9 +23,12 @@ pub fn run(machine: &mut Machine, script: &str) -> Output {
 }
 
 pub fn source(machine: &mut Machine, script: &str, variables: &mut Variables) -> Output {
-    let Some(tokens) = tokenize(script) else { return fail(2, "sh: Syntax error") };
+    let Some(tokens) = tokenize(script) else {
+        return fail(2, "sh: Syntax error");
+    };
     let (mut all, mut skipping) = (Output::default(), false);
-    for part in tokens.split_inclusive(|token| matches!(token, Token::Operator(";" | "&&" | "||"))) {
+    for part in tokens.split_inclusive(|token| matches!(token, Token::Operator(";" | "&&" | "||")))
+    {
         let (pipeline, next) = match part.split_last() {
             Some((Token::Operator(next), pipeline)) => (pipeline, *next),
             _ => (part, ";"),
@@ -35,7 +38,10 @@ pub fn source(machine: &mut Machine, script: &str, variables: &mut Variables) ->
             for command in pipeline.split(|token| matches!(token, Token::Operator("|"))) {
                 let (words, target) = expand(command, variables);
                 if words.first().is_some_and(|word| word == "exit") {
-                    all.code = words.get(1).and_then(|code| code.parse().ok()).unwrap_or(all.code);
+                    all.code = words
+                        .get(1)
+                        .and_then(|code| code.parse().ok())
+                        .unwrap_or(all.code);
                     return all;
                 }
                 let output = redirect(simple(machine, &words, &piped, variables), target, machine);
@@ -49,8 +55,17 @@ pub fn source(machine: &mut Machine, script: &str, variables: &mut Variables) ->
     all
 }
 
-fn simple(machine: &mut Machine, words: &[String], input: &str, variables: &mut Variables) -> Output {
-    let mut words: Vec<&str> = words.iter().map(String::as_str).skip_while(|word| *word == "export").collect();
+fn simple(
+    machine: &mut Machine,
+    words: &[String],
+    input: &str,
+    variables: &mut Variables,
+) -> Output {
+    let mut words: Vec<&str> = words
+        .iter()
+        .map(String::as_str)
+        .skip_while(|word| *word == "export")
+        .collect();
     while let Some((name, value)) = words.first().and_then(|word| word.split_once('='))
         && name.chars().all(is_name)
     {
@@ -68,17 +83,36 @@ fn simple(machine: &mut Machine, words: &[String], input: &str, variables: &mut 
 }
 
 fn redirect(mut output: Output, target: Option<(&str, String)>, machine: &mut Machine) -> Output {
-    let Some((operator, path)) = target else { return output };
+    let Some((operator, path)) = target else {
+        return output;
+    };
     let written = std::mem::take(&mut output.stdout);
-    let kept = machine.files.text(&path).filter(|_| operator == ">>").unwrap_or_default();
-    let attributes = machine.files.inspect(&path).ok().flatten().map_or(Attributes::FILE, |entry| entry.attributes);
-    if path != "/dev/null" && machine.files.write(&path, (kept + &written).as_bytes(), attributes).is_err() {
+    let kept = machine
+        .files
+        .text(&path)
+        .filter(|_| operator == ">>")
+        .unwrap_or_default();
+    let attributes = machine
+        .files
+        .inspect(&path)
+        .ok()
+        .flatten()
+        .map_or(Attributes::FILE, |entry| entry.attributes);
+    if path != "/dev/null"
+        && machine
+            .files
+            .write(&path, (kept + &written).as_bytes(), attributes)
+            .is_err()
+    {
         return fail(2, format!("sh: cannot create {path}"));
     }
     output
 }
 
-fn expand(command: &[Token], variables: &Variables) -> (Vec<String>, Option<(&'static str, String)>) {
+fn expand(
+    command: &[Token],
+    variables: &Variables,
+) -> (Vec<String>, Option<(&'static str, String)>) {
     let (mut words, mut operator, mut target) = (Vec::new(), None, None);
     for token in command {
         match token {
@@ -112,7 +146,9 @@ fn tokenize(script: &str) -> Option<Vec<Token>> {
         rest.next();
         let doubled = "&|>".contains(first) && rest.next_if_eq(&first).is_some();
         tokens.extend(match (first, doubled) {
-            ('#', _) => rest.find(|character| *character == '\n').map(|_| Token::Operator(";")),
+            ('#', _) => rest
+                .find(|character| *character == '\n')
+                .map(|_| Token::Operator(";")),
             ('\n' | ';', _) => Some(Token::Operator(";")),
             ('&', true) => Some(Token::Operator("&&")),
             ('&', false) => return None,
@@ -126,7 +162,8 @@ fn tokenize(script: &str) -> Option<Vec<Token>> {
 
 fn word(rest: &mut Peekable<Chars>) -> Option<Vec<Piece>> {
     let (mut pieces, mut quote) = (Vec::new(), None);
-    while let Some(character) = rest.next_if(|next| quote.is_some() || !" \t\n;&|>".contains(*next)) {
+    while let Some(character) = rest.next_if(|next| quote.is_some() || !" \t\n;&|>".contains(*next))
+    {
         match (quote, character) {
             (None, '\'' | '"') => quote = Some(character),
             (Some(open), _) if open == character => quote = None,
@@ -137,7 +174,8 @@ fn word(rest: &mut Peekable<Chars>) -> Option<Vec<Piece>> {
             }
             (_, '$') => {
                 let braced = rest.next_if_eq(&'{').is_some();
-                let name: String = std::iter::from_fn(|| rest.next_if(|next| is_name(*next))).collect();
+                let name: String =
+                    std::iter::from_fn(|| rest.next_if(|next| is_name(*next))).collect();
                 if name.is_empty() || (braced && rest.next()? != '}') {
                     return None;
                 }

@@ -40,7 +40,9 @@ impl Unit {
     }
 
     pub fn values<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a str> {
-        self.text.lines().filter_map(move |line| line.strip_prefix(key)?.strip_prefix('='))
+        self.text
+            .lines()
+            .filter_map(move |line| line.strip_prefix(key)?.strip_prefix('='))
     }
 
     fn active_state(&self) -> &'static str {
@@ -65,10 +67,19 @@ pub fn reload(machine: &mut Machine) {
     let mut loaded = std::collections::BTreeMap::new();
     for folder in UNIT_FOLDERS {
         for name in machine.files.list(folder) {
-            let Some(text) = machine.files.text(&format!("{folder}/{name}")) else { continue };
-            let drop_ins = UNIT_FOLDERS.map(|folder| machine.files.texts(&format!("{folder}/{name}.d"), ".conf"));
+            let Some(text) = machine.files.text(&format!("{folder}/{name}")) else {
+                continue;
+            };
+            let drop_ins = UNIT_FOLDERS
+                .map(|folder| machine.files.texts(&format!("{folder}/{name}.d"), ".conf"));
             let unit = machine.units.get(&name).cloned().unwrap_or_default();
-            loaded.insert(name, Unit { text: text + &lines(drop_ins.concat()), ..unit });
+            loaded.insert(
+                name,
+                Unit {
+                    text: text + &lines(drop_ins.concat()),
+                    ..unit
+                },
+            );
         }
     }
     machine.units = loaded;
@@ -76,10 +87,23 @@ pub fn reload(machine: &mut Machine) {
 
 /// An alias exists only while its unit is enabled.
 fn find(machine: &Machine, name: &str) -> Result<String, String> {
-    let suffixed = [".service", ".timer", ".target", ".socket"].iter().any(|suffix| name.ends_with(suffix));
-    let name = if suffixed { name.into() } else { format!("{name}.service") };
-    let is_it = |id: &String, unit: &Unit| *id == name || (unit.enabled && unit.values("Alias").any(|it| it == name));
-    machine.units.iter().find(|(id, unit)| is_it(id, unit)).map(|(id, _)| id.clone()).ok_or(name)
+    let suffixed = [".service", ".timer", ".target", ".socket"]
+        .iter()
+        .any(|suffix| name.ends_with(suffix));
+    let name = if suffixed {
+        name.into()
+    } else {
+        format!("{name}.service")
+    };
+    let is_it = |id: &String, unit: &Unit| {
+        *id == name || (unit.enabled && unit.values("Alias").any(|it| it == name))
+    };
+    machine
+        .units
+        .iter()
+        .find(|(id, unit)| is_it(id, unit))
+        .map(|(id, _)| id.clone())
+        .ok_or(name)
 }
 
 pub fn launch(machine: &mut Machine, id: &str) {
@@ -88,61 +112,112 @@ pub fn launch(machine: &mut Machine, id: &str) {
         "kubelet.service" => kubernetes::start_kubelet(machine),
         _ => State::Running,
     };
-    let Some(unit) = machine.units.get_mut(id) else { return };
-    let delay = unit.values("OnActiveSec").last().and_then(|seconds| seconds.trim_end_matches('s').parse().ok());
-    (unit.state, unit.elapses) = (state, delay.map(|seconds| machine.clock + Duration::from_secs(seconds)));
+    let Some(unit) = machine.units.get_mut(id) else {
+        return;
+    };
+    let delay = unit
+        .values("OnActiveSec")
+        .last()
+        .and_then(|seconds| seconds.trim_end_matches('s').parse().ok());
+    (unit.state, unit.elapses) = (
+        state,
+        delay.map(|seconds| machine.clock + Duration::from_secs(seconds)),
+    );
 }
 
 pub fn start(machine: &mut Machine, id: &str) {
-    machine.history.push(format!("# started {}", id.trim_end_matches(".service")));
+    machine
+        .history
+        .push(format!("# started {}", id.trim_end_matches(".service")));
     launch(machine, id);
 }
 
 fn units_where(machine: &Machine, holds: impl Fn(&Unit) -> bool) -> Vec<String> {
-    machine.units.iter().filter(|(_, unit)| holds(unit)).map(|(id, _)| id.clone()).collect()
+    machine
+        .units
+        .iter()
+        .filter(|(_, unit)| holds(unit))
+        .map(|(id, _)| id.clone())
+        .collect()
 }
 
 pub fn boot(machine: &mut Machine) {
     reload(machine);
-    machine.units.values_mut().for_each(|unit| (unit.state, unit.elapses) = (State::Stopped, None));
-    units_where(machine, |unit| unit.enabled && !unit.masked).iter().for_each(|id| launch(machine, id));
+    machine
+        .units
+        .values_mut()
+        .for_each(|unit| (unit.state, unit.elapses) = (State::Stopped, None));
+    units_where(machine, |unit| unit.enabled && !unit.masked)
+        .iter()
+        .for_each(|id| launch(machine, id));
 }
 
 pub fn restart_crashed(machine: &mut Machine) {
-    units_where(machine, |unit| unit.state == State::Crashing).iter().for_each(|id| launch(machine, id));
+    units_where(machine, |unit| unit.state == State::Crashing)
+        .iter()
+        .for_each(|id| launch(machine, id));
 }
 
 /// Runs the services of elapsed timers. One that starts with `flock` waits while an agent has the lock.
 pub fn fire_timers(machine: &mut Machine) {
-    for id in units_where(machine, |unit| unit.elapses.is_some_and(|moment| moment <= machine.clock)) {
+    for id in units_where(machine, |unit| {
+        unit.elapses.is_some_and(|moment| moment <= machine.clock)
+    }) {
         let service = machine.units.get(&id.replace(".timer", ".service"));
-        let script = lines(service.into_iter().flat_map(|unit| unit.values("ExecStart")));
+        let script = lines(
+            service
+                .into_iter()
+                .flat_map(|unit| unit.values("ExecStart")),
+        );
         if machine.locked && script.contains("flock ") {
             continue;
         }
-        machine.units.entry(id).and_modify(|timer| timer.elapses = None);
+        machine
+            .units
+            .entry(id)
+            .and_modify(|timer| timer.elapses = None);
         shell::run(machine, &script);
     }
 }
 
 pub fn systemctl(machine: &mut Machine, arguments: &[&str]) -> Option<Output> {
-    let (options, words): (Vec<&str>, Vec<&str>) = arguments.iter().partition(|word| word.starts_with('-'));
-    let properties = options.iter().find_map(|option| option.strip_prefix("--property="));
-    if options.iter().any(|option| !["--quiet", "--now"].contains(option) && !option.starts_with("--property=")) {
+    let (options, words): (Vec<&str>, Vec<&str>) =
+        arguments.iter().partition(|word| word.starts_with('-'));
+    let properties = options
+        .iter()
+        .find_map(|option| option.strip_prefix("--property="));
+    if options
+        .iter()
+        .any(|option| !["--quiet", "--now"].contains(option) && !option.starts_with("--property="))
+    {
         return None;
     }
     match words[..] {
         ["daemon-reload"] => reload(machine),
-        ["reboot"] => drop(machine.goes_down.get_or_insert(machine.clock + machine.faults.shutdown_delay)),
+        ["reboot"] => drop(
+            machine
+                .goes_down
+                .get_or_insert(machine.clock + machine.faults.shutdown_delay),
+        ),
         ["show", name] => return show(machine, name, properties?),
         ["is-active", name] => {
-            let state = find(machine, name).map_or("inactive", |id| machine.units[&id].active_state());
-            let shown = if options.contains(&"--quiet") { String::new() } else { lines([state]) };
-            return Some(Output { code: if state == "active" { 0 } else { 3 }, ..say(shown) });
+            let state =
+                find(machine, name).map_or("inactive", |id| machine.units[&id].active_state());
+            let shown = if options.contains(&"--quiet") {
+                String::new()
+            } else {
+                lines([state])
+            };
+            return Some(Output {
+                code: if state == "active" { 0 } else { 3 },
+                ..say(shown)
+            });
         }
         ["cat", name] => {
             let missing = |name| fail(1, format!("No files found for {name}."));
-            return Some(find(machine, name).map_or_else(missing, |id| say(&machine.units[&id].text)));
+            return Some(
+                find(machine, name).map_or_else(missing, |id| say(&machine.units[&id].text)),
+            );
         }
         [verb, ref names @ ..] if !names.is_empty() => {
             for name in names {
@@ -165,7 +240,10 @@ fn show(machine: &Machine, name: &str, properties: &str) -> Option<Output> {
     for property in properties.split(',') {
         let value = match property {
             "Id" => id.as_str(),
-            "LoadState" => unit.map_or("not-found", |unit| if unit.masked { "masked" } else { "loaded" }),
+            "LoadState" => unit.map_or(
+                "not-found",
+                |unit| if unit.masked { "masked" } else { "loaded" },
+            ),
             "ActiveState" => unit.map_or("inactive", Unit::active_state),
             "UnitFileState" => unit.map_or("", Unit::file_state),
             _ => return None,
@@ -182,14 +260,25 @@ fn control(machine: &mut Machine, verb: &str, name: &str, now: bool) -> Option<O
     }
     let id = match find(machine, name) {
         Ok(id) => id,
-        Err(name) => return Some(fail(5, format!("Failed to {verb} {name}: Unit {name} not found."))),
+        Err(name) => {
+            return Some(fail(
+                5,
+                format!("Failed to {verb} {name}: Unit {name} not found."),
+            ));
+        }
     };
     if changes_files && !id.starts_with(&format!("{name}.")) && id != name {
-        return Some(fail(1, format!("Failed to {verb} unit: Refusing to operate on alias name: {name}")));
+        return Some(fail(
+            1,
+            format!("Failed to {verb} unit: Refusing to operate on alias name: {name}"),
+        ));
     }
     let unit = machine.units.get_mut(&id)?;
     if unit.masked && ["enable", "start", "restart"].contains(&verb) {
-        return Some(fail(1, format!("Failed to {verb} {id}: Unit {id} is masked.")));
+        return Some(fail(
+            1,
+            format!("Failed to {verb} {id}: Unit {id} is masked."),
+        ));
     }
     match verb {
         "enable" => unit.enabled = unit.text.contains("[Install]"),
@@ -206,7 +295,9 @@ fn control(machine: &mut Machine, verb: &str, name: &str, now: bool) -> Option<O
             if unit.state == State::Crashing && unit.values("Type").any(|kind| kind == "notify") {
                 return Some(fail(
                     1,
-                    format!("Job for {id} failed because the control process exited with error code."),
+                    format!(
+                        "Job for {id} failed because the control process exited with error code."
+                    ),
                 ));
             }
         }

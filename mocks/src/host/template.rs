@@ -11,9 +11,19 @@ const PUBLIC: &str = "public.example.com";
 
 fn kubeadm_images(options: &[&str]) -> Option<(String, String)> {
     let value = |name: &str| options.iter().find_map(|option| option.strip_prefix(name));
-    let (version, repository) = (value("--kubernetes-version=")?, value("--image-repository=").unwrap_or(PUBLIC));
-    let names = [format!("kube-apiserver:{version}"), "pause:3.10.1".into(), "etcd:3.6.5-0".into()];
-    Some((repository.into(), lines(names.map(|name| format!("{repository}/{name}")))))
+    let (version, repository) = (
+        value("--kubernetes-version=")?,
+        value("--image-repository=").unwrap_or(PUBLIC),
+    );
+    let names = [
+        format!("kube-apiserver:{version}"),
+        "pause:3.10.1".into(),
+        "etcd:3.6.5-0".into(),
+    ];
+    Some((
+        repository.into(),
+        lines(names.map(|name| format!("{repository}/{name}"))),
+    ))
 }
 
 pub fn tool(machine: &mut Machine, program: &str, arguments: &[&str]) -> Option<Output> {
@@ -25,15 +35,26 @@ pub fn tool(machine: &mut Machine, program: &str, arguments: &[&str]) -> Option<
                 files.text("/usr/bin/containerd")?
             )));
         }
-        ("kubeadm", ["config", "images", "list", options @ ..]) => return Some(say(kubeadm_images(options)?.1)),
+        ("kubeadm", ["config", "images", "list", options @ ..]) => {
+            return Some(say(kubeadm_images(options)?.1));
+        }
         ("ctr", ["--namespace=k8s.io", "images", "list", "--quiet"]) => {
             return Some(say(files.text(INDEX).unwrap_or_default()));
         }
         ("kubeadm", ["config", "images", "pull", options @ ..]) => match kubeadm_images(options)? {
-            (repository, names) if machine.served.contains_key(&repository) => files.append(INDEX, &names),
-            (repository, _) => return Some(fail(1, format!("failed to pull image: {repository} does not answer"))),
+            (repository, names) if machine.served.contains_key(&repository) => {
+                files.append(INDEX, &names)
+            }
+            (repository, _) => {
+                return Some(fail(
+                    1,
+                    format!("failed to pull image: {repository} does not answer"),
+                ));
+            }
         },
-        ("ctr", ["--namespace=k8s.io", "images", "import", archive]) => files.append(INDEX, &files.text(archive)?),
+        ("ctr", ["--namespace=k8s.io", "images", "import", archive]) => {
+            files.append(INDEX, &files.text(archive)?)
+        }
         ("cloud-init", ["clean", "--logs", "--seed"]) if files.exists("/usr/bin/cloud-init") => {
             files.remove_tree("/var/lib/cloud")
         }
@@ -42,7 +63,10 @@ pub fn tool(machine: &mut Machine, program: &str, arguments: &[&str]) -> Option<
         ("cp", ["-a", from, to]) => {
             let from = from.strip_suffix("/.")?;
             for name in files.list(from) {
-                files.put(&format!("{to}/{name}"), &files.text(&format!("{from}/{name}"))?);
+                files.put(
+                    &format!("{to}/{name}"),
+                    &files.text(&format!("{from}/{name}"))?,
+                );
             }
         }
         ("grubby", ["--update-kernel=ALL", option]) if machine.family == Family::Rhel => {
@@ -51,9 +75,12 @@ pub fn tool(machine: &mut Machine, program: &str, arguments: &[&str]) -> Option<
             for entry in files.list("/boot/loader/entries") {
                 let path = format!("/boot/loader/entries/{entry}");
                 let edit = |line: &str| match line.starts_with("options ") {
-                    true => {
-                        line.split(' ').filter(|it| !it.starts_with(name)).chain([added]).collect::<Vec<_>>().join(" ")
-                    }
+                    true => line
+                        .split(' ')
+                        .filter(|it| !it.starts_with(name))
+                        .chain([added])
+                        .collect::<Vec<_>>()
+                        .join(" "),
                     false => line.into(),
                 };
                 files.put(&path, &lines(files.text(&path)?.lines().map(edit)));

@@ -4,14 +4,19 @@ use std::time::Duration;
 
 use refit_agent::host::{Attributes, Output, STATE_FOLDER};
 
-use super::{Family, Machine, boot, fail, kubernetes, lines, packages, programs, say, shell, systemd, verdict};
+use super::{
+    Family, Machine, boot, fail, kubernetes, lines, packages, programs, say, shell, systemd,
+    verdict,
+};
 
 pub fn run(machine: &mut Machine, command: &[&str], input: &str) -> Output {
-    let Some((path, arguments)) = command.split_first() else { return fail(127, "no command") };
+    let Some((path, arguments)) = command.split_first() else {
+        return fail(127, "no command");
+    };
     let program = path.rsplit('/').next().unwrap_or(path);
     machine.history.push(command.join(" "));
-    if let Some(output) =
-        super::etcd::tool(machine, path, arguments, input).or_else(|| programs::tool(machine, path, arguments))
+    if let Some(output) = super::etcd::tool(machine, path, arguments, input)
+        .or_else(|| programs::tool(machine, path, arguments))
     {
         return output;
     }
@@ -21,13 +26,18 @@ pub fn run(machine: &mut Machine, command: &[&str], input: &str) -> Output {
     let debian = machine.family == Family::Debian;
     let output = match program {
         "systemctl" => systemd::systemctl(machine, arguments),
-        "apt-get" | "apt-mark" | "dpkg" | "dpkg-query" if debian => packages::debian(machine, program, arguments),
-        "dnf" | "rpm" | "needs-restarting" if !debian => packages::rhel(machine, program, arguments),
+        "apt-get" | "apt-mark" | "dpkg" | "dpkg-query" if debian => {
+            packages::debian(machine, program, arguments)
+        }
+        "dnf" | "rpm" | "needs-restarting" if !debian => {
+            packages::rhel(machine, program, arguments)
+        }
         "containerd" | "ctr" | "kubeadm" | "pgrep" => kubernetes::tool(machine, program, arguments),
         "groupadd" | "useradd" | "usermod" => accounts(machine, program, arguments),
         "curl" if !machine.files.exists("/usr/bin/curl") => Some(fail(127, "curl: not found")),
         "curl" | "openssl" => network(machine, program, arguments),
-        _ => basic(machine, program, arguments, input).or_else(|| boot::tool(machine, program, arguments)),
+        _ => basic(machine, program, arguments, input)
+            .or_else(|| boot::tool(machine, program, arguments)),
     };
     output.unwrap_or_else(|| machine.not_modelled(program, arguments))
 }
@@ -42,23 +52,32 @@ fn basic(machine: &mut Machine, program: &str, arguments: &[&str], input: &str) 
         ("cat", [path]) => files.text(path).map_or_else(|| missing(path), say),
         ("test", ["-e", path]) => verdict(files.exists(path)),
         ("grep", ["-qw", word]) => verdict(input.split_whitespace().any(|found| found == *word)),
-        ("touch", [path]) => verdict(files.exists(path) || files.write(path, b"", Attributes::FILE).is_ok()),
+        ("touch", [path]) => {
+            verdict(files.exists(path) || files.write(path, b"", Attributes::FILE).is_ok())
+        }
         ("rm", ["-f", paths @ ..]) => verdict(paths.iter().all(|path| files.remove(path).is_ok())),
         ("rm", ["-rf", path]) => {
             files.remove_tree(path);
             say("")
         }
         ("cp", ["-p", from, to]) | ("mv", ["-f", from, to]) => {
-            let (Ok(Some(content)), Ok(Some(entry))) = (files.read(from), files.inspect(from)) else {
+            let (Ok(Some(content)), Ok(Some(entry))) = (files.read(from), files.inspect(from))
+            else {
                 return Some(missing(from));
             };
             let copied = files.write(to, &content, entry.attributes).is_ok();
             verdict(copied && (program == "cp" || files.remove(from).is_ok()))
         }
         ("sh", ["-c", script]) => shell::run(machine, script),
-        ("sh", [path]) => files.text(path).map_or_else(|| missing(path), |script| shell::run(machine, &script)),
+        ("sh", [path]) => files
+            .text(path)
+            .map_or_else(|| missing(path), |script| shell::run(machine, &script)),
         ("env", words) => {
-            let command: Vec<_> = words.iter().copied().skip_while(|word| word.contains('=')).collect();
+            let command: Vec<_> = words
+                .iter()
+                .copied()
+                .skip_while(|word| word.contains('='))
+                .collect();
             run(machine, &command, input)
         }
         ("flock", [STATE_FOLDER, command @ ..]) => run(machine, command, input),
@@ -69,13 +88,18 @@ fn basic(machine: &mut Machine, program: &str, arguments: &[&str], input: &str) 
         ("timedatectl", ["set-timezone", zone]) => {
             let target = format!("/usr/share/zoneinfo/{zone}");
             if !files.exists(&target) {
-                return Some(fail(1, format!("Failed to set time zone: Invalid or not installed time zone '{zone}'")));
+                return Some(fail(
+                    1,
+                    format!("Failed to set time zone: Invalid or not installed time zone '{zone}'"),
+                ));
             }
             files.link("/etc/localtime", &target, 0);
             say("")
         }
         ("update-ca-certificates", [] | ["--fresh"]) if machine.family == Family::Debian => {
-            let bundle = files.texts("/usr/local/share/ca-certificates", ".crt").concat();
+            let bundle = files
+                .texts("/usr/local/share/ca-certificates", ".crt")
+                .concat();
             files.put("/etc/ssl/certs/ca-certificates.crt", &bundle);
             say("")
         }
@@ -90,10 +114,14 @@ fn basic(machine: &mut Machine, program: &str, arguments: &[&str], input: &str) 
 
 fn network(machine: &Machine, program: &str, arguments: &[&str]) -> Option<Output> {
     if program == "openssl" {
-        let ["s_client", "-showcerts", "-connect", address] = arguments else { return None };
+        let ["s_client", "-showcerts", "-connect", address] = arguments else {
+            return None;
+        };
         let chain = machine.served.get(*address);
         let refused = || fail(1, "connect:errno=111");
-        return Some(chain.map_or_else(refused, |chain| say(format!("CONNECTED(00000003)\n---\n{chain}---\nDONE\n"))));
+        return Some(chain.map_or_else(refused, |chain| {
+            say(format!("CONNECTED(00000003)\n---\n{chain}---\nDONE\n"))
+        }));
     }
     let (mut url, mut insecure, mut words) = (None, false, arguments.iter());
     while let Some(word) = words.next() {
@@ -116,7 +144,9 @@ fn network(machine: &Machine, program: &str, arguments: &[&str]) -> Option<Outpu
 
 fn table(machine: &Machine, path: &str) -> Vec<Vec<String>> {
     let text = machine.files.text(path).unwrap_or_default();
-    text.lines().map(|line| line.split(':').map(Into::into).collect()).collect()
+    text.lines()
+        .map(|line| line.split(':').map(Into::into).collect())
+        .collect()
 }
 
 fn accounts(machine: &mut Machine, program: &str, arguments: &[&str]) -> Option<Output> {
@@ -129,16 +159,27 @@ fn accounts(machine: &mut Machine, program: &str, arguments: &[&str]) -> Option<
         if groups.iter().any(|group| group[0] == *name) {
             return Some(fail(9, format!("groupadd: group '{name}' already exists")));
         }
-        machine.files.append("/etc/group", &format!("{name}:x:{}:\n", 2000 + groups.len()));
+        machine.files.append(
+            "/etc/group",
+            &format!("{name}:x:{}:\n", 2000 + groups.len()),
+        );
         return options.is_empty().then(|| say(""));
     }
     let index = match (program, users.iter().position(|user| user[0] == *name)) {
-        ("useradd", Some(_)) => return Some(fail(9, format!("useradd: user '{name}' already exists"))),
-        ("usermod", None) => return Some(fail(6, format!("usermod: user '{name}' does not exist"))),
+        ("useradd", Some(_)) => {
+            return Some(fail(9, format!("useradd: user '{name}' already exists")));
+        }
+        ("usermod", None) => {
+            return Some(fail(6, format!("usermod: user '{name}' does not exist")));
+        }
         (_, Some(index)) => index,
         (_, None) => {
             let (uid, home) = ((1000 + users.len()).to_string(), format!("/home/{name}"));
-            users.push([*name, "x", &uid, "100", "", &home, "/bin/sh"].map(String::from).into());
+            users.push(
+                [*name, "x", &uid, "100", "", &home, "/bin/sh"]
+                    .map(String::from)
+                    .into(),
+            );
             users.len() - 1
         }
     };
@@ -153,7 +194,10 @@ fn accounts(machine: &mut Machine, program: &str, arguments: &[&str]) -> Option<
             "--gid" => {
                 let wanted = options.next()?;
                 let Some(group) = groups.iter().find(|group| group[0] == *wanted) else {
-                    return Some(fail(6, format!("{program}: group '{wanted}' does not exist")));
+                    return Some(fail(
+                        6,
+                        format!("{program}: group '{wanted}' does not exist"),
+                    ));
                 };
                 user[3] = group[2].clone();
             }
@@ -165,9 +209,16 @@ fn accounts(machine: &mut Machine, program: &str, arguments: &[&str]) -> Option<
     }
     if creates_home && !machine.files.exists(&user[5]) {
         machine.files.make_folders(&user[5]);
-        let attributes = Attributes { mode: 0o700, uid: user[2].parse().ok()?, gid: user[3].parse().ok()? };
+        let attributes = Attributes {
+            mode: 0o700,
+            uid: user[2].parse().ok()?,
+            gid: user[3].parse().ok()?,
+        };
         machine.files.make_folder(&user[5], attributes).ok()?;
     }
-    machine.files.put("/etc/passwd", &lines(users.iter().map(|user| user.join(":"))));
+    machine.files.put(
+        "/etc/passwd",
+        &lines(users.iter().map(|user| user.join(":"))),
+    );
     Some(say(""))
 }

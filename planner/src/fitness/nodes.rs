@@ -25,7 +25,11 @@ pub struct Node {
 
 /// The cgroup version, if this is the line of a kubelet's metrics that gives it.
 pub fn cgroup_in_metric(line: &str) -> Option<u32> {
-    line.strip_prefix("kubelet_cgroup_version ")?.trim().parse().ok().filter(|version| matches!(version, 1 | 2))
+    line.strip_prefix("kubelet_cgroup_version ")?
+        .trim()
+        .parse()
+        .ok()
+        .filter(|version| matches!(version, 1 | 2))
 }
 
 fn naming(nodes: &[&Node]) -> String {
@@ -33,13 +37,23 @@ fn naming(nodes: &[&Node]) -> String {
     names.sort_unstable();
     let more = names.len().saturating_sub(NAMES_SHOWN);
     names.truncate(NAMES_SHOWN);
-    let rest = if more > 0 { format!(" and {more} more") } else { String::new() };
-    format!("{} {}{rest}", if nodes.len() == 1 { "node" } else { "nodes" }, names.join(", "))
+    let rest = if more > 0 {
+        format!(" and {more} more")
+    } else {
+        String::new()
+    };
+    format!(
+        "{} {}{rest}",
+        if nodes.len() == 1 { "node" } else { "nodes" },
+        names.join(", ")
+    )
 }
 
 pub fn check(facts: &Facts, snapshot: &Snapshot, steps: &[PlannedStep]) -> Vec<Finding> {
     let not_checked = |why: &str, remedy| {
-        let message = format!("the running nodes' cgroup version, runtime and kernel were not checked: {why}");
+        let message = format!(
+            "the running nodes' cgroup version, runtime and kernel were not checked: {why}"
+        );
         vec![Code::NotChecked.info(NODES, message, remedy)]
     };
     let nodes = match &facts.nodes {
@@ -48,21 +62,41 @@ pub fn check(facts: &Facts, snapshot: &Snapshot, steps: &[PlannedStep]) -> Vec<F
         Some(Ok(nodes)) => nodes,
     };
     let groups = snapshot.groups();
-    let group_of: HashMap<_, _> =
-        groups.flat_map(|group| group.machines.iter().map(move |machine| (&machine.name, &group.name))).collect();
+    let group_of: HashMap<_, _> = groups
+        .flat_map(|group| {
+            group
+                .machines
+                .iter()
+                .map(move |machine| (&machine.name, &group.name))
+        })
+        .collect();
     let mut broken = BTreeMap::<_, (rules::Fault, Vec<&Node>)>::new();
     let mut unknown = BTreeMap::<_, Vec<&Node>>::new();
     for node in nodes {
-        let group = node.machine.as_ref().and_then(|machine| group_of.get(machine).copied());
+        let group = node
+            .machine
+            .as_ref()
+            .and_then(|machine| group_of.get(machine).copied());
         // A group with no step keeps its kubelets. A node outside the groups has to follow by other means.
-        let own = steps.iter().filter(|step| group.is_none_or(|name| step.group.name == *name));
-        let Some(minor) = own.map(|step| step.to.minor()).max() else { continue };
+        let own = steps
+            .iter()
+            .filter(|step| group.is_none_or(|name| step.group.name == *name));
+        let Some(minor) = own.map(|step| step.to.minor()).max() else {
+            continue;
+        };
         let verdict = rules::judge(&node.host, minor);
         for fault in verdict.faults {
-            broken.entry((group, fault.cause.clone())).or_insert((fault, Vec::new())).1.push(node);
+            broken
+                .entry((group, fault.cause.clone()))
+                .or_insert((fault, Vec::new()))
+                .1
+                .push(node);
         }
         if !verdict.unknown.is_empty() {
-            unknown.entry(verdict.unknown.join(", ")).or_default().push(node);
+            unknown
+                .entry(verdict.unknown.join(", "))
+                .or_default()
+                .push(node);
         }
     }
     let faults = broken.into_iter().map(|((group, _), (fault, nodes))| {
@@ -79,9 +113,17 @@ pub fn check(facts: &Facts, snapshot: &Snapshot, steps: &[PlannedStep]) -> Vec<F
         }
     });
     let gaps = unknown.into_iter().map(|(parts, nodes)| {
-        let why = nodes.iter().find_map(|node| node.silence.as_ref()).map(|why| format!(": {why}")).unwrap_or_default();
+        let why = nodes
+            .iter()
+            .find_map(|node| node.silence.as_ref())
+            .map(|why| format!(": {why}"))
+            .unwrap_or_default();
         let message = format!("not checked on {}: {parts}{why}", naming(&nodes));
-        Code::NotChecked.info(NODES, message, "None is needed: nodes are replaced, or checked by their agent.")
+        Code::NotChecked.info(
+            NODES,
+            message,
+            "None is needed: nodes are replaced, or checked by their agent.",
+        )
     });
     faults.chain(gaps).collect()
 }

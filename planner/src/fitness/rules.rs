@@ -12,8 +12,9 @@ use serde::Deserialize;
 /// A major and a minor number.
 type Release = (u64, u64);
 
-pub(super) static RULES: LazyLock<Vec<Rule>> =
-    LazyLock::new(|| serde_saphyr::from_str(include_str!("rules.yaml")).expect("the rules are valid"));
+pub(super) static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
+    serde_saphyr::from_str(include_str!("rules.yaml")).expect("the rules are valid")
+});
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -58,7 +59,12 @@ pub struct Verdict {
 impl Fault {
     /// `owner` starts the message, as in "template a has". `then` ends the remedy.
     pub fn finding(&self, subject: &str, owner: &str, then: &str) -> Finding {
-        let Rule { code, severity, remedy, .. } = self.rule;
+        let Rule {
+            code,
+            severity,
+            remedy,
+            ..
+        } = self.rule;
         Finding {
             code: code.clone(),
             severity: *severity,
@@ -70,12 +76,17 @@ impl Fault {
 }
 
 fn release(version: &str) -> Option<Release> {
-    let mut numbers = version.trim_start_matches('v').split(|c: char| !c.is_ascii_digit()).map(str::parse);
+    let mut numbers = version
+        .trim_start_matches('v')
+        .split(|c: char| !c.is_ascii_digit())
+        .map(str::parse);
     Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
 }
 
 fn in_force(minor: Minor) -> impl Iterator<Item = &'static Rule> {
-    RULES.iter().filter(move |rule| rule.from <= (minor.major, minor.minor))
+    RULES
+        .iter()
+        .filter(move |rule| rule.from <= (minor.major, minor.minor))
 }
 
 impl Condition {
@@ -90,8 +101,11 @@ impl Condition {
             found.push(format!("kernel {kernel}"));
         }
         if let Some(Runtime { name, below }) = &self.runtime {
-            let (installed, version) =
-                host.runtime.as_deref().and_then(|url| url.split_once("://")).ok_or("runtime")?;
+            let (installed, version) = host
+                .runtime
+                .as_deref()
+                .and_then(|url| url.split_once("://"))
+                .ok_or("runtime")?;
             if installed != name || release(version).ok_or("runtime")? >= *below {
                 return Ok(None);
             }
@@ -111,8 +125,14 @@ pub fn judge(host: &Host, minor: Minor) -> Verdict {
     let mut verdict = Verdict::default();
     for rule in in_force(minor) {
         match rule.when.test(host) {
-            _ if verdict.faults.iter().any(|fault| fault.rule.code == rule.code) => {}
-            Ok(Some(found)) => verdict.faults.push(Fault { rule, cause: format!("{found}, {}", rule.reason) }),
+            _ if verdict
+                .faults
+                .iter()
+                .any(|fault| fault.rule.code == rule.code) => {}
+            Ok(Some(found)) => verdict.faults.push(Fault {
+                rule,
+                cause: format!("{found}, {}", rule.reason),
+            }),
             Err(part) if !verdict.unknown.contains(&part) => verdict.unknown.push(part),
             _ => {}
         }

@@ -19,16 +19,24 @@ use crate::{
 const REMAP: &str = "Then map the corrected template, or put it in this one's place.";
 
 pub fn check(snapshot: &Snapshot, facts: &Facts, steps: &[PlannedStep]) -> Vec<Finding> {
-    let Ok(provider) = &snapshot.provider else { return Vec::new() };
+    let Ok(provider) = &snapshot.provider else {
+        return Vec::new();
+    };
     let mut findings = Vec::new();
     for step in steps.iter().filter(|step| step.has_image()) {
         let name = step.image.name;
         let not_checked = |why: &str, remedy: &str| {
-            Code::NotChecked.info(name, format!("what template {name} holds was not checked: {why}"), remedy)
+            Code::NotChecked.info(
+                name,
+                format!("what template {name} holds was not checked: {why}"),
+                remedy,
+            )
         };
         let unproved = |why: &str, remedy: &str| match provider.spec.proof_policy() {
             ProofPolicy::Required => {
-                let message = format!("the provider requires a proof of template {name}, and there is none: {why}");
+                let message = format!(
+                    "the provider requires a proof of template {name}, and there is none: {why}"
+                );
                 Code::ProofRequired.blocker(name, message, remedy)
             }
             _ => not_checked(why, remedy),
@@ -67,30 +75,67 @@ pub fn check(snapshot: &Snapshot, facts: &Facts, steps: &[PlannedStep]) -> Vec<F
 }
 
 pub fn prove_command(provider: &InfrastructureProvider, template: &str) -> String {
-    let is_plain = template.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@".contains(c));
-    let word = if is_plain { template.into() } else { format!("'{}'", template.replace('\'', r"'\''")) };
-    let namespace = provider.namespace().map(|namespace| format!(" -n {namespace}")).unwrap_or_default();
-    format!("refit templates {}{namespace} --prove {word}", provider.name_any())
+    let is_plain = template
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "._-/:@".contains(c));
+    let word = if is_plain {
+        template.into()
+    } else {
+        format!("'{}'", template.replace('\'', r"'\''"))
+    };
+    let namespace = provider
+        .namespace()
+        .map(|namespace| format!(" -n {namespace}"))
+        .unwrap_or_default();
+    format!(
+        "refit templates {}{namespace} --prove {word}",
+        provider.name_any()
+    )
 }
 
 /// A kubelet of another version is not among these: it makes the map's entry WrongVersion.
 pub fn proved(name: &str, host: &Host, version: &Version) -> Vec<Finding> {
     let owner = format!("template {name} has");
     let verdict = rules::judge(host, version.minor());
-    let mut findings: Vec<_> = verdict.faults.iter().map(|fault| fault.finding(name, &owner, REMAP)).collect();
+    let mut findings: Vec<_> = verdict
+        .faults
+        .iter()
+        .map(|fault| fault.finding(name, &owner, REMAP))
+        .collect();
     let minor = version.minor();
     let kubeadm = match &host.kubeadm {
         None => Some("no kubeadm".into()),
-        Some(found) if found.parse().is_ok_and(|found: Version| found.minor() == minor) => None,
-        Some(found) => Some(format!("kubeadm {found}, which cannot join a node to {minor}")),
+        Some(found)
+            if found
+                .parse()
+                .is_ok_and(|found: Version| found.minor() == minor) =>
+        {
+            None
+        }
+        Some(found) => Some(format!(
+            "kubeadm {found}, which cannot join a node to {minor}"
+        )),
     };
-    let lacks: Vec<_> = host.kubelet.is_none().then(|| "no kubelet".to_owned()).into_iter().chain(kubeadm).collect();
+    let lacks: Vec<_> = host
+        .kubelet
+        .is_none()
+        .then(|| "no kubelet".to_owned())
+        .into_iter()
+        .chain(kubeadm)
+        .collect();
     if !lacks.is_empty() {
         let remedy = format!("Install the kubelet and kubeadm of {version}. {REMAP}");
-        findings.push(Code::TemplateUnfit.blocker(name, format!("{owner} {}", lacks.join(" and ")), remedy));
+        findings.push(Code::TemplateUnfit.blocker(
+            name,
+            format!("{owner} {}", lacks.join(" and ")),
+            remedy,
+        ));
     }
     if !verdict.unknown.is_empty() {
-        let message = format!("the proof of template {name} did not find its {}", verdict.unknown.join(" or "));
+        let message = format!(
+            "the proof of template {name} did not find its {}",
+            verdict.unknown.join(" or ")
+        );
         findings.push(Code::NotChecked.info(name, message, "Check that by hand."));
     }
     findings
@@ -99,18 +144,34 @@ pub fn proved(name: &str, host: &Host, version: &Version) -> Vec<Finding> {
 /// The proof that has to end before any of these steps may start.
 pub fn proof_wait(snapshot: &Snapshot, steps: &[PlannedStep]) -> Option<Wait> {
     let provider = snapshot.provider.as_ref().ok().filter(|_| snapshot.live)?;
-    let listed = snapshot.inspection.as_ref().and_then(|inspection| inspection.hosts.images.as_ref()?.as_ref().ok());
-    steps.iter().filter(|step| step.has_image()).find_map(|step| {
-        let (name, found) = (step.image.name, step.image.found);
-        let replaced = listed.zip(found).is_some_and(|(listed, found)| !listed.contains(&found.identity()));
-        let (message, since) = match standing(provider, found) {
-            Standing::Proved(_) if replaced => (format!("template {name} has changed since its proof"), None),
-            Standing::Due(Some(running)) if !running.message.is_empty() => {
-                (format!("proving template {name}: {}", running.message), running.started.clone())
-            }
-            Standing::Due(_) => (format!("template {name} is about to be proved"), None),
-            _ => return None,
-        };
-        Some(Wait { reason: "WaitingForProof".into(), subject: name.into(), message, since })
-    })
+    let listed = snapshot
+        .inspection
+        .as_ref()
+        .and_then(|inspection| inspection.hosts.images.as_ref()?.as_ref().ok());
+    steps
+        .iter()
+        .filter(|step| step.has_image())
+        .find_map(|step| {
+            let (name, found) = (step.image.name, step.image.found);
+            let replaced = listed
+                .zip(found)
+                .is_some_and(|(listed, found)| !listed.contains(&found.identity()));
+            let (message, since) = match standing(provider, found) {
+                Standing::Proved(_) if replaced => {
+                    (format!("template {name} has changed since its proof"), None)
+                }
+                Standing::Due(Some(running)) if !running.message.is_empty() => (
+                    format!("proving template {name}: {}", running.message),
+                    running.started.clone(),
+                ),
+                Standing::Due(_) => (format!("template {name} is about to be proved"), None),
+                _ => return None,
+            };
+            Some(Wait {
+                reason: "WaitingForProof".into(),
+                subject: name.into(),
+                message,
+                since,
+            })
+        })
 }

@@ -36,28 +36,35 @@ struct Site {
 
 impl Site {
     fn new(version: &str, image: &str, target: &str) -> Self {
-        let spec = json!({"clusterName": "prod", "providerRef": {"name": "dc1"}, "version": target});
+        let spec =
+            json!({"clusterName": "prod", "providerRef": {"name": "dc1"}, "version": target});
         let upgrade = from(json!({"metadata": {"name": "prod"}, "spec": spec}));
         let versions = ["v1.33.4", "v1.34.3", "v1.35.1"];
-        let entries = versions.map(|version| json!({"kubeVersion": version, "template": format!("kube-{version}")}));
+        let entries = versions
+            .map(|version| json!({"kubeVersion": version, "template": format!("kube-{version}")}));
         let provider: InfrastructureProvider =
             from(json!({"metadata": {"name": "dc1"}, "spec": {"type": "x", "templates": entries}}));
-        let reference =
-            json!({"apiGroup": "infrastructure.cluster.x-k8s.io", "kind": "RefitMachineTemplate", "name": "t"});
+        let reference = json!({"apiGroup": "infrastructure.cluster.x-k8s.io", "kind": "RefitMachineTemplate", "name": "t"});
         let machine = json!({"spec": {"clusterName": "prod", "version": version, "infrastructureRef": reference}});
-        let control_plane =
-            json!({"apiGroup": "controlplane.cluster.x-k8s.io", "kind": "KubeadmControlPlane", "name": "cp"});
+        let control_plane = json!({"apiGroup": "controlplane.cluster.x-k8s.io", "kind": "KubeadmControlPlane", "name": "cp"});
         let objects = Objects {
             live: true,
-            cluster: Some(json!({"metadata": {"name": "prod"}, "spec": {"controlPlaneRef": control_plane}})),
+            cluster: Some(
+                json!({"metadata": {"name": "prod"}, "spec": {"controlPlaneRef": control_plane}}),
+            ),
             control_plane: Some(
                 json!({"metadata": {"name": "cp"}, "spec": {"version": version, "machineTemplate": machine}}),
             ),
-            deployments: vec![json!({"metadata": {"name": "a"}, "spec": {"clusterName": "prod", "template": machine}})],
+            deployments: vec![
+                json!({"metadata": {"name": "a"}, "spec": {"clusterName": "prod", "template": machine}}),
+            ],
             ..Objects::default()
         };
         let mut snapshot = upgrade::assemble(&upgrade, Ok(provider.clone()), &objects).unwrap();
-        snapshot.templates.insert(from(reference), json!({"spec": {"template": {"spec": {"template": image}}}}));
+        snapshot.templates.insert(
+            from(reference),
+            json!({"spec": {"template": {"spec": {"template": image}}}}),
+        );
         for group in std::iter::once(&mut snapshot.control_plane).chain(&mut snapshot.workers) {
             group.machines.push(Machine {
                 name: format!("{}-1", group.name),
@@ -68,16 +75,31 @@ impl Site {
                 ..Machine::default()
             });
         }
-        let images = versions.map(|version| format!("kube-{version}")).into_iter().chain(["other".into()]);
-        let images = images.map(|name| Template { id: format!("id-{name}"), name, ..Template::default() }).collect();
-        let proofs = Proofs { objects: Vec::new(), url: Some("http://refit.test/".into()) };
+        let images = versions
+            .map(|version| format!("kube-{version}"))
+            .into_iter()
+            .chain(["other".into()]);
+        let images = images
+            .map(|name| Template {
+                id: format!("id-{name}"),
+                name,
+                ..Template::default()
+            })
+            .collect();
+        let proofs = Proofs {
+            objects: Vec::new(),
+            url: Some("http://refit.test/".into()),
+        };
         Self {
             upgrade,
             snapshot,
             provider,
             images,
             proofs,
-            facts: Facts { nodes: Some(Ok(Vec::new())), ..Facts::default() },
+            facts: Facts {
+                nodes: Some(Ok(Vec::new())),
+                ..Facts::default()
+            },
         }
     }
 
@@ -86,22 +108,47 @@ impl Site {
     }
 
     fn end_proof(&mut self, image: &str, status: Value) {
-        let mut proof = proof::new(&self.provider, self.images.iter().find(|found| found.name == image).unwrap(), true);
+        let mut proof = proof::new(
+            &self.provider,
+            self.images
+                .iter()
+                .find(|found| found.name == image)
+                .unwrap(),
+            true,
+        );
         proof.status = Some(from(status));
-        self.proofs.objects.retain(|earlier| earlier.spec.template != image);
+        self.proofs
+            .objects
+            .retain(|earlier| earlier.spec.template != image);
         self.proofs.objects.push(proof);
     }
 
     fn prove(&mut self, image: &str, host: Value) {
-        self.end_proof(image, json!({"state": "Proved", "started": "2026-01-01T00:00:00Z", "host": host}));
+        self.end_proof(
+            image,
+            json!({"state": "Proved", "started": "2026-01-01T00:00:00Z", "host": host}),
+        );
     }
 
     fn observe(&self) -> Snapshot {
         let (mut provider, listing) = (self.provider.clone(), Listing::Listed(self.images.clone()));
-        provider.status =
-            Some(inventory::status_with(&self.proofs, &provider, &listing, &[], |_| true, Timestamp::UNIX_EPOCH));
-        let inspection = Inspection { hosts: self.facts.clone(), ..Inspection::default() };
-        Snapshot { provider: Ok(provider), inspection: Some(inspection.into()), ..self.snapshot.clone() }
+        provider.status = Some(inventory::status_with(
+            &self.proofs,
+            &provider,
+            &listing,
+            &[],
+            |_| true,
+            Timestamp::UNIX_EPOCH,
+        ));
+        let inspection = Inspection {
+            hosts: self.facts.clone(),
+            ..Inspection::default()
+        };
+        Snapshot {
+            provider: Ok(provider),
+            inspection: Some(inspection.into()),
+            ..self.snapshot.clone()
+        }
     }
 
     fn plan(&self) -> Plan {
@@ -110,7 +157,9 @@ impl Site {
 
     /// "starts", or what keeps the first step from it.
     fn outcome(&self) -> String {
-        let Plan { actions, status, .. } = self.plan();
+        let Plan {
+            actions, status, ..
+        } = self.plan();
         let blocker = status.findings.iter().find(|finding| finding.blocks());
         match (blocker, status.waiting) {
             _ if !actions.is_empty() => "starts".into(),
@@ -120,7 +169,12 @@ impl Site {
     }
 
     fn findings(&self, subject: &str) -> Vec<(String, Severity)> {
-        let findings = self.plan().status.findings.into_iter().filter(|finding| finding.subject == subject);
+        let findings = self
+            .plan()
+            .status
+            .findings
+            .into_iter()
+            .filter(|finding| finding.subject == subject);
         findings
             .map(|finding| (finding.code, finding.severity))
             .filter(|(code, _)| code != "TemplateUnverified")
@@ -129,22 +183,34 @@ impl Site {
 
     fn next_worker(&self) -> Option<(Severity, String)> {
         let snapshot = self.observe();
-        next_node(&snapshot, &snapshot.workers[0]).map(|finding| (finding.severity, finding.message))
+        next_node(&snapshot, &snapshot.workers[0])
+            .map(|finding| (finding.severity, finding.message))
     }
 
     fn assert_next_worker(&self, severity: Severity, words: &str) {
         let found = self.next_worker();
-        assert!(found.as_ref().is_some_and(|found| found.0 == severity && found.1.contains(words)), "{found:?}");
+        assert!(
+            found
+                .as_ref()
+                .is_some_and(|found| found.0 == severity && found.1.contains(words)),
+            "{found:?}"
+        );
     }
 }
 
 #[test]
 fn the_first_step_waits_for_every_proof_on_the_path_and_the_last_can_block_it() {
     let mut site = Site::two_minors_ahead();
-    assert_eq!(site.outcome(), "template kube-v1.34.3 is about to be proved");
+    assert_eq!(
+        site.outcome(),
+        "template kube-v1.34.3 is about to be proved"
+    );
     site.prove("kube-v1.34.3", host("v1.34.3", 1));
     site.end_proof("kube-v1.35.1", json!({"message": "VM x is starting"}));
-    assert_eq!(site.outcome(), "proving template kube-v1.35.1: VM x is starting");
+    assert_eq!(
+        site.outcome(),
+        "proving template kube-v1.35.1: VM x is starting"
+    );
     let mut old_kubeadm = host("v1.35.1", 2);
     old_kubeadm["kubeadm"] = json!("v1.34.3");
     for (host, code) in [
@@ -157,10 +223,16 @@ fn the_first_step_waits_for_every_proof_on_the_path_and_the_last_can_block_it() 
         assert_eq!(site.outcome(), format!("{code} kube-v1.35.1"));
     }
     site.prove("kube-v1.35.1", host("v1.35.1", 2));
-    assert_eq!((site.outcome(), site.findings("kube-v1.35.1")), ("starts".into(), vec![]));
+    assert_eq!(
+        (site.outcome(), site.findings("kube-v1.35.1")),
+        ("starts".into(), vec![])
+    );
 
     site.facts.images = Some(Ok(vec![site.images[1].identity()]));
-    assert_eq!(site.outcome(), "template kube-v1.35.1 has changed since its proof");
+    assert_eq!(
+        site.outcome(),
+        "template kube-v1.35.1 has changed since its proof"
+    );
 }
 
 #[test]
@@ -181,49 +253,102 @@ fn the_policy_decides_what_a_missing_proof_means() {
             None => site.proofs.url = None,
         }
         assert_eq!(site.outcome(), expected, "{policy} {state:?}");
-        assert_eq!(site.findings("kube-v1.34.3") == not_checked, expected == "starts");
+        assert_eq!(
+            site.findings("kube-v1.34.3") == not_checked,
+            expected == "starts"
+        );
     }
 }
 
 #[test]
 fn a_running_node_warns_if_it_is_replaced_and_blocks_if_it_is_kept() {
     let mut site = Site::two_minors_ahead();
-    let node =
-        |name: &str, host| Node { name: name.into(), machine: Some(name.into()), host: from(host), silence: None };
-    let nodes = vec![node("a-1", host("", 1)), node("cp-1", json!({})), node("stray", host("", 1))];
+    let node = |name: &str, host| Node {
+        name: name.into(),
+        machine: Some(name.into()),
+        host: from(host),
+        silence: None,
+    };
+    let nodes = vec![
+        node("a-1", host("", 1)),
+        node("cp-1", json!({})),
+        node("stray", host("", 1)),
+    ];
     site.facts.nodes = Some(Ok(nodes));
     let cgroup = |severity| ("CgroupV1".to_owned(), severity);
     assert!(site.findings("a").contains(&cgroup(Severity::Warning)));
-    assert!(site.findings("Nodes").starts_with(&[cgroup(Severity::Warning), ("NotChecked".into(), Severity::Info)]));
+    assert!(site.findings("Nodes").starts_with(&[
+        cgroup(Severity::Warning),
+        ("NotChecked".into(), Severity::Info)
+    ]));
     let source = |version| from(json!({"kubeVersion": version, "packages": {}}));
     site.provider.spec.sources = ["v1.34.3", "v1.35.1"].map(source).into();
-    (site.upgrade.spec.strategy, site.upgrade.spec.node_agent) = (from(json!("InPlace")), from(json!({})));
+    (site.upgrade.spec.strategy, site.upgrade.spec.node_agent) =
+        (from(json!("InPlace")), from(json!({})));
     assert_eq!(site.outcome(), "CgroupV1 a");
     site.facts = Facts::default();
-    assert!(site.findings("Nodes").contains(&("NotChecked".into(), Severity::Info)));
+    assert!(
+        site.findings("Nodes")
+            .contains(&("NotChecked".into(), Severity::Info))
+    );
 }
 
 #[test]
 fn each_rule_starts_at_its_minor() {
-    assert!(rules::RULES.iter().all(|rule| Code::ALL.iter().any(|code| code.name() == rule.code)));
+    assert!(
+        rules::RULES
+            .iter()
+            .all(|rule| Code::ALL.iter().any(|code| code.name() == rule.code))
+    );
     for (cgroup, runtime, kernel, minor, expected) in [
         (1, "containerd://2.0.0", "5.4.0", 34, ""),
         (1, "containerd://2.0.0", "5.4.0", 35, "CgroupV1 Blocker"),
         (2, "containerd://1.7.24~ds1", "6.12.9+deb13", 34, ""),
-        (2, "containerd://1.7.24~ds1", "6.12.9+deb13", 37, "RuntimeTooOld Warning"),
-        (2, "containerd://1.7.24~ds1", "6.12.9+deb13", 38, "RuntimeTooOld Blocker"),
-        (2, "containerd://1.5.9", "5.10.0", 26, "RuntimeTooOld Blocker"),
+        (
+            2,
+            "containerd://1.7.24~ds1",
+            "6.12.9+deb13",
+            37,
+            "RuntimeTooOld Warning",
+        ),
+        (
+            2,
+            "containerd://1.7.24~ds1",
+            "6.12.9+deb13",
+            38,
+            "RuntimeTooOld Blocker",
+        ),
+        (
+            2,
+            "containerd://1.5.9",
+            "5.10.0",
+            26,
+            "RuntimeTooOld Blocker",
+        ),
         (2, "cri-o://1.27.8", "5.8.0", 38, "RuntimeTooOld Blocker"),
         (2, "cri-o://1.33.1", "5.8.0", 38, ""),
         (2, "cri-o://1.33.1", "5.7.19", 33, "KernelTooOld Warning"),
         (1, "cri-o://1.33.1", "4.18.0-553.el8_10.x86_64", 31, ""),
-        (2, "cri-o://1.33.1", "4.18.0-553.el8_10.x86_64", 33, "KernelTooOld Warning"),
+        (
+            2,
+            "cri-o://1.33.1",
+            "4.18.0-553.el8_10.x86_64",
+            33,
+            "KernelTooOld Warning",
+        ),
     ] {
         let host: Host = from(json!({"cgroup": cgroup, "runtime": runtime, "kernel": kernel}));
         let verdict = rules::judge(&host, Minor { major: 1, minor });
-        let faults: Vec<_> =
-            verdict.faults.iter().map(|fault| format!("{} {:?}", fault.rule.code, fault.rule.severity)).collect();
-        assert_eq!((faults.join(", ").as_str(), verdict.unknown.len()), (expected, 0), "{host} on 1.{minor}");
+        let faults: Vec<_> = verdict
+            .faults
+            .iter()
+            .map(|fault| format!("{} {:?}", fault.rule.code, fault.rule.severity))
+            .collect();
+        assert_eq!(
+            (faults.join(", ").as_str(), verdict.unknown.len()),
+            (expected, 0),
+            "{host} on 1.{minor}"
+        );
     }
 }
 
@@ -234,29 +359,49 @@ fn u13_a_group_upgraded_in_place_is_reported_before_anyone_scales_it() {
         Severity::Warning,
         "a cannot add a working node: template kube-v1.34.3 holds v1.34.3, not v1.35.1",
     );
-    assert!(site.findings("a").contains(&("NextNodeUnfit".into(), Severity::Warning)));
+    assert!(
+        site.findings("a")
+            .contains(&("NextNodeUnfit".into(), Severity::Warning))
+    );
 
     // The same with an image that the map does not name, as more and more is learnt of it.
     site = Site::new("v1.35.1", "other", "1.35");
-    site.assert_next_worker(Severity::Info, "nothing has shown the kubelet of template other");
+    site.assert_next_worker(
+        Severity::Info,
+        "nothing has shown the kubelet of template other",
+    );
     site.images[3].kube_version = Some("1.34.3".into());
     site.assert_next_worker(Severity::Warning, "holds 1.34.3, not v1.35.1");
     site.prove("other", host("v1.34.3", 1));
-    site.assert_next_worker(Severity::Warning, "holds v1.34.3, not v1.35.1; template other has cgroup v1");
+    site.assert_next_worker(
+        Severity::Warning,
+        "holds v1.34.3, not v1.35.1; template other has cgroup v1",
+    );
 
     // And where Cluster API was never told of the upgrade.
     site = Site::new("v1.34.3", "kube-v1.34.3", "1.34");
     assert_eq!(site.next_worker(), None);
     site.snapshot.control_plane.machines[0].kubelet = Some("v1.35.1".into());
-    site.assert_next_worker(Severity::Warning, "it creates nodes of 1.34, and the control plane runs 1.35");
+    site.assert_next_worker(
+        Severity::Warning,
+        "it creates nodes of 1.34, and the control plane runs 1.35",
+    );
 }
 
 #[test]
 fn the_next_node_needs_its_machine_template_and_its_image() {
     for image in ["kube-v1.34.3", "other"] {
         let mut site = Site::new("v1.34.3", image, "1.34");
-        let found = site.images.iter().find(|found| found.name == image).unwrap().clone();
-        site.images.push(Template { id: "twin".into(), ..found });
+        let found = site
+            .images
+            .iter()
+            .find(|found| found.name == image)
+            .unwrap()
+            .clone();
+        site.images.push(Template {
+            id: "twin".into(),
+            ..found
+        });
         site.assert_next_worker(Severity::Warning, "is the name of several templates");
         site.images.retain(|found| found.name != image);
         site.assert_next_worker(Severity::Warning, "is not on the platform");

@@ -11,26 +11,54 @@ struct Case {
 }
 
 fn case(kind: &str, spec: Value) -> Case {
-    let reference = ObjectRef { api_group: INFRASTRUCTURE_GROUP.into(), kind: kind.into(), name: "source".into() };
-    Case { reference, spec, provider: ProviderSpec::default(), found: None }
+    let reference = ObjectRef {
+        api_group: INFRASTRUCTURE_GROUP.into(),
+        kind: kind.into(),
+        name: "source".into(),
+    };
+    Case {
+        reference,
+        spec,
+        provider: ProviderSpec::default(),
+        found: None,
+    }
 }
 
 impl Case {
     fn found(self, found: Value) -> Self {
-        Self { found: Some(serde_json::from_value(found).unwrap()), ..self }
+        Self {
+            found: Some(serde_json::from_value(found).unwrap()),
+            ..self
+        }
     }
 
     /// The machine's new spec and the warnings, or the blocker's code.
     fn rotate(&self, name: &str) -> Result<(Value, Vec<String>), String> {
-        let (template, image) =
-            (json!({"spec": {"template": {"spec": self.spec}}}), Image { name, found: self.found.as_ref() });
+        let (template, image) = (
+            json!({"spec": {"template": {"spec": self.spec}}}),
+            Image {
+                name,
+                found: self.found.as_ref(),
+            },
+        );
         let field = Field::new(&self.reference, &template, &self.provider);
         let rotated = field.rotate(image).map_err(|finding| finding.code)?;
         assert!(!field.holds(image));
-        assert!(Field::new(&self.reference, &json!({"spec": rotated.spec}), &self.provider).holds(image));
+        assert!(
+            Field::new(
+                &self.reference,
+                &json!({"spec": rotated.spec}),
+                &self.provider
+            )
+            .holds(image)
+        );
         Ok((
             rotated.spec["template"]["spec"].clone(),
-            rotated.warnings.into_iter().map(|warning| warning.message).collect(),
+            rotated
+                .warnings
+                .into_iter()
+                .map(|warning| warning.message)
+                .collect(),
         ))
     }
 
@@ -40,15 +68,23 @@ impl Case {
 
     fn warns(&self, name: &str, words: &str) -> Value {
         let (spec, warnings) = self.rotate(name).unwrap();
-        assert!(warnings.len() == 1 && warnings[0].contains(words), "{warnings:?}");
+        assert!(
+            warnings.len() == 1 && warnings[0].contains(words),
+            "{warnings:?}"
+        );
         spec
     }
 }
 
 #[test]
 fn a_name_is_swapped_and_all_else_is_kept() {
-    for kind in ["RefitMachineTemplate", "OVirtMachineTemplate", "VSphereMachineTemplate"] {
-        case(kind, json!({"template": "old", "numCPUs": 4})).gives("new", json!({"template": "new", "numCPUs": 4}));
+    for kind in [
+        "RefitMachineTemplate",
+        "OVirtMachineTemplate",
+        "VSphereMachineTemplate",
+    ] {
+        case(kind, json!({"template": "old", "numCPUs": 4}))
+            .gives("new", json!({"template": "new", "numCPUs": 4}));
     }
     let mut supervisor = case("VSphereMachineTemplate", json!({"imageName": "old"}));
     supervisor.reference.api_group = "vmware.infrastructure.cluster.x-k8s.io".into();
@@ -58,57 +94,102 @@ fn a_name_is_swapped_and_all_else_is_kept() {
 #[test]
 fn vsphere_warns_where_the_kind_of_clone_would_change() {
     let vsphere = |spec| case("VSphereMachineTemplate", spec);
-    vsphere(json!({"template": "old", "snapshot": "base"})).warns("new", "unless it has a snapshot named base");
+    vsphere(json!({"template": "old", "snapshot": "base"}))
+        .warns("new", "unless it has a snapshot named base");
     let bare = json!({"id": "1", "name": "new", "snapshots": [], "minDiskGiB": 40});
-    vsphere(json!({"template": "old"})).found(bare.clone()).warns("new", "a full clone is made");
+    vsphere(json!({"template": "old"}))
+        .found(bare.clone())
+        .warns("new", "a full clone is made");
     vsphere(json!({"template": "old", "cloneMode": "fullClone", "diskGiB": 20}))
         .found(bare)
         .warns("new", "below the 40 GiB");
     let with_snapshot = json!({"id": "1", "name": "new", "snapshots": ["base"]});
-    vsphere(json!({"template": "old", "diskGiB": 50})).found(with_snapshot).warns("new", "diskGiB is ignored");
+    vsphere(json!({"template": "old", "diskGiB": 50}))
+        .found(with_snapshot)
+        .warns("new", "diskGiB is ignored");
 }
 
 #[test]
 fn openstack_gets_exactly_one_key() {
     let openstack = |image| case("OpenStackMachineTemplate", json!({"image": image}));
     let found = json!({"id": "id-2", "name": "new"});
-    openstack(json!({"id": "id-1"})).found(found.clone()).gives("new", json!({"image": {"id": "id-2"}}));
+    openstack(json!({"id": "id-1"}))
+        .found(found.clone())
+        .gives("new", json!({"image": {"id": "id-2"}}));
     openstack(json!({"id": "id-1"})).gives("new", json!({"image": {"filter": {"name": "new"}}}));
-    let tagged = openstack(json!({"filter": {"name": "old", "tags": ["v1.33"]}})).found(found.clone());
-    assert_eq!(tagged.warns("new", "without image.filter.tags"), json!({"image": {"filter": {"name": "new"}}}));
-    openstack(json!({"imageRef": {"name": "old"}})).found(found).warns("new", "imageRef");
+    let tagged =
+        openstack(json!({"filter": {"name": "old", "tags": ["v1.33"]}})).found(found.clone());
+    assert_eq!(
+        tagged.warns("new", "without image.filter.tags"),
+        json!({"image": {"filter": {"name": "new"}}})
+    );
+    openstack(json!({"imageRef": {"name": "old"}}))
+        .found(found)
+        .warns("new", "imageRef");
 }
 
 #[test]
 fn cloud_director_follows_the_template_to_its_catalog() {
-    let vcd = || case("VCDMachineTemplate", json!({"catalog": "k8s", "template": "old"}));
+    let vcd = || {
+        case(
+            "VCDMachineTemplate",
+            json!({"catalog": "k8s", "template": "old"}),
+        )
+    };
     vcd().gives("new", json!({"catalog": "k8s", "template": "new"}));
     let moved = vcd().found(json!({"id": "urn", "name": "new", "path": "shared/new"}));
-    assert_eq!(moved.warns("new", "from k8s to shared"), json!({"catalog": "shared", "template": "new"}));
+    assert_eq!(
+        moved.warns("new", "from k8s to shared"),
+        json!({"catalog": "shared", "template": "new"})
+    );
 }
 
 #[test]
 fn yandex_gets_an_id_or_blocks() {
-    let yandex = || case("YandexMachineTemplate", json!({"bootDisk": {"imageID": "old", "size": "50Gi"}}));
-    yandex()
-        .found(json!({"id": "fd8", "name": "new"}))
-        .gives("new", json!({"bootDisk": {"imageID": "fd8", "size": "50Gi"}}));
-    assert_eq!(yandex().rotate("fd8abcdefghij0123456").unwrap().0["bootDisk"]["imageID"], "fd8abcdefghij0123456");
-    assert_eq!(yandex().rotate("kube-v1-34-3"), Err("ImageIdUnknown".into()));
+    let yandex = || {
+        case(
+            "YandexMachineTemplate",
+            json!({"bootDisk": {"imageID": "old", "size": "50Gi"}}),
+        )
+    };
+    yandex().found(json!({"id": "fd8", "name": "new"})).gives(
+        "new",
+        json!({"bootDisk": {"imageID": "fd8", "size": "50Gi"}}),
+    );
+    assert_eq!(
+        yandex().rotate("fd8abcdefghij0123456").unwrap().0["bootDisk"]["imageID"],
+        "fd8abcdefghij0123456"
+    );
+    assert_eq!(
+        yandex().rotate("kube-v1-34-3"),
+        Err("ImageIdUnknown".into())
+    );
 }
 
 #[test]
 fn proxmox_keeps_only_one_way_to_name_the_source() {
-    let by_id = case("ProxmoxMachineTemplate", json!({"sourceNode": "pve1", "templateID": 100}));
+    let by_id = case(
+        "ProxmoxMachineTemplate",
+        json!({"sourceNode": "pve1", "templateID": 100}),
+    );
     by_id.gives("101", json!({"sourceNode": "pve1", "templateID": 101}));
-    assert_eq!(by_id.warns("tags:k8s,v1.34", "by tags"), json!({"templateSelector": {"matchTags": ["k8s", "v1.34"]}}));
+    assert_eq!(
+        by_id.warns("tags:k8s,v1.34", "by tags"),
+        json!({"templateSelector": {"matchTags": ["k8s", "v1.34"]}})
+    );
     assert_eq!(by_id.rotate("a-name"), Err("ImageIdUnknown".into()));
     let by_tags = case(
         "ProxmoxMachineTemplate",
         json!({"templateSelector": {"matchTags": ["old"], "matchPolicy": "bestSubset"}}),
     );
-    by_tags.gives("tags:new", json!({"templateSelector": {"matchTags": ["new"], "matchPolicy": "bestSubset"}}));
-    assert_eq!(by_tags.warns("pve2/101", "fixed VM"), json!({"sourceNode": "pve2", "templateID": 101}));
+    by_tags.gives(
+        "tags:new",
+        json!({"templateSelector": {"matchTags": ["new"], "matchPolicy": "bestSubset"}}),
+    );
+    assert_eq!(
+        by_tags.warns("pve2/101", "fixed VM"),
+        json!({"sourceNode": "pve2", "templateID": 101})
+    );
 }
 
 #[test]
@@ -123,25 +204,38 @@ fn kubevirt_changes_the_boot_disk_alone() {
         }}})
     };
     let kubevirt = |spec| case("KubevirtMachineTemplate", spec);
-    let (tools_first, ordered) =
-        (json!([{"name": "tools"}, {"name": "data"}]), json!([{"name": "tools"}, {"name": "data", "bootOrder": 1}]));
+    let (tools_first, ordered) = (
+        json!([{"name": "tools"}, {"name": "data"}]),
+        json!([{"name": "tools"}, {"name": "data", "bootOrder": 1}]),
+    );
     let registry = |url| json!({"registry": {"url": url}});
-    kubevirt(vm(tools_first.clone(), "old", registry("x"))).gives("new", vm(tools_first, "new", registry("x")));
-    kubevirt(vm(ordered.clone(), "t", registry("docker://old")))
-        .gives("new:1", vm(ordered.clone(), "t", registry("docker://new:1")));
+    kubevirt(vm(tools_first.clone(), "old", registry("x")))
+        .gives("new", vm(tools_first, "new", registry("x")));
+    kubevirt(vm(ordered.clone(), "t", registry("docker://old"))).gives(
+        "new:1",
+        vm(ordered.clone(), "t", registry("docker://new:1")),
+    );
     let claim = |namespace, name| json!({"pvc": {"namespace": namespace, "name": name}});
     kubevirt(vm(ordered.clone(), "t", claim("images", "old")))
         .gives("gold/new", vm(ordered, "t", claim("gold", "new")));
-    assert_eq!(kubevirt(vm(json!([]), "t", registry("x"))).rotate("new"), Err("ImageFieldUnknown".into()));
+    assert_eq!(
+        kubevirt(vm(json!([]), "t", registry("x"))).rotate("new"),
+        Err("ImageFieldUnknown".into())
+    );
 }
 
 #[test]
 fn any_other_kind_needs_the_path_of_its_field() {
-    let mut other =
-        case("OtherMachineTemplate", json!({"disks": [{"image": "old"}]})).found(json!({"id": "7", "name": "new"}));
+    let mut other = case("OtherMachineTemplate", json!({"disks": [{"image": "old"}]}))
+        .found(json!({"id": "7", "name": "new"}));
     assert_eq!(other.rotate("new"), Err("ImageFieldUnknown".into()));
     let field = |path: &str, value| {
-        vec![ImageField { api_group: None, kind: "OtherMachineTemplate".into(), path: path.into(), value }]
+        vec![ImageField {
+            api_group: None,
+            kind: "OtherMachineTemplate".into(),
+            path: path.into(),
+            value,
+        }]
     };
     other.provider.image_fields = field("spec.template.spec.disks[0].image", ImageValue::Name);
     other.gives("new", json!({"disks": [{"image": "new"}]}));

@@ -20,7 +20,10 @@ fn vsphere_clone_effect(spec: &Value, image: Image) -> Option<String> {
         return disk_effect(spec["diskGiB"].as_u64(), image);
     }
     let full = "a full clone is made instead of a linked one, and diskGiB takes effect";
-    match (spec["snapshot"].as_str().filter(|name| !name.is_empty()), snapshots) {
+    match (
+        spec["snapshot"].as_str().filter(|name| !name.is_empty()),
+        snapshots,
+    ) {
         (Some(name), None) => Some(format!("unless it has a snapshot named {name}, {full}")),
         (Some(name), Some(all)) if !all.iter().any(|one| one == name) => {
             Some(format!("which has no snapshot {name}, {full}"))
@@ -35,26 +38,38 @@ fn vsphere_clone_effect(spec: &Value, image: Image) -> Option<String> {
 
 fn disk_effect(disk_gib: Option<u64>, image: Image) -> Option<String> {
     let (size, needed) = (disk_gib?, image.found?.min_disk_gib?);
-    (size < needed.into())
-        .then(|| format!("the boot disk of {size} GiB is below the {needed} GiB that the image needs"))
+    (size < needed.into()).then(|| {
+        format!("the boot disk of {size} GiB is below the {needed} GiB that the image needs")
+    })
 }
 
 pub const OPENSTACK: Rule = Rule::Code {
     read: |spec| {
-        ["/id", "/filter/name", "/imageRef/name"].iter().find_map(|place| scalar(spec["image"].pointer(place)?))
+        ["/id", "/filter/name", "/imageRef/name"]
+            .iter()
+            .find_map(|place| scalar(spec["image"].pointer(place)?))
     },
     write: |spec, image, _| {
         let old = spec["image"].take();
-        let is_uuid = |text: &str| text.len() == 36 && text.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
-        let mut effects: SideEffects = disk_effect(spec["rootVolume"]["sizeGiB"].as_u64(), image).into_iter().collect();
+        let is_uuid = |text: &str| {
+            text.len() == 36 && text.chars().all(|c| c.is_ascii_hexdigit() || c == '-')
+        };
+        let mut effects: SideEffects = disk_effect(spec["rootVolume"]["sizeGiB"].as_u64(), image)
+            .into_iter()
+            .collect();
         // `image` takes exactly one key. A template that goes by name keeps doing so.
-        let by_name =
-            old["filter"].is_object() && image.found.map_or(!is_uuid(image.name), |found| found.name == image.name);
+        let by_name = old["filter"].is_object()
+            && image
+                .found
+                .map_or(!is_uuid(image.name), |found| found.name == image.name);
         spec["image"] = match image.id(is_uuid) {
             Ok(id) if !by_name => json!({"id": id}),
             _ => json!({"filter": {"name": image.name}}),
         };
-        if old["filter"]["tags"].as_array().is_some_and(|tags| !tags.is_empty()) {
+        if old["filter"]["tags"]
+            .as_array()
+            .is_some_and(|tags| !tags.is_empty())
+        {
             effects.push("the image is chosen without image.filter.tags".into());
         }
         if old["imageRef"].is_object() {
@@ -65,15 +80,31 @@ pub const OPENSTACK: Rule = Rule::Code {
 };
 
 pub const CLOUD_DIRECTOR: Rule = Rule::Code {
-    read: |spec| Some(format!("{}/{}", spec["catalog"].as_str().unwrap_or_default(), spec["template"].as_str()?)),
+    read: |spec| {
+        Some(format!(
+            "{}/{}",
+            spec["catalog"].as_str().unwrap_or_default(),
+            spec["template"].as_str()?
+        ))
+    },
     write: |spec, image, provider| {
         let old_catalog = spec["catalog"].as_str().unwrap_or_default().to_owned();
-        let configured = provider.config.get("catalog").and_then(Value::as_str).filter(|name| !name.is_empty());
-        let path = image.found.and_then(|found| found.path.as_deref()).unwrap_or(image.name);
-        let (catalog, template) = path.split_once('/').unwrap_or((configured.unwrap_or(&old_catalog), path));
+        let configured = provider
+            .config
+            .get("catalog")
+            .and_then(Value::as_str)
+            .filter(|name| !name.is_empty());
+        let path = image
+            .found
+            .and_then(|found| found.path.as_deref())
+            .unwrap_or(image.name);
+        let (catalog, template) = path
+            .split_once('/')
+            .unwrap_or((configured.unwrap_or(&old_catalog), path));
         spec["catalog"] = catalog.into();
         spec["template"] = template.into();
-        let moved = (catalog != old_catalog).then(|| format!("the catalog changes from {old_catalog} to {catalog}"));
+        let moved = (catalog != old_catalog)
+            .then(|| format!("the catalog changes from {old_catalog} to {catalog}"));
         Ok(moved.into_iter().collect())
     },
 };
@@ -81,9 +112,15 @@ pub const CLOUD_DIRECTOR: Rule = Rule::Code {
 pub const YANDEX: Rule = Rule::Code {
     read: |spec| scalar(&spec["bootDisk"]["imageID"]),
     write: |spec, image, _| {
-        let id =
-            image.id(|text| text.len() == 20 && text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit()))?;
-        let disk = spec["bootDisk"].as_object_mut().ok_or_else(|| Refusal::Shape("has no bootDisk".into()))?;
+        let id = image.id(|text| {
+            text.len() == 20
+                && text
+                    .chars()
+                    .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit())
+        })?;
+        let disk = spec["bootDisk"]
+            .as_object_mut()
+            .ok_or_else(|| Refusal::Shape("has no bootDisk".into()))?;
         disk.insert("imageID".into(), id.into());
         Ok(Vec::new())
     },
@@ -92,24 +129,49 @@ pub const YANDEX: Rule = Rule::Code {
 /// An entry is `VMID`, `NODE/VMID` or `tags:A,B`.
 pub const PROXMOX: Rule = Rule::Code {
     read: |spec| match spec["templateSelector"]["matchTags"].as_array() {
-        Some(tags) => Some(format!("tags:{}", tags.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(","))),
-        None => Some(format!("{}/{}", spec["sourceNode"].as_str()?, spec["templateID"].as_u64()?)),
+        Some(tags) => Some(format!(
+            "tags:{}",
+            tags.iter()
+                .filter_map(Value::as_str)
+                .collect::<Vec<_>>()
+                .join(",")
+        )),
+        None => Some(format!(
+            "{}/{}",
+            spec["sourceNode"].as_str()?,
+            spec["templateID"].as_u64()?
+        )),
     },
     write: |spec, image, _| {
-        let Value::Object(fields) = spec else { return Err(Refusal::Shape("has no spec".into())) };
+        let Value::Object(fields) = spec else {
+            return Err(Refusal::Shape("has no spec".into()));
+        };
         // The two ways to name a source exclude each other.
-        let (selector, node) = (fields.remove("templateSelector"), fields.remove("sourceNode"));
+        let (selector, node) = (
+            fields.remove("templateSelector"),
+            fields.remove("sourceNode"),
+        );
         fields.remove("templateID");
         if let Some(tags) = image.name.strip_prefix("tags:") {
-            let mut selector = selector.filter(Value::is_object).unwrap_or_else(|| json!({}));
+            let mut selector = selector
+                .filter(Value::is_object)
+                .unwrap_or_else(|| json!({}));
             selector["matchTags"] = tags.split(',').map(str::trim).collect();
             spec["templateSelector"] = selector;
-            return Ok(node.map(|_| "the source is chosen by tags, on any node".into()).into_iter().collect());
+            return Ok(node
+                .map(|_| "the source is chosen by tags, on any node".into())
+                .into_iter()
+                .collect());
         }
         let id = image.id(|_| true)?;
-        let (named_node, number) = id.split_once('/').map_or((None, id), |(node, number)| (Some(node.into()), number));
+        let (named_node, number) = id
+            .split_once('/')
+            .map_or((None, id), |(node, number)| (Some(node.into()), number));
         spec["templateID"] = number.parse::<u32>().map_err(|_| Refusal::NeedsId)?.into();
         spec["sourceNode"] = named_node.or(node).ok_or(Refusal::NeedsId)?;
-        Ok(selector.map(|_| "the source is a fixed VM, not one chosen by tags".into()).into_iter().collect())
+        Ok(selector
+            .map(|_| "the source is a fixed VM, not one chosen by tags".into())
+            .into_iter()
+            .collect())
     },
 };

@@ -18,9 +18,16 @@ pub enum Treatment {
 }
 
 pub fn treatment(pod: &Pod) -> Treatment {
-    let labelled = |key: &str, value: &str| pod.labels().get(key).is_some_and(|found| found == value);
-    let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
-    let daemon = pod.owner_references().iter().any(|owner| owner.controller == Some(true) && owner.kind == "DaemonSet");
+    let labelled =
+        |key: &str, value: &str| pod.labels().get(key).is_some_and(|found| found == value);
+    let phase = pod
+        .status
+        .as_ref()
+        .and_then(|status| status.phase.as_deref());
+    let daemon = pod
+        .owner_references()
+        .iter()
+        .any(|owner| owner.controller == Some(true) && owner.kind == "DaemonSet");
     if daemon
         || pod.annotations().contains_key(MIRROR)
         || matches!(phase, Some("Succeeded" | "Failed"))
@@ -52,15 +59,28 @@ pub enum Progress {
 }
 
 pub fn progress(remaining: &[Remaining]) -> Progress {
-    let refused = remaining.iter().filter_map(|left| Some(format!("pod {}: {}", left.pod, left.refusal.as_ref()?)));
+    let refused = remaining
+        .iter()
+        .filter_map(|left| Some(format!("pod {}: {}", left.pod, left.refusal.as_ref()?)));
     let refused: Vec<_> = refused.collect();
     let (reason, lead, mut parts) = match (remaining, &refused[..]) {
         ([], _) => return Progress::Empty,
-        (_, []) => ("Draining", "waiting for pods to end:", remaining.iter().map(|left| left.pod.clone()).collect()),
+        (_, []) => (
+            "Draining",
+            "waiting for pods to end:",
+            remaining.iter().map(|left| left.pod.clone()).collect(),
+        ),
         _ => ("EvictionRefused", "cannot evict", refused),
     };
     parts.sort();
-    let more = if parts.len() > NAMED { format!("; and {} more", parts.len() - NAMED) } else { String::new() };
+    let more = if parts.len() > NAMED {
+        format!("; and {} more", parts.len() - NAMED)
+    } else {
+        String::new()
+    };
     parts.truncate(NAMED);
-    Progress::Waiting(Waiting { reason: reason.into(), message: format!("{lead} {}{more}", parts.join("; ")) })
+    Progress::Waiting(Waiting {
+        reason: reason.into(),
+        message: format!("{lead} {}{more}", parts.join("; ")),
+    })
 }

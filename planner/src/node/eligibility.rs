@@ -7,7 +7,10 @@ use refit_crds::{
 };
 
 /// The first minor whose kubelet and kubeadm refuse cgroup v1.
-const CGROUP_V2_FROM: Minor = Minor { major: 1, minor: 35 };
+const CGROUP_V2_FROM: Minor = Minor {
+    major: 1,
+    minor: 35,
+};
 const KUBEADM_FILES: [&str; 5] = [
     "/etc/kubernetes/manifests/etcd.yaml",
     "/etc/kubernetes/manifests/kube-apiserver.yaml",
@@ -35,18 +38,35 @@ impl Facts {
 
     pub fn is_at(&self, version: &Version) -> bool {
         self.kubeadm.is_some()
-            && self.running().chain(&self.kubeadm).all(|found| version.is_reported_as(&found.to_string()))
+            && self
+                .running()
+                .chain(&self.kubeadm)
+                .all(|found| version.is_reported_as(&found.to_string()))
     }
 }
 
 /// Why the node must be left alone, if so. `config` is its merged items.
 pub fn refusal(order: &Order, facts: &Facts, config: &Config) -> Option<String> {
     let target = &order.version;
-    if let Some(old) = facts.running().min().filter(|old| old.minor().next() < target.minor()) {
-        return Some(format!("the node runs {old}, and {target} would skip {}", old.minor().next()));
+    if let Some(old) = facts
+        .running()
+        .min()
+        .filter(|old| old.minor().next() < target.minor())
+    {
+        return Some(format!(
+            "the node runs {old}, and {target} would skip {}",
+            old.minor().next()
+        ));
     }
-    if let Some(new) = facts.running().max().filter(|new| new.minor() > target.minor()) {
-        return Some(format!("the node runs {new}, and cannot go back to {} in place", target.minor()));
+    if let Some(new) = facts
+        .running()
+        .max()
+        .filter(|new| new.minor() > target.minor())
+    {
+        return Some(format!(
+            "the node runs {new}, and cannot go back to {} in place",
+            target.minor()
+        ));
     }
     if !facts.has_cgroup_v2 && target.minor() >= CGROUP_V2_FROM {
         return Some(format!(
@@ -54,28 +74,59 @@ pub fn refusal(order: &Order, facts: &Facts, config: &Config) -> Option<String> 
         ));
     }
     if order.first && facts.control_plane.is_empty() {
-        return Some("the order is for the first control plane node, and this node has no API server".into());
+        return Some(
+            "the order is for the first control plane node, and this node has no API server".into(),
+        );
     }
-    if let Some(path) = facts.unpackaged.as_ref().filter(|_| order.source.packages.is_some()) {
-        return Some(format!("no package would replace {path}; give the version's source as binaries"));
+    if let Some(path) = facts
+        .unpackaged
+        .as_ref()
+        .filter(|_| order.source.packages.is_some())
+    {
+        return Some(format!(
+            "no package would replace {path}; give the version's source as binaries"
+        ));
     }
     conflicting_item(target, facts, config)
 }
 
 /// An item that would undo the upgrade, or that kubeadm could not keep.
 fn conflicting_item(target: &Version, facts: &Facts, config: &Config) -> Option<String> {
-    for package in config.packages.iter().filter(|it| Program::ALL.iter().any(|program| program.name() == it.name)) {
-        if let Some(pin) = package.version.as_ref().filter(|pin| !target.is_reported_as(pin)) {
-            return Some(format!("an item pins the package {} to {pin}; remove that version", package.name));
+    for package in config
+        .packages
+        .iter()
+        .filter(|it| Program::ALL.iter().any(|program| program.name() == it.name))
+    {
+        if let Some(pin) = package
+            .version
+            .as_ref()
+            .filter(|pin| !target.is_reported_as(pin))
+        {
+            return Some(format!(
+                "an item pins the package {} to {pin}; remove that version",
+                package.name
+            ));
         }
     }
-    if let Some(file) = config.files.iter().find(|it| it.content.is_some() && KUBEADM_FILES.contains(&&*it.path)) {
-        return Some(format!("an item gives the content of {}, which kubeadm has to rewrite", file.path));
+    if let Some(file) = config
+        .files
+        .iter()
+        .find(|it| it.content.is_some() && KUBEADM_FILES.contains(&&*it.path))
+    {
+        return Some(format!(
+            "an item gives the content of {}, which kubeadm has to rewrite",
+            file.path
+        ));
     }
     // A patch can only add to kubeadm's flags, and the API server refuses a plugin that is both on and off.
-    let api = config.kubeapi.as_ref().filter(|_| !facts.control_plane.is_empty())?;
-    (api.admissionplugins.get("NodeRestriction") == Some(&false))
-        .then(|| "an item switches off the admission plugin NodeRestriction, which kubeadm switches on".into())
+    let api = config
+        .kubeapi
+        .as_ref()
+        .filter(|_| !facts.control_plane.is_empty())?;
+    (api.admissionplugins.get("NodeRestriction") == Some(&false)).then(|| {
+        "an item switches off the admission plugin NodeRestriction, which kubeadm switches on"
+            .into()
+    })
 }
 
 #[cfg(test)]
@@ -89,7 +140,10 @@ mod tests {
         Facts {
             kubelet: kubelet.parse().unwrap(),
             kubeadm: kubelet.parse().ok(),
-            control_plane: control_plane.iter().map(|version| version.parse().unwrap()).collect(),
+            control_plane: control_plane
+                .iter()
+                .map(|version| version.parse().unwrap())
+                .collect(),
             has_cgroup_v2: true,
             unpackaged: None,
         }
@@ -111,7 +165,10 @@ mod tests {
 
     #[test]
     fn cgroup_v1_is_refused_from_1_35() {
-        let old = Facts { has_cgroup_v2: false, ..node("v1.34.1", &[]) };
+        let old = Facts {
+            has_cgroup_v2: false,
+            ..node("v1.34.1", &[])
+        };
         assert_eq!(judge(&old, "v1.34.3", json!({})), "");
         assert!(judge(&old, "v1.35.0", json!({})).contains("cgroup v1"));
     }
@@ -123,12 +180,21 @@ mod tests {
         assert_eq!(judge(&facts, "v1.34.3", pin("1.34.3-1.1")), "");
         for (items, cause) in [
             (pin("1.33.4-1.1"), "pins the package kubelet"),
-            (json!({"files": [{"path": KUBEADM_FILES[1], "content": "x"}]}), "has to rewrite"),
-            (json!({"kubeapi": {"admissionplugins": {"NodeRestriction": false}}}), "NodeRestriction"),
+            (
+                json!({"files": [{"path": KUBEADM_FILES[1], "content": "x"}]}),
+                "has to rewrite",
+            ),
+            (
+                json!({"kubeapi": {"admissionplugins": {"NodeRestriction": false}}}),
+                "NodeRestriction",
+            ),
         ] {
             assert!(judge(&facts, "v1.34.3", items).contains(cause), "{cause}");
         }
-        let local = Facts { unpackaged: Some("/usr/local/bin/kubelet".into()), ..facts };
+        let local = Facts {
+            unpackaged: Some("/usr/local/bin/kubelet".into()),
+            ..facts
+        };
         assert!(judge(&local, "v1.34.3", json!({})).contains("no package would replace"));
     }
 }

@@ -13,18 +13,31 @@ pub enum Forecast {
 }
 
 pub fn forecast(before: &Merged, after: &Merged) -> Forecast {
-    let changed = after
-        .settings
-        .iter()
-        .filter(|(setting, source)| before.settings.get(*setting).is_none_or(|old| old.value != source.value));
-    let each = changed.map(|(setting, source)| match setting.split('[').next().unwrap_or_default() {
-        "kernelarguments" => Forecast::Reboot,
-        "packages" | "kubelet.cgroupDriver" | "runtimecfg.cgroupdriver" => Forecast::MayReboot,
-        "kernelmodules" if source.value["blacklist"] == true || source.value["options"].is_array() => {
-            Forecast::MayReboot
-        }
-        name if name.strip_prefix("kubelet.").is_some_and(needs_drain) => Forecast::Drain,
-        _ => Forecast::NoReboot,
+    let changed = after.settings.iter().filter(|(setting, source)| {
+        before
+            .settings
+            .get(*setting)
+            .is_none_or(|old| old.value != source.value)
     });
-    each.max().unwrap_or(if before.revision == after.revision { Forecast::Unchanged } else { Forecast::NoReboot })
+    let each =
+        changed.map(
+            |(setting, source)| match setting.split('[').next().unwrap_or_default() {
+                "kernelarguments" => Forecast::Reboot,
+                "packages" | "kubelet.cgroupDriver" | "runtimecfg.cgroupdriver" => {
+                    Forecast::MayReboot
+                }
+                "kernelmodules"
+                    if source.value["blacklist"] == true || source.value["options"].is_array() =>
+                {
+                    Forecast::MayReboot
+                }
+                name if name.strip_prefix("kubelet.").is_some_and(needs_drain) => Forecast::Drain,
+                _ => Forecast::NoReboot,
+            },
+        );
+    each.max().unwrap_or(if before.revision == after.revision {
+        Forecast::Unchanged
+    } else {
+        Forecast::NoReboot
+    })
 }

@@ -24,26 +24,56 @@ pub enum Doubt {
 
 /// By key, the labels that neither the registration nor a writer of the Node itself stands behind.
 pub fn doubts(metadata: &ObjectMeta) -> BTreeMap<String, Doubt> {
-    let Some(entries) = &metadata.managed_fields else { return BTreeMap::new() };
-    let is_status = |entry: &ManagedFieldsEntry| entry.subresource.as_ref().is_some_and(|name| !name.is_empty());
+    let Some(entries) = &metadata.managed_fields else {
+        return BTreeMap::new();
+    };
+    let is_status = |entry: &ManagedFieldsEntry| {
+        entry
+            .subresource
+            .as_ref()
+            .is_some_and(|name| !name.is_empty())
+    };
     let doubt = |key: &String| {
         let field = format!("f:{key}");
         let owns = |entry: &&ManagedFieldsEntry| {
-            entry.fields_v1.as_ref().is_some_and(|fields| fields.0["f:metadata"]["f:labels"][&field].is_object())
+            entry
+                .fields_v1
+                .as_ref()
+                .is_some_and(|fields| fields.0["f:metadata"]["f:labels"][&field].is_object())
         };
-        let owners = || entries.iter().filter(owns).filter(|entry| entry.manager.as_deref() != Some(FOLDED_WRITERS));
+        let owners = || {
+            entries
+                .iter()
+                .filter(owns)
+                .filter(|entry| entry.manager.as_deref() != Some(FOLDED_WRITERS))
+        };
         if owners().any(|entry| !is_status(entry)) {
             return None;
         }
-        Some((key.clone(), if owners().next().is_some() { Doubt::SetThroughStatus } else { Doubt::WriterUnknown }))
+        Some((
+            key.clone(),
+            if owners().next().is_some() {
+                Doubt::SetThroughStatus
+            } else {
+                Doubt::WriterUnknown
+            },
+        ))
     };
-    metadata.labels.iter().flat_map(BTreeMap::keys).filter_map(doubt).collect()
+    metadata
+        .labels
+        .iter()
+        .flat_map(BTreeMap::keys)
+        .filter_map(doubt)
+        .collect()
 }
 
 /// A label in doubt keeps the value, or the absence, that the NodeConfig has recorded.
 pub fn trusted(node: &NodeView, config: Option<&NodeConfig>) -> Labels {
     let config = config.filter(|config| config.spec.node_uid == node.uid);
-    let value = |key: &String, present: &String| match (node.doubts.get(key), config.map(|it| &it.spec.labels)) {
+    let value = |key: &String, present: &String| match (
+        node.doubts.get(key),
+        config.map(|it| &it.spec.labels),
+    ) {
         (None, _) => Some(present.clone()),
         (Some(_), Some(Some(recorded))) => recorded.get(key).cloned(),
         // Format 1 recorded none, and its nodes keep the items that they have.
@@ -51,7 +81,10 @@ pub fn trusted(node: &NodeView, config: Option<&NodeConfig>) -> Labels {
         (Some(Doubt::WriterUnknown), None) => Some(present.clone()),
         (Some(Doubt::SetThroughStatus), None) => None,
     };
-    node.labels.iter().filter_map(|(key, present)| Some((key.clone(), value(key, present)?))).collect()
+    node.labels
+        .iter()
+        .filter_map(|(key, present)| Some((key.clone(), value(key, present)?)))
+        .collect()
 }
 
 #[cfg(test)]
@@ -63,26 +96,38 @@ mod tests {
     use super::*;
 
     fn entry(manager: &str, subresource: Option<&str>, keys: &[&str]) -> Value {
-        let labels: BTreeMap<_, _> = keys.iter().map(|key| (format!("f:{key}"), json!({}))).collect();
+        let labels: BTreeMap<_, _> = keys
+            .iter()
+            .map(|key| (format!("f:{key}"), json!({})))
+            .collect();
         json!({"manager": manager, "subresource": subresource, "fieldsV1": {"f:metadata": {"f:labels": labels}}})
     }
 
     #[test]
     fn a_label_in_doubt_stays_as_it_was_recorded() {
-        let labels = json!({"registered": "now", "shared": "now", "status": "now", "folded": "now"});
+        let labels =
+            json!({"registered": "now", "shared": "now", "status": "now", "folded": "now"});
         let writers = [
             entry("kubelet", None, &["registered", "shared"]),
             entry("kubectl-label", Some("status"), &["shared", "status"]),
             entry(FOLDED_WRITERS, None, &["folded"]),
         ];
-        let node: Node =
-            serde_json::from_value(json!({"metadata": {"labels": labels, "managedFields": writers}})).unwrap();
+        let node: Node = serde_json::from_value(
+            json!({"metadata": {"labels": labels, "managedFields": writers}}),
+        )
+        .unwrap();
         let node = NodeView::from(node);
         let with_record = |labels: Value| {
-            let spec = NodeConfigSpec { labels: serde_json::from_value(labels).unwrap(), ..NodeConfigSpec::default() };
+            let spec = NodeConfigSpec {
+                labels: serde_json::from_value(labels).unwrap(),
+                ..NodeConfigSpec::default()
+            };
             json!(trusted(&node, Some(&NodeConfig::new("a", spec))))
         };
-        assert_eq!(json!(trusted(&node, None)), json!({"registered": "now", "shared": "now", "folded": "now"}));
+        assert_eq!(
+            json!(trusted(&node, None)),
+            json!({"registered": "now", "shared": "now", "folded": "now"})
+        );
         assert_eq!(
             with_record(json!({"registered": "then", "status": "then", "removed": "then"})),
             json!({"registered": "now", "shared": "now", "status": "then"})

@@ -5,7 +5,10 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use kube::ResourceExt;
 use refit_crds::{
     finding::Finding,
-    node::{Config, Contribution, DEFAULT_ROTATION_DAYS, DEFAULT_TIMEZONE, NodeConfigItem, sysctl_name, table_keys},
+    node::{
+        Config, Contribution, DEFAULT_ROTATION_DAYS, DEFAULT_TIMEZONE, NodeConfigItem, sysctl_name,
+        table_keys,
+    },
 };
 use serde_json::{Value, json};
 
@@ -54,37 +57,73 @@ impl Merged {
     }
 
     pub fn blocker(&self) -> Option<&Finding> {
-        self.findings.iter().map(|(finding, _)| finding).find(|finding| finding.blocks())
+        self.findings
+            .iter()
+            .map(|(finding, _)| finding)
+            .find(|finding| finding.blocks())
     }
 
     pub fn all_findings(&self) -> Vec<Finding> {
-        tidy(self.findings.iter().map(|(finding, _)| finding.clone()).collect())
+        tidy(
+            self.findings
+                .iter()
+                .map(|(finding, _)| finding.clone())
+                .collect(),
+        )
     }
 }
 
 /// Whether `item` applies to a node with these labels.
 pub fn selects(item: &NodeConfigItem, labels: &Labels) -> bool {
     item.metadata.deletion_timestamp.is_none()
-        && item.spec.nodeconfigselector.iter().all(|(key, value)| labels.get(key) == Some(value))
+        && item
+            .spec
+            .nodeconfigselector
+            .iter()
+            .all(|(key, value)| labels.get(key) == Some(value))
 }
 
 /// Merges those of `items` that select a node with these labels. Their names must differ.
-pub fn merge<'a>(items: impl IntoIterator<Item = &'a NodeConfigItem>, labels: &Labels, secrets: &Secrets) -> Merged {
-    let mut items: Vec<_> = items.into_iter().filter(|item| selects(item, labels)).collect();
+pub fn merge<'a>(
+    items: impl IntoIterator<Item = &'a NodeConfigItem>,
+    labels: &Labels,
+    secrets: &Secrets,
+) -> Merged {
+    let mut items: Vec<_> = items
+        .into_iter()
+        .filter(|item| selects(item, labels))
+        .collect();
     items.sort_by_key(|item| (Reverse(item.spec.priority), item.name_any()));
-    let mut fold = Fold { secrets, claims: BTreeMap::new(), findings: Vec::new() };
+    let mut fold = Fold {
+        secrets,
+        claims: BTreeMap::new(),
+        findings: Vec::new(),
+    };
     let mut merged = json!({});
     for item in &items {
-        fold.fields(item, &mut merged, &json!(normalized(item.spec.config.clone())), "");
+        fold.fields(
+            item,
+            &mut merged,
+            &json!(normalized(item.spec.config.clone())),
+            "",
+        );
     }
-    let mut config: Config = serde_json::from_value(merged).expect("whole settings of configurations make one");
+    let mut config: Config =
+        serde_json::from_value(merged).expect("whole settings of configurations make one");
     complete(&mut config);
     fold.check(&config);
     let (config, hidden) = secrets::hide(&config);
 
     let contribution = |item: &&NodeConfigItem| {
-        let won: Vec<_> = fold.claims.iter().filter(|(_, claim)| claim.source.item == item.name_any()).collect();
-        let values: Vec<_> = won.iter().map(|(setting, claim)| (setting, &claim.digest)).collect();
+        let won: Vec<_> = fold
+            .claims
+            .iter()
+            .filter(|(_, claim)| claim.source.item == item.name_any())
+            .collect();
+        let values: Vec<_> = won
+            .iter()
+            .map(|(setting, claim)| (setting, &claim.digest))
+            .collect();
         Contribution {
             name: item.name_any(),
             digest: short_digest(&json!([item.name_any(), values])),
@@ -94,22 +133,54 @@ pub fn merge<'a>(items: impl IntoIterator<Item = &'a NodeConfigItem>, labels: &L
     let items = items.iter().map(contribution).collect();
     let digests: Vec<_> = fold.claims.values().map(|claim| &claim.digest).collect();
     let revision = short_digest(&json!([config, digests]));
-    let settings = fold.claims.into_iter().map(|(setting, claim)| (setting, claim.source)).collect();
-    Merged { config, hidden, revision, items, settings, findings: fold.findings }
+    let settings = fold
+        .claims
+        .into_iter()
+        .map(|(setting, claim)| (setting, claim.source))
+        .collect();
+    Merged {
+        config,
+        hidden,
+        revision,
+        items,
+        settings,
+        findings: fold.findings,
+    }
 }
 
 /// Gives one spelling to what has several, so that items meet on it.
 fn normalized(mut config: Config) -> Config {
     if let Some(sysctl) = &mut config.sysctl {
-        sysctl.param = sysctl.param.iter().map(|(key, value)| (sysctl_name(key), value.clone())).collect();
+        sysctl.param = sysctl
+            .param
+            .iter()
+            .map(|(key, value)| (sysctl_name(key), value.clone()))
+            .collect();
     }
     for file in &mut config.files {
         file.path.truncate(file.path.trim_end_matches('/').len());
     }
-    for section in config.runtimecfg.iter_mut().flat_map(|runtime| &mut runtime.config_sections) {
-        let bare = |key: &str| key.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'));
-        let quote = |key: String| if bare(&key) { key } else { format!("\"{key}\"") };
-        section.path = table_keys(&section.path).into_iter().map(quote).collect::<Vec<_>>().join(".");
+    for section in config
+        .runtimecfg
+        .iter_mut()
+        .flat_map(|runtime| &mut runtime.config_sections)
+    {
+        let bare = |key: &str| {
+            key.chars()
+                .all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'))
+        };
+        let quote = |key: String| {
+            if bare(&key) {
+                key
+            } else {
+                format!("\"{key}\"")
+            }
+        };
+        section.path = table_keys(&section.path)
+            .into_iter()
+            .map(quote)
+            .collect::<Vec<_>>()
+            .join(".");
     }
     config
 }
@@ -120,7 +191,9 @@ fn complete(config: &mut Config) {
         ntp.timezone.get_or_insert_with(|| DEFAULT_TIMEZONE.into());
     }
     if let Some(certificates) = &mut config.kubecerts {
-        certificates.rotationperiod.get_or_insert(DEFAULT_ROTATION_DAYS);
+        certificates
+            .rotationperiod
+            .get_or_insert(DEFAULT_ROTATION_DAYS);
     }
     // A directory comes before what is in it.
     config.files.sort_by(|a, b| a.path.cmp(&b.path));
@@ -151,9 +224,8 @@ enum Shape {
 
 fn shape(field: &str, value: &Value) -> Shape {
     match field {
-        "repositories" | "packages" | "certificates" | "kernelmodules" | "systemdunits" | "registries" => {
-            Shape::List("name")
-        }
+        "repositories" | "packages" | "certificates" | "kernelmodules" | "systemdunits"
+        | "registries" => Shape::List("name"),
         "files" => Shape::List("path"),
         "kernelarguments" => Shape::List("param"),
         "users" => Shape::List("username"),
@@ -186,7 +258,9 @@ impl Fold<'_> {
     fn fields(&mut self, item: &NodeConfigItem, target: &mut Value, source: &Value, prefix: &str) {
         let (headers, source) = secrets::split_headers(source);
         for (name, header) in headers {
-            if let Some(won) = self.claim(item, format!("{prefix}staticPodURLHeader[{name}]"), header) {
+            if let Some(won) =
+                self.claim(item, format!("{prefix}staticPodURLHeader[{name}]"), header)
+            {
                 target["staticPodURLHeader"][name] = won["header"].clone();
             }
         }
@@ -206,26 +280,47 @@ impl Fold<'_> {
                 }
                 Shape::Map => {
                     for (key, value) in value.as_object().into_iter().flatten() {
-                        if let Some(won) = self.claim(item, format!("{setting}[{key}]"), value.clone()) {
+                        if let Some(won) =
+                            self.claim(item, format!("{setting}[{key}]"), value.clone())
+                        {
                             target[field][key] = won;
                         }
                     }
                 }
-                Shape::List(key) => self.entries(item, list(&mut target[field]), value, &setting, key),
+                Shape::List(key) => {
+                    self.entries(item, list(&mut target[field]), value, &setting, key)
+                }
                 Shape::Tables => self.tables(item, list(&mut target[field]), value, &setting),
             }
         }
     }
 
-    fn entries(&mut self, item: &NodeConfigItem, target: &mut Vec<Value>, source: &Value, setting: &str, key: &str) {
+    fn entries(
+        &mut self,
+        item: &NodeConfigItem,
+        target: &mut Vec<Value>,
+        source: &Value,
+        setting: &str,
+        key: &str,
+    ) {
         let mut groups: Vec<(String, Value)> = Vec::new();
         for entry in source.as_array().into_iter().flatten() {
             let name = entry_key(setting, entry[key].as_str().unwrap_or_default());
             // A registry's mirrors are an ordered list, which wins or loses whole.
             let mirrors = setting == "runtimecfg.registries";
-            match groups.iter_mut().find(|(other, _)| mirrors && *other == name) {
+            match groups
+                .iter_mut()
+                .find(|(other, _)| mirrors && *other == name)
+            {
                 Some((_, group)) => list(group).push(entry.clone()),
-                None => groups.push((name, if mirrors { json!([entry]) } else { entry.clone() })),
+                None => groups.push((
+                    name,
+                    if mirrors {
+                        json!([entry])
+                    } else {
+                        entry.clone()
+                    },
+                )),
             }
         }
         for (name, group) in groups {
@@ -236,7 +331,13 @@ impl Fold<'_> {
         }
     }
 
-    fn tables(&mut self, item: &NodeConfigItem, target: &mut Vec<Value>, source: &Value, list_name: &str) {
+    fn tables(
+        &mut self,
+        item: &NodeConfigItem,
+        target: &mut Vec<Value>,
+        source: &Value,
+        list_name: &str,
+    ) {
         let path_of = |table: &Value| table["path"].as_str().unwrap_or_default().to_owned();
         let removes = |outer: &Value, inner: &Value| {
             let inside = path_of(inner).starts_with(&format!("{}.", path_of(outer)));
@@ -245,16 +346,30 @@ impl Fold<'_> {
         for table in source.as_array().into_iter().flatten() {
             let setting = format!("{list_name}[{}]", path_of(table));
             // A table cannot exist inside one that is removed, so those two meet as well.
-            if let Some(rival) = target.iter().find(|other| removes(other, table) || removes(table, other)) {
+            if let Some(rival) = target
+                .iter()
+                .find(|other| removes(other, table) || removes(table, other))
+            {
                 self.lose(item, &format!("{list_name}[{}].exist", path_of(rival)));
                 continue;
             }
-            if self.claim(item, format!("{setting}.exist"), table["exist"].clone()).is_some() {
+            if self
+                .claim(item, format!("{setting}.exist"), table["exist"].clone())
+                .is_some()
+            {
                 target.push(json!({"path": table["path"], "exist": table["exist"]}));
             }
-            let kept = target.iter_mut().find(|kept| kept["path"] == table["path"] && kept["exist"] == true);
+            let kept = target
+                .iter_mut()
+                .find(|kept| kept["path"] == table["path"] && kept["exist"] == true);
             if let Some(kept) = kept.filter(|_| table["exist"] == true) {
-                self.entries(item, list(&mut kept["params"]), &table["params"], &format!("{setting}.params"), "key");
+                self.entries(
+                    item,
+                    list(&mut kept["params"]),
+                    &table["params"],
+                    &format!("{setting}.params"),
+                    "key",
+                );
             }
         }
     }
@@ -268,22 +383,40 @@ impl Fold<'_> {
             return None;
         }
         let name = item.name_any();
-        let resolved = secrets::resolve(&setting, &written, &item.uid().unwrap_or_default(), self.secrets);
+        let resolved = secrets::resolve(
+            &setting,
+            &written,
+            &item.uid().unwrap_or_default(),
+            self.secrets,
+        );
         for problem in resolved.problems {
             let message = format!("{name} takes {setting} from a Secret, but {problem}");
-            let finding = Code::SecretUnusable.blocker(&setting, message, "Create or correct the Secret.");
+            let finding =
+                Code::SecretUnusable.blocker(&setting, message, "Create or correct the Secret.");
             self.findings.push((finding, vec![name.clone()]));
         }
-        let source = Source { value: resolved.shown, item: name, priority: item.spec.priority, overrides: Vec::new() };
+        let source = Source {
+            value: resolved.shown,
+            item: name,
+            priority: item.spec.priority,
+            overrides: Vec::new(),
+        };
         self.claims.insert(
             setting,
-            Claim { source, written, digest: resolved.digest, size: resolved.value.to_string().len() },
+            Claim {
+                source,
+                written,
+                digest: resolved.digest,
+                size: resolved.value.to_string().len(),
+            },
         );
         Some(resolved.value)
     }
 
     fn lose(&mut self, item: &NodeConfigItem, setting: &str) {
-        let Some(Claim { source, .. }) = self.claims.get_mut(setting) else { return };
+        let Some(Claim { source, .. }) = self.claims.get_mut(setting) else {
+            return;
+        };
         let (winner, loser) = (source.item.clone(), item.name_any());
         source.overrides.push(loser.clone());
         if source.priority == item.spec.priority {
@@ -295,36 +428,80 @@ impl Fold<'_> {
                 ),
             };
             let remedy = "Give one item a higher priority, or set it only once.";
-            self.findings.push((Code::SettingTie.warning(setting, message, remedy), vec![winner, loser]));
+            self.findings.push((
+                Code::SettingTie.warning(setting, message, remedy),
+                vec![winner, loser],
+            ));
         }
     }
 
     /// What the CRD cannot see: untyped values, and settings that come from different items.
     fn check(&mut self, config: &Config) {
-        for table in config.runtimecfg.iter().flat_map(|runtime| &runtime.config_sections) {
-            for param in table.params.iter().filter(|param| param.exist && param.value.is_null()) {
-                let setting = format!("runtimecfg.configSections[{}].params[{}]", table.path, param.key);
-                self.unusable(&[&setting], format!("{setting} has no value"), "Give it one, or set exist: false.");
+        for table in config
+            .runtimecfg
+            .iter()
+            .flat_map(|runtime| &runtime.config_sections)
+        {
+            for param in table
+                .params
+                .iter()
+                .filter(|param| param.exist && param.value.is_null())
+            {
+                let setting = format!(
+                    "runtimecfg.configSections[{}].params[{}]",
+                    table.path, param.key
+                );
+                self.unusable(
+                    &[&setting],
+                    format!("{setting} has no value"),
+                    "Give it one, or set exist: false.",
+                );
             }
         }
         if json!(config).to_string().len() > SIZE_LIMIT {
-            let largest = self.claims.iter().max_by_key(|(_, claim)| claim.size).map(|(setting, _)| setting.clone());
+            let largest = self
+                .claims
+                .iter()
+                .max_by_key(|(_, claim)| claim.size)
+                .map(|(setting, _)| setting.clone());
             let largest = largest.unwrap_or_default();
-            let message = format!("the merged items exceed {} KiB; the largest setting is {largest}", SIZE_LIMIT >> 10);
+            let message = format!(
+                "the merged items exceed {} KiB; the largest setting is {largest}",
+                SIZE_LIMIT >> 10
+            );
             self.unusable(&[&largest], message, "Ship large files in a package.");
         }
-        let runtime = config.runtimecfg.as_ref().and_then(|runtime| runtime.cgroupdriver);
-        let kubelet = config.kubelet.as_ref().and_then(|kubelet| kubelet.cgroup_driver);
-        if runtime.zip(kubelet).is_some_and(|(runtime, kubelet)| runtime != kubelet) {
-            let message = "kubelet.cgroupDriver and runtimecfg.cgroupdriver differ, so no pod would start";
-            self.unusable(&["kubelet.cgroupDriver", "runtimecfg.cgroupdriver"], message.into(), "Make them equal.");
+        let runtime = config
+            .runtimecfg
+            .as_ref()
+            .and_then(|runtime| runtime.cgroupdriver);
+        let kubelet = config
+            .kubelet
+            .as_ref()
+            .and_then(|kubelet| kubelet.cgroup_driver);
+        if runtime
+            .zip(kubelet)
+            .is_some_and(|(runtime, kubelet)| runtime != kubelet)
+        {
+            let message =
+                "kubelet.cgroupDriver and runtimecfg.cgroupdriver differ, so no pod would start";
+            self.unusable(
+                &["kubelet.cgroupDriver", "runtimecfg.cgroupdriver"],
+                message.into(),
+                "Make them equal.",
+            );
         }
     }
 
     fn unusable(&mut self, settings: &[&str], message: String, remedy: &str) {
-        let items =
-            settings.iter().filter_map(|setting| Some(self.claims.get(*setting)?.source.item.clone())).collect();
-        self.findings.push((Code::SettingUnusable.blocker(settings[0], message, remedy), items));
+        let items = settings
+            .iter()
+            .filter_map(|setting| Some(self.claims.get(*setting)?.source.item.clone()))
+            .collect();
+        self.findings.push((
+            Code::SettingUnusable.blocker(settings[0], message, remedy),
+            items,
+        ));
     }
 }
 
@@ -332,7 +509,10 @@ impl Fold<'_> {
 fn same(setting: &str, a: &Value, b: &Value) -> bool {
     let unnamed = |entry: &Value| {
         let mut entry = entry.clone();
-        entry.as_object_mut().filter(|_| setting.ends_with(']')).and_then(|fields| fields.remove("name"));
+        entry
+            .as_object_mut()
+            .filter(|_| setting.ends_with(']'))
+            .and_then(|fields| fields.remove("name"));
         entry
     };
     unnamed(a) == unnamed(b)

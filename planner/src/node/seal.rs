@@ -32,8 +32,13 @@ pub enum Unopened {
 
 impl NodeKey {
     pub fn new(seed: &[u8; 32]) -> Self {
-        let private = PrivateKey::from_private_key(&X25519, seed).expect("any 32 bytes are an X25519 key");
-        let public = STANDARD.encode(private.compute_public_key().expect("a private key has a public one"));
+        let private =
+            PrivateKey::from_private_key(&X25519, seed).expect("any 32 bytes are an X25519 key");
+        let public = STANDARD.encode(
+            private
+                .compute_public_key()
+                .expect("a private key has a public one"),
+        );
         Self { private, public }
     }
 
@@ -57,7 +62,11 @@ impl NodeKey {
     fn decrypt(&self, sealed: &Sealed, revision: &str) -> Option<Hidden> {
         let key = self.shared_key(&sealed.sender, &sealed.sender, &sealed.recipient)?;
         let mut data = STANDARD.decode(&sealed.data).ok()?;
-        serde_json::from_slice(key.open_in_place(nonce(), Aad::from(revision), &mut data).ok()?).ok()
+        serde_json::from_slice(
+            key.open_in_place(nonce(), Aad::from(revision), &mut data)
+                .ok()?,
+        )
+        .ok()
     }
 
     fn shared_key(&self, peer: &str, sender: &str, recipient: &str) -> Option<LessSafeKey> {
@@ -65,7 +74,9 @@ impl NodeKey {
         let derive = |secret: &[u8]| {
             let context = [sender.as_bytes(), recipient.as_bytes()];
             let material = Salt::new(HKDF_SHA256, b"refit.dev/sealed/v1").extract(secret);
-            Ok(LessSafeKey::new(UnboundKey::from(material.expand(&context, &AES_256_GCM)?)))
+            Ok(LessSafeKey::new(UnboundKey::from(
+                material.expand(&context, &AES_256_GCM)?,
+            )))
         };
         agree(&self.private, peer, Unspecified, derive).ok()
     }
@@ -78,8 +89,13 @@ pub fn seal(hidden: &Hidden, revision: &str, recipient: &str) -> Option<Sealed> 
     let sender = NodeKey::new(&seed);
     let mut data = json!(hidden).to_string().into_bytes();
     let key = sender.shared_key(recipient, &sender.public, recipient)?;
-    key.seal_in_place_append_tag(nonce(), Aad::from(revision), &mut data).ok()?;
-    Some(Sealed { recipient: recipient.into(), sender: sender.public, data: STANDARD.encode(data) })
+    key.seal_in_place_append_tag(nonce(), Aad::from(revision), &mut data)
+        .ok()?;
+    Some(Sealed {
+        recipient: recipient.into(),
+        sender: sender.public,
+        data: STANDARD.encode(data),
+    })
 }
 
 /// Each key encrypts one message.

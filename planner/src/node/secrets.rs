@@ -17,7 +17,12 @@ pub struct Secrets(BTreeMap<String, Secret>);
 
 impl FromIterator<Secret> for Secrets {
     fn from_iter<I: IntoIterator<Item = Secret>>(secrets: I) -> Self {
-        Self(secrets.into_iter().map(|secret| (secret.name_any(), secret)).collect())
+        Self(
+            secrets
+                .into_iter()
+                .map(|secret| (secret.name_any(), secret))
+                .collect(),
+        )
     }
 }
 
@@ -32,12 +37,27 @@ impl Secrets {
 
     /// The text that `reference` names, and its Secret's UID.
     fn read(&self, reference: &Value) -> Result<(String, String), String> {
-        let [name, key] = ["name", "key"].map(|field| reference[field].as_str().unwrap_or_default());
-        let secret = self.0.get(name).ok_or_else(|| format!("there is no Secret {name}"))?;
-        let written = secret.string_data.as_ref().and_then(|data| data.get(key)).map(|text| text.as_bytes());
-        let stored = secret.data.as_ref().and_then(|data| data.get(key)).map(|bytes| bytes.0.as_slice());
-        let bytes = written.or(stored).ok_or_else(|| format!("Secret {name} has no key {key}"))?;
-        let text = str::from_utf8(bytes).map_err(|_| format!("key {key} of Secret {name} is not UTF-8 text"))?;
+        let [name, key] =
+            ["name", "key"].map(|field| reference[field].as_str().unwrap_or_default());
+        let secret = self
+            .0
+            .get(name)
+            .ok_or_else(|| format!("there is no Secret {name}"))?;
+        let written = secret
+            .string_data
+            .as_ref()
+            .and_then(|data| data.get(key))
+            .map(|text| text.as_bytes());
+        let stored = secret
+            .data
+            .as_ref()
+            .and_then(|data| data.get(key))
+            .map(|bytes| bytes.0.as_slice());
+        let bytes = written
+            .or(stored)
+            .ok_or_else(|| format!("Secret {name} has no key {key}"))?;
+        let text = str::from_utf8(bytes)
+            .map_err(|_| format!("key {key} of Secret {name} is not UTF-8 text"))?;
         Ok((text.into(), secret.uid().unwrap_or_default()))
     }
 }
@@ -56,9 +76,16 @@ impl Hidden {
         let mut config = config.clone();
         let places = places(&mut config);
         if places.len() != self.0.len() {
-            return Err(format!("the configuration needs {} secret values, and {} came", places.len(), self.0.len()));
+            return Err(format!(
+                "the configuration needs {} secret values, and {} came",
+                places.len(),
+                self.0.len()
+            ));
         }
-        places.into_iter().zip(&self.0).for_each(|(place, value)| *place = value.clone());
+        places
+            .into_iter()
+            .zip(&self.0)
+            .for_each(|(place, value)| *place = value.clone());
         Ok(config)
     }
 }
@@ -71,41 +98,89 @@ pub fn values(config: &Config) -> Vec<Sensitive> {
 /// The configuration with its secret values redacted, and those values.
 pub fn hide(config: &Config) -> (Config, Hidden) {
     let mut config = config.clone();
-    let values = places(&mut config).into_iter().map(|place| std::mem::replace(place, REDACTED.into())).collect();
+    let values = places(&mut config)
+        .into_iter()
+        .map(|place| std::mem::replace(place, REDACTED.into()))
+        .collect();
     (config, Hidden(values))
 }
 
 fn places(config: &mut Config) -> Vec<&mut Sensitive> {
-    let files = config.files.iter_mut().filter(|file| file.is_secret()).filter_map(|file| file.content.as_mut());
-    let registries = config.runtimecfg.iter_mut().flat_map(|runtime| &mut runtime.registries);
-    let headers = config.kubelet.iter_mut().flat_map(|kubelet| kubelet.static_pod_url_header.values_mut());
-    let encryption = config.kubeapi.iter_mut().filter_map(|api| api.encryption.as_mut()?.config.as_mut());
-    files.chain(registries.filter_map(|registry| registry.license.as_mut())).chain(headers).chain(encryption).collect()
+    let files = config
+        .files
+        .iter_mut()
+        .filter(|file| file.is_secret())
+        .filter_map(|file| file.content.as_mut());
+    let registries = config
+        .runtimecfg
+        .iter_mut()
+        .flat_map(|runtime| &mut runtime.registries);
+    let headers = config
+        .kubelet
+        .iter_mut()
+        .flat_map(|kubelet| kubelet.static_pod_url_header.values_mut());
+    let encryption = config
+        .kubeapi
+        .iter_mut()
+        .filter_map(|api| api.encryption.as_mut()?.config.as_mut());
+    files
+        .chain(registries.filter_map(|registry| registry.license.as_mut()))
+        .chain(headers)
+        .chain(encryption)
+        .collect()
 }
 
 /// Puts the `stored` spec's secret values where an edited spec still has [`REDACTED`].
 pub fn restore(edited: &mut Value, stored: &Value) -> Result<(), String> {
-    let fill = |place: Option<&mut Value>, value: &Value, name: &str| match place.filter(|place| **place == REDACTED) {
+    let fill = |place: Option<&mut Value>, value: &Value, name: &str| match place
+        .filter(|place| **place == REDACTED)
+    {
         Some(place) if value.is_string() => {
             *place = value.clone();
             Ok(())
         }
-        Some(_) => Err(format!("{name} has no stored value for {REDACTED} to stand for; type the value")),
+        Some(_) => Err(format!(
+            "{name} has no stored value for {REDACTED} to stand for; type the value"
+        )),
         None => Ok(()),
     };
-    let old_mirrors = stored["runtimecfg"]["registries"].as_array().into_iter().flatten();
-    for mirror in edited.pointer_mut("/runtimecfg/registries").and_then(Value::as_array_mut).into_iter().flatten() {
+    let old_mirrors = stored["runtimecfg"]["registries"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    for mirror in edited
+        .pointer_mut("/runtimecfg/registries")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
+    {
         // A login never follows a mirror to another host.
-        let old = old_mirrors.clone().find(|old| old["name"] == mirror["name"] && old["host"] == mirror["host"]);
+        let old = old_mirrors
+            .clone()
+            .find(|old| old["name"] == mirror["name"] && old["host"] == mirror["host"]);
         let name = format!("the license of mirror {}", mirror["host"]);
-        fill(mirror.get_mut("license"), &old.unwrap_or(&Value::Null)["license"], &name)?;
+        fill(
+            mirror.get_mut("license"),
+            &old.unwrap_or(&Value::Null)["license"],
+            &name,
+        )?;
     }
-    let headers = edited.pointer_mut("/kubelet/staticPodURLHeader").and_then(Value::as_object_mut);
+    let headers = edited
+        .pointer_mut("/kubelet/staticPodURLHeader")
+        .and_then(Value::as_object_mut);
     for (name, value) in headers.into_iter().flatten() {
-        fill(Some(value), &stored["kubelet"]["staticPodURLHeader"][name], &format!("the header {name}"))?;
+        fill(
+            Some(value),
+            &stored["kubelet"]["staticPodURLHeader"][name],
+            &format!("the header {name}"),
+        )?;
     }
     let config = &stored["kubeapi"]["encryption"]["config"];
-    fill(edited.pointer_mut("/kubeapi/encryption/config"), config, "kubeapi.encryption.config")
+    fill(
+        edited.pointer_mut("/kubeapi/encryption/config"),
+        config,
+        "kubeapi.encryption.config",
+    )
 }
 
 /// Takes the kubelet's headers out of a section's fields, each in the form that other secret settings have.
@@ -115,7 +190,9 @@ pub(super) fn split_headers(section: &Value) -> (BTreeMap<&String, Value>, Vec<(
         match field.strip_prefix("staticPodURLHeader") {
             Some(suffix) => {
                 let entries = value.as_object().into_iter().flatten();
-                headers.extend(entries.map(|(name, value)| (name, json!({format!("header{suffix}"): value}))));
+                headers.extend(
+                    entries.map(|(name, value)| (name, json!({format!("header{suffix}"): value}))),
+                );
             }
             None => rest.push((field, value)),
         }
@@ -132,7 +209,12 @@ pub(super) struct Resolved {
     pub problems: Vec<String>,
 }
 
-pub(super) fn resolve(setting: &str, written: &Value, item_uid: &str, secrets: &Secrets) -> Resolved {
+pub(super) fn resolve(
+    setting: &str,
+    written: &Value,
+    item_uid: &str,
+    secrets: &Secrets,
+) -> Resolved {
     let field = match setting.split('[').next() {
         Some("files") if written.get("contentFrom").is_some() => "content",
         Some("runtimecfg.registries") => "license",
@@ -140,15 +222,24 @@ pub(super) fn resolve(setting: &str, written: &Value, item_uid: &str, secrets: &
         Some("kubeapi.encryption") => "config",
         _ => {
             let digest = short_digest(written);
-            return Resolved { value: written.clone(), shown: written.clone(), digest, problems: Vec::new() };
+            return Resolved {
+                value: written.clone(),
+                shown: written.clone(),
+                digest,
+                problems: Vec::new(),
+            };
         }
     };
     let (mut value, mut shown) = (written.clone(), written.clone());
     let (mut salts, mut problems) = (Vec::new(), Vec::new());
     for (entry, shown) in entries(&mut value).iter_mut().zip(entries(&mut shown)) {
         if let Some(reference) = entry.get(format!("{field}From")) {
-            let read = secrets.read(reference).and_then(|(text, uid)| Ok((fit(field, text)?, uid)));
-            let (text, uid) = read.map_err(|problem| problems.push(problem)).unwrap_or_default();
+            let read = secrets
+                .read(reference)
+                .and_then(|(text, uid)| Ok((fit(field, text)?, uid)));
+            let (text, uid) = read
+                .map_err(|problem| problems.push(problem))
+                .unwrap_or_default();
             entry[field] = text.into();
             salts.push(uid);
         } else if entry.get(field).is_some() {
@@ -158,7 +249,12 @@ pub(super) fn resolve(setting: &str, written: &Value, item_uid: &str, secrets: &
         }
         shown[field] = REDACTED.into();
     }
-    Resolved { digest: short_digest(&json!([salts, value])), value, shown, problems }
+    Resolved {
+        digest: short_digest(&json!([salts, value])),
+        value,
+        shown,
+        problems,
+    }
 }
 
 fn entries(value: &mut Value) -> &mut [Value] {

@@ -13,10 +13,24 @@ pub enum Standing {
 
 /// With the cause, where there is one.
 pub fn of(item: &NodeConfigItem, config: Option<&NodeConfig>) -> (Standing, String) {
-    let current = item.status.as_ref().filter(|status| status.observed_generation == item.metadata.generation);
-    let (Some(status), Some(config)) = (current, config) else { return (Standing::Pending, String::new()) };
-    let note = |notes: &[NodeNote]| notes.iter().find(|it| it.node == config.name_any()).map(|it| it.message.clone());
-    let sent = config.spec.items.iter().find(|sent| sent.name == item.name_any());
+    let current = item
+        .status
+        .as_ref()
+        .filter(|status| status.observed_generation == item.metadata.generation);
+    let (Some(status), Some(config)) = (current, config) else {
+        return (Standing::Pending, String::new());
+    };
+    let note = |notes: &[NodeNote]| {
+        notes
+            .iter()
+            .find(|it| it.node == config.name_any())
+            .map(|it| it.message.clone())
+    };
+    let sent = config
+        .spec
+        .items
+        .iter()
+        .find(|sent| sent.name == item.name_any());
     let agent = config.status.clone().unwrap_or_default();
     match (note(&status.failed), note(&status.waiting), sent) {
         (Some(cause), ..) => (Standing::NotApplied, cause),
@@ -26,7 +40,9 @@ pub fn of(item: &NodeConfigItem, config: Option<&NodeConfig>) -> (Standing, Stri
         // The item's status names only its first nodes. A node that is held back still has the item as it was.
         (.., Some(sent)) => match (agent.waiting, config.phase()) {
             (Some(waiting), _) => (Standing::Waiting, waiting.message),
-            (_, phase) if phase == NodePhase::Applied || config.spec.unchanged.contains(&sent.digest) => {
+            (_, phase)
+                if phase == NodePhase::Applied || config.spec.unchanged.contains(&sent.digest) =>
+            {
                 (Standing::Applied, String::new())
             }
             (_, NodePhase::Failed) => (Standing::NotApplied, agent.message),

@@ -16,7 +16,8 @@ pub fn item(name: &str, spec: Value) -> NodeConfigItem {
 }
 
 pub fn secrets(value: &str) -> Secrets {
-    let secret = json!({"metadata": {"name": "keys", "uid": "uid-keys"}, "stringData": {"key": value}});
+    let secret =
+        json!({"metadata": {"name": "keys", "uid": "uid-keys"}, "stringData": {"key": value}});
     Secrets::from_iter([serde_json::from_value::<Secret>(secret).unwrap()])
 }
 
@@ -25,7 +26,11 @@ fn merged(items: &[NodeConfigItem]) -> Merged {
 }
 
 fn codes(merged: &Merged) -> Vec<String> {
-    merged.all_findings().into_iter().map(|finding| finding.code).collect()
+    merged
+        .all_findings()
+        .into_iter()
+        .map(|finding| finding.code)
+        .collect()
 }
 
 #[test]
@@ -48,10 +53,16 @@ fn the_higher_priority_wins_each_setting_and_the_rest_is_kept() {
     let packages = [&config["packages"][0], &config["packages"][1]];
     assert_eq!(
         packages.map(|it| json!([it["name"], it["state"], it["version"]])),
-        [json!(["jq", "absent", null]), json!(["mc", "present", null])]
+        [
+            json!(["jq", "absent", null]),
+            json!(["mc", "present", null])
+        ]
     );
     let source = &merged.settings["kubelet.maxPods"];
-    assert_eq!((&*source.item, &source.overrides[..]), ("special", &["base".to_owned()][..]));
+    assert_eq!(
+        (&*source.item, &source.overrides[..]),
+        ("special", &["base".to_owned()][..])
+    );
     assert_eq!(merged.findings, []);
 }
 
@@ -59,17 +70,35 @@ fn the_higher_priority_wins_each_setting_and_the_rest_is_kept() {
 fn a_tie_goes_to_the_first_name_and_is_reported_only_if_the_values_differ() {
     let sysctl = |forward| json!({"sysctl": {"param": {"net.ipv4.ip_forward": forward, "kernel.panic": "10"}}});
     let merged = merged(&[item("b", sysctl("0")), item("a", sysctl("1"))]);
-    assert_eq!(json!(merged.config)["sysctl"]["param"]["net.ipv4.ip_forward"], "1");
-    let [(finding, items)] = &merged.findings[..] else { panic!("{:?}", merged.findings) };
-    assert_eq!((&*finding.code, &*finding.subject), ("SettingTie", "sysctl.param[net.ipv4.ip_forward]"));
+    assert_eq!(
+        json!(merged.config)["sysctl"]["param"]["net.ipv4.ip_forward"],
+        "1"
+    );
+    let [(finding, items)] = &merged.findings[..] else {
+        panic!("{:?}", merged.findings)
+    };
+    assert_eq!(
+        (&*finding.code, &*finding.subject),
+        ("SettingTie", "sysctl.param[net.ipv4.ip_forward]")
+    );
     assert_eq!(items, &["a", "b"]);
 }
 
 #[test]
 fn a_selector_needs_every_label_with_its_value() {
-    let items = [item("gpu", json!({"nodeconfigselector": {"gpu": "", "zone": "a"}})), item("all", json!({}))];
+    let items = [
+        item(
+            "gpu",
+            json!({"nodeconfigselector": {"gpu": "", "zone": "a"}}),
+        ),
+        item("all", json!({})),
+    ];
     let matched = |labels: Value| {
-        let merged = merge(&items, &serde_json::from_value(labels).unwrap(), &Secrets::default());
+        let merged = merge(
+            &items,
+            &serde_json::from_value(labels).unwrap(),
+            &Secrets::default(),
+        );
         merged.items.len()
     };
     assert_eq!(matched(json!({"gpu": "", "zone": "a", "other": "x"})), 2);
@@ -95,16 +124,32 @@ fn other_spellings_of_a_name_are_the_same_setting() {
         "runtimecfg": {"configSections": [{"path": "plugins.\"a.b\"", "params": [{"key": "k", "value": "1"}]}]},
     });
     let strong = item("strong", strong);
-    assert_eq!(merged(&[strong.clone(), item("weak", weak)]).config, merged(&[strong]).config);
-    assert_eq!(sysctl_path("net.ipv4.conf.eth0/100.rp_filter"), "net/ipv4/conf/eth0.100/rp_filter");
+    assert_eq!(
+        merged(&[strong.clone(), item("weak", weak)]).config,
+        merged(&[strong]).config
+    );
+    assert_eq!(
+        sysctl_path("net.ipv4.conf.eth0/100.rp_filter"),
+        "net/ipv4/conf/eth0.100/rp_filter"
+    );
 }
 
 #[test]
 fn a_default_never_beats_a_weaker_item() {
-    let servers = item("servers", json!({"priority": 200, "ntp": {"servers": ["time.example.com"]}, "kubecerts": {}}));
-    let zone = item("zone", json!({"ntp": {"timezone": "UTC"}, "kubecerts": {"rotationperiod": 90}}));
-    let pick =
-        |merged: Merged| json!([merged.config.ntp.unwrap().timezone, merged.config.kubecerts.unwrap().rotationperiod]);
+    let servers = item(
+        "servers",
+        json!({"priority": 200, "ntp": {"servers": ["time.example.com"]}, "kubecerts": {}}),
+    );
+    let zone = item(
+        "zone",
+        json!({"ntp": {"timezone": "UTC"}, "kubecerts": {"rotationperiod": 90}}),
+    );
+    let pick = |merged: Merged| {
+        json!([
+            merged.config.ntp.unwrap().timezone,
+            merged.config.kubecerts.unwrap().rotationperiod
+        ])
+    };
     assert_eq!(pick(merged(&[servers.clone(), zone])), json!(["UTC", 90]));
     assert_eq!(pick(merged(&[servers])), json!(["Europe/Moscow", 30]));
 }
@@ -120,10 +165,21 @@ fn mirrors_keep_their_order_and_a_removed_table_takes_weaker_subtables_along() {
         "registries": [mirror("docker.io", "old.example.com"), mirror("quay.io", "q.example.com")],
         "configSections": [{"path": "a.b.c", "params": [{"key": "k", "value": []}]}, {"path": "a.bc"}],
     }});
-    let runtime = merged(&[item("weak", weak), item("strong", strong)]).config.runtimecfg.unwrap();
-    let hosts: Vec<_> = runtime.registries.iter().map(|registry| &*registry.host).collect();
+    let runtime = merged(&[item("weak", weak), item("strong", strong)])
+        .config
+        .runtimecfg
+        .unwrap();
+    let hosts: Vec<_> = runtime
+        .registries
+        .iter()
+        .map(|registry| &*registry.host)
+        .collect();
     assert_eq!(hosts, ["z.example.com", "a.example.com", "q.example.com"]);
-    let tables: Vec<_> = runtime.config_sections.iter().map(|table| (&*table.path, table.exist)).collect();
+    let tables: Vec<_> = runtime
+        .config_sections
+        .iter()
+        .map(|table| (&*table.path, table.exist))
+        .collect();
     assert_eq!(tables, [("a.b", false), ("a.bc", true)]);
 }
 
@@ -133,14 +189,28 @@ fn what_only_the_whole_shows_to_be_wrong_blocks() {
         item("a", json!({"kubelet": {"cgroupDriver": "systemd"}})),
         item("b", json!({"runtimecfg": {"cgroupdriver": "cgroupfs"}})),
     ];
-    let no_value = [item("a", json!({"runtimecfg": {"configSections": [{"path": "a", "params": [{"key": "k"}]}]}}))];
-    let large = ["a", "b", "c", "d"]
-        .map(|name| item(name, json!({"files": [{"path": format!("/{name}"), "content": "x".repeat(250_000)}]})));
+    let no_value = [item(
+        "a",
+        json!({"runtimecfg": {"configSections": [{"path": "a", "params": [{"key": "k"}]}]}}),
+    )];
+    let large = ["a", "b", "c", "d"].map(|name| {
+        item(
+            name,
+            json!({"files": [{"path": format!("/{name}"), "content": "x".repeat(250_000)}]}),
+        )
+    });
     for items in [&driver[..], &no_value, &large] {
         assert_eq!(codes(&merged(items)), ["SettingUnusable"]);
     }
-    let missing = json!({"files": [{"path": "/a", "contentFrom": {"name": "keys", "key": "other"}}]});
-    assert!(merged(&[item("a", missing)]).blocker().unwrap().message.contains("Secret keys has no key other"));
+    let missing =
+        json!({"files": [{"path": "/a", "contentFrom": {"name": "keys", "key": "other"}}]});
+    assert!(
+        merged(&[item("a", missing)])
+            .blocker()
+            .unwrap()
+            .message
+            .contains("Secret keys has no key other")
+    );
 }
 
 fn with_secrets() -> NodeConfigItem {
@@ -175,10 +245,25 @@ fn secret_values_show_only_to_the_holder_of_the_key() {
     }
     let opened = own.open(&spec).unwrap();
     let config = json!(opened);
-    assert_eq!([&config["files"][0]["content"], &config["files"][1]["content"]], ["public", "from-a-secret\n"]);
-    assert_eq!(config["runtimecfg"]["registries"][0]["license"], "inline-secret");
-    assert_eq!(config["runtimecfg"]["registries"][1]["license"], "from-a-secret");
-    assert_eq!(config["kubeapi"]["encryption"]["config"], "ZnJvbS1hLXNlY3JldAo=");
+    assert_eq!(
+        [
+            &config["files"][0]["content"],
+            &config["files"][1]["content"]
+        ],
+        ["public", "from-a-secret\n"]
+    );
+    assert_eq!(
+        config["runtimecfg"]["registries"][0]["license"],
+        "inline-secret"
+    );
+    assert_eq!(
+        config["runtimecfg"]["registries"][1]["license"],
+        "from-a-secret"
+    );
+    assert_eq!(
+        config["kubeapi"]["encryption"]["config"],
+        "ZnJvbS1hLXNlY3JldAo="
+    );
     assert_eq!(
         opened.kubelet.unwrap().native()["staticPodURLHeader"],
         json!({"A": ["inline-secret"], "B": ["from-a-secret"]})
@@ -188,23 +273,35 @@ fn secret_values_show_only_to_the_holder_of_the_key() {
     spec.sealed.as_mut().unwrap().recipient = other.public().into();
     assert!(matches!(other.open(&spec), Err(Unopened::Damaged(_))));
     spec.sealed = None;
-    assert!(matches!(own.open(&spec), Err(Unopened::Damaged(_))), "a placeholder must never be applied");
+    assert!(
+        matches!(own.open(&spec), Err(Unopened::Damaged(_))),
+        "a placeholder must never be applied"
+    );
     assert_eq!(seal(&merged.hidden, "r", "not a key"), None);
 }
 
 #[test]
 fn the_revision_follows_a_secret_value_but_cannot_confirm_a_guess() {
-    let revision = |item: &NodeConfigItem, value| merge([item], &Labels::new(), &secrets(value)).revision;
+    let revision =
+        |item: &NodeConfigItem, value| merge([item], &Labels::new(), &secrets(value)).revision;
     let mut guess = with_secrets();
     guess.metadata.uid = None;
-    assert_ne!(revision(&with_secrets(), "one"), revision(&with_secrets(), "two"));
+    assert_ne!(
+        revision(&with_secrets(), "one"),
+        revision(&with_secrets(), "two")
+    );
     assert_ne!(revision(&with_secrets(), "one"), revision(&guess, "one"));
 }
 
 #[test]
 fn the_kubelet_gets_its_own_spellings() {
     let written = json!({"hairpinMode": "HairpinNone", "memoryManagerPolicy": "static", "syncFrequency": "30 s", "serverTLSBootstrap": true});
-    let native = item("a", json!({"kubelet": written})).spec.config.kubelet.unwrap().native();
+    let native = item("a", json!({"kubelet": written}))
+        .spec
+        .config
+        .kubelet
+        .unwrap()
+        .native();
     let expected = json!({"hairpinMode": "none", "memoryManagerPolicy": "Static", "syncFrequency": "30s", "serverTLSBootstrap": true, "rotateCertificates": true});
     assert_eq!(json!(native), expected);
 }
@@ -235,13 +332,24 @@ fn the_order_of_items_never_matters() {
     };
     let pool: Vec<_> = (0..24).map(&mut draw).collect();
     for round in 0..300 {
-        let mut items: Vec<_> = pool.iter().filter(|_| random.u8(..4) == 0).cloned().collect();
+        let mut items: Vec<_> = pool
+            .iter()
+            .filter(|_| random.u8(..4) == 0)
+            .cloned()
+            .collect();
         let first = merged(&items);
         random.shuffle(&mut items);
         assert_eq!(merged(&items), first, "round {round}");
-        let selected = items.iter().filter(|item| item.spec.nodeconfigselector.is_empty());
-        let strongest = selected.min_by_key(|item| (-item.spec.priority, item.metadata.name.clone()));
-        assert_eq!(first.config.kubelet, strongest.and_then(|item| item.spec.config.kubelet.clone()), "round {round}");
+        let selected = items
+            .iter()
+            .filter(|item| item.spec.nodeconfigselector.is_empty());
+        let strongest =
+            selected.min_by_key(|item| (-item.spec.priority, item.metadata.name.clone()));
+        assert_eq!(
+            first.config.kubelet,
+            strongest.and_then(|item| item.spec.config.kubelet.clone()),
+            "round {round}"
+        );
     }
 }
 
@@ -249,17 +357,51 @@ fn the_order_of_items_never_matters() {
 fn a_drain_leaves_the_pods_that_belong_to_the_node() {
     let owner = |kind| json!([{"apiVersion": "apps/v1", "kind": kind, "name": "a", "uid": "a", "controller": true}]);
     for (metadata, phase, expected) in [
-        (json!({"ownerReferences": owner("ReplicaSet")}), "Running", Treatment::Evict),
+        (
+            json!({"ownerReferences": owner("ReplicaSet")}),
+            "Running",
+            Treatment::Evict,
+        ),
         (json!({}), "Pending", Treatment::Evict),
-        (json!({"ownerReferences": owner("DaemonSet")}), "Running", Treatment::Leave),
-        (json!({"annotations": {"kubernetes.io/config.mirror": "a"}}), "Running", Treatment::Leave),
-        (json!({"labels": {"cluster.x-k8s.io/drain": "skip"}}), "Running", Treatment::Leave),
-        (json!({"labels": {"node.refit.dev/drain": "skip"}}), "Running", Treatment::Leave),
-        (json!({"labels": {"cluster.x-k8s.io/drain": "wait-completed"}}), "Running", Treatment::Await),
-        (json!({"labels": {"cluster.x-k8s.io/drain": "wait-completed"}}), "Succeeded", Treatment::Leave),
-        (json!({"deletionTimestamp": "2026-01-01T00:00:00Z"}), "Running", Treatment::Await),
+        (
+            json!({"ownerReferences": owner("DaemonSet")}),
+            "Running",
+            Treatment::Leave,
+        ),
+        (
+            json!({"annotations": {"kubernetes.io/config.mirror": "a"}}),
+            "Running",
+            Treatment::Leave,
+        ),
+        (
+            json!({"labels": {"cluster.x-k8s.io/drain": "skip"}}),
+            "Running",
+            Treatment::Leave,
+        ),
+        (
+            json!({"labels": {"node.refit.dev/drain": "skip"}}),
+            "Running",
+            Treatment::Leave,
+        ),
+        (
+            json!({"labels": {"cluster.x-k8s.io/drain": "wait-completed"}}),
+            "Running",
+            Treatment::Await,
+        ),
+        (
+            json!({"labels": {"cluster.x-k8s.io/drain": "wait-completed"}}),
+            "Succeeded",
+            Treatment::Leave,
+        ),
+        (
+            json!({"deletionTimestamp": "2026-01-01T00:00:00Z"}),
+            "Running",
+            Treatment::Await,
+        ),
     ] {
-        let pod: Pod = serde_json::from_value(json!({"metadata": metadata, "status": {"phase": phase}})).unwrap();
+        let pod: Pod =
+            serde_json::from_value(json!({"metadata": metadata, "status": {"phase": phase}}))
+                .unwrap();
         assert_eq!(treatment(&pod), expected, "{metadata} {phase}");
     }
 }
@@ -271,15 +413,34 @@ fn a_forecast_counts_only_the_settings_that_the_change_wins() {
     let boot = |value| json!([{"param": "GRUB_CMDLINE_LINUX", "value": value}]);
     let standing = item("standing", json!({"kernelarguments": boot("quiet")}));
     for (spec, expected) in [
-        (json!({"priority": 200, "kernelarguments": boot("nosmt")}), Forecast::Reboot),
-        (json!({"priority": 1, "kernelarguments": boot("nosmt")}), Forecast::Unchanged),
-        (json!({"kernelmodules": [{"name": "zram", "blacklist": true}]}), Forecast::MayReboot),
-        (json!({"kernelmodules": [{"name": "zram", "autoload": true}]}), Forecast::NoReboot),
-        (json!({"kubelet": {"topologyManagerPolicy": "restricted"}}), Forecast::Drain),
+        (
+            json!({"priority": 200, "kernelarguments": boot("nosmt")}),
+            Forecast::Reboot,
+        ),
+        (
+            json!({"priority": 1, "kernelarguments": boot("nosmt")}),
+            Forecast::Unchanged,
+        ),
+        (
+            json!({"kernelmodules": [{"name": "zram", "blacklist": true}]}),
+            Forecast::MayReboot,
+        ),
+        (
+            json!({"kernelmodules": [{"name": "zram", "autoload": true}]}),
+            Forecast::NoReboot,
+        ),
+        (
+            json!({"kubelet": {"topologyManagerPolicy": "restricted"}}),
+            Forecast::Drain,
+        ),
         (json!({"kubelet": {"maxPods": 200}}), Forecast::NoReboot),
     ] {
         let items = [standing.clone(), item("new", spec.clone())];
-        assert_eq!(forecast(&merged(&items[..1]), &merged(&items)), expected, "{spec}");
+        assert_eq!(
+            forecast(&merged(&items[..1]), &merged(&items)),
+            expected,
+            "{spec}"
+        );
     }
 }
 
@@ -297,5 +458,9 @@ fn an_edit_keeps_the_secret_values_that_it_was_not_shown() {
     super::secrets::restore(&mut same, &stored).unwrap();
     assert_eq!(same, stored);
     moved["runtimecfg"]["registries"][0]["host"] = json!("elsewhere.test");
-    assert!(super::secrets::restore(&mut moved, &stored).unwrap_err().contains("elsewhere.test"));
+    assert!(
+        super::secrets::restore(&mut moved, &stored)
+            .unwrap_err()
+            .contains("elsewhere.test")
+    );
 }

@@ -28,8 +28,18 @@ struct Resource {
 }
 
 const RESOURCES: [Resource; 4] = [
-    Resource { unit: "VMs", free: |room| room.vms, field: None, overcommitted_on: &[] },
-    Resource { unit: "CPUs", free: |room| room.cpus, field: Some("numCPUs"), overcommitted_on: &[] },
+    Resource {
+        unit: "VMs",
+        free: |room| room.vms,
+        field: None,
+        overcommitted_on: &[],
+    },
+    Resource {
+        unit: "CPUs",
+        free: |room| room.cpus,
+        field: Some("numCPUs"),
+        overcommitted_on: &[],
+    },
     Resource {
         unit: "MiB of memory",
         free: |room| room.memory_mib,
@@ -46,9 +56,14 @@ const RESOURCES: [Resource; 4] = [
 
 impl Resource {
     fn size(&self, snapshot: &Snapshot, group: &Group) -> Option<u64> {
-        let Some(field) = self.field else { return Some(1) };
+        let Some(field) = self.field else {
+            return Some(1);
+        };
         let template = snapshot.templates.get(&group.template)?;
-        template["spec"]["template"]["spec"].get(field).and_then(Value::as_u64).filter(|size| *size > 0)
+        template["spec"]["template"]["spec"]
+            .get(field)
+            .and_then(Value::as_u64)
+            .filter(|size| *size > 0)
     }
 
     /// What the surplus Machines of a roll under way will give back.
@@ -69,35 +84,60 @@ pub(super) fn check(snapshot: &Snapshot, room: &Room, hops: &[Hop]) -> Vec<Findi
             "Check its quotas yourself.",
         )];
     }
-    let platform = snapshot.provider.as_ref().map_or("", |provider| &provider.spec.type_);
+    let platform = snapshot
+        .provider
+        .as_ref()
+        .map_or("", |provider| &provider.spec.type_);
     let (mut findings, mut unknown) = (Vec::new(), std::collections::BTreeSet::new());
-    for group in hops.iter().filter(|hop| !hop.in_place).map(|hop| hop.group).filter(|group| !group.on_delete) {
+    for group in hops
+        .iter()
+        .filter(|hop| !hop.in_place)
+        .map(|hop| hop.group)
+        .filter(|group| !group.on_delete)
+    {
         let (name, surge) = (&group.name, u64::from(group.max_surge.min(group.replicas)));
         for resource in RESOURCES.iter().filter(|_| surge > 0) {
-            let Some(free) = (resource.free)(room) else { continue };
-            let (free, unit) = (free.saturating_add(resource.on_loan(snapshot)), resource.unit);
+            let Some(free) = (resource.free)(room) else {
+                continue;
+            };
+            let (free, unit) = (
+                free.saturating_add(resource.on_loan(snapshot)),
+                resource.unit,
+            );
             let size = resource.size(snapshot, group);
             let fitting = free / size.unwrap_or(1);
             if fitting >= surge {
                 unknown.extend(resource.field.filter(|_| size.is_none()));
                 continue;
             }
-            let need = size.map(|size| format!(" of the {}", size.saturating_mul(surge))).unwrap_or_default();
+            let need = size
+                .map(|size| format!(" of the {}", size.saturating_mul(surge)))
+                .unwrap_or_default();
             let finding = Code::NoRoomForSurge.blocker(
                 name,
                 format!("the platform has room for {free}{need} {unit} that {name} needs before an old node goes"),
                 format!("Raise the quota or free some room. If the VMs fit after all, {ACCEPT}."),
             );
             // With room for one, the roll is only slower.
-            let may_fit = fitting > 0 || (free > 0 && resource.overcommitted_on.contains(&platform));
-            findings.push(if may_fit { as_warning(finding) } else { finding });
+            let may_fit =
+                fitting > 0 || (free > 0 && resource.overcommitted_on.contains(&platform));
+            findings.push(if may_fit {
+                as_warning(finding)
+            } else {
+                finding
+            });
         }
     }
     if !unknown.is_empty() {
         let fields = Vec::from_iter(unknown).join(", ");
-        let message =
-            format!("the platform has some room, but a machine template states no {fields} to compare it with");
-        findings.push(Code::NotChecked.info("room", message, "State the sizes, or check the quotas yourself."));
+        let message = format!(
+            "the platform has some room, but a machine template states no {fields} to compare it with"
+        );
+        findings.push(Code::NotChecked.info(
+            "room",
+            message,
+            "State the sizes, or check the quotas yourself.",
+        ));
     }
     findings
 }

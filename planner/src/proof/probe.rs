@@ -20,12 +20,18 @@ pub fn user_data(url: &str, token: &str) -> String {
 pub fn parse(report: &[u8]) -> Result<Host, String> {
     let text = str::from_utf8(report).map_err(|_| "it is not text")?;
     let value = |key: &str| {
-        let mut values = text.lines().filter_map(|line| line.strip_prefix(key)?.strip_prefix('='));
+        let mut values = text
+            .lines()
+            .filter_map(|line| line.strip_prefix(key)?.strip_prefix('='));
         let is_plain = |c: char| c.is_ascii_alphanumeric() || ".+-_~:/".contains(c);
         match (values.next(), values.next()) {
             (Some(""), None) => Ok(None),
-            (Some(value), None) if value.len() <= VALUE_LIMIT && value.chars().all(is_plain) => Ok(Some(value.into())),
-            (Some(_), None) => Err(format!("its {key} is not a word of up to {VALUE_LIMIT} characters")),
+            (Some(value), None) if value.len() <= VALUE_LIMIT && value.chars().all(is_plain) => {
+                Ok(Some(value.into()))
+            }
+            (Some(_), None) => Err(format!(
+                "its {key} is not a word of up to {VALUE_LIMIT} characters"
+            )),
             _ => Err(format!("it does not state {key} exactly once")),
         }
     };

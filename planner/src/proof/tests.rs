@@ -23,15 +23,23 @@ struct Site {
 impl Site {
     fn new(ahead: &[&'static str]) -> Self {
         let names = ["a", "b", "c", "d", "e"];
-        let entry = |(name, minor)| json!({"kubeVersion": format!("v1.{minor}.0"), "template": name});
+        let entry =
+            |(name, minor)| json!({"kubeVersion": format!("v1.{minor}.0"), "template": name});
         let entries: Vec<_> = names.into_iter().zip(31..).map(entry).collect();
         let provider = json!({"metadata": {"name": "dc1", "uid": "1"}, "spec": {"type": "x", "templates": entries}});
         Self {
             provider: serde_json::from_value(provider).unwrap(),
             images: names
-                .map(|name| Template { id: format!("id-{name}"), name: name.into(), ..Template::default() })
+                .map(|name| Template {
+                    id: format!("id-{name}"),
+                    name: name.into(),
+                    ..Template::default()
+                })
                 .into(),
-            proofs: Proofs { objects: Vec::new(), url: Some(URL.into()) },
+            proofs: Proofs {
+                objects: Vec::new(),
+                url: Some(URL.into()),
+            },
             ahead: ahead.into(),
             pinned: "",
         }
@@ -45,9 +53,21 @@ impl Site {
             ahead: self.ahead.contains(&name),
             pinned: name == self.pinned,
         };
-        let (users, listing) = (["a", "b", "c", "d", "e"].map(user), Listing::Listed(self.images.clone()));
-        let status = inventory::status_with(&self.proofs, &self.provider, &listing, &users, |_| true, Timestamp::MIN);
-        let actions = self.proofs.actions(&self.provider, &listing, &status.templates, &users);
+        let (users, listing) = (
+            ["a", "b", "c", "d", "e"].map(user),
+            Listing::Listed(self.images.clone()),
+        );
+        let status = inventory::status_with(
+            &self.proofs,
+            &self.provider,
+            &listing,
+            &users,
+            |_| true,
+            Timestamp::MIN,
+        );
+        let actions = self
+            .proofs
+            .actions(&self.provider, &listing, &status.templates, &users);
         let objects = &mut self.proofs.objects;
         let apply = |action| match action {
             Action::Create(proof) => {
@@ -57,7 +77,15 @@ impl Site {
             Action::Delete(name) => {
                 format!(
                     "-{}",
-                    objects.remove(objects.iter().position(|proof| proof.name_any() == name).unwrap()).spec.template
+                    objects
+                        .remove(
+                            objects
+                                .iter()
+                                .position(|proof| proof.name_any() == name)
+                                .unwrap()
+                        )
+                        .spec
+                        .template
                 )
             }
         };
@@ -92,11 +120,17 @@ fn a_proof_confirms_or_refutes_its_entry_until_the_image_changes() {
     site.end(0, proved("v1.31.0"));
     site.end(1, proved("v1.31.0"));
     let states = |status: ProviderStatus| [status.templates[0].state, status.templates[1].state];
-    assert_eq!(states(site.pass().0), [EntryState::Usable, EntryState::WrongVersion]);
+    assert_eq!(
+        states(site.pass().0),
+        [EntryState::Usable, EntryState::WrongVersion]
+    );
     site.images[0].revision = Some("2".into());
     site.images[1].id = "another".into();
     let (status, actions) = site.pass();
-    assert_eq!((states(status), actions.join(" ")), ([EntryState::Unverified; 2], "-a -b +a +b".into()));
+    assert_eq!(
+        (states(status), actions.join(" ")),
+        ([EntryState::Unverified; 2], "-a -b +a +b".into())
+    );
 }
 
 #[test]
@@ -113,7 +147,9 @@ fn a_failed_image_is_booted_again_only_when_the_settings_change() {
 fn a_running_proof_ends_with_its_entry_unless_it_was_asked_for() {
     let mut site = Site::new(&["a"]);
     site.pass();
-    site.proofs.objects.push(new(&site.provider, &site.images[1], true));
+    site.proofs
+        .objects
+        .push(new(&site.provider, &site.images[1], true));
     site.provider.spec.templates.clear();
     assert_eq!(site.actions(), "-a");
     site.provider.spec.proof = serde_json::from_value(json!({"policy": "Off"})).unwrap();
@@ -133,7 +169,10 @@ fn providers_of_one_name_in_two_management_clusters_do_not_share_a_vm() {
     let mut site = Site::new(&[]);
     let first = new(&site.provider, &site.images[0], false).name_any();
     site.provider.metadata.uid = Some("2".into());
-    assert_ne!(new(&site.provider, &site.images[0], false).name_any(), first);
+    assert_ne!(
+        new(&site.provider, &site.images[0], false).name_any(),
+        first
+    );
 }
 
 fn status(fields: Value) -> ProofStatus {
@@ -142,29 +181,58 @@ fn status(fields: Value) -> ProofStatus {
 
 #[test]
 fn a_vm_that_has_run_is_never_created_again_and_one_with_a_lost_token_is_replaced() {
-    let vm = |state| Vm { marker: String::new(), provider_id: String::new(), state, addresses: vec![], fault: None };
+    let vm = |state| Vm {
+        marker: String::new(),
+        provider_id: String::new(),
+        state,
+        addresses: vec![],
+        fault: None,
+    };
     let creating = status(json!({"tokenDigests": ["d"]}));
     let booted = status(json!({"tokenDigests": ["d"], "booted": "2026-01-01T00:00:00Z"}));
-    assert_eq!(run::next(&creating, Some(&vm(VmState::Stopped))), Next::Create);
-    assert!(matches!(run::next(&creating, Some(&vm(VmState::Failed))), Next::End(ProofState::NotBooted, _)));
+    assert_eq!(
+        run::next(&creating, Some(&vm(VmState::Stopped))),
+        Next::Create
+    );
+    assert!(matches!(
+        run::next(&creating, Some(&vm(VmState::Failed))),
+        Next::End(ProofState::NotBooted, _)
+    ));
     assert_eq!(run::next(&booted, Some(&vm(VmState::Running))), Next::Wait);
     for gone in [None, Some(&vm(VmState::Stopped))] {
-        assert!(matches!(run::next(&booted, gone), Next::End(ProofState::Failed, _)));
+        assert!(matches!(
+            run::next(&booted, gone),
+            Next::End(ProofState::Failed, _)
+        ));
     }
-    assert_eq!(run::next(&ProofStatus::default(), Some(&vm(VmState::Running))), Next::Discard);
+    assert_eq!(
+        run::next(&ProofStatus::default(), Some(&vm(VmState::Running))),
+        Next::Discard
+    );
 }
 
 #[test]
 fn the_deadline_names_its_cause_and_does_not_count_against_a_vm_that_nobody_listened_to() {
-    let spec = ProofSpec { timeout_seconds: 900, ..ProofSpec::default() };
+    let spec = ProofSpec {
+        timeout_seconds: 900,
+        ..ProofSpec::default()
+    };
     let at = |seconds| Timestamp::UNIX_EPOCH + SignedDuration::from_secs(seconds);
     let refused = status(json!({"started": at(0), "message": "over quota"}));
     let cause = "its VM did not start within 900 s: over quota".to_owned();
-    assert_eq!(run::overdue(&spec, &refused, at(0), at(900)), Some((ProofState::NotBooted, cause)));
+    assert_eq!(
+        run::overdue(&spec, &refused, at(0), at(900)),
+        Some((ProofState::NotBooted, cause))
+    );
     let booted = status(json!({"started": at(0), "booted": at(100)}));
     let is_over = |listening, now| run::overdue(&spec, &booted, at(listening), at(now)).is_some();
     assert_eq!(
-        [is_over(0, 999), is_over(0, 1000), is_over(5000, 5059), is_over(5000, 5060)],
+        [
+            is_over(0, 999),
+            is_over(0, 1000),
+            is_over(5000, 5059),
+            is_over(5000, 5060)
+        ],
         [false, true, false, true]
     );
 }
@@ -173,10 +241,21 @@ fn the_deadline_names_its_cause_and_does_not_count_against_a_vm_that_nobody_list
 fn a_report_is_five_plain_words_and_an_error_quotes_none_of_it() {
     let report = "kubelet=v1.35.1\r\nkubeadm=\ncgroup=tmpfs\nruntime=containerd://1.7.24~ds1\nkernel=6.1.0+\nmore=x\n";
     let host = probe::parse(report.as_bytes()).unwrap().to_string();
-    assert_eq!(host, "kubelet v1.35.1, kubeadm not found, cgroup v1, runtime containerd://1.7.24~ds1, kernel 6.1.0+");
-    for kernel in ["<b>evil</b>", "evil word", &"evil".repeat(26), "1\nkernel=evil"] {
+    assert_eq!(
+        host,
+        "kubelet v1.35.1, kubeadm not found, cgroup v1, runtime containerd://1.7.24~ds1, kernel 6.1.0+"
+    );
+    for kernel in [
+        "<b>evil</b>",
+        "evil word",
+        &"evil".repeat(26),
+        "1\nkernel=evil",
+    ] {
         let error = probe::parse(report.replace("6.1.0+", kernel).as_bytes()).unwrap_err();
-        assert!(error.contains("kernel") && !error.contains("evil"), "{error}");
+        assert!(
+            error.contains("kernel") && !error.contains("evil"),
+            "{error}"
+        );
     }
     assert!(probe::parse(b"").is_err() && probe::parse(b"\xff").is_err());
 }
@@ -185,12 +264,18 @@ fn a_report_is_five_plain_words_and_an_error_quotes_none_of_it() {
 fn the_url_reaches_the_probe_as_one_argument() {
     let url = "http://refit.test/a'b\"$(c)";
     let config: Value = serde_saphyr::from_str(&probe::user_data(url, "token")).unwrap();
-    assert_eq!(config["runcmd"], json!([["sh", config["write_files"][0]["path"], url, "token"]]));
+    assert_eq!(
+        config["runcmd"],
+        json!([["sh", config["write_files"][0]["path"], url, "token"]])
+    );
 }
 
 #[test]
 fn a_pinned_image_is_proved_though_the_map_lacks_it() {
-    let mut site = Site { pinned: "e", ..Site::new(&["d", "e"]) };
+    let mut site = Site {
+        pinned: "e",
+        ..Site::new(&["d", "e"])
+    };
     site.provider.spec.templates.clear();
     assert_eq!([site.actions(), site.actions()], ["+e", ""]);
     site.ahead.clear();

@@ -16,7 +16,8 @@ use crate::upgrade::is_window_open;
 
 /// What the cluster has been given in the channel that it follows now. One that cannot be read is given again.
 pub fn offer_of(upgrade: &ClusterUpgrade) -> Option<Offer> {
-    let offer: Offer = serde_json::from_str(upgrade.annotations().get(names::RELEASE_ANNOTATION)?).ok()?;
+    let offer: Offer =
+        serde_json::from_str(upgrade.annotations().get(names::RELEASE_ANNOTATION)?).ok()?;
     (Some(&offer.channel) == upgrade.spec.channel.as_ref()).then_some(offer)
 }
 
@@ -50,20 +51,35 @@ pub(super) enum Progress<'a> {
 
 impl Follower {
     pub fn of(upgrade: &ClusterUpgrade) -> Option<Self> {
-        let channel = upgrade.spec.channel.clone().filter(|_| upgrade.metadata.deletion_timestamp.is_none())?;
-        let (namespace, status) = (upgrade.namespace().unwrap_or_default(), upgrade.status.clone().unwrap_or_default());
+        let channel = upgrade
+            .spec
+            .channel
+            .clone()
+            .filter(|_| upgrade.metadata.deletion_timestamp.is_none())?;
+        let (namespace, status) = (
+            upgrade.namespace().unwrap_or_default(),
+            upgrade.status.clone().unwrap_or_default(),
+        );
         Some(Self {
             cluster: format!("{namespace}/{}", upgrade.spec.cluster_name),
             namespace,
             name: upgrade.name_any(),
             channel,
             labels: upgrade.labels().clone(),
-            blocker: condition::find(&status.conditions, STALLED).map(|stalled| stalled.message.clone()),
-            at_full_strength: status.groups.iter().all(|group| group.up_to_date >= group.replicas),
+            blocker: condition::find(&status.conditions, STALLED)
+                .map(|stalled| stalled.message.clone()),
+            at_full_strength: status
+                .groups
+                .iter()
+                .all(|group| group.up_to_date >= group.replicas),
             offer: offer_of(upgrade),
             reported: status.release,
             target: upgrade.spec.version.clone(),
-            versions: status.groups.into_iter().map(|group| group.version).collect(),
+            versions: status
+                .groups
+                .into_iter()
+                .map(|group| group.version)
+                .collect(),
             stopped: upgrade.spec.suspend || status.phase == Phase::Paused,
             windows: upgrade.spec.windows.clone(),
         })
@@ -74,8 +90,13 @@ impl Follower {
             return Progress::Waiting;
         }
         // Until the status names this release, it speaks of the last.
-        let is_this = |it: &&FollowedRelease| it.name == release.name_any() && it.version == release.spec.version;
-        match (self.reported.as_ref().filter(is_this).map(|it| &it.arrived), &self.blocker) {
+        let is_this = |it: &&FollowedRelease| {
+            it.name == release.name_any() && it.version == release.spec.version
+        };
+        match (
+            self.reported.as_ref().filter(is_this).map(|it| &it.arrived),
+            &self.blocker,
+        ) {
             (Some(Some(arrived)), _) => Progress::Done(arrived.0),
             (Some(None), Some(cause)) => Progress::Failed(cause),
             _ => Progress::Upgrading,
@@ -85,7 +106,9 @@ impl Follower {
     /// Whether the release would have it replace any node. A cluster that has not reported yet might.
     pub(super) fn is_moved_by(&self, release: &PlatformRelease) -> bool {
         let offer = release.offer(&self.channel);
-        let Some(running) = self.versions.iter().max() else { return true };
+        let Some(running) = self.versions.iter().max() else {
+            return true;
+        };
         let goal = match &self.target {
             Target::Exact(version) => Some(version),
             Target::Minor(minor) => offer.patch_of(*minor),

@@ -16,7 +16,8 @@ struct Fleet {
 }
 
 fn release(name: &str, changes: Value) -> PlatformRelease {
-    let canary = json!({"name": "canary", "selector": {"matchLabels": {"ring": "c"}}, "soakSeconds": 600});
+    let canary =
+        json!({"name": "canary", "selector": {"matchLabels": {"ring": "c"}}, "soakSeconds": 600});
     let mut spec = json!({
         "version": format!("{name}.0.0"),
         "channels": ["stable"],
@@ -25,7 +26,9 @@ fn release(name: &str, changes: Value) -> PlatformRelease {
         "waves": [canary],
         "maxConcurrentClusters": 2,
     });
-    spec.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    spec.as_object_mut()
+        .unwrap()
+        .extend(changes.as_object().unwrap().clone());
     PlatformRelease::new(name, serde_json::from_value(spec).unwrap())
 }
 
@@ -40,23 +43,41 @@ impl Fleet {
             })
         };
         let upgrades = names.iter().map(upgrade).collect();
-        Self { releases: vec![release("1", json!({}))], upgrades, now: Timestamp::UNIX_EPOCH }
+        Self {
+            releases: vec![release("1", json!({}))],
+            upgrades,
+            now: Timestamp::UNIX_EPOCH,
+        }
     }
 
     fn upgrade(&mut self, name: &str) -> &mut Value {
-        self.upgrades.iter_mut().find(|upgrade| upgrade["metadata"]["name"] == name).unwrap()
+        self.upgrades
+            .iter_mut()
+            .find(|upgrade| upgrade["metadata"]["name"] == name)
+            .unwrap()
     }
 
     /// One pass over a release. Returns the clusters that it was given to.
     fn pass_of(&mut self, index: usize) -> (Vec<String>, ReleaseStatus) {
-        let parsed = self.upgrades.iter().map(|it| serde_json::from_value(it.clone()).unwrap());
-        let followers: Vec<_> = parsed.filter_map(|upgrade: ClusterUpgrade| Follower::of(&upgrade)).collect();
+        let parsed = self
+            .upgrades
+            .iter()
+            .map(|it| serde_json::from_value(it.clone()).unwrap());
+        let followers: Vec<_> = parsed
+            .filter_map(|upgrade: ClusterUpgrade| Follower::of(&upgrade))
+            .collect();
         let plan = plan(&self.releases[index], &self.releases, &followers, self.now);
         for (follower, offer) in &plan.admit {
             self.upgrade(&follower.name)["metadata"]["annotations"][names::RELEASE_ANNOTATION] =
                 json!(offer).to_string().into();
         }
-        (plan.admit.iter().map(|(follower, _)| follower.name.clone()).collect(), plan.status)
+        (
+            plan.admit
+                .iter()
+                .map(|(follower, _)| follower.name.clone())
+                .collect(),
+            plan.status,
+        )
     }
 
     fn admitted(&mut self) -> Vec<String> {
@@ -67,7 +88,10 @@ impl Fleet {
     fn stands(&mut self, phase: ReleasePhase, words: &str) {
         let (admitted, status) = self.pass_of(self.releases.len() - 1);
         let message = &condition::find(&status.conditions, READY).unwrap().message;
-        assert!(admitted.is_empty() && status.phase == phase && message.contains(words), "{admitted:?} {status:?}");
+        assert!(
+            admitted.is_empty() && status.phase == phase && message.contains(words),
+            "{admitted:?} {status:?}"
+        );
     }
 
     fn report(&mut self, name: &str, arrived: bool, blocker: Option<&str>) {
@@ -78,8 +102,7 @@ impl Fleet {
             json!({"type": "Stalled", "status": "True", "reason": "X", "message": message, "lastTransitionTime": now})
         });
         upgrade["status"]["conditions"] = stalled.into_iter().collect();
-        upgrade["status"]["release"] =
-            json!({"name": offer.release, "version": offer.version, "arrived": arrived.then_some(now)});
+        upgrade["status"]["release"] = json!({"name": offer.release, "version": offer.version, "arrived": arrived.then_some(now)});
     }
 }
 
@@ -99,7 +122,9 @@ fn a_release_spreads_wave_by_wave_within_its_limit_and_soaks_between() {
     fleet.stands(ReleasePhase::Spreading, "wave rest: 0 of 3 done");
     fleet.report("p2", true, None);
     assert_eq!(fleet.admitted(), ["p3"]);
-    ["p1", "p3"].iter().for_each(|name| fleet.report(name, true, None));
+    ["p1", "p3"]
+        .iter()
+        .for_each(|name| fleet.report(name, true, None));
     fleet.report("c1", true, Some("its own trouble, weeks later"));
     fleet.stands(ReleasePhase::Complete, "4");
 }
@@ -110,7 +135,10 @@ fn a_failure_halts_it_until_it_is_mended_or_disregarded() {
     assert_eq!(fleet.admitted(), ["c1", "c2"]);
     fleet.report("c1", false, Some("wrong kubelet"));
     fleet.report("c2", true, None);
-    fleet.stands(ReleasePhase::Halted, "wave canary: ns/c1 is blocked: wrong kubelet");
+    fleet.stands(
+        ReleasePhase::Halted,
+        "wave canary: ns/c1 is blocked: wrong kubelet",
+    );
     fleet.releases[0].spec.disregard = vec!["ns/c1".into()];
     assert_eq!(fleet.admitted(), ["c3"]);
     fleet.report("c3", true, Some("a fault during the soak"));
@@ -126,7 +154,9 @@ fn a_later_release_takes_over_once_approved_and_reaches_the_cluster_that_failed(
     let mut fleet = Fleet::new(&["c1", "p1"]);
     fleet.admitted();
     fleet.report("c1", false, Some("a bad patch"));
-    fleet.releases.push(release("2", json!({"approval": "Manual"})));
+    fleet
+        .releases
+        .push(release("2", json!({"approval": "Manual"})));
     fleet.stands(ReleasePhase::Pending, "refit approve --release 2");
     assert_eq!(fleet.pass_of(0).1.phase, ReleasePhase::Halted);
     fleet.releases[1].spec.approved = true;
@@ -143,9 +173,14 @@ fn a_place_goes_only_to_a_cluster_that_needs_it_and_can_start() {
     fleet.upgrade("p2")["spec"]["suspend"] = json!(true);
     fleet.upgrade("p6")["spec"]["version"] = json!("1.34");
     assert_eq!(fleet.admitted(), ["p6", "p3", "p4"]);
-    ["p3", "p4", "p6"].iter().for_each(|name| fleet.report(name, true, None));
+    ["p3", "p4", "p6"]
+        .iter()
+        .for_each(|name| fleet.report(name, true, None));
     assert_eq!(fleet.admitted(), ["p5"]);
-    fleet.stands(ReleasePhase::Spreading, "ns/p1 waits for its maintenance window");
+    fleet.stands(
+        ReleasePhase::Spreading,
+        "ns/p1 waits for its maintenance window",
+    );
     fleet.now += SignedDuration::from_hours(2);
     fleet.releases[0].spec.suspend = true;
     fleet.stands(ReleasePhase::Suspended, "spec.suspend");
@@ -157,7 +192,10 @@ fn a_place_goes_only_to_a_cluster_that_needs_it_and_can_start() {
 fn a_release_that_contradicts_itself_reaches_nobody_and_displaces_no_other() {
     let odd = json!([{"name": "w", "selector": {"matchExpressions": [{"key": "a", "operator": "Like"}]}}]);
     for (changes, words) in [
-        (json!({"kubernetesVersions": ["v1.35.1", "v1.35.2"]}), "two patches"),
+        (
+            json!({"kubernetesVersions": ["v1.35.1", "v1.35.2"]}),
+            "two patches",
+        ),
         (json!({"automaticVersion": "1.36"}), "automatic 1.36"),
         (json!({"waves": odd}), "wave w"),
     ] {

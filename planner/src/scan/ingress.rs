@@ -14,56 +14,99 @@ const DEFAULT_BACKEND: &str = "nginx.ingress.kubernetes.io/default-backend";
 const CLASS: &str = "kubernetes.io/ingress.class";
 
 pub(super) fn check(manifest: &Manifest, subject: &str) -> Vec<Keyed> {
-    let is_ingress = manifest.is_a("networking.k8s.io", "Ingress") || manifest.is_a("extensions", "Ingress");
-    let (annotations, spec) = (&manifest.object["metadata"]["annotations"], &manifest.object["spec"]);
-    let is_its_own = manifest.object["metadata"]["labels"]["app.kubernetes.io/name"] == "ingress-nginx"
+    let is_ingress =
+        manifest.is_a("networking.k8s.io", "Ingress") || manifest.is_a("extensions", "Ingress");
+    let (annotations, spec) = (
+        &manifest.object["metadata"]["annotations"],
+        &manifest.object["spec"],
+    );
+    let is_its_own = manifest.object["metadata"]["labels"]["app.kubernetes.io/name"]
+        == "ingress-nginx"
         || spec["controller"] == "k8s.io/ingress-nginx";
     let mut findings = Vec::new();
     if is_ingress {
-        findings.extend([rewrite, passthrough, class].iter().filter_map(|trap| trap(annotations, spec, subject)));
+        findings.extend(
+            [rewrite, passthrough, class]
+                .iter()
+                .filter_map(|trap| trap(annotations, spec, subject)),
+        );
     }
     if is_its_own || (is_ingress && is_served_by_it(annotations, spec)) {
-        let message =
-            "ingress-nginx is in use here. Its project was retired in March 2026 and makes no more security fixes";
+        let message = "ingress-nginx is in use here. Its project was retired in March 2026 and makes no more security fixes";
         let remedy = "Plan a move to another Ingress controller or to the Gateway API.";
-        findings.push(("apiVersion", Code::IngressNginxRetired.warning(subject, message, remedy)));
+        findings.push((
+            "apiVersion",
+            Code::IngressNginxRetired.warning(subject, message, remedy),
+        ));
     }
     findings
 }
 
 /// F5's controller takes the same class name, with annotations of its own.
 fn is_served_by_it(annotations: &Value, spec: &Value) -> bool {
-    let has = |prefix| annotations.as_object().into_iter().flatten().any(|(key, _)| key.starts_with(prefix));
-    has(PREFIX) || (annotations[CLASS] == "nginx" || spec["ingressClassName"] == "nginx") && !has("nginx.org/")
+    let has = |prefix| {
+        annotations
+            .as_object()
+            .into_iter()
+            .flatten()
+            .any(|(key, _)| key.starts_with(prefix))
+    };
+    has(PREFIX)
+        || (annotations[CLASS] == "nginx" || spec["ingressClassName"] == "nginx")
+            && !has("nginx.org/")
 }
 
 /// As Go's `ParseBool` reads it.
 fn is_on(value: &Value) -> bool {
-    *value == true || value.as_str().is_some_and(|text| ["1", "t", "T", "true", "True", "TRUE"].contains(&text))
+    *value == true
+        || value
+            .as_str()
+            .is_some_and(|text| ["1", "t", "T", "true", "True", "TRUE"].contains(&text))
 }
 
 fn rewrite(annotations: &Value, _: &Value, subject: &str) -> Option<Keyed> {
     let mut placeholders = annotations[REWRITE_TARGET].as_str()?.split('$').skip(1);
-    let captures = placeholders.any(|rest| rest.trim_start_matches('{').starts_with(|c: char| c.is_ascii_digit()));
+    let captures = placeholders.any(|rest| {
+        rest.trim_start_matches('{')
+            .starts_with(|c: char| c.is_ascii_digit())
+    });
     let message = "rewrite-target uses a capture group without use-regex. ingress-nginx still reads every path of \
                    the host as a regular expression; a converter or another controller reads them as plain text";
-    let remedy = format!("Set {USE_REGEX} to \"true\", and give each such path the pathType ImplementationSpecific.");
-    (captures && !is_on(&annotations[USE_REGEX]))
-        .then(|| (REWRITE_TARGET, Code::RewriteWithoutRegex.warning(subject, message, remedy)))
+    let remedy = format!(
+        "Set {USE_REGEX} to \"true\", and give each such path the pathType ImplementationSpecific."
+    );
+    (captures && !is_on(&annotations[USE_REGEX])).then(|| {
+        (
+            REWRITE_TARGET,
+            Code::RewriteWithoutRegex.warning(subject, message, remedy),
+        )
+    })
 }
 
 fn passthrough(annotations: &Value, spec: &Value, subject: &str) -> Option<Keyed> {
-    let defaults = [&spec["defaultBackend"], &spec["backend"], &annotations[DEFAULT_BACKEND]];
+    let defaults = [
+        &spec["defaultBackend"],
+        &spec["backend"],
+        &annotations[DEFAULT_BACKEND],
+    ];
     let message = "ssl-passthrough goes with a default backend. TLS is passed through only to the path / of a \
                    named host; for any other name the controller ends it with its own certificate";
     let remedy = "Give each host a rule with the path /, and take out the default backend.";
-    (is_on(&annotations[PASSTHROUGH]) && defaults.iter().any(|backend| !backend.is_null()))
-        .then(|| (PASSTHROUGH, Code::PassthroughDefaultBackend.warning(subject, message, remedy)))
+    (is_on(&annotations[PASSTHROUGH]) && defaults.iter().any(|backend| !backend.is_null())).then(
+        || {
+            (
+                PASSTHROUGH,
+                Code::PassthroughDefaultBackend.warning(subject, message, remedy),
+            )
+        },
+    )
 }
 
 fn class(annotations: &Value, spec: &Value, subject: &str) -> Option<Keyed> {
     // Google's controller reads only the annotation.
-    let annotated = annotations[CLASS].as_str().filter(|class| !class.starts_with("gce"))?;
+    let annotated = annotations[CLASS]
+        .as_str()
+        .filter(|class| !class.starts_with("gce"))?;
     let finding = match spec["ingressClassName"].as_str() {
         Some(named) if named == annotated => return None,
         Some(named) => Code::IngressClassConflict.blocker(

@@ -114,8 +114,14 @@ pub enum Action {
 
 impl Action {
     pub(super) fn delete_spare(spare: &SpareVM) -> Self {
-        let (name, resource_version) = (spare.metadata.name.clone(), spare.metadata.resource_version.clone());
-        Self::DeleteSpare { name: name.unwrap_or_default(), resource_version }
+        let (name, resource_version) = (
+            spare.metadata.name.clone(),
+            spare.metadata.resource_version.clone(),
+        );
+        Self::DeleteSpare {
+            name: name.unwrap_or_default(),
+            resource_version,
+        }
     }
 }
 
@@ -147,10 +153,18 @@ impl GroupPatch {
         let held = group.role == Role::Worker && roll.as_ref().is_some_and(|roll| roll.held);
         let gated = !group.is_pool() && (group.keeps_gate || held);
         let skips = |roll: &Option<Roll>| roll.as_ref().is_some_and(|roll| roll.skips_skew_check);
-        let users_own = group.skipped_checks.iter().filter(|check| *check != SKEW_CHECK).cloned();
+        let users_own = group
+            .skipped_checks
+            .iter()
+            .filter(|check| *check != SKEW_CHECK)
+            .cloned();
         let skipped_checks = users_own.chain(skips(&roll).then(|| SKEW_CHECK.into()));
         let skipped_checks = (skips(&roll) != skips(&group.roll)).then(|| skipped_checks.collect());
-        let others = group.readiness_gates.iter().filter(|gate| !is_our_gate(gate)).cloned();
+        let others = group
+            .readiness_gates
+            .iter()
+            .filter(|gate| !is_our_gate(gate))
+            .cloned();
         let gates = others.chain(gated.then(|| json!({"conditionType": names::NODE_CHECKED})));
         Self {
             group: group.name.clone(),
@@ -171,7 +185,12 @@ impl GroupPatch {
     pub fn to_json(&self) -> Value {
         let record = self.roll.as_ref().map(|roll| json!(roll).to_string());
         let mut patch = json!({"metadata": {"resourceVersion": self.resource_version, "annotations": {names::ROLL_ANNOTATION: record}}});
-        if let Some(Revision { version, machine_template, .. }) = &self.revision {
+        if let Some(Revision {
+            version,
+            machine_template,
+            ..
+        }) = &self.revision
+        {
             let reference = json!({"name": machine_template});
             patch["spec"] = match self.kind {
                 GroupKind::ControlPlane { flat: true, .. } => {
@@ -180,11 +199,14 @@ impl GroupPatch {
                 GroupKind::ControlPlane { .. } => {
                     json!({"version": version, "machineTemplate": {"spec": {"infrastructureRef": reference}}})
                 }
-                _ => json!({"template": {"spec": {"version": version, "infrastructureRef": reference}}}),
+                _ => {
+                    json!({"template": {"spec": {"version": version, "infrastructureRef": reference}}})
+                }
             };
         }
         if let Some(gates) = &self.readiness_gates {
-            patch["spec"]["template"]["spec"]["readinessGates"] = json!((!gates.is_empty()).then_some(gates));
+            patch["spec"]["template"]["spec"]["readinessGates"] =
+                json!((!gates.is_empty()).then_some(gates));
         }
         if let Some(checks) = &self.skipped_checks {
             patch["metadata"]["annotations"][names::capi::SKIP_PREFLIGHT] =
@@ -193,12 +215,17 @@ impl GroupPatch {
         if let Some(value) = &self.max_unavailable {
             patch["spec"]["rollout"]["strategy"]["rollingUpdate"]["maxUnavailable"] = json!(value);
         }
-        if let Some(Pace { max_surge, max_unavailable }) = &self.pace {
+        if let Some(Pace {
+            max_surge,
+            max_unavailable,
+        }) = &self.pace
+        {
             patch["spec"]["rollout"]["strategy"]["rollingUpdate"] =
                 json!({"maxSurge": max_surge, "maxUnavailable": max_unavailable});
         }
         if let Some(paused) = self.paused {
-            patch["metadata"]["annotations"][names::capi::PAUSED] = json!(paused.then_some(names::MANAGER));
+            patch["metadata"]["annotations"][names::capi::PAUSED] =
+                json!(paused.then_some(names::MANAGER));
         }
         patch
     }

@@ -19,16 +19,32 @@ pub fn horizon(path: &Path) -> Option<Version> {
 
 pub fn of_path(input: Input, path: &Path) -> Vec<Finding> {
     let (snapshot, goal) = (input.snapshot, path.goal.as_ref());
-    let Some(inspection) = snapshot.inspection.as_ref().filter(|_| !path.steps.is_empty()) else { return Vec::new() };
+    let Some(inspection) = snapshot
+        .inspection
+        .as_ref()
+        .filter(|_| !path.steps.is_empty())
+    else {
+        return Vec::new();
+    };
     let findings = preflight::check(snapshot, &inspection.cluster, &path.steps).into_iter();
-    findings.map(|finding| unless_accepted(input, goal, finding)).chain(of_hosts(input, &path.steps, goal)).collect()
+    findings
+        .map(|finding| unless_accepted(input, goal, finding))
+        .chain(of_hosts(input, &path.steps, goal))
+        .collect()
 }
 
 /// What speaks against the steps' templates, and against the running nodes if those have been read.
 pub fn of_hosts(input: Input, steps: &[PlannedStep], goal: Option<&Version>) -> Vec<Finding> {
     let unread = fitness::Facts::default();
-    let facts = input.snapshot.inspection.as_ref().map_or(&unread, |inspection| &inspection.hosts);
-    fitness::check(input.snapshot, facts, steps).into_iter().map(|it| unless_accepted(input, goal, it)).collect()
+    let facts = input
+        .snapshot
+        .inspection
+        .as_ref()
+        .map_or(&unread, |inspection| &inspection.hosts);
+    fitness::check(input.snapshot, facts, steps)
+        .into_iter()
+        .map(|it| unless_accepted(input, goal, it))
+        .collect()
 }
 
 fn unless_accepted(input: Input, goal: Option<&Version>, finding: Finding) -> Finding {
@@ -37,7 +53,10 @@ fn unless_accepted(input: Input, goal: Option<&Version>, finding: Finding) -> Fi
         accepted.code == finding.code && accepted.subject == finding.subject && for_this_target
     });
     match accepted && finding.blocks() {
-        true => as_warning(Finding { message: format!("accepted: {}", finding.message), ..finding }),
+        true => as_warning(Finding {
+            message: format!("accepted: {}", finding.message),
+            ..finding
+        }),
         false => finding,
     }
 }

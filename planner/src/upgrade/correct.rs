@@ -32,12 +32,17 @@ pub fn correction<'a>(
     let is_ours = |step: &PlannedStep| std::ptr::eq(step.group, group);
     let toward = |steps: Vec<PlannedStep<'a>>, goal| {
         let step = steps.first()?;
-        let on_course = !reverted && step.to == roll.to.version && step.image.answers_to(&roll.to.image);
-        let possible =
-            step.template != NewTemplate::Blocked && !step.in_place && wait::out_of_skew(input, step).is_none();
+        let on_course =
+            !reverted && step.to == roll.to.version && step.image.answers_to(&roll.to.image);
+        let possible = step.template != NewTemplate::Blocked
+            && !step.in_place
+            && wait::out_of_skew(input, step).is_none();
         (!on_course && possible).then_some(Correction::Toward(steps, goal))
     };
-    let lowering = path.steps.iter().find(|step| is_ours(step) && step.goes_back());
+    let lowering = path
+        .steps
+        .iter()
+        .find(|step| is_ours(step) && step.goes_back());
     if let Some(step) = lowering.filter(|_| group.role == Role::Worker && !reverted) {
         // A rollback does not wait for workers to reach the version that it leaves.
         let back = Correction::Back(roll.give_up("a rollback was asked for"), path.goal.clone());
@@ -51,13 +56,21 @@ pub fn correction<'a>(
     if reverted || !committed {
         // Nothing rests on this roll yet, so plan as if it had not begun.
         let fresh = path::walk(input, Some(group));
-        let may_change = |step: &PlannedStep| input.snapshot.topology.is_none() || step.to == roll.to.version;
-        if fresh.steps.first().is_some_and(|step| is_ours(step) && may_change(step)) {
+        let may_change =
+            |step: &PlannedStep| input.snapshot.topology.is_none() || step.to == roll.to.version;
+        if fresh
+            .steps
+            .first()
+            .is_some_and(|step| is_ours(step) && may_change(step))
+        {
             return toward(fresh.steps, fresh.goal);
         }
         let unwanted = !fresh.broken && (troubled || !fresh.steps.iter().any(is_ours));
         if unwanted && !reverted && is_free_to_go_back(input, group, roll) {
-            return Some(Correction::Back(roll.give_up("the plan changed"), fresh.goal));
+            return Some(Correction::Back(
+                roll.give_up("the plan changed"),
+                fresh.goal,
+            ));
         }
     }
     // The minor stays now. Its image changes only if the present one cannot finish the roll.
@@ -73,14 +86,32 @@ pub fn correction<'a>(
         (_, Role::Worker) if !roll.goes_back() => Want::UpTo(&input.snapshot.control_plane.version),
         _ => Want::Latest(roll.to.version.minor()),
     };
-    let choice = pin::choose(input.spec, provider, &group.name, channel::narrow(input, want)).ok()?;
-    let lowers = committed && *choice.version() < roll.to.version && !matches!(want, Want::Exact(_));
+    let choice = pin::choose(
+        input.spec,
+        provider,
+        &group.name,
+        channel::narrow(input, want),
+    )
+    .ok()?;
+    let lowers =
+        committed && *choice.version() < roll.to.version && !matches!(want, Want::Exact(_));
     let is_refresh = roll.from.version == roll.to.version;
     if (still_good && !troubled) || reverted || lowers || (is_refresh && !committed) {
         return None;
     }
-    let (step, _) = path::plan_step(input, group, roll.from.version.clone(), choice.version().clone(), Some(&choice));
-    toward(std::iter::once(step).chain(path.steps.iter().cloned()).collect(), path.goal.clone())
+    let (step, _) = path::plan_step(
+        input,
+        group,
+        roll.from.version.clone(),
+        choice.version().clone(),
+        Some(&choice),
+    );
+    toward(
+        std::iter::once(step)
+            .chain(path.steps.iter().cloned())
+            .collect(),
+        path.goal.clone(),
+    )
 }
 
 fn has_old_template(input: Input, group: &Group, roll: &Roll) -> bool {
@@ -88,13 +119,19 @@ fn has_old_template(input: Input, group: &Group, roll: &Roll) -> bool {
     input.snapshot.topology.is_none()
         && !group.is_pool()
         && roll.from != roll.to
-        && input.snapshot.templates.contains_key(&group.template.sibling(&roll.from.machine_template))
+        && input
+            .snapshot
+            .templates
+            .contains_key(&group.template.sibling(&roll.from.machine_template))
 }
 
 /// Going back is free only while every old Machine stands and none has been released: Cluster API then keeps them.
 pub fn is_free_to_go_back(input: Input, group: &Group, roll: &Roll) -> bool {
     let old = group.standing().filter(|machine| {
-        machine.template.as_ref() == Some(&roll.from.machine_template) && !hold::is_new(group, machine)
+        machine.template.as_ref() == Some(&roll.from.machine_template)
+            && !hold::is_new(group, machine)
     });
-    !hold::is_committed(group) && old.count() >= group.replicas as usize && has_old_template(input, group, roll)
+    !hold::is_committed(group)
+        && old.count() >= group.replicas as usize
+        && has_old_template(input, group, roll)
 }

@@ -13,16 +13,29 @@ const KEPT_STEPS: usize = 50;
 
 /// The Cluster's annotation first, then its copy in status.
 fn stored(input: Input<'_>) -> impl Iterator<Item = &History> {
-    input.snapshot.history.iter().chain(input.upgrade.status.iter().flat_map(|status| &status.history))
+    input.snapshot.history.iter().chain(
+        input
+            .upgrade
+            .status
+            .iter()
+            .flat_map(|status| &status.history),
+    )
 }
 
 /// The highest minor that an API server of the cluster has run.
 pub fn highest(input: Input) -> Minor {
     let control_plane = &input.snapshot.control_plane;
-    let joined = control_plane.machines.iter().filter(|machine| machine.kubelet.is_some());
-    let running = joined.filter_map(|machine| Some(machine.version.as_ref()?.minor())).max();
+    let joined = control_plane
+        .machines
+        .iter()
+        .filter(|machine| machine.kubelet.is_some());
+    let running = joined
+        .filter_map(|machine| Some(machine.version.as_ref()?.minor()))
+        .max();
     let running = running.unwrap_or(control_plane.version.minor());
-    stored(input).filter_map(|history| history.highest).fold(running, Minor::max)
+    stored(input)
+        .filter_map(|history| history.highest)
+        .fold(running, Minor::max)
 }
 
 fn last_step(group: &Group) -> Option<PastStep> {
@@ -32,8 +45,12 @@ fn last_step(group: &Group) -> Option<PastStep> {
         group: group.name.clone(),
         role: group.role,
         from: roll.from.version.clone(),
-        to: given_up.map_or(&roll.to.version, |given_up| &given_up.version).clone(),
-        template: given_up.map_or(&roll.to.image, |given_up| &given_up.image).clone(),
+        to: given_up
+            .map_or(&roll.to.version, |given_up| &given_up.version)
+            .clone(),
+        template: given_up
+            .map_or(&roll.to.image, |given_up| &given_up.image)
+            .clone(),
         machines: group.replicas,
         started: roll.started.clone(),
         ended: roll.ended.clone()?,
@@ -48,19 +65,31 @@ fn last_step(group: &Group) -> Option<PastStep> {
 }
 
 pub fn current(input: Input) -> History {
-    let mut steps = stored(input).next().map(|history| history.steps.clone()).unwrap_or_default();
+    let mut steps = stored(input)
+        .next()
+        .map(|history| history.steps.clone())
+        .unwrap_or_default();
     for step in input.snapshot.groups().filter_map(last_step) {
-        if !steps.iter().any(|known| known.group == step.group && known.started == step.started) {
+        if !steps
+            .iter()
+            .any(|known| known.group == step.group && known.started == step.started)
+        {
             steps.push(step);
         }
     }
-    steps.sort_by(|a, b| (a.ended.0, a.started.0, &a.group).cmp(&(b.ended.0, b.started.0, &b.group)));
+    steps.sort_by(|a, b| {
+        (a.ended.0, a.started.0, &a.group).cmp(&(b.ended.0, b.started.0, &b.group))
+    });
     steps.drain(..steps.len().saturating_sub(KEPT_STEPS));
-    History { highest: Some(highest(input)), steps }
+    History {
+        highest: Some(highest(input)),
+        steps,
+    }
 }
 
 /// It goes before any patch, which may overwrite the record that a step comes from.
 pub fn record(input: Input) -> Option<Action> {
     let history = current(input);
-    (!history.steps.is_empty() && input.snapshot.history.as_ref() != Some(&history)).then_some(Action::Record(history))
+    (!history.steps.is_empty() && input.snapshot.history.as_ref() != Some(&history))
+        .then_some(Action::Record(history))
 }

@@ -92,7 +92,10 @@ pub fn walk<'a>(input: Input<'a>, rewound: Option<&'a Group>) -> Path<'a> {
         (Err(finding), _) => return stopped(finding.clone()),
         (Ok(provider), Target::Automatic) => match channel::automatic(input) {
             // A cluster that is ahead stays where it is.
-            Some(minor) => (provider, Want::Latest(minor.max(input.snapshot.control_plane.version.minor()))),
+            Some(minor) => (
+                provider,
+                Want::Latest(minor.max(input.snapshot.control_plane.version.minor())),
+            ),
             None => {
                 let remedy = "Set spec.automaticVersion in the provider, or state a version.";
                 return stopped(Code::Unsupported.blocker(
@@ -105,29 +108,54 @@ pub fn walk<'a>(input: Input<'a>, rewound: Option<&'a Group>) -> Path<'a> {
         (Ok(provider), Target::Minor(minor)) => (provider, Want::Latest(*minor)),
         (Ok(provider), Target::Exact(version)) => (provider, Want::Exact(version)),
     };
-    let position =
-        |group: &'a Group| match group.roll.as_ref().filter(|_| rewound.is_some_and(|one| std::ptr::eq(one, group))) {
-            Some(roll) => {
-                Position { group, version: roll.from.version.clone(), image: Some(&roll.from.image), moved: false }
-            }
-            None => Position { group, version: group.version.clone(), image: None, moved: false },
-        };
+    let position = |group: &'a Group| match group
+        .roll
+        .as_ref()
+        .filter(|_| rewound.is_some_and(|one| std::ptr::eq(one, group)))
+    {
+        Some(roll) => Position {
+            group,
+            version: roll.from.version.clone(),
+            image: Some(&roll.from.image),
+            moved: false,
+        },
+        None => Position {
+            group,
+            version: group.version.clone(),
+            image: None,
+            moved: false,
+        },
+    };
     let mut control_plane = position(&input.snapshot.control_plane);
     let mut workers: Vec<_> = ordered_workers(input).into_iter().map(position).collect();
     let last = target.minor();
-    let mut walker = Walker { input, provider, path: Path::default() };
+    let mut walker = Walker {
+        input,
+        provider,
+        path: Path::default(),
+    };
     match channel::objection(input, last) {
         Some(blocker) if blocker.blocks() => return stopped(blocker),
         remark => walker.path.findings.extend(remark),
     }
     // A topology has one version, and takes the next only when every group has the last.
     let has_topology = input.snapshot.topology.is_some();
-    let is_above =
-        |position: &&Position| position.version.minor() > last || position.version.minor().major != last.major;
-    if let Some(Position { group, version, .. }) = std::iter::once(&control_plane).chain(&workers).find(is_above) {
+    let is_above = |position: &&Position| {
+        position.version.minor() > last || position.version.minor().major != last.major
+    };
+    if let Some(Position { group, version, .. }) = std::iter::once(&control_plane)
+        .chain(&workers)
+        .find(is_above)
+    {
         if !rollback::is_requested(input, last) {
-            let message = format!("{} runs {version}, and Refit does not take a group to {last} unasked", group.name);
-            let remedy = format!("State {} or a later minor, or run `refit rollback`.", version.minor());
+            let message = format!(
+                "{} runs {version}, and Refit does not take a group to {last} unasked",
+                group.name
+            );
+            let remedy = format!(
+                "State {} or a later minor, or run `refit rollback`.",
+                version.minor()
+            );
             return stopped(Code::Downgrade.blocker(&group.name, message, remedy));
         }
         if let Some(refusal) = rollback::refusal(input, last) {
@@ -143,7 +171,8 @@ pub fn walk<'a>(input: Input<'a>, rewound: Option<&'a Group>) -> Path<'a> {
             let at = worker.version.minor();
             let forced = next.minor.saturating_sub(at.minor) > max_skew(at);
             // kubeadm joins only at the control plane's minor, so that is where a worker can go.
-            let follows = forced || input.in_place() || input.spec.worker_path == WorkerPath::EveryMinor;
+            let follows =
+                forced || input.in_place() || input.spec.worker_path == WorkerPath::EveryMinor;
             if has_topology && worker.version < control_plane.version {
                 walker.advance(worker, Want::Exact(&control_plane.version));
             } else if at < minor && follows && control_plane.version.minor() == minor {
@@ -155,7 +184,10 @@ pub fn walk<'a>(input: Input<'a>, rewound: Option<&'a Group>) -> Path<'a> {
         }
         minor = next;
     }
-    for worker in workers.iter_mut().filter(|worker| has_topology && worker.version < control_plane.version) {
+    for worker in workers
+        .iter_mut()
+        .filter(|worker| has_topology && worker.version < control_plane.version)
+    {
         walker.advance(worker, Want::Exact(&control_plane.version));
     }
     walker.arrive(&mut control_plane, target);
@@ -170,20 +202,32 @@ pub fn walk<'a>(input: Input<'a>, rewound: Option<&'a Group>) -> Path<'a> {
     }
     let mut path = walker.path;
     path.goal = arrived.then(|| control_plane.version.clone());
-    path.findings.extend(in_place::obstacles(input, &path.steps));
-    path.findings.extend(obstacles(input, !path.steps.is_empty()));
+    path.findings
+        .extend(in_place::obstacles(input, &path.steps));
+    path.findings
+        .extend(obstacles(input, !path.steps.is_empty()));
     path
 }
 
 fn stopped<'a>(blocker: Finding) -> Path<'a> {
-    Path { findings: vec![blocker], broken: true, ..Path::default() }
+    Path {
+        findings: vec![blocker],
+        broken: true,
+        ..Path::default()
+    }
 }
 
 /// Listed groups in their order, then the rest by name.
 pub fn ordered_workers<'a>(input: Input<'a>) -> Vec<&'a Group> {
     let mut workers: Vec<_> = input.snapshot.workers.iter().collect();
-    let place =
-        |group: &Group| input.spec.groups.iter().position(|listed| listed.name == group.name).unwrap_or(usize::MAX);
+    let place = |group: &Group| {
+        input
+            .spec
+            .groups
+            .iter()
+            .position(|listed| listed.name == group.name)
+            .unwrap_or(usize::MAX)
+    };
     workers.sort_by_key(|group| (place(group), &group.name));
     workers
 }
@@ -198,16 +242,33 @@ fn obstacles(input: Input, has_steps: bool) -> Vec<Finding> {
         let remedy = "Add its kind to spec.imageFields, or move its nodes to a MachineDeployment.";
         findings.push(Code::Unsupported.blocker(pool, message, remedy));
     }
-    for listed in
-        input.spec.groups.iter().filter(|listed| input.snapshot.groups().all(|group| group.name != listed.name))
-    {
-        let message = format!("spec.groups lists {}, which is not a group of the cluster", listed.name);
-        let finding =
-            Code::UnknownGroup.blocker(&listed.name, message, "Correct the name, or remove it from the list.");
+    for listed in input.spec.groups.iter().filter(|listed| {
+        input
+            .snapshot
+            .groups()
+            .all(|group| group.name != listed.name)
+    }) {
+        let message = format!(
+            "spec.groups lists {}, which is not a group of the cluster",
+            listed.name
+        );
+        let finding = Code::UnknownGroup.blocker(
+            &listed.name,
+            message,
+            "Correct the name, or remove it from the list.",
+        );
         // A misspelt name would give the real group the wrong flavor.
-        findings.push(if listed.flavor.is_some() { finding } else { as_warning(finding) });
+        findings.push(if listed.flavor.is_some() {
+            finding
+        } else {
+            as_warning(finding)
+        });
     }
-    if has_steps { findings } else { findings.into_iter().map(as_warning).collect() }
+    if has_steps {
+        findings
+    } else {
+        findings.into_iter().map(as_warning).collect()
+    }
 }
 
 struct Walker<'a> {
@@ -224,11 +285,17 @@ impl<'a> Walker<'a> {
     fn pick(&self, group: &Group, want: Want) -> Result<Pick<'a>, Finding> {
         let want = channel::narrow(self.input, want);
         if !self.input.takes_sources() {
-            return self.choose(group, want).map(|choice| Pick { version: choice.version(), choice: Some(choice) });
+            return self.choose(group, want).map(|choice| Pick {
+                version: choice.version(),
+                choice: Some(choice),
+            });
         }
         let version = choose_source(self.provider, want)?;
         // Other providers refuse any change to a machine that exists.
-        let choice = self.choose(group, Want::Exact(version)).ok().filter(|_| group.has_refit_machines());
+        let choice = self
+            .choose(group, Want::Exact(version))
+            .ok()
+            .filter(|_| group.has_refit_machines());
         Ok(Pick { version, choice })
     }
 
@@ -240,16 +307,36 @@ impl<'a> Walker<'a> {
     }
 
     /// Workers first: no kubelet may be newer than an API server.
-    fn go_back(&mut self, control_plane: &mut Position<'a>, workers: &mut [Position<'a>], target: Want) {
-        let (last, above) = (target.minor(), control_plane.version.minor() > target.minor());
+    fn go_back(
+        &mut self,
+        control_plane: &mut Position<'a>,
+        workers: &mut [Position<'a>],
+        target: Want,
+    ) {
+        let (last, above) = (
+            target.minor(),
+            control_plane.version.minor() > target.minor(),
+        );
         let goal = match self.pick(control_plane.group, target) {
             Ok(pick) if above => pick.version.clone(),
             Err(blocker) if above => return self.path.stop(blocker),
             _ => control_plane.version.clone(),
         };
-        for worker in workers.iter_mut().filter(|worker| worker.version.minor() > last) {
-            self.path.findings.extend(rollback::missing_consent(self.input, worker.group, last));
-            self.advance(worker, if matches!(target, Want::Exact(_)) { target } else { Want::UpTo(&goal) });
+        for worker in workers
+            .iter_mut()
+            .filter(|worker| worker.version.minor() > last)
+        {
+            self.path
+                .findings
+                .extend(rollback::missing_consent(self.input, worker.group, last));
+            self.advance(
+                worker,
+                if matches!(target, Want::Exact(_)) {
+                    target
+                } else {
+                    Want::UpTo(&goal)
+                },
+            );
         }
         if above {
             self.advance(control_plane, target);
@@ -261,10 +348,14 @@ impl<'a> Walker<'a> {
         let stays = match (want, channel::narrow(self.input, want)) {
             (Want::Exact(version), _) => *version == position.version,
             // A running version is never lowered unasked. A release's patch is due even if the map lacks it.
-            (_, Want::Exact(patch)) => position.version.minor() == want.minor() && *patch <= position.version,
+            (_, Want::Exact(patch)) => {
+                position.version.minor() == want.minor() && *patch <= position.version
+            }
             _ => {
                 position.version.minor() == want.minor()
-                    && !self.pick(position.group, want).is_ok_and(|pick| *pick.version > position.version)
+                    && !self
+                        .pick(position.group, want)
+                        .is_ok_and(|pick| *pick.version > position.version)
             }
         };
         if !stays {
@@ -285,19 +376,33 @@ impl<'a> Walker<'a> {
         };
         let image = image_of(&choice);
         let Some(field) = self.input.snapshot.field(&group.template) else {
-            return self.path.findings.push(as_warning(template_missing(self.input, group)));
+            return self
+                .path
+                .findings
+                .push(as_warning(template_missing(self.input, group)));
         };
         let keeps_nodes = self.input.in_place() && group.has_refit_machines();
-        let approved = (spec.template_refresh == TemplateRefresh::Automatic && keeps_nodes == self.input.in_place())
-            || spec.approved_templates.get(&group.name).is_some_and(|template| template == image.name);
-        let holds = position.image.map_or_else(|| field.holds(image), |before| image.answers_to(before));
+        let approved = (spec.template_refresh == TemplateRefresh::Automatic
+            && keeps_nodes == self.input.in_place())
+            || spec
+                .approved_templates
+                .get(&group.name)
+                .is_some_and(|template| template == image.name);
+        let holds = position
+            .image
+            .map_or_else(|| field.holds(image), |before| image.answers_to(before));
         if !holds && approved {
             return self.step(position, position.version.clone(), Some(&choice));
         }
-        self.path.findings.extend(choice.findings().into_iter().map(as_warning));
+        self.path
+            .findings
+            .extend(choice.findings().into_iter().map(as_warning));
         match (holds, field.rotate(image)) {
             (true, _) => {}
-            (false, Err(finding)) => self.path.findings.push(as_warning(offline_excuse(self.input, finding))),
+            (false, Err(finding)) => self
+                .path
+                .findings
+                .push(as_warning(offline_excuse(self.input, finding))),
             (false, Ok(_)) => {
                 let message = format!(
                     "{} uses {}, and the map now gives {}",
@@ -305,9 +410,20 @@ impl<'a> Walker<'a> {
                     field.read().unwrap_or_default(),
                     image.name
                 );
-                let effect = if keeps_nodes { "move its template" } else { "replace its nodes" };
-                let remedy = format!("Run `refit approve {} --group {}` to {effect}.", spec.cluster_name, group.name);
-                self.path.findings.push(Code::TemplateOutdated.warning(&group.name, message, remedy));
+                let effect = if keeps_nodes {
+                    "move its template"
+                } else {
+                    "replace its nodes"
+                };
+                let remedy = format!(
+                    "Run `refit approve {} --group {}` to {effect}.",
+                    spec.cluster_name, group.name
+                );
+                self.path.findings.push(Code::TemplateOutdated.warning(
+                    &group.name,
+                    message,
+                    remedy,
+                ));
                 self.path.outdated.push((group, image.name));
             }
         }
@@ -325,7 +441,10 @@ impl<'a> Walker<'a> {
 }
 
 fn image_of<'a>(choice: &Choice<'a>) -> Image<'a> {
-    Image { name: choice.name(), found: choice.found() }
+    Image {
+        name: choice.name(),
+        found: choice.found(),
+    }
 }
 
 pub fn plan_step<'a>(
@@ -335,12 +454,26 @@ pub fn plan_step<'a>(
     to: Version,
     choice: Option<&Choice<'a>>,
 ) -> (PlannedStep<'a>, Vec<Finding>) {
-    let image = choice.map_or(Image { name: "", found: None }, image_of);
+    let image = choice.map_or(
+        Image {
+            name: "",
+            found: None,
+        },
+        image_of,
+    );
     let in_place = input.in_place() && (choice.is_none() || group.has_refit_machines());
     let (mut template, mut findings) = (NewTemplate::Kept, Vec::new());
     if let Some(choice) = choice {
-        findings.extend(choice.findings().into_iter().chain(failure::bar(input, image)));
-        let field = input.snapshot.field(&group.template).ok_or_else(|| template_missing(input, group));
+        findings.extend(
+            choice
+                .findings()
+                .into_iter()
+                .chain(failure::bar(input, image)),
+        );
+        let field = input
+            .snapshot
+            .field(&group.template)
+            .ok_or_else(|| template_missing(input, group));
         template = match field.and_then(|field| field.rotate(image)) {
             Ok(rotated) => {
                 findings.extend(rotated.warnings);
@@ -352,19 +485,44 @@ pub fn plan_step<'a>(
             }
         };
     }
-    if !in_place && group.replicas > 0 && (group.max_surge == 0 || group.on_delete || group.is_pool()) {
+    if !in_place
+        && group.replicas > 0
+        && (group.max_surge == 0 || group.on_delete || group.is_pool())
+    {
         let (cause, remedy) = match group.on_delete {
-            _ if group.is_pool() => ("its provider's own rollout", "Try the template in a MachineDeployment first."),
-            true => ("the OnDelete strategy", "Delete one Machine first, and see its replacement pass."),
-            false => ("maxSurge 0", "Set maxSurge to 1 if the platform has room for one more VM."),
+            _ if group.is_pool() => (
+                "its provider's own rollout",
+                "Try the template in a MachineDeployment first.",
+            ),
+            true => (
+                "the OnDelete strategy",
+                "Delete one Machine first, and see its replacement pass.",
+            ),
+            false => (
+                "maxSurge 0",
+                "Set maxSurge to 1 if the platform has room for one more VM.",
+            ),
         };
-        let message = format!("with {cause}, {} loses an old node before the first new one can be checked", group.name);
+        let message = format!(
+            "with {cause}, {} loses an old node before the first new one can be checked",
+            group.name
+        );
         findings.push(Code::UnguardedRollout.warning(&group.name, message, remedy));
     }
     if findings.iter().any(Finding::blocks) {
         template = NewTemplate::Blocked;
     }
-    (PlannedStep { group, from, to, image, template, in_place }, findings)
+    (
+        PlannedStep {
+            group,
+            from,
+            to,
+            image,
+            template,
+            in_place,
+        },
+        findings,
+    )
 }
 
 fn template_missing(input: Input, group: &Group) -> Finding {
@@ -376,14 +534,25 @@ fn template_missing(input: Input, group: &Group) -> Finding {
             "Add it to have its image field checked.",
         );
     }
-    let message = format!("{} refers to {kind} {name}, which does not exist", group.name);
-    Code::MachineTemplateMissing.blocker(name, message, "Create it again, or point the group at another one.")
+    let message = format!(
+        "{} refers to {kind} {name}, which does not exist",
+        group.name
+    );
+    Code::MachineTemplateMissing.blocker(
+        name,
+        message,
+        "Create it again, or point the group at another one.",
+    )
 }
 
 /// An id comes from the platform, which files alone cannot ask.
 fn offline_excuse(input: Input, finding: Finding) -> Finding {
     match !input.snapshot.live && finding.code == Code::ImageIdUnknown.name() {
-        true => Code::NotChecked.info(finding.subject, finding.message, "Plan against the live cluster."),
+        true => Code::NotChecked.info(
+            finding.subject,
+            finding.message,
+            "Plan against the live cluster.",
+        ),
         false => finding,
     }
 }

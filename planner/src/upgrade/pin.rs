@@ -26,7 +26,9 @@ pub fn overlay(spec: &UpgradeSpec, mut provider: InfrastructureProvider) -> Infr
             template_net_interface: None,
         };
         if let Some(status) = &mut provider.status {
-            status.templates.push(inventory::judge_unmapped(status, &entry));
+            status
+                .templates
+                .push(inventory::judge_unmapped(status, &entry));
         }
         provider.spec.templates.push(entry);
     }
@@ -40,8 +42,10 @@ pub fn choose<'a>(
     group: &str,
     want: Want,
 ) -> Result<Choice<'a>, Finding> {
-    match (choice::choose(provider, want, spec.flavor_of(group)), choice::choose(provider, want, Some(&flavor(group))))
-    {
+    match (
+        choice::choose(provider, want, spec.flavor_of(group)),
+        choice::choose(provider, want, Some(&flavor(group))),
+    ) {
         (Ok(mapped), Ok(pinned)) if mapped.version() > pinned.version() => Ok(mapped),
         (mapped, pinned) => pinned.or(mapped),
     }

@@ -30,11 +30,18 @@ pub fn roll_back(
     skip_kubeadm_skew_check: bool,
 ) -> Result<(), String> {
     let groups = upgrade.status.iter().flat_map(|status| &status.groups);
-    let from = groups.map(|group| group.version.minor()).max().ok_or("the manager has not reported yet")?;
+    let from = groups
+        .map(|group| group.version.minor())
+        .max()
+        .ok_or("the manager has not reported yet")?;
     let before = history.steps.into_iter().rev().find(|step| {
-        step.role == Role::ControlPlane && step.from.minor() == from.previous() && step.to.minor() == from
+        step.role == Role::ControlPlane
+            && step.from.minor() == from.previous()
+            && step.to.minor() == from
     });
-    let to = to.unwrap_or(before.map_or(Target::Minor(from.previous()), |step| Target::Exact(step.from)));
+    let to = to.unwrap_or(before.map_or(Target::Minor(from.previous()), |step| {
+        Target::Exact(step.from)
+    }));
     let is_lower = match &to {
         Target::Minor(minor) => *minor < from,
         Target::Exact(version) => version.minor() < from,
@@ -42,10 +49,15 @@ pub fn roll_back(
     };
     if !is_lower {
         let cluster = &upgrade.spec.cluster_name;
-        return Err(format!("{to} is not below {from}, the minor that {cluster} runs: use `refit upgrade`"));
+        return Err(format!(
+            "{to} is not below {from}, the minor that {cluster} runs: use `refit upgrade`"
+        ));
     }
     upgrade.spec.version = to;
-    upgrade.spec.rollback = Some(Rollback { from, skip_kubeadm_skew_check });
+    upgrade.spec.rollback = Some(Rollback {
+        from,
+        skip_kubeadm_skew_check,
+    });
     Ok(())
 }
 
@@ -58,26 +70,56 @@ pub struct Approval {
 
 /// Approves what the status says is waiting in these groups, or with none, the plan and every outdated template.
 pub fn approve(upgrade: &ClusterUpgrade, groups: &[String]) -> Result<Approval, String> {
-    let (cluster, status) = (&upgrade.spec.cluster_name, upgrade.status.clone().unwrap_or_default());
+    let (cluster, status) = (
+        &upgrade.spec.cluster_name,
+        upgrade.status.clone().unwrap_or_default(),
+    );
     if status.observed_generation != upgrade.metadata.generation {
-        return Err(format!("the manager has not yet planned the latest change to {cluster}: try again in a moment"));
+        return Err(format!(
+            "the manager has not yet planned the latest change to {cluster}: try again in a moment"
+        ));
     }
-    let chosen = status.groups.iter().filter(|group| groups.is_empty() || groups.contains(&group.name));
-    let templates: Map<_, _> =
-        chosen.filter_map(|group| Some((group.name.clone(), json!(group.outdated_by.as_ref()?)))).collect();
-    let Unapproved { mut plan, groups: mut own } = status.unapproved.unwrap_or_default();
+    let chosen = status
+        .groups
+        .iter()
+        .filter(|group| groups.is_empty() || groups.contains(&group.name));
+    let templates: Map<_, _> = chosen
+        .filter_map(|group| Some((group.name.clone(), json!(group.outdated_by.as_ref()?))))
+        .collect();
+    let Unapproved {
+        mut plan,
+        groups: mut own,
+    } = status.unapproved.unwrap_or_default();
     plan.retain(|_| groups.is_empty());
     own.retain(|step| groups.contains(&step.group));
-    let waits = |group: &&String| templates.contains_key(*group) || own.iter().any(|step| step.group == **group);
+    let waits = |group: &&String| {
+        templates.contains_key(*group) || own.iter().any(|step| step.group == **group)
+    };
     if let Some(group) = groups.iter().find(|group| !waits(group)) {
-        return Err(format!("cluster {cluster} has no group {group} that waits for approval"));
+        return Err(format!(
+            "cluster {cluster} has no group {group} that waits for approval"
+        ));
     }
 
-    let describe = |ApprovedStep { group, from, to, template, in_place, .. }: &ApprovedStep| {
-        format!("{group} rolls from {from} to {to}{}", manner(template, *in_place))
+    let describe = |ApprovedStep {
+                        group,
+                        from,
+                        to,
+                        template,
+                        in_place,
+                        ..
+                    }: &ApprovedStep| {
+        format!(
+            "{group} rolls from {from} to {to}{}",
+            manner(template, *in_place)
+        )
     };
-    let refreshes = templates.iter().map(|(group, template)| format!("{group} rolls to {template}"));
-    let effects = refreshes.chain(plan.iter().chain(&own).map(describe)).collect();
+    let refreshes = templates
+        .iter()
+        .map(|(group, template)| format!("{group} rolls to {template}"));
+    let effects = refreshes
+        .chain(plan.iter().chain(&own).map(describe))
+        .collect();
     let mut patch = json!({"approvedTemplates": templates});
     if !plan.is_empty() {
         patch["approvedPlan"] = json!(plan);
@@ -85,10 +127,19 @@ pub fn approve(upgrade: &ClusterUpgrade, groups: &[String]) -> Result<Approval, 
     if !own.is_empty() {
         let is_planned = |old: &&ApprovedStep| {
             let mut steps = status.steps.iter();
-            steps.any(|step| (&step.group, &step.to, &step.template) == (&old.group, &old.to, &old.template))
+            steps.any(|step| {
+                (&step.group, &step.to, &step.template) == (&old.group, &old.to, &old.template)
+            })
         };
-        patch["approvedGroupSteps"] =
-            json!(upgrade.spec.approved_group_steps.iter().filter(is_planned).chain(&own).collect::<Vec<_>>());
+        patch["approvedGroupSteps"] = json!(
+            upgrade
+                .spec
+                .approved_group_steps
+                .iter()
+                .filter(is_planned)
+                .chain(&own)
+                .collect::<Vec<_>>()
+        );
     }
     Ok(Approval { patch, effects })
 }
@@ -102,13 +153,18 @@ pub fn change_template(
     template: &str,
 ) {
     let mapped = choose(provider, Want::Exact(version), spec.flavor_of(group)).ok();
-    let mapped = mapped.filter(|it| it.name() == template || it.found().is_some_and(|it| it.answers_to(template)));
+    let mapped = mapped
+        .filter(|it| it.name() == template || it.found().is_some_and(|it| it.answers_to(template)));
     let name = mapped.as_ref().map_or(template, |choice| choice.name());
     spec.approved_templates.insert(group.into(), name.into());
     match mapped {
         Some(_) => spec.pinned_templates.remove(group),
-        None => {
-            spec.pinned_templates.insert(group.into(), Pin { kube_version: version.clone(), template: name.into() })
-        }
+        None => spec.pinned_templates.insert(
+            group.into(),
+            Pin {
+                kube_version: version.clone(),
+                template: name.into(),
+            },
+        ),
     };
 }

@@ -9,12 +9,19 @@ use crate::findings::Code;
 const NEW_ETCD: [(u64, &str); 4] = [(17, "3.4"), (22, "3.5"), (34, "3.6"), (37, "3.7")];
 
 pub fn is_requested(input: Input, to: Minor) -> bool {
-    input.spec.rollback.as_ref().is_some_and(|rollback| rollback.from > to)
+    input
+        .spec
+        .rollback
+        .as_ref()
+        .is_some_and(|rollback| rollback.from > to)
 }
 
 /// Why the cluster cannot go down to that minor, whoever asks.
 pub fn refusal(input: Input, to: Minor) -> Option<Finding> {
-    let (highest, from) = (history::highest(input), input.snapshot.control_plane.version.minor());
+    let (highest, from) = (
+        history::highest(input),
+        input.snapshot.control_plane.version.minor(),
+    );
     let refuse = |message, remedy: &str| Some(Code::RollbackUnsafe.blocker(to, message, remedy));
     if input.snapshot.topology.is_some() {
         return refuse(
@@ -29,10 +36,16 @@ pub fn refusal(input: Input, to: Minor) -> Option<Finding> {
         );
         return refuse(message, "Restore a backup into a new cluster.");
     }
-    let (_, etcd) = NEW_ETCD.iter().find(|(minor, _)| *minor == from.minor && to < from)?;
+    let (_, etcd) = NEW_ETCD
+        .iter()
+        .find(|(minor, _)| *minor == from.minor && to < from)?;
     input.snapshot.etcd_follows_kubeadm.then_some(())?;
-    let message = format!("{from} moved etcd to {etcd}, and the older etcd of {to} would refuse to join it");
-    refuse(message, "Pin clusterConfiguration.etcd.local.imageTag to the running etcd in the KubeadmControlPlane.")
+    let message =
+        format!("{from} moved etcd to {etcd}, and the older etcd of {to} would refuse to join it");
+    refuse(
+        message,
+        "Pin clusterConfiguration.etcd.local.imageTag to the running etcd in the KubeadmControlPlane.",
+    )
 }
 
 /// Whether the group, at that minor, would join with a kubeadm older than the control plane.
@@ -42,7 +55,11 @@ fn is_skewed(input: Input, group: &Group, to: Minor) -> bool {
 
 /// Whether Cluster API is to be told to let the group's Machines be created at that minor.
 pub fn skips_check(input: Input, group: &Group, to: Minor) -> bool {
-    let consent = input.spec.rollback.as_ref().filter(|rollback| rollback.skip_kubeadm_skew_check);
+    let consent = input
+        .spec
+        .rollback
+        .as_ref()
+        .filter(|rollback| rollback.skip_kubeadm_skew_check);
     is_skewed(input, group, to) && consent.is_some_and(|rollback| rollback.from.previous() == to)
 }
 

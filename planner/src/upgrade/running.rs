@@ -38,21 +38,46 @@ fn assess(input: Input, group: &Group, roll: &Roll) -> Standing {
         .or_else(|| handoff::disruption(input))
         .or_else(|| handoff::not_ready(input).filter(|_| input.snapshot.workload.is_err()));
     let held_back = closure.is_some();
-    let wait = in_place::wait_for(group, roll).unwrap_or_else(|| wait::for_roll(group, roll, closure));
+    let wait =
+        in_place::wait_for(group, roll).unwrap_or_else(|| wait::for_roll(group, roll, closure));
     let (delay, stalled) = match wait::stalled(input, &wait) {
-        stalled if wait.reason == wait::DELETING || input.snapshot.workload.is_err() => (stalled, None),
+        stalled if wait.reason == wait::DELETING || input.snapshot.workload.is_err() => {
+            (stalled, None)
+        }
         stalled => (None, stalled),
     };
     let overdue = failure::past_deadline(input, group, roll, &wait);
     let past_stated_deadline = overdue.is_some() && input.spec.step_deadline_seconds.is_some();
     let halted = past_stated_deadline && roll.given_up.is_none();
-    let wrong = wait::wrong_kubelet(input, group, |machine| group.is_current(machine) && hold::is_new(group, machine));
-    let failures =
-        [wrong, in_place::failure(input, group, roll), failed_trial, stalled, overdue].into_iter().flatten().collect();
-    Standing { actions, closed: input.spec.suspend || held_back || halted, wait, failures, delay }
+    let wrong = wait::wrong_kubelet(input, group, |machine| {
+        group.is_current(machine) && hold::is_new(group, machine)
+    });
+    let failures = [
+        wrong,
+        in_place::failure(input, group, roll),
+        failed_trial,
+        stalled,
+        overdue,
+    ]
+    .into_iter()
+    .flatten()
+    .collect();
+    Standing {
+        actions,
+        closed: input.spec.suspend || held_back || halted,
+        wait,
+        failures,
+        delay,
+    }
 }
 
-pub fn see_through<'a>(input: Input<'a>, group: &'a Group, roll: &Roll, path: &mut Path<'a>, decision: &mut Decision) {
+pub fn see_through<'a>(
+    input: Input<'a>,
+    group: &'a Group,
+    roll: &Roll,
+    path: &mut Path<'a>,
+    decision: &mut Decision,
+) {
     let conflict = patch::conflict(input, group);
     let mut standing = assess(input, group, roll);
     let is_open = group.is_reverted() || !group.is_done();
@@ -76,20 +101,30 @@ pub fn see_through<'a>(input: Input<'a>, group: &'a Group, roll: &Roll, path: &m
             group.version,
             patch::manner(&roll.to.image, roll.in_place.is_some())
         );
-        decision.actions.extend(hold::lift(group, (!group.is_reverted()).then_some((input.now, done))));
+        decision.actions.extend(hold::lift(
+            group,
+            (!group.is_reverted()).then_some((input.now, done)),
+        ));
         return;
     }
     let mut actions = standing.actions;
     actions.extend(hold::maintain(input, group, roll, standing.closed));
     actions.extend(in_place::advance(input, group, roll, standing.closed));
     // A second patch in one pass would be made from a stale record.
-    if !actions.iter().any(|action| matches!(action, Action::Patch(_))) {
+    if !actions
+        .iter()
+        .any(|action| matches!(action, Action::Patch(_)))
+    {
         actions.extend(failure::restart_clock(input, group, roll));
     }
     decision.actions.extend(actions);
-    decision.findings.extend(standing.failures.into_iter().chain(standing.delay));
+    decision
+        .findings
+        .extend(standing.failures.into_iter().chain(standing.delay));
     if group.role == Role::ControlPlane && roll.in_place.is_none() {
-        decision.findings.extend(members::quorum_at_risk(input, group));
+        decision
+            .findings
+            .extend(members::quorum_at_risk(input, group));
     }
     decision.waiting.get_or_insert(standing.wait);
 }
@@ -105,17 +140,29 @@ fn turn<'a>(
 ) -> Vec<Action> {
     if roll.in_place.is_some() {
         // A node that has been upgraded cannot go back, so the step ends as it began.
-        return if group.is_reverted() { patch::repeat(input, group, roll) } else { Vec::new() };
+        return if group.is_reverted() {
+            patch::repeat(input, group, roll)
+        } else {
+            Vec::new()
+        };
     }
     let troubled = !standing.failures.is_empty()
         || standing.delay.is_some()
-        || group.standing().any(|machine| hold::is_new(group, machine) && machine.has_wrong_kubelet());
+        || group
+            .standing()
+            .any(|machine| hold::is_new(group, machine) && machine.has_wrong_kubelet());
     match correct::correction(input, group, roll, path, troubled) {
-        Some(Correction::Back(given_up, goal)) => return patch::take_back(input, group, roll, goal.as_ref(), given_up),
+        Some(Correction::Back(given_up, goal)) => {
+            return patch::take_back(input, group, roll, goal.as_ref(), given_up);
+        }
         Some(Correction::Toward(steps, goal)) => {
             let first = &steps[..1];
-            let unfit = checks::of_hosts(input, first, goal.as_ref()).into_iter().find(Finding::blocks);
-            match approval::wait_for(input, &steps).or_else(|| fitness::proof_wait(input.snapshot, first)) {
+            let unfit = checks::of_hosts(input, first, goal.as_ref())
+                .into_iter()
+                .find(Finding::blocks);
+            match approval::wait_for(input, &steps)
+                .or_else(|| fitness::proof_wait(input.snapshot, first))
+            {
                 None if unfit.is_none() => return patch::start(input, &steps[0], goal.as_ref()),
                 wait => standing.wait = wait.unwrap_or(standing.wait.clone()),
             }
@@ -125,10 +172,18 @@ fn turn<'a>(
         None => {}
     }
     let reverts = input.spec.on_failure == OnFailure::Revert && !group.is_reverted();
-    match standing.failures.first().filter(|_| reverts && correct::is_free_to_go_back(input, group, roll)) {
-        Some(cause) => {
-            patch::take_back(input, group, roll, path.goal.as_ref(), failure::give_up(input, group, roll, cause))
-        }
+    match standing
+        .failures
+        .first()
+        .filter(|_| reverts && correct::is_free_to_go_back(input, group, roll))
+    {
+        Some(cause) => patch::take_back(
+            input,
+            group,
+            roll,
+            path.goal.as_ref(),
+            failure::give_up(input, group, roll, cause),
+        ),
         None => Vec::new(),
     }
 }

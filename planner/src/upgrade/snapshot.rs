@@ -72,24 +72,36 @@ impl Snapshot {
     }
 
     pub fn is_on_hosts(&self) -> bool {
-        self.provider.as_ref().is_ok_and(|provider| provider.spec.is_hosts())
+        self.provider
+            .as_ref()
+            .is_ok_and(|provider| provider.spec.is_hosts())
     }
 
     /// Gives each Machine its Node.
     pub fn attach(&mut self, mut nodes: BTreeMap<String, Node>) {
         let groups = std::iter::once(&mut self.control_plane).chain(&mut self.workers);
         for machine in groups.flat_map(|group| &mut group.machines) {
-            machine.node = machine.node_name.as_ref().and_then(|name| nodes.remove(name));
+            machine.node = machine
+                .node_name
+                .as_ref()
+                .and_then(|name| nodes.remove(name));
         }
     }
 
     pub fn field<'a>(&'a self, reference: &'a ObjectRef) -> Option<Field<'a>> {
-        Some(Field::new(reference, self.templates.get(reference)?, &self.provider.as_ref().ok()?.spec))
+        Some(Field::new(
+            reference,
+            self.templates.get(reference)?,
+            &self.provider.as_ref().ok()?.spec,
+        ))
     }
 
     /// The VM template from which the group creates nodes, by its name in the map if Refit set it.
     pub fn image_of(&self, group: &Group) -> Option<String> {
-        let ours = group.roll.as_ref().filter(|roll| roll.to.machine_template == group.template.name);
+        let ours = group
+            .roll
+            .as_ref()
+            .filter(|roll| roll.to.machine_template == group.template.name);
         ours.map(|roll| roll.to.image.clone())
             .filter(|image| !image.is_empty())
             .or_else(|| self.field(&group.template)?.read())
@@ -161,19 +173,25 @@ impl Group {
     /// Whether someone has undone the last roll's patch.
     pub fn is_reverted(&self) -> bool {
         self.roll.as_ref().is_some_and(|Roll { from, to, .. }| {
-            let version_back =
-                self.version != to.version && (self.version < to.version || self.version == from.version);
-            version_back || (self.template.name != to.machine_template && self.template.name == from.machine_template)
+            let version_back = self.version != to.version
+                && (self.version < to.version || self.version == from.version);
+            version_back
+                || (self.template.name != to.machine_template
+                    && self.template.name == from.machine_template)
         })
     }
 
     /// How many Machines Cluster API may take out ahead of their replacements.
     pub fn budget(&self) -> u32 {
-        self.max_unavailable.as_ref().map_or(0, |value| hundredths(value, self.replicas) / 100)
+        self.max_unavailable
+            .as_ref()
+            .map_or(0, |value| hundredths(value, self.replicas) / 100)
     }
 
     pub fn skips_skew_check(&self) -> bool {
-        self.skipped_checks.iter().any(|check| check == SKEW_CHECK || check == "All")
+        self.skipped_checks
+            .iter()
+            .any(|check| check == SKEW_CHECK || check == "All")
     }
 
     pub fn has_gate(&self) -> bool {
@@ -184,18 +202,27 @@ impl Group {
     /// Machine of unknown origin as current.
     pub fn is_current(&self, machine: &Machine) -> bool {
         machine.version.as_ref() == Some(&self.version)
-            && machine.template.as_ref().is_none_or(|template| *template == self.template.name)
+            && machine
+                .template
+                .as_ref()
+                .is_none_or(|template| *template == self.template.name)
     }
 
     pub fn standing(&self) -> impl Iterator<Item = &Machine> {
-        self.machines.iter().filter(|machine| machine.deleting.is_none())
+        self.machines
+            .iter()
+            .filter(|machine| machine.deleting.is_none())
     }
 
     /// Machines that are current, available, run the right kubelet, and have passed their check if they are new.
     pub fn up_to_date(&self) -> u32 {
-        let good =
-            |machine: &&Machine| self.is_current(machine) && machine.has_right_kubelet() && machine.is_available();
-        self.standing().filter(good).filter(|machine| !hold::is_unproven(self, machine)).count() as u32
+        let good = |machine: &&Machine| {
+            self.is_current(machine) && machine.has_right_kubelet() && machine.is_available()
+        };
+        self.standing()
+            .filter(good)
+            .filter(|machine| !hold::is_unproven(self, machine))
+            .count() as u32
     }
 
     /// Decided from Machines alone: the group's own counters lag behind its generation.
@@ -249,7 +276,9 @@ impl Machine {
     }
 
     pub fn condition(&self, kind: &str) -> Option<&AnyCondition> {
-        self.conditions.iter().find(|condition| condition.type_ == kind)
+        self.conditions
+            .iter()
+            .find(|condition| condition.type_ == kind)
     }
 
     /// When the condition last changed its status.
@@ -262,20 +291,27 @@ impl Machine {
         if !self.needs_handoff || self.has_passed() {
             return None;
         }
-        self.node.as_ref().map_or(Some("its Node cannot be read"), |node| handoff::configured(&node.annotations).err())
+        self.node
+            .as_ref()
+            .map_or(Some("its Node cannot be read"), |node| {
+                handoff::configured(&node.annotations).err()
+            })
     }
 
     pub fn is_available(&self) -> bool {
-        self.condition("Available").is_some_and(|condition| condition.status == "True")
+        self.condition("Available")
+            .is_some_and(|condition| condition.status == "True")
     }
 
     /// A Node registers with its kubelet's version well before it works, if it ever does.
     pub(super) fn has_unready_node(&self) -> bool {
-        self.condition("NodeReady").is_some_and(|ready| ready.status != "True")
+        self.condition("NodeReady")
+            .is_some_and(|ready| ready.status != "True")
     }
 
     pub(super) fn has_ready_node(&self) -> bool {
-        self.condition("NodeReady").is_some_and(|ready| ready.status == "True")
+        self.condition("NodeReady")
+            .is_some_and(|ready| ready.status == "True")
     }
 
     /// Whether it serves just now, whatever its kubelet. A control plane Machine is available only with healthy
@@ -287,7 +323,10 @@ impl Machine {
     /// Whether Refit has recorded that it worked at its present version.
     pub(super) fn is_proven(&self) -> bool {
         let recorded = self.annotations.get(names::PROVEN_ANNOTATION);
-        self.version.as_ref().zip(recorded).is_some_and(|(version, recorded)| version.is_reported_as(recorded))
+        self.version
+            .as_ref()
+            .zip(recorded)
+            .is_some_and(|(version, recorded)| version.is_reported_as(recorded))
     }
 
     /// Whether Refit has let it count against an old Machine.
@@ -297,13 +336,16 @@ impl Machine {
 
     /// Refit's verdict, if it has written one.
     pub fn checked(&self) -> Option<bool> {
-        self.condition(names::NODE_CHECKED).map(|condition| condition.status == "True")
+        self.condition(names::NODE_CHECKED)
+            .map(|condition| condition.status == "True")
     }
 
     pub fn has_right_kubelet(&self) -> bool {
-        self.kubelet
-            .as_ref()
-            .is_some_and(|kubelet| self.version.as_ref().is_none_or(|version| version.is_reported_as(kubelet)))
+        self.kubelet.as_ref().is_some_and(|kubelet| {
+            self.version
+                .as_ref()
+                .is_none_or(|version| version.is_reported_as(kubelet))
+        })
     }
 
     pub fn has_wrong_kubelet(&self) -> bool {
@@ -318,12 +360,21 @@ impl Machine {
     }
 
     pub fn runs(&self, version: &Version) -> bool {
-        self.kubelet.as_ref().is_some_and(|kubelet| version.is_reported_as(kubelet))
+        self.kubelet
+            .as_ref()
+            .is_some_and(|kubelet| version.is_reported_as(kubelet))
     }
 
     /// The minors that it was asked to run and that it does run.
     pub fn minors(&self) -> impl Iterator<Item = Minor> {
-        let kubelet = self.kubelet.as_ref().and_then(|text| text.parse::<Version>().ok());
-        self.version.clone().into_iter().chain(kubelet).map(|version| version.minor())
+        let kubelet = self
+            .kubelet
+            .as_ref()
+            .and_then(|text| text.parse::<Version>().ok());
+        self.version
+            .clone()
+            .into_iter()
+            .chain(kubelet)
+            .map(|version| version.minor())
     }
 }

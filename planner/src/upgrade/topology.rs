@@ -64,7 +64,11 @@ impl Topology {
             resource_version: cluster["metadata"]["resourceVersion"].clone(),
             version: parse(&spec["version"]).map_err(|error| malformed(&error))?,
             spec,
-            variable: upgrade.spec.image_variable.clone().unwrap_or(DEFAULT_VARIABLE.into()),
+            variable: upgrade
+                .spec
+                .image_variable
+                .clone()
+                .unwrap_or(DEFAULT_VARIABLE.into()),
             records: records.unwrap_or_default(),
             lagging: None,
         })
@@ -89,39 +93,63 @@ impl Topology {
         if group.role == Role::ControlPlane {
             return Some("/controlPlane".into());
         }
-        let index = self.deployments().iter().position(|entry| entry["name"] == group.name)?;
+        let index = self
+            .deployments()
+            .iter()
+            .position(|entry| entry["name"] == group.name)?;
         Some(format!("/workers/machineDeployments/{index}"))
     }
 
     /// Whether Refit keeps the group from taking the topology's version.
     pub(super) fn defers(&self, group: &Group) -> bool {
-        let entry = self.place(group).and_then(|place| self.spec.pointer(&place));
+        let entry = self
+            .place(group)
+            .and_then(|place| self.spec.pointer(&place));
         group.version != self.version
-            && entry.is_some_and(|entry| entry["metadata"]["annotations"][capi::DEFER_UPGRADE] == names::MANAGER)
+            && entry.is_some_and(|entry| {
+                entry["metadata"]["annotations"][capi::DEFER_UPGRADE] == names::MANAGER
+            })
     }
 
     fn is_held_by_user(&self, group: &Group) -> bool {
         let marks = |entry: &Value, key| entry["metadata"]["annotations"][key].clone();
-        let own = self.deployments().iter().position(|entry| group.role == Role::Worker && entry["name"] == group.name);
+        let own = self
+            .deployments()
+            .iter()
+            .position(|entry| group.role == Role::Worker && entry["name"] == group.name);
         own.is_some_and(|index| {
             let deferral = marks(&self.deployments()[index], capi::DEFER_UPGRADE);
             (deferral.is_string() && deferral != names::MANAGER)
-                || self.deployments()[..=index].iter().any(|entry| marks(entry, capi::HOLD_SEQUENCE).is_string())
+                || self.deployments()[..=index]
+                    .iter()
+                    .any(|entry| marks(entry, capi::HOLD_SEQUENCE).is_string())
         })
     }
 }
 
 /// Makes the groups say what the topology does. It needs the machine templates and each Machine's origin.
 pub fn overlay(snapshot: &mut Snapshot) {
-    let Some(mut topology) = snapshot.topology.take() else { return };
+    let Some(mut topology) = snapshot.topology.take() else {
+        return;
+    };
     let mut groups: Vec<_> = snapshot.groups().cloned().collect();
     for group in &mut groups {
-        let Some(place) = topology.place(group) else { continue };
+        let Some(place) = topology.place(group) else {
+            continue;
+        };
         let entry = topology.spec.pointer(&place).unwrap_or(&Value::Null);
-        let record = topology.records.get(&group.name).cloned().unwrap_or_default();
+        let record = topology
+            .records
+            .get(&group.name)
+            .cloned()
+            .unwrap_or_default();
         let (applied, held) = (group.version.clone(), topology.is_held_by_user(group));
         let waits = held || entry["metadata"]["annotations"][capi::DEFER_UPGRADE].is_string();
-        group.version = if waits { applied.clone() } else { topology.version.clone() };
+        group.version = if waits {
+            applied.clone()
+        } else {
+            topology.version.clone()
+        };
         group.paused |= held;
         group.rivals.clear();
         group.readiness_gates.retain(|gate| !is_our_gate(gate));
@@ -130,11 +158,21 @@ pub fn overlay(snapshot: &mut Snapshot) {
         }
         group.roll = record.roll;
 
-        let stated = list(&entry["variables"]["overrides"]).iter().find(|it| it["name"] == topology.variable);
+        let stated = list(&entry["variables"]["overrides"])
+            .iter()
+            .find(|it| it["name"] == topology.variable);
         let is_stated = stated.and_then(|it| it["value"].as_str()) == record.image.as_deref();
         let mut is_applied = applied == group.version;
-        if is_stated && group.roll.as_ref().is_some_and(|roll| roll.to.version == group.version) {
-            let has_image = snapshot.field(&group.template).and_then(|field| field.read()) == record.image;
+        if is_stated
+            && group
+                .roll
+                .as_ref()
+                .is_some_and(|roll| roll.to.version == group.version)
+        {
+            let has_image = snapshot
+                .field(&group.template)
+                .and_then(|field| field.read())
+                == record.image;
             rename_templates(snapshot, group, is_applied && has_image);
             is_applied &= has_image || group.running().is_none();
         }
@@ -147,15 +185,25 @@ pub fn overlay(snapshot: &mut Snapshot) {
 }
 
 fn rename_templates(snapshot: &mut Snapshot, group: &mut Group, is_applied: bool) {
-    let Some(roll) = group.roll.clone().filter(|roll| is_applied || roll.held) else { return };
+    let Some(roll) = group.roll.clone().filter(|roll| is_applied || roll.held) else {
+        return;
+    };
     let image = Image::named(&roll.to.image, snapshot.provider.as_ref().ok());
-    let rotated = snapshot.field(&group.template).and_then(|field| field.rotate(image).ok());
+    let rotated = snapshot
+        .field(&group.template)
+        .and_then(|field| field.rotate(image).ok());
     let real = std::mem::replace(&mut group.template.name, roll.to.machine_template.clone());
-    snapshot.templates.extend(rotated.map(|it| (group.template.clone(), json!({"metadata": {}, "spec": it.spec}))));
+    snapshot.templates.extend(rotated.map(|it| {
+        (
+            group.template.clone(),
+            json!({"metadata": {}, "spec": it.spec}),
+        )
+    }));
     let is_refresh = roll.from.version == roll.to.version;
     for machine in &mut group.machines {
         let is_original = machine.version.as_ref() != Some(&roll.to.version)
-            || (is_refresh && (roll.abandoned.is_empty() || machine.created < Some(roll.started.0)));
+            || (is_refresh
+                && (roll.abandoned.is_empty() || machine.created < Some(roll.started.0)));
         let name = match machine.template.as_ref() {
             Some(origin) if is_applied && *origin == real => &roll.to.machine_template,
             Some(_) if roll.held && is_original => &roll.from.machine_template,

@@ -42,21 +42,59 @@ fn openings(window: &Window, now: Timestamp) -> Option<Vec<(Timestamp, Timestamp
         let weekday = day.weekday().to_monday_zero_offset();
         window.days.is_empty() || window.days.iter().any(|listed| *listed as i8 == weekday)
     };
-    let days = zone.to_datetime(now).date().yesterday().ok()?.series(1.day()).take(16).filter(is_listed);
-    let spans = days.map(|day| Some((at(day, start)?, at(if end > start { day } else { day.tomorrow().ok()? }, end)?)));
+    let days = zone
+        .to_datetime(now)
+        .date()
+        .yesterday()
+        .ok()?
+        .series(1.day())
+        .take(16)
+        .filter(is_listed);
+    let spans = days.map(|day| {
+        Some((
+            at(day, start)?,
+            at(
+                if end > start {
+                    day
+                } else {
+                    day.tomorrow().ok()?
+                },
+                end,
+            )?,
+        ))
+    });
     // One that starts in the hour that spring skips may have no time left.
-    Some(spans.flatten().filter(|(opens, closes)| opens < closes).collect())
+    Some(
+        spans
+            .flatten()
+            .filter(|(opens, closes)| opens < closes)
+            .collect(),
+    )
 }
 
 pub fn state(windows: &[Window], now: Timestamp) -> State {
     if windows.is_empty() {
         return State::Open { since: None };
     }
-    let all: Vec<_> = windows.iter().filter_map(|window| openings(window, now)).flatten().collect();
-    let opened = all.iter().filter(|(opens, closes)| (*opens..*closes).contains(&now)).map(|(opens, _)| *opens).min();
+    let all: Vec<_> = windows
+        .iter()
+        .filter_map(|window| openings(window, now))
+        .flatten()
+        .collect();
+    let opened = all
+        .iter()
+        .filter(|(opens, closes)| (*opens..*closes).contains(&now))
+        .map(|(opens, _)| *opens)
+        .min();
     match opened {
         Some(_) => State::Open { since: opened },
-        None => State::Closed { until: all.iter().map(|(opens, _)| *opens).filter(|opens| *opens > now).min() },
+        None => State::Closed {
+            until: all
+                .iter()
+                .map(|(opens, _)| *opens)
+                .filter(|opens| *opens > now)
+                .min(),
+        },
     }
 }
 
@@ -65,7 +103,11 @@ pub fn is_open(windows: &[Window], now: Timestamp) -> bool {
 }
 
 pub fn of_group(input: Input, group: &Group) -> State {
-    let own = input.spec.group(&group.name).map(|listed| &listed.windows).filter(|windows| !windows.is_empty());
+    let own = input
+        .spec
+        .group(&group.name)
+        .map(|listed| &listed.windows)
+        .filter(|windows| !windows.is_empty());
     state(own.unwrap_or(&input.spec.windows), input.now)
 }
 
@@ -80,8 +122,12 @@ pub fn of_roll(input: Input, group: &Group, roll: &Roll) -> State {
 
 impl State {
     pub fn wait(self, group: &Group) -> Option<Wait> {
-        let Self::Closed { until } = self else { return None };
-        let until = until.map(|until| format!(", which opens at {until:.0}")).unwrap_or_default();
+        let Self::Closed { until } = self else {
+            return None;
+        };
+        let until = until
+            .map(|until| format!(", which opens at {until:.0}"))
+            .unwrap_or_default();
         Some(wait(
             "OutsideWindow",
             &group.name,
@@ -92,13 +138,31 @@ impl State {
 }
 
 pub fn faults(input: Input) -> Vec<Finding> {
-    let windows = input.spec.groups.iter().flat_map(|group| &group.windows).chain(&input.spec.windows);
+    let windows = input
+        .spec
+        .groups
+        .iter()
+        .flat_map(|group| &group.windows)
+        .chain(&input.spec.windows);
     let explain = |window: &Window| {
         let (subject, message) = match (zone(window), &window.time_zone) {
             (None, Some(name)) => (name.clone(), format!("there is no time zone {name:?}")),
-            _ => (window.start.clone(), format!("{:?} to {:?} are not times of day", window.start, window.end)),
+            _ => (
+                window.start.clone(),
+                format!(
+                    "{:?} to {:?} are not times of day",
+                    window.start, window.end
+                ),
+            ),
         };
-        Code::WindowInvalid.blocker(subject, message, "Write times as \"22:00\" and zones as Europe/Berlin.")
+        Code::WindowInvalid.blocker(
+            subject,
+            message,
+            "Write times as \"22:00\" and zones as Europe/Berlin.",
+        )
     };
-    windows.filter(|window| openings(window, input.now).is_none()).map(explain).collect()
+    windows
+        .filter(|window| openings(window, input.now).is_none())
+        .map(explain)
+        .collect()
 }

@@ -88,20 +88,42 @@ impl Component {
     pub fn of(pod: Pod) -> Option<Self> {
         let (spec, status) = (pod.spec?, pod.status.unwrap_or_default());
         let image = spec.containers.first()?.image.as_deref()?;
-        let tag = image.split('@').next()?.rsplit('/').next()?.split_once(':').map_or("unknown", |(_, tag)| tag);
-        let states = status.container_statuses.iter().flatten().filter_map(|container| container.state.as_ref());
+        let tag = image
+            .split('@')
+            .next()?
+            .rsplit('/')
+            .next()?
+            .split_once(':')
+            .map_or("unknown", |(_, tag)| tag);
+        let states = status
+            .container_statuses
+            .iter()
+            .flatten()
+            .filter_map(|container| container.state.as_ref());
         let mut reasons = states.filter_map(|state| {
-            let waiting = state.waiting.as_ref().and_then(|waiting| waiting.reason.clone());
+            let waiting = state
+                .waiting
+                .as_ref()
+                .and_then(|waiting| waiting.reason.clone());
             waiting.or_else(|| state.terminated.as_ref()?.reason.clone())
         });
-        let ended = status.phase.clone().filter(|phase| matches!(phase.as_str(), "Failed" | "Succeeded" | "Unknown"));
+        let ended = status
+            .phase
+            .clone()
+            .filter(|phase| matches!(phase.as_str(), "Failed" | "Succeeded" | "Unknown"));
         Some(Self {
             // kubeadm writes a version's plus sign as an underscore.
             version: tag.replace('_', "+"),
             node: spec.node_name?,
             name: pod.metadata.labels?.remove("component")?,
-            ready: status.conditions.iter().flatten().any(|it| it.type_ == "Ready" && it.status == "True"),
-            failure: reasons.find(|reason| BAD_REASONS.contains(&reason.as_str())).or(ended),
+            ready: status
+                .conditions
+                .iter()
+                .flatten()
+                .any(|it| it.type_ == "Ready" && it.status == "True"),
+            failure: reasons
+                .find(|reason| BAD_REASONS.contains(&reason.as_str()))
+                .or(ended),
         })
     }
 }

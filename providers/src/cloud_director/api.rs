@@ -22,7 +22,10 @@ const TASK_TIME: Duration = Duration::from_secs(20 * 60);
 
 enum Identity {
     Token(SecretString),
-    Password { username: SecretString, password: SecretString },
+    Password {
+        username: SecretString,
+        password: SecretString,
+    },
 }
 
 pub struct Api {
@@ -55,7 +58,9 @@ struct Page<T> {
 
 /// The root of a request's body.
 pub fn params(name: &str) -> Element {
-    Element::new(name).attr("xmlns", VCLOUD).attr("xmlns:ovf", OVF)
+    Element::new(name)
+        .attr("xmlns", VCLOUD)
+        .attr("xmlns:ovf", OVF)
 }
 
 pub fn running_tasks(entity: &Element) -> Vec<&Element> {
@@ -65,7 +70,10 @@ pub fn running_tasks(entity: &Element) -> Vec<&Element> {
 }
 
 fn has_ended(task: &Element) -> bool {
-    matches!(task.get("status"), "success" | "error" | "aborted" | "canceled")
+    matches!(
+        task.get("status"),
+        "success" | "error" | "aborted" | "canceled"
+    )
 }
 
 impl Api {
@@ -85,7 +93,9 @@ impl Api {
             client: http::client(config, credentials)?,
             site: BaseUrl::parse(config, "site", &config.required("site")?)?.with_path(""),
             org,
-            version: config.text("apiVersion")?.unwrap_or_else(|| DEFAULT_VERSION.into()),
+            version: config
+                .text("apiVersion")?
+                .unwrap_or_else(|| DEFAULT_VERSION.into()),
             identity,
             login: Login::default(),
         })
@@ -96,24 +106,43 @@ impl Api {
     }
 
     fn request(&self, method: Method, url: Url) -> RequestBuilder {
-        let format = if url.path().starts_with("/api/") { "application/*+xml" } else { "application/json" };
-        self.client.request(method, url).header(ACCEPT, format!("{format};version={}", self.version))
+        let format = if url.path().starts_with("/api/") {
+            "application/*+xml"
+        } else {
+            "application/json"
+        };
+        self.client
+            .request(method, url)
+            .header(ACCEPT, format!("{format};version={}", self.version))
     }
 
     /// Takes only the path of a link, so that no reply can send the login to another host.
     fn follow(&self, href: &str, below: &[&str]) -> Result<Url> {
-        let link = Url::parse(href).map_err(|_| Error::new(ErrorKind::UnexpectedReply, "a reply lacks a link"))?;
+        let link = Url::parse(href)
+            .map_err(|_| Error::new(ErrorKind::UnexpectedReply, "a reply lacks a link"))?;
         Ok(self.site.with_path(link.path()).join(below))
     }
 
     async fn log_in(&self) -> Result<SecretString> {
         let request = match &self.identity {
             Identity::Token(token) => self
-                .request(Method::POST, self.site.join(&["oauth", "tenant", &self.org, "token"]))
-                .form(&[("grant_type", "refresh_token"), ("refresh_token", token.expose_secret())]),
+                .request(
+                    Method::POST,
+                    self.site.join(&["oauth", "tenant", &self.org, "token"]),
+                )
+                .form(&[
+                    ("grant_type", "refresh_token"),
+                    ("refresh_token", token.expose_secret()),
+                ]),
             Identity::Password { username, password } => self
-                .request(Method::POST, self.site.join(&["cloudapi", "1.0.0", "sessions"]))
-                .basic_auth(format!("{}@{}", username.expose_secret(), self.org), Some(password.expose_secret())),
+                .request(
+                    Method::POST,
+                    self.site.join(&["cloudapi", "1.0.0", "sessions"]),
+                )
+                .basic_auth(
+                    format!("{}@{}", username.expose_secret(), self.org),
+                    Some(password.expose_secret()),
+                ),
         };
         let reply = http::send(request).await?;
         if !reply.status.is_success() {
@@ -124,7 +153,10 @@ impl Api {
                 404 | 406 => ErrorKind::InvalidConfig,
                 _ => error.kind,
             };
-            return Err(Error::new(kind, format!("the login to organization {:?} failed: {error}", self.org)));
+            return Err(Error::new(
+                kind,
+                format!("the login to organization {:?} failed: {error}", self.org),
+            ));
         }
         match reply.header("x-vmware-vcloud-access-token") {
             Some(token) => Ok(token.into()),
@@ -133,8 +165,13 @@ impl Api {
     }
 
     pub async fn log_out(&self) {
-        if let (Some(token), Identity::Password { .. }) = (self.login.take().await, &self.identity) {
-            let request = self.request(Method::DELETE, self.site.join(&["cloudapi", "1.0.0", "sessions", "current"]));
+        if let (Some(token), Identity::Password { .. }) = (self.login.take().await, &self.identity)
+        {
+            let request = self.request(
+                Method::DELETE,
+                self.site
+                    .join(&["cloudapi", "1.0.0", "sessions", "current"]),
+            );
             // The site ends an idle session by itself.
             let _ = http::send(request.bearer_auth(token.expose_secret())).await;
         }
@@ -143,7 +180,11 @@ impl Api {
     async fn send(&self, request: &(impl Fn() -> RequestBuilder + Sync)) -> Result<Reply> {
         let call = |token: Arc<SecretString>| async move {
             let reply = http::send(request().bearer_auth(token.expose_secret())).await?;
-            if reply.status.is_success() { Ok(reply) } else { Err(failure(&reply).await) }
+            if reply.status.is_success() {
+                Ok(reply)
+            } else {
+                Err(failure(&reply).await)
+            }
         };
         self.login.with(|| self.log_in(), call).await
     }
@@ -169,17 +210,27 @@ impl Api {
             query.extend(filter.as_deref().map(|filter| ("filter", filter)));
             let reply = self.read(self.site.join(&["api", "query"]), &query).await?;
             let result = Element::read(&reply, "QueryResultRecords")?;
-            let total: usize = result.get("total").parse().map_err(|_| result.lacks("total"))?;
+            let total: usize = result
+                .get("total")
+                .parse()
+                .map_err(|_| result.lacks("total"))?;
             let before = records.len();
-            let found = result.children.into_iter().filter(|record| !record.is("Link"));
+            let found = result
+                .children
+                .into_iter()
+                .filter(|record| !record.is("Link"));
             records.extend(found.map(|record| (record.get("href").to_owned(), record)));
             // The site may cap a page below the size asked for, so only the total says when to stop.
             if records.len() >= total {
-                let is_wanted = |record: &Element| name.is_none_or(|name| record.get("name") == name);
+                let is_wanted =
+                    |record: &Element| name.is_none_or(|name| record.get("name") == name);
                 return Ok(records.into_values().filter(is_wanted).collect());
             }
             if records.len() == before {
-                return Err(Error::new(ErrorKind::Unavailable, format!("the list of {type_} changed between pages")));
+                return Err(Error::new(
+                    ErrorKind::Unavailable,
+                    format!("the list of {type_} changed between pages"),
+                ));
             }
         }
     }
@@ -195,8 +246,15 @@ impl Api {
             match self.get(href, &[], root).await {
                 Ok(entity) => entities.push(entity),
                 // An entity that has just gone answers 403, like one that the login may not read.
-                Err(error) if matches!(error.kind, ErrorKind::Forbidden | ErrorKind::InvalidRequest) => {
-                    if self.query(type_, Some(name)).await?.iter().any(|record| record.get("href") == href) {
+                Err(error)
+                    if matches!(error.kind, ErrorKind::Forbidden | ErrorKind::InvalidRequest) =>
+                {
+                    if self
+                        .query(type_, Some(name))
+                        .await?
+                        .iter()
+                        .any(|record| record.get("href") == href)
+                    {
                         return Err(error);
                     }
                 }
@@ -231,11 +289,17 @@ impl Api {
     ) -> Result<()> {
         let url = self.follow(href, below)?;
         let request = || {
-            body.iter().fold(self.request(method.clone(), url.clone()), |request, (media, body)| {
-                request
-                    .header("content-type", format!("application/vnd.vmware.vcloud.{media}+xml"))
-                    .body(body.to_string())
-            })
+            body.iter().fold(
+                self.request(method.clone(), url.clone()),
+                |request, (media, body)| {
+                    request
+                        .header(
+                            "content-type",
+                            format!("application/vnd.vmware.vcloud.{media}+xml"),
+                        )
+                        .body(body.to_string())
+                },
+            )
         };
         let reply = self.send(&request).await?;
         let tasks = match Element::read(&reply, "VApp") {
@@ -245,9 +309,14 @@ impl Api {
         for task in &tasks {
             let task = self.ended(task).await?;
             if task.get("status") != "success" {
-                let cause = task.find("Error").map_or(task.get("status"), |error| error.get("message"));
+                let cause = task
+                    .find("Error")
+                    .map_or(task.get("status"), |error| error.get("message"));
                 let message = format!("the task {} failed: {cause}", task.get("operationName"));
-                return Err(refine(Error::new(ErrorKind::TaskFailed, message), task.get_at("Error", "minorErrorCode")));
+                return Err(refine(
+                    Error::new(ErrorKind::TaskFailed, message),
+                    task.get_at("Error", "minorErrorCode"),
+                ));
             }
         }
         Ok(())
@@ -255,9 +324,11 @@ impl Api {
 
     /// The task once it has ended, well or badly.
     pub async fn ended(&self, task: &Element) -> Result<Element> {
-        retry::poll(&format!("the task {}", task.get("operationName")), TASK_TIME, || async {
-            Ok(Some(self.get(task.get("href"), &[], "Task").await?).filter(has_ended))
-        })
+        retry::poll(
+            &format!("the task {}", task.get("operationName")),
+            TASK_TIME,
+            || async { Ok(Some(self.get(task.get("href"), &[], "Task").await?).filter(has_ended)) },
+        )
         .await
     }
 }
@@ -265,19 +336,31 @@ impl Api {
 async fn failure(reply: &Reply) -> Error {
     reply.honour_retry_after().await;
     match Element::read(reply, "Error") {
-        Ok(error) => refine(reply.failure(Some(error.get("message"))), error.get("minorErrorCode")),
-        Err(_) => reply.failure(reply.json::<Problem>().ok().map(|problem| problem.message).as_deref()),
+        Ok(error) => refine(
+            reply.failure(Some(error.get("message"))),
+            error.get("minorErrorCode"),
+        ),
+        Err(_) => reply.failure(
+            reply
+                .json::<Problem>()
+                .ok()
+                .map(|problem| problem.message)
+                .as_deref(),
+        ),
     }
 }
 
 /// A full quota has no code of its own.
 fn refine(error: Error, code: &str) -> Error {
     let text = error.message.to_lowercase();
-    let is_full = text.contains("quota") || (text.contains("insufficient") && text.contains("resources"));
+    let is_full =
+        text.contains("quota") || (text.contains("insufficient") && text.contains("resources"));
     let kind = match (code, error.kind) {
         ("BUSY_ENTITY", _) => ErrorKind::Throttled,
         ("DUPLICATE_NAME", _) => ErrorKind::NameTaken,
-        (_, ErrorKind::InvalidRequest | ErrorKind::TaskFailed) if is_full => ErrorKind::QuotaExceeded,
+        (_, ErrorKind::InvalidRequest | ErrorKind::TaskFailed) if is_full => {
+            ErrorKind::QuotaExceeded
+        }
         (_, kind) => kind,
     };
     Error { kind, ..error }

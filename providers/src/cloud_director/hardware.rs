@@ -17,21 +17,41 @@ fn is_own(item: &Element, resource: &str) -> bool {
 }
 
 pub fn named_disks(section: &Element) -> Vec<&str> {
-    let links = section.all("Item/HostResource").into_iter().map(|resource| resource.get("disk"));
+    let links = section
+        .all("Item/HostResource")
+        .into_iter()
+        .map(|resource| resource.get("disk"));
     links.filter(|link| !link.is_empty()).collect()
 }
 
 pub fn boot_disk_mib(section: &Element) -> Option<u64> {
-    section.children.iter().find(|item| is_own(item, DISK))?.get_at("HostResource", "capacity").parse().ok()
+    section
+        .children
+        .iter()
+        .find(|item| is_own(item, DISK))?
+        .get_at("HostResource", "capacity")
+        .parse()
+        .ok()
 }
 
 pub fn has_bootstrap_data(section: &Element) -> bool {
-    section.all("ExtraConfig").iter().any(|entry| entry.get("key") == USER_DATA && !entry.get("value").is_empty())
+    section
+        .all("ExtraConfig")
+        .iter()
+        .any(|entry| entry.get("key") == USER_DATA && !entry.get("value").is_empty())
 }
 
-fn set_quantity<'a>(section: &'a mut Element, resource: &str, quantity: u64) -> Result<&'a mut Element> {
+fn set_quantity<'a>(
+    section: &'a mut Element,
+    resource: &str,
+    quantity: u64,
+) -> Result<&'a mut Element> {
     let missing = section.lacks(&format!("item of resource type {resource}"));
-    let item = section.children.iter_mut().find(|item| is_own(item, resource)).ok_or(missing)?;
+    let item = section
+        .children
+        .iter_mut()
+        .find(|item| is_own(item, resource))
+        .ok_or(missing)?;
     if let Some(field) = item.child_mut("VirtualQuantity") {
         field.text = quantity.to_string();
     }
@@ -41,7 +61,12 @@ fn set_quantity<'a>(section: &'a mut Element, resource: &str, quantity: u64) -> 
 pub fn resize(section: &mut Element, request: &VmRequest) -> Result<()> {
     if let Some(cpus) = request.cpus {
         let cores = set_quantity(section, CPU, cpus.into())?.child_mut("CoresPerSocket");
-        if let Some(cores) = cores.filter(|cores| !cores.text.parse().is_ok_and(|each| cpus.is_multiple_of(each))) {
+        if let Some(cores) = cores.filter(|cores| {
+            !cores
+                .text
+                .parse()
+                .is_ok_and(|each| cpus.is_multiple_of(each))
+        }) {
             cores.text = "1".into();
         }
     }
@@ -52,7 +77,10 @@ pub fn resize(section: &mut Element, request: &VmRequest) -> Result<()> {
         let mib = u64::from(gib) * 1024;
         let present = boot_disk_mib(section).ok_or_else(|| section.lacks("disk size"))?;
         if mib < present {
-            let message = format!("diskGiB is {gib}, and the template's disk has {} GiB", present.div_ceil(1024));
+            let message = format!(
+                "diskGiB is {gib}, and the template's disk has {} GiB",
+                present.div_ceil(1024)
+            );
             return Err(Error::new(ErrorKind::InvalidRequest, message));
         }
         let resource = set_quantity(section, DISK, mib << 20)?.child_mut("HostResource");
@@ -65,7 +93,9 @@ pub fn resize(section: &mut Element, request: &VmRequest) -> Result<()> {
 
 /// Entries that are not sent keep their values, so those that were read are left out.
 pub fn set_extra_config(section: &mut Element, entries: &[(&str, &str)]) {
-    section.children.retain(|child| !child.is("ExtraConfig") && !child.is("Link"));
+    section
+        .children
+        .retain(|child| !child.is("ExtraConfig") && !child.is("Link"));
     section.children.extend(entries.iter().map(|(key, value)| {
         Element::new("vmw:ExtraConfig")
             .attr("xmlns:vmw", VMW)

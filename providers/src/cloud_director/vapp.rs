@@ -46,7 +46,9 @@ impl CloudDirector {
         let turn = {
             let mut turns = TURNS.lock().unwrap_or_else(PoisonError::into_inner);
             turns.retain(|_, turn| turn.strong_count() > 0);
-            let entry = turns.entry(format!("{}{}", self.api.site(), name(owner))).or_default();
+            let entry = turns
+                .entry(format!("{}{}", self.api.site(), name(owner)))
+                .or_default();
             let turn = entry.upgrade().unwrap_or_default();
             *entry = Arc::downgrade(&turn);
             turn
@@ -69,7 +71,11 @@ impl CloudDirector {
     }
 
     async fn vapp_in(&self, owner: &Owner, vdc: &Element) -> Result<Option<Element>> {
-        Ok(self.vapps(owner).await?.into_iter().find(|vapp| parent(vapp) == vdc.get("href")))
+        Ok(self
+            .vapps(owner)
+            .await?
+            .into_iter()
+            .find(|vapp| parent(vapp) == vdc.get("href")))
     }
 
     /// The cluster's vApp in `vdc`, connected to `networks`: names with their `ParentNetwork`.
@@ -85,22 +91,51 @@ impl CloudDirector {
                 .attr("name", name(owner))
                 .with([Element::leaf("Description", description(owner))]);
             let body = Some(("composeVAppParams", body));
-            self.api.change(Method::POST, vdc.get("href"), &["action", "composeVApp"], body).await?;
+            self.api
+                .change(
+                    Method::POST,
+                    vdc.get("href"),
+                    &["action", "composeVApp"],
+                    body,
+                )
+                .await?;
             vapp = self.vapp_in(owner, vdc).await?;
         }
-        let vapp = vapp.ok_or_else(|| Error::new(ErrorKind::Unavailable, "the site does not list the new vApp"))?;
+        let vapp = vapp.ok_or_else(|| {
+            Error::new(
+                ErrorKind::Unavailable,
+                "the site does not list the new vApp",
+            )
+        })?;
         if !is_ours(&vapp, owner) {
-            let message = format!("vApp {:?} exists, and its description lacks {:?}", name(owner), description(owner));
+            let message = format!(
+                "vApp {:?} exists, and its description lacks {:?}",
+                name(owner),
+                description(owner)
+            );
             return Err(Error::new(ErrorKind::NameTaken, message));
         }
 
         let present = vapp.all("NetworkConfigSection/NetworkConfig");
-        let missing = networks.iter().filter(|(name, _)| !present.iter().any(|net| net.get("networkName") == **name));
+        let missing = networks
+            .iter()
+            .filter(|(name, _)| !present.iter().any(|net| net.get("networkName") == **name));
         let missing: Vec<_> = missing.map(|(name, parent)| bridge(name, parent)).collect();
         if !missing.is_empty() {
             let (href, below) = (vapp.get("href"), ["networkConfigSection", ""]);
-            let section = self.api.get(href, &below, "NetworkConfigSection").await?.with(missing);
-            self.api.change(Method::PUT, href, &below, Some(("networkConfigSection", section))).await?;
+            let section = self
+                .api
+                .get(href, &below, "NetworkConfigSection")
+                .await?
+                .with(missing);
+            self.api
+                .change(
+                    Method::PUT,
+                    href,
+                    &below,
+                    Some(("networkConfigSection", section)),
+                )
+                .await?;
         }
         Ok(vapp)
     }
@@ -119,10 +154,15 @@ impl CloudDirector {
         let _turn = self.turn(owner).await;
         for vapp in self.empty_vapps(owner).await? {
             if !running_tasks(&vapp).is_empty() {
-                return Err(Error::new(ErrorKind::Throttled, format!("vApp {:?} is busy", name(owner))));
+                return Err(Error::new(
+                    ErrorKind::Throttled,
+                    format!("vApp {:?} is busy", name(owner)),
+                ));
             }
             self.undeploy(&vapp).await?;
-            self.api.change(Method::DELETE, vapp.get("href"), &[], None).await?;
+            self.api
+                .change(Method::DELETE, vapp.get("href"), &[], None)
+                .await?;
         }
         Ok(())
     }
@@ -132,18 +172,34 @@ impl CloudDirector {
         if entity.get("deployed") != "true" {
             return Ok(());
         }
-        let body = params("UndeployVAppParams").with([Element::leaf("UndeployPowerAction", "powerOff")]);
+        let body =
+            params("UndeployVAppParams").with([Element::leaf("UndeployPowerAction", "powerOff")]);
         let body = Some(("undeployVAppParams", body));
-        self.api.change(Method::POST, entity.get("href"), &["action", "undeploy"], body).await
+        self.api
+            .change(
+                Method::POST,
+                entity.get("href"),
+                &["action", "undeploy"],
+                body,
+            )
+            .await
     }
 }
 
 /// The link to a VM's vApp, or to a vApp's VDC.
 pub fn parent(entity: &Element) -> &str {
-    entity.all("Link").into_iter().find(|link| link.get("rel") == "up").map_or("", |link| link.get("href"))
+    entity
+        .all("Link")
+        .into_iter()
+        .find(|link| link.get("rel") == "up")
+        .map_or("", |link| link.get("href"))
 }
 
 fn bridge(name: &str, parent: &Element) -> Element {
-    let configuration = Element::new("Configuration").with([parent.clone(), Element::leaf("FenceMode", "bridged")]);
-    Element::new("NetworkConfig").attr("xmlns", VCLOUD).attr("networkName", name).with([configuration])
+    let configuration =
+        Element::new("Configuration").with([parent.clone(), Element::leaf("FenceMode", "bridged")]);
+    Element::new("NetworkConfig")
+        .attr("xmlns", VCLOUD)
+        .attr("networkName", name)
+        .with([configuration])
 }

@@ -20,7 +20,8 @@ pub fn is_owned(vm: &Element, owner: &Owner) -> bool {
 
 /// The bootstrap data goes in last, so a VM without it has never run.
 pub fn is_configured(vm: &Element) -> bool {
-    vm.find("VirtualHardwareSection").is_some_and(hardware::has_bootstrap_data)
+    vm.find("VirtualHardwareSection")
+        .is_some_and(hardware::has_bootstrap_data)
 }
 
 /// The VM's interfaces, in their order.
@@ -41,8 +42,14 @@ pub fn describe(owner: &Owner, vm: &Element) -> Result<Vm> {
         _ => VmState::Failed,
     };
     let addresses = connections(vm).into_iter().flat_map(|connection| {
-        [(AddressType::InternalIP, "IpAddress"), (AddressType::ExternalIP, "ExternalIpAddress")]
-            .map(|(type_, field)| Address { type_, address: connection.text_at(field).into() })
+        [
+            (AddressType::InternalIP, "IpAddress"),
+            (AddressType::ExternalIP, "ExternalIpAddress"),
+        ]
+        .map(|(type_, field)| Address {
+            type_,
+            address: connection.text_at(field).into(),
+        })
     });
     let fault = match vm.get_at("Tasks/Task/Error", "message") {
         "" => format!("the site reports the status {status}"),
@@ -52,7 +59,9 @@ pub fn describe(owner: &Owner, vm: &Element) -> Result<Vm> {
         marker: owner.marker.clone(),
         provider_id: format!("vmware-cloud-director://{}", vm.required("id")?),
         state,
-        addresses: addresses.filter(|entry| !entry.address.is_empty()).collect(),
+        addresses: addresses
+            .filter(|entry| !entry.address.is_empty())
+            .collect(),
         fault: (state == VmState::Failed).then_some(fault),
     })
 }
@@ -65,12 +74,18 @@ impl CloudDirector {
         }
         // It may be on its way, or have been renamed.
         let vapps = self.vapps(owner).await?;
-        Ok(vapps.iter().flat_map(|vapp| vapp.all("Children/Vm")).find(|vm| is_owned(vm, owner)).cloned())
+        Ok(vapps
+            .iter()
+            .flat_map(|vapp| vapp.all("Children/Vm"))
+            .find(|vm| is_owned(vm, owner))
+            .cloned())
     }
 
     /// The owner's VM once it has no task, which may have been its removal.
     pub(super) async fn idle(&self, owner: &Owner) -> Result<Option<Element>> {
-        let Some(vm) = self.owned(owner).await? else { return Ok(None) };
+        let Some(vm) = self.owned(owner).await? else {
+            return Ok(None);
+        };
         let tasks = running_tasks(&vm);
         if tasks.is_empty() {
             return Ok(Some(vm));
@@ -85,10 +100,17 @@ impl CloudDirector {
         if let Some(vm) = self.idle(owner).await? {
             let href = vm.get("href");
             self.undeploy(&vm).await?;
-            for disk in vm.find("VirtualHardwareSection").map(hardware::named_disks).unwrap_or_default() {
-                let body = params("DiskAttachOrDetachParams").with([Element::new("Disk").attr("href", disk)]);
+            for disk in vm
+                .find("VirtualHardwareSection")
+                .map(hardware::named_disks)
+                .unwrap_or_default()
+            {
+                let body = params("DiskAttachOrDetachParams")
+                    .with([Element::new("Disk").attr("href", disk)]);
                 let body = Some(("diskAttachOrDetachParams", body));
-                self.api.change(Method::POST, href, &["disk", "action", "detach"], body).await?;
+                self.api
+                    .change(Method::POST, href, &["disk", "action", "detach"], body)
+                    .await?;
             }
             self.api.change(Method::DELETE, href, &[], None).await?;
         }

@@ -48,7 +48,12 @@ impl Relay {
                 });
             }
         });
-        Ok(Self { url, cut, connections, _acceptor: acceptor })
+        Ok(Self {
+            url,
+            cut,
+            connections,
+            _acceptor: acceptor,
+        })
     }
 
     pub fn url(&self) -> &str {
@@ -70,7 +75,11 @@ async fn carry(client: TcpStream) -> Option<()> {
     let mut head = String::new();
     let mut limited = (&mut client).take(HEAD_LIMIT);
     while !head.ends_with("\r\n\r\n") {
-        limited.read_line(&mut head).await.ok().filter(|&length| length > 0)?;
+        limited
+            .read_line(&mut head)
+            .await
+            .ok()
+            .filter(|&length| length > 0)?;
     }
     let (method, rest) = head.split_once(' ')?;
     let (target, rest) = rest.split_once(' ')?;
@@ -80,11 +89,27 @@ async fn carry(client: TcpStream) -> Option<()> {
         client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.ok()?;
     } else {
         let url = Url::parse(target).ok()?;
-        server = TcpStream::connect(format!("{}:{}", url.host_str()?, url.port_or_known_default()?)).await.ok()?;
-        let query = url.query().map(|query| format!("?{query}")).unwrap_or_default();
+        server = TcpStream::connect(format!(
+            "{}:{}",
+            url.host_str()?,
+            url.port_or_known_default()?
+        ))
+        .await
+        .ok()?;
+        let query = url
+            .query()
+            .map(|query| format!("?{query}"))
+            .unwrap_or_default();
         // Only a connection's first request is rewritten, so it must be the last too.
-        let head = format!("{method} {}{query} {}\r\nconnection: close\r\n\r\n", url.path(), rest.trim_end());
+        let head = format!(
+            "{method} {}{query} {}\r\nconnection: close\r\n\r\n",
+            url.path(),
+            rest.trim_end()
+        );
         server.write_all(head.as_bytes()).await.ok()?;
     }
-    copy_bidirectional(&mut client, &mut server).await.ok().map(drop)
+    copy_bidirectional(&mut client, &mut server)
+        .await
+        .ok()
+        .map(drop)
 }

@@ -18,7 +18,10 @@ impl Subject {
     /// The driver for a provider's `spec.type`, `spec.config` and Secret.
     pub fn provider(type_: &str, config: Settings, credentials: Credentials) -> Result<Self> {
         let is_plugin = plugin::PLATFORM.names.contains(&type_);
-        Ok(Self { is_plugin, ..Self::driver(platform(type_)?.build, config, credentials) })
+        Ok(Self {
+            is_plugin,
+            ..Self::driver(platform(type_)?.build, config, credentials)
+        })
     }
 
     /// Any driver in this process.
@@ -27,7 +30,12 @@ impl Subject {
         config: Settings,
         credentials: Credentials,
     ) -> Self {
-        Self { build: Box::new(build), config, credentials, is_plugin: false }
+        Self {
+            build: Box::new(build),
+            config,
+            credentials,
+            is_plugin: false,
+        }
     }
 }
 
@@ -53,7 +61,9 @@ pub fn spoil(credentials: &Credentials, wrong: &str) -> (Credentials, Vec<String
 }
 
 fn is_secret(key: &str) -> bool {
-    ["password", "secret", "token"].iter().any(|word| key.to_lowercase().ends_with(word))
+    ["password", "secret", "token"]
+        .iter()
+        .any(|word| key.to_lowercase().ends_with(word))
 }
 
 fn spoil_value(key: &str, value: &mut Value, wrong: &str, secrets: &mut Vec<String>) {
@@ -61,13 +71,24 @@ fn spoil_value(key: &str, value: &mut Value, wrong: &str, secrets: &mut Vec<Stri
         Value::Object(fields) => {
             // A private key that is spoilt cannot sign, so the login would never reach the platform.
             if let Some(Value::String(private_key)) = fields.get("private_key") {
-                secrets.extend(private_key.lines().filter(|line| !line.contains(' ')).map(str::to_owned));
+                secrets.extend(
+                    private_key
+                        .lines()
+                        .filter(|line| !line.contains(' '))
+                        .map(str::to_owned),
+                );
                 fields.insert("id".into(), "refitwrongkeyid00000".into());
             }
-            fields.iter_mut().for_each(|(key, value)| spoil_value(key, value, wrong, secrets));
+            fields
+                .iter_mut()
+                .for_each(|(key, value)| spoil_value(key, value, wrong, secrets));
         }
-        Value::String(text) if is_secret(key) => secrets.push(std::mem::replace(text, wrong.into())),
-        Value::Number(_) if is_secret(key) => secrets.push(std::mem::replace(value, wrong.into()).to_string()),
+        Value::String(text) if is_secret(key) => {
+            secrets.push(std::mem::replace(text, wrong.into()))
+        }
+        Value::Number(_) if is_secret(key) => {
+            secrets.push(std::mem::replace(value, wrong.into()).to_string())
+        }
         _ => {}
     }
 }

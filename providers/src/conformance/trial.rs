@@ -15,8 +15,8 @@ use super::{
     watch::{SharedLog, Watched},
 };
 use crate::{
-    Bootstrap, Config, Credentials, Deletion, Driver, Error, ErrorKind, Interface, Owner, Result, Settings, Template,
-    Vm, VmRequest, VmState, redact::Redacting, retry,
+    Bootstrap, Config, Credentials, Deletion, Driver, Error, ErrorKind, Interface, Owner, Result,
+    Settings, Template, Vm, VmRequest, VmState, redact::Redacting, retry,
 };
 
 /// Why a rule did not pass.
@@ -75,7 +75,8 @@ pub struct Trial {
 
 fn random_hex(bytes: usize) -> Result<String> {
     let mut random = vec![0; bytes];
-    aws_lc_rs::rand::fill(&mut random).map_err(|_| Error::new(ErrorKind::Unavailable, "no source of randomness"))?;
+    aws_lc_rs::rand::fill(&mut random)
+        .map_err(|_| Error::new(ErrorKind::Unavailable, "no source of randomness"))?;
     Ok(random.iter().map(|byte| format!("{byte:02x}")).collect())
 }
 
@@ -94,7 +95,14 @@ fn connect(
     patience: Duration,
 ) -> Result<Redacting> {
     let driver = (subject.build)(Config::provider(config), credentials)?;
-    Ok(Redacting::new(Box::new(Watched { driver, log: log.clone(), patience }), credentials))
+    Ok(Redacting::new(
+        Box::new(Watched {
+            driver,
+            log: log.clone(),
+            patience,
+        }),
+        credentials,
+    ))
 }
 
 impl Trial {
@@ -103,9 +111,18 @@ impl Trial {
         let (spoilt, secrets) = spoil(&subject.credentials, &wrong);
         let log = SharedLog::default();
         log.look_for(&canary, "bootstrap data");
-        secrets.iter().chain([&wrong]).for_each(|secret| log.look_for(secret, "a credential"));
+        secrets
+            .iter()
+            .chain([&wrong])
+            .for_each(|secret| log.look_for(secret, "a credential"));
         Ok(Self {
-            driver: connect(&subject, &subject.config, &subject.credentials, &log, options.patience)?,
+            driver: connect(
+                &subject,
+                &subject.config,
+                &subject.credentials,
+                &log,
+                options.patience,
+            )?,
             prefix: format!("refit-test-{}", random_hex(4)?),
             wrong_credentials: (!secrets.is_empty()).then_some(spoilt),
             bootstrap: bootstrap(&canary),
@@ -120,7 +137,13 @@ impl Trial {
 
     /// Another instance of the driver, which the caller closes.
     pub fn connect(&self, config: &Settings, credentials: &Credentials) -> Result<Redacting> {
-        connect(&self.subject, config, credentials, &self.log, self.options.patience)
+        connect(
+            &self.subject,
+            config,
+            credentials,
+            &self.log,
+            self.options.patience,
+        )
     }
 
     pub fn name(&self, label: &str) -> String {
@@ -152,7 +175,11 @@ impl Trial {
     }
 
     /// Asks until `step` gives a value, through the passing errors that a controller would sit out.
-    pub async fn wait<T, F: Future<Output = Result<Option<T>>>>(&self, what: &str, step: impl Fn() -> F) -> Result<T> {
+    pub async fn wait<T, F: Future<Output = Result<Option<T>>>>(
+        &self,
+        what: &str,
+        step: impl Fn() -> F,
+    ) -> Result<T> {
         retry::poll(what, self.options.patience, || async {
             match retry::idempotent(&step).await {
                 Err(error) if error.kind == ErrorKind::Throttled => Ok(None),
@@ -163,11 +190,17 @@ impl Trial {
     }
 
     pub async fn templates(&self) -> Result<Vec<Template>> {
-        self.wait("the templates", || async { self.driver.templates().await.map(Some) }).await
+        self.wait("the templates", || async {
+            self.driver.templates().await.map(Some)
+        })
+        .await
     }
 
     pub async fn find(&self, owner: &Owner) -> Result<Option<Vm>> {
-        self.wait("a look-up", || async { self.driver.find(owner).await.map(Some) }).await
+        self.wait("a look-up", || async {
+            self.driver.find(owner).await.map(Some)
+        })
+        .await
     }
 
     /// Calls `create` until the VM runs, as the machine controller does.
@@ -177,9 +210,14 @@ impl Trial {
             let vm = driver.create(request).await?;
             let problem = |message: String| Err(Error::new(ErrorKind::TaskFailed, message));
             match vm.state {
-                _ if vm.marker != request.owner.marker => problem(format!("{name} has another owner's marker")),
+                _ if vm.marker != request.owner.marker => {
+                    problem(format!("{name} has another owner's marker"))
+                }
                 VmState::Running => Ok(Some(vm)),
-                VmState::Failed => problem(format!("{name} failed: {}", vm.fault.as_deref().unwrap_or("no cause"))),
+                VmState::Failed => problem(format!(
+                    "{name} failed: {}",
+                    vm.fault.as_deref().unwrap_or("no cause")
+                )),
                 _ => Ok(None),
             }
         })
@@ -189,7 +227,11 @@ impl Trial {
     pub async fn start(&self, request: VmRequest) -> Result<Started> {
         let begun = Instant::now();
         let vm = self.create(&self.driver, &request).await?;
-        Ok(Started { request, vm, took: begun.elapsed() })
+        Ok(Started {
+            request,
+            vm,
+            took: begun.elapsed(),
+        })
     }
 
     /// The VM that rules share, to spare the platform. The first to ask answers for its creation.
@@ -198,20 +240,29 @@ impl Trial {
             let started = self.start(self.request(self.owner("shared"))).await?;
             self.shared.replace(Some(started));
         }
-        self.shared.borrow().clone().ok_or_else(|| Halt::NotRun("it needs a VM, and the first did not start".into()))
+        self.shared
+            .borrow()
+            .clone()
+            .ok_or_else(|| Halt::NotRun("it needs a VM, and the first did not start".into()))
     }
 
     /// Calls `delete` until it answers `Gone`.
     pub async fn delete(&self, owner: &Owner) -> Result<()> {
-        let step = || async { Ok((self.driver.delete(owner).await? == Deletion::Gone).then_some(())) };
-        self.wait(&format!("{} to be deleted", owner.name), step).await
+        let step =
+            || async { Ok((self.driver.delete(owner).await? == Deletion::Gone).then_some(())) };
+        self.wait(&format!("{} to be deleted", owner.name), step)
+            .await
     }
 
     /// The platform's own view of the VMs with the owner's name, if there is a hook for it.
     pub async fn seen(&self, owner: &Owner) -> Check<Option<Vec<SeenVm>>> {
         match self.options.hooks.vms().await {
             Err(HookError::Absent(_)) => Ok(None),
-            vms => Ok(Some(vms?.into_iter().filter(|vm| vm.name == owner.name).collect())),
+            vms => Ok(Some(
+                vms?.into_iter()
+                    .filter(|vm| vm.name == owner.name)
+                    .collect(),
+            )),
         }
     }
 
@@ -220,18 +271,38 @@ impl Trial {
         let (owner, id) = (&started.request.owner, &started.vm.provider_id);
         let name = &owner.name;
         let Some(vm) = self.find(owner).await? else {
-            return Err(Halt::Failed(format!("find says that {name} is absent {when}")));
+            return Err(Halt::Failed(format!(
+                "find says that {name} is absent {when}"
+            )));
         };
-        require!(vm.marker == owner.marker, "find gives {name} another owner's marker {when}");
-        require!(vm.provider_id == *id, "find gives {name} the provider ID {:?}, not {id:?}, {when}", vm.provider_id);
-        require!(vm.state == VmState::Running, "find says that {name} is {:?} {when}", vm.state);
+        require!(
+            vm.marker == owner.marker,
+            "find gives {name} another owner's marker {when}"
+        );
+        require!(
+            vm.provider_id == *id,
+            "find gives {name} the provider ID {:?}, not {id:?}, {when}",
+            vm.provider_id
+        );
+        require!(
+            vm.state == VmState::Running,
+            "find says that {name} is {:?} {when}",
+            vm.state
+        );
         let count = self.seen(owner).await?.map_or(1, |vms| vms.len());
-        require!(count == 1, "the platform has {count} VMs named {name} {when}");
+        require!(
+            count == 1,
+            "the platform has {count} VMs named {name} {when}"
+        );
         Ok(())
     }
 
     pub async fn has_none(&self, owner: &Owner, when: &str) -> Check {
-        require!(self.find(owner).await?.is_none(), "find shows a VM for {} {when}", owner.name);
+        require!(
+            self.find(owner).await?.is_none(),
+            "find shows a VM for {} {when}",
+            owner.name
+        );
         let none = self.seen(owner).await?.is_none_or(|vms| vms.is_empty());
         require!(none, "the platform has a VM named {} {when}", owner.name);
         Ok(())
@@ -240,10 +311,13 @@ impl Trial {
     /// The request is refused with `kind`, and leaves no VM. Gives the error's text.
     pub async fn is_refused(&self, request: &VmRequest, kind: ErrorKind) -> Check<String> {
         let Err(error) = self.create(&self.driver, request).await else {
-            return Err(Halt::Failed(format!("create made a VM where {kind} was due")));
+            return Err(Halt::Failed(format!(
+                "create made a VM where {kind} was due"
+            )));
         };
         require!(error.kind == kind, "{kind} was due, but {error}");
-        self.has_none(&request.owner, "after create refused it").await?;
+        self.has_none(&request.owner, "after create refused it")
+            .await?;
         Ok(error.message)
     }
 }

@@ -39,11 +39,19 @@ impl SharedLog {
             let bytes = &secret.as_bytes()[skip..];
             BASE64_STANDARD.encode(&bytes[..bytes.len() / 3 * 3])
         });
-        self.lock().needles.extend(encoded.chain([secret.to_owned()]).map(|needle| (needle, what)));
+        self.lock().needles.extend(
+            encoded
+                .chain([secret.to_owned()])
+                .map(|needle| (needle, what)),
+        );
     }
 
     fn read(&self, call: &str, text: &str) {
-        let Log { needles, texts_read, leaks } = &mut *self.lock();
+        let Log {
+            needles,
+            texts_read,
+            leaks,
+        } = &mut *self.lock();
         *texts_read += 1;
         let found = needles.iter().filter(|(needle, _)| text.contains(needle));
         leaks.extend(found.map(|(_, what)| format!("an error of {call} holds {what}")));
@@ -82,11 +90,16 @@ impl Driver for Watched {
     }
 
     async fn find(&self, owner: &Owner) -> Result<Option<Vm>> {
-        Ok(self.watch("find", self.driver.find(owner)).await?.inspect(|vm| self.read_fault("find", vm)))
+        Ok(self
+            .watch("find", self.driver.find(owner))
+            .await?
+            .inspect(|vm| self.read_fault("find", vm)))
     }
 
     async fn create(&self, request: &VmRequest) -> Result<Vm> {
-        self.watch("create", self.driver.create(request)).await.inspect(|vm| self.read_fault("create", vm))
+        self.watch("create", self.driver.create(request))
+            .await
+            .inspect(|vm| self.read_fault("create", vm))
     }
 
     async fn delete(&self, owner: &Owner) -> Result<Deletion> {

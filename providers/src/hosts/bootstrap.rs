@@ -33,52 +33,83 @@ enum Command {
 
 /// Never quotes a value, since the data holds the cluster's keys.
 fn invalid(problem: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::InvalidRequest, format!("the bootstrap data {problem}"))
+    Error::new(
+        ErrorKind::InvalidRequest,
+        format!("the bootstrap data {problem}"),
+    )
 }
 
 /// The body of a shell function that does what cloud-init would, and fails if the node did not come about.
 pub fn steps(bootstrap: &Bootstrap, owner: &Owner) -> Result<String> {
     cloud_init::refuse_ignition(bootstrap)?;
     cloud_init::check_size(bootstrap.data.len(), SIZE_LIMIT)?;
-    let mut text = bootstrap.data.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    let mut text = bootstrap
+        .data
+        .trim_start_matches('\u{feff}')
+        .replace("\r\n", "\n");
     if let Some(template) = text.strip_prefix("## template: jinja\n") {
         text = render(template, owner)?;
     }
     let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true };
     let parsed = serde_saphyr::from_str_with_options::<Map<String, Value>>(&text, options).ok();
-    let mut config =
-        parsed.filter(|_| text.starts_with("#cloud-config")).ok_or_else(|| invalid("is not cloud-config"))?;
+    let mut config = parsed
+        .filter(|_| text.starts_with("#cloud-config"))
+        .ok_or_else(|| invalid("is not cloud-config"))?;
     config.retain(|_, value| !value.is_null());
 
-    let mut steps = vec![format!("rm -f {SENTINEL}"), commands(list(&mut config, "bootcmd")?) + " || true"];
+    let mut steps = vec![
+        format!("rm -f {SENTINEL}"),
+        commands(list(&mut config, "bootcmd")?) + " || true",
+    ];
     for file in list::<File>(&mut config, "write_files")? {
         steps.push(write(&file)?);
     }
     // As in cloud-init, a command that fails does not stop the next.
     let run = commands(list(&mut config, "runcmd")?);
-    steps.push(if text.contains(SENTINEL) { format!("{run} || true\ntest -e {SENTINEL}") } else { run });
+    steps.push(if text.contains(SENTINEL) {
+        format!("{run} || true\ntest -e {SENTINEL}")
+    } else {
+        run
+    });
     match config.keys().next() {
-        Some(key) => Err(invalid(format!("has {key}; on hosts only files and commands are supported"))),
+        Some(key) => Err(invalid(format!(
+            "has {key}; on hosts only files and commands are supported"
+        ))),
         None => Ok(steps.join("\n") + "\n"),
     }
 }
 
-fn list<T: serde::de::DeserializeOwned>(config: &mut Map<String, Value>, key: &str) -> Result<Vec<T>> {
+fn list<T: serde::de::DeserializeOwned>(
+    config: &mut Map<String, Value>,
+    key: &str,
+) -> Result<Vec<T>> {
     let entries = config.remove(key).map(serde_json::from_value).transpose();
-    Ok(entries.map_err(|_| invalid(format!("has an entry of {key} that is not understood")))?.unwrap_or_default())
+    Ok(entries
+        .map_err(|_| invalid(format!("has an entry of {key} that is not understood")))?
+        .unwrap_or_default())
 }
 
 /// Fills in the variables that name the machine. Any other Jinja is refused, rather than left in a file.
 fn render(template: &str, owner: &Owner) -> Result<String> {
     if template.contains("{%") {
-        return Err(invalid("has a Jinja statement; on hosts only variables are supported"));
+        return Err(invalid(
+            "has a Jinja statement; on hosts only variables are supported",
+        ));
     }
     let mut pieces = template.split("{{");
     let mut text = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
-        let (expression, rest) = piece.split_once("}}").ok_or_else(|| invalid("has a {{ that is not closed"))?;
-        let name = expression.replace(['"', '\'', '\\', ']', ' '], "").replace('[', ".").replace('-', "_");
-        text += match name.trim_start_matches("ds.meta_data.").trim_start_matches("v1.") {
+        let (expression, rest) = piece
+            .split_once("}}")
+            .ok_or_else(|| invalid("has a {{ that is not closed"))?;
+        let name = expression
+            .replace(['"', '\'', '\\', ']', ' '], "")
+            .replace('[', ".")
+            .replace('-', "_");
+        text += match name
+            .trim_start_matches("ds.meta_data.")
+            .trim_start_matches("v1.")
+        {
             "local_hostname" | "hostname" => &owner.name,
             "instance_id" => &owner.marker,
             _ => {
@@ -96,7 +127,13 @@ fn render(template: &str, owner: &Owner) -> Result<String> {
 fn commands(commands: Vec<Command>) -> String {
     let lines = commands.into_iter().map(|command| match command {
         Command::Line(line) => line + "\n",
-        Command::Words(words) => words.iter().map(|word| quote(word) + " ").collect::<String>() + "\n",
+        Command::Words(words) => {
+            words
+                .iter()
+                .map(|word| quote(word) + " ")
+                .collect::<String>()
+                + "\n"
+        }
     });
     format!("run_commands {}", encode(lines.collect::<String>()))
 }
@@ -106,7 +143,9 @@ fn write(file: &File) -> Result<String> {
     let fault = |problem: &str| invalid(format!("has the file {path:?}, {problem}"));
     let decoded = || {
         let packed: String = content.split_whitespace().collect();
-        BASE64_STANDARD.decode(packed).map_err(|_| fault("whose content is not base64"))
+        BASE64_STANDARD
+            .decode(packed)
+            .map_err(|_| fault("whose content is not base64"))
     };
     let (content, filter) = match file.encoding.as_deref().unwrap_or_default() {
         "" | "text/plain" => (content.clone().into_bytes(), "cat"),
@@ -114,13 +153,20 @@ fn write(file: &File) -> Result<String> {
         "gz+b64" | "gz+base64" | "gzip+b64" | "gzip+base64" => (decoded()?, "gunzip"),
         _ => return Err(fault("whose encoding is not supported")),
     };
-    let mode = u16::from_str_radix(file.permissions.as_deref().unwrap_or("644"), 8).ok().filter(|mode| *mode <= 0o7777);
+    let mode = u16::from_str_radix(file.permissions.as_deref().unwrap_or("644"), 8)
+        .ok()
+        .filter(|mode| *mode <= 0o7777);
     let mode = mode.ok_or_else(|| fault("whose permissions are not an octal mode"))?;
     if !path.starts_with('/') || path.contains(char::is_control) {
         return Err(fault("whose path is not absolute and plain"));
     }
     let owner = quote(file.owner.as_deref().unwrap_or("root:root"));
-    Ok(format!("put {} {mode:o} {owner} {} {filter} {}", quote(path), file.append, encode(content)))
+    Ok(format!(
+        "put {} {mode:o} {owner} {} {filter} {}",
+        quote(path),
+        file.append,
+        encode(content)
+    ))
 }
 
 #[cfg(test)]
@@ -128,15 +174,23 @@ mod tests {
     use super::*;
 
     fn translate(data: &str) -> Result<String> {
-        steps(&Bootstrap::cloud_config(data), &Owner::new("default", "prod", "prod-a-x7k2p"))
+        steps(
+            &Bootstrap::cloud_config(data),
+            &Owner::new("default", "prod", "prod-a-x7k2p"),
+        )
     }
 
     #[test]
     fn the_machines_name_is_filled_in_however_it_is_spelt_and_saved() {
         let plain = translate("#cloud-config\nruncmd:\n- echo prod-a-x7k2p-3ff7dc75\n").unwrap();
-        for variable in ["v1.local_hostname", "ds.meta_data.hostname", r#"ds.meta_data["local-hostname"]"#] {
-            let data =
-                format!("\u{feff}## template: jinja\r\n#cloud-config\r\nruncmd:\r\n- echo {{{{ {variable} }}}}\r\n");
+        for variable in [
+            "v1.local_hostname",
+            "ds.meta_data.hostname",
+            r#"ds.meta_data["local-hostname"]"#,
+        ] {
+            let data = format!(
+                "\u{feff}## template: jinja\r\n#cloud-config\r\nruncmd:\r\n- echo {{{{ {variable} }}}}\r\n"
+            );
             assert_eq!(translate(&data).unwrap(), plain, "{variable}");
         }
     }
@@ -145,16 +199,33 @@ mod tests {
     fn what_would_not_be_done_is_refused_by_name_and_no_value_is_quoted() {
         for (body, cause) in [
             ("users: [{name: secret}]", "has users"),
-            ("runcmd: ['{{ ds.meta_data.local_ipv4 }} secret']", "variable ds.meta_data.local_ipv4"),
+            (
+                "runcmd: ['{{ ds.meta_data.local_ipv4 }} secret']",
+                "variable ds.meta_data.local_ipv4",
+            ),
             ("runcmd: ['{% if secret %}']", "Jinja statement"),
             ("runcmd: [{secret: 1}]", "entry of runcmd"),
-            ("write_files: [{path: etc/a, content: secret}]", "not absolute"),
-            ("write_files: [{path: /a, content: secret, encoding: base64}]", "not base64"),
-            ("write_files: [{path: /a, content: secret, permissions: rw}]", "octal"),
+            (
+                "write_files: [{path: etc/a, content: secret}]",
+                "not absolute",
+            ),
+            (
+                "write_files: [{path: /a, content: secret, encoding: base64}]",
+                "not base64",
+            ),
+            (
+                "write_files: [{path: /a, content: secret, permissions: rw}]",
+                "octal",
+            ),
             ("secret: [", "not cloud-config"),
         ] {
-            let message = translate(&format!("## template: jinja\n#cloud-config\n{body}\n")).unwrap_err().message;
-            assert!(message.contains(cause) && !message.contains("secret"), "{message}");
+            let message = translate(&format!("## template: jinja\n#cloud-config\n{body}\n"))
+                .unwrap_err()
+                .message;
+            assert!(
+                message.contains(cause) && !message.contains("secret"),
+                "{message}"
+            );
         }
     }
 }

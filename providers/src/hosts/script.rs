@@ -24,7 +24,11 @@ pub fn call(call: Call) -> String {
         Call::Claim { marker } => format!("claim {}", quote(marker)),
         Call::Start { marker, job } => format!("start {} {}", quote(marker), encode(job)),
         Call::Release { marker, reboot } => {
-            format!("release {} {reboot} {}", quote(marker), encode(format!("{FUNCTIONS}reset\n")))
+            format!(
+                "release {} {reboot} {}",
+                quote(marker),
+                encode(format!("{FUNCTIONS}reset\n"))
+            )
         }
     };
     // The braces make a script that was cut short a syntax error.
@@ -35,26 +39,46 @@ pub fn call(call: Call) -> String {
 pub fn job(request: &VmRequest) -> Result<String> {
     Wish::of(request)?;
     let refuse = |message: String| Error::new(ErrorKind::InvalidRequest, message);
-    let version = request.kube_version.as_ref().ok_or_else(|| refuse("the Machine has no spec.version".into()))?;
+    let version = request
+        .kube_version
+        .as_ref()
+        .ok_or_else(|| refuse("the Machine has no spec.version".into()))?;
     let source = request.source.as_ref();
-    let source = source.ok_or_else(|| refuse(format!("the provider's spec.sources has no entry for {version}")))?;
-    source.supply().map_err(|fault| refuse(format!("the source of {version}: {fault}")))?;
+    let source = source.ok_or_else(|| {
+        refuse(format!(
+            "the provider's spec.sources has no entry for {version}"
+        ))
+    })?;
+    source
+        .supply()
+        .map_err(|fault| refuse(format!("the source of {version}: {fault}")))?;
     let steps = bootstrap::steps(&request.bootstrap, &request.owner)?;
     let (name, version) = (quote(&request.owner.name), quote(&version.to_string()));
     let source = encode(serde_json::json!(source).to_string());
-    Ok(format!("{FUNCTIONS}bootstrap() {{\n{steps}}}\nprovision {name} {version} {source}\n"))
+    Ok(format!(
+        "{FUNCTIONS}bootstrap() {{\n{steps}}}\nprovision {name} {version} {source}\n"
+    ))
 }
 
 /// A login script may have printed other lines.
 pub fn report(output: &str) -> Option<Report> {
-    let line = output.lines().rev().find_map(|line| line.strip_prefix("refit-host: "))?;
+    let line = output
+        .lines()
+        .rev()
+        .find_map(|line| line.strip_prefix("refit-host: "))?;
     match line.split_once(' ').unwrap_or((line, "")) {
         ("free", "") => Some(Report::Free),
         ("unfit", cause) => Some(Report::Unfit(cause.into())),
         ("claimed", rest) => {
             let mut words = rest.splitn(3, ' ');
-            let (marker, stage) = (words.next().filter(|marker| !marker.is_empty())?.into(), words.next()?);
-            let error = words.next().filter(|error| !error.is_empty()).map(Into::into);
+            let (marker, stage) = (
+                words.next().filter(|marker| !marker.is_empty())?.into(),
+                words.next()?,
+            );
+            let error = words
+                .next()
+                .filter(|error| !error.is_empty())
+                .map(Into::into);
             let stage = match stage {
                 "idle" => Stage::Idle { error },
                 "working" => Stage::Working { error },
@@ -75,10 +99,24 @@ mod tests {
 
     #[test]
     fn only_a_whole_answer_is_read() {
-        let stage = Stage::Idle { error: Some("wrong checksum: x".into()) };
+        let stage = Stage::Idle {
+            error: Some("wrong checksum: x".into()),
+        };
         let answer = "Welcome\nrefit-host: claimed m idle wrong checksum: x\n";
-        assert_eq!(report(answer), Some(Report::Claimed { marker: "m".into(), stage }));
-        for broken in ["", "free", "refit-host: fre", "refit-host: claimed m", "refit-host: claimed  done"] {
+        assert_eq!(
+            report(answer),
+            Some(Report::Claimed {
+                marker: "m".into(),
+                stage
+            })
+        );
+        for broken in [
+            "",
+            "free",
+            "refit-host: fre",
+            "refit-host: claimed m",
+            "refit-host: claimed  done",
+        ] {
             assert_eq!(report(broken), None, "{broken}");
         }
     }

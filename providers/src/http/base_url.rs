@@ -11,10 +11,23 @@ pub struct BaseUrl(Url);
 impl BaseUrl {
     /// `text` is the value of `key`. A bare host means HTTPS.
     pub fn parse(config: Config, key: &str, text: &str) -> Result<Self> {
-        let url = if text.contains("://") { Url::parse(text) } else { Url::parse(&format!("https://{text}")) };
-        let plain = |url: &Url| url.username().is_empty() && url.password().is_none() && url.query().is_none();
-        let url = url.ok().filter(|url| matches!(url.scheme(), "http" | "https") && plain(url));
-        url.map(Self).ok_or_else(|| config.invalid(key, "must be an HTTP or HTTPS address without a login or a query"))
+        let url = if text.contains("://") {
+            Url::parse(text)
+        } else {
+            Url::parse(&format!("https://{text}"))
+        };
+        let plain = |url: &Url| {
+            url.username().is_empty() && url.password().is_none() && url.query().is_none()
+        };
+        let url = url
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https") && plain(url));
+        url.map(Self).ok_or_else(|| {
+            config.invalid(
+                key,
+                "must be an HTTP or HTTPS address without a login or a query",
+            )
+        })
     }
 
     pub fn path(&self) -> &str {
@@ -30,7 +43,10 @@ impl BaseUrl {
 
     pub fn join(&self, segments: &[&str]) -> Url {
         let mut url = self.0.clone();
-        url.path_segments_mut().expect("an HTTP address has a path").pop_if_empty().extend(segments);
+        url.path_segments_mut()
+            .expect("an HTTP address has a path")
+            .pop_if_empty()
+            .extend(segments);
         url
     }
 }

@@ -30,17 +30,24 @@ impl<T> Default for Login<T> {
 
 impl<T> Login<T> {
     /// The current login, made with `log_in` if there is none.
-    pub async fn get<F: Future<Output = Result<T>>>(&self, log_in: impl FnOnce() -> F) -> Result<Arc<T>> {
+    pub async fn get<F: Future<Output = Result<T>>>(
+        &self,
+        log_in: impl FnOnce() -> F,
+    ) -> Result<Arc<T>> {
         let mut state = self.0.lock().await;
         match &*state {
             State::In(login) => return Ok(login.clone()),
-            State::Refused(at, error) if at.elapsed() < PAUSE_AFTER_REFUSAL => return Err(error.clone()),
+            State::Refused(at, error) if at.elapsed() < PAUSE_AFTER_REFUSAL => {
+                return Err(error.clone());
+            }
             _ => {}
         }
         let outcome = log_in().await.map(Arc::new);
         *state = match &outcome {
             Ok(login) => State::In(login.clone()),
-            Err(error) if error.kind == ErrorKind::LoginFailed => State::Refused(Instant::now(), error.clone()),
+            Err(error) if error.kind == ErrorKind::LoginFailed => {
+                State::Refused(Instant::now(), error.clone())
+            }
             Err(_) => State::Out,
         };
         outcome
@@ -55,7 +62,11 @@ impl<T> Login<T> {
     }
 
     /// Runs `call`, and once more under a new login if it fails with `LoginFailed`.
-    pub async fn with<R, L, C>(&self, log_in: impl Fn() -> L, call: impl Fn(Arc<T>) -> C) -> Result<R>
+    pub async fn with<R, L, C>(
+        &self,
+        log_in: impl Fn() -> L,
+        call: impl Fn(Arc<T>) -> C,
+    ) -> Result<R>
     where
         L: Future<Output = Result<T>>,
         C: Future<Output = Result<R>>,

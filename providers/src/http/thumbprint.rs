@@ -23,9 +23,20 @@ pub fn tls(thumbprint: &str) -> Option<ClientConfig> {
     }
     let provider = crypto::aws_lc_rs::default_provider();
     let signatures = provider.signature_verification_algorithms;
-    let builder = ClientConfig::builder_with_provider(Arc::new(provider)).with_safe_default_protocol_versions().ok()?;
-    let pinned = Pinned { expected, algorithm, signatures };
-    Some(builder.dangerous().with_custom_certificate_verifier(Arc::new(pinned)).with_no_client_auth())
+    let builder = ClientConfig::builder_with_provider(Arc::new(provider))
+        .with_safe_default_protocol_versions()
+        .ok()?;
+    let pinned = Pinned {
+        expected,
+        algorithm,
+        signatures,
+    };
+    Some(
+        builder
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(pinned))
+            .with_no_client_auth(),
+    )
 }
 
 #[derive(Debug)]
@@ -44,12 +55,18 @@ impl ServerCertVerifier for Pinned {
         _: &[u8],
         _: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        let pairs: Vec<_> =
-            digest(self.algorithm, certificate).as_ref().iter().map(|byte| format!("{byte:02X}")).collect();
+        let pairs: Vec<_> = digest(self.algorithm, certificate)
+            .as_ref()
+            .iter()
+            .map(|byte| format!("{byte:02X}"))
+            .collect();
         if pairs.concat() == self.expected {
             return Ok(ServerCertVerified::assertion());
         }
-        Err(Error::General(format!("the certificate's thumbprint is {}, not config.thumbprint", pairs.join(":"))))
+        Err(Error::General(format!(
+            "the certificate's thumbprint is {}, not config.thumbprint",
+            pairs.join(":")
+        )))
     }
 
     fn verify_tls12_signature(

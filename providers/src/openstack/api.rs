@@ -38,12 +38,32 @@ pub struct Service {
     version: &'static str,
 }
 
-pub const NOVA: Service = Service { catalog_type: "compute", version: "v2.1" };
-pub const GLANCE: Service = Service { catalog_type: "image", version: "v2" };
-pub const NEUTRON: Service = Service { catalog_type: "network", version: "v2.0" };
-const KEYSTONE: Service = Service { catalog_type: "identity", version: "v3" };
-const CINDER: [Service; 2] =
-    [Service { catalog_type: "block-storage", version: "v3" }, Service { catalog_type: "volumev3", version: "v3" }];
+pub const NOVA: Service = Service {
+    catalog_type: "compute",
+    version: "v2.1",
+};
+pub const GLANCE: Service = Service {
+    catalog_type: "image",
+    version: "v2",
+};
+pub const NEUTRON: Service = Service {
+    catalog_type: "network",
+    version: "v2.0",
+};
+const KEYSTONE: Service = Service {
+    catalog_type: "identity",
+    version: "v3",
+};
+const CINDER: [Service; 2] = [
+    Service {
+        catalog_type: "block-storage",
+        version: "v3",
+    },
+    Service {
+        catalog_type: "volumev3",
+        version: "v3",
+    },
+];
 
 impl ServiceType for Service {
     fn catalog_type(&self) -> &'static str {
@@ -67,7 +87,11 @@ pub struct Api {
 
 impl Api {
     pub fn new(cloud: Cloud, client: Client) -> Self {
-        Self { cloud, client, login: Login::default() }
+        Self {
+            cloud,
+            client,
+            login: Login::default(),
+        }
     }
 
     /// Cinder, if the cloud has it.
@@ -82,7 +106,12 @@ impl Api {
     }
 
     /// `None` when the service says that there is no such thing.
-    pub async fn get<T: DeserializeOwned>(&self, service: Service, path: &[&str], key: &str) -> Result<Option<T>> {
+    pub async fn get<T: DeserializeOwned>(
+        &self,
+        service: Service,
+        path: &[&str],
+        key: &str,
+    ) -> Result<Option<T>> {
         let reply = retry::idempotent(|| self.send(service, Method::GET, path, &[], None)).await?;
         if is_absence(&reply) {
             return Ok(None);
@@ -98,18 +127,28 @@ impl Api {
         filter: Query<'_>,
     ) -> Result<(Vec<T>, Timestamp)> {
         let key = path[0].replace('-', "_");
-        let (mut items, mut markers, mut marker, mut now) = (Vec::new(), HashSet::new(), None::<String>, None);
+        let (mut items, mut markers, mut marker, mut now) =
+            (Vec::new(), HashSet::new(), None::<String>, None);
         loop {
-            let paging = [("limit", PAGE_SIZE)].into_iter().chain(marker.as_deref().map(|at| ("marker", at)));
+            let paging = [("limit", PAGE_SIZE)]
+                .into_iter()
+                .chain(marker.as_deref().map(|at| ("marker", at)));
             let query: Vec<_> = filter.iter().copied().chain(paging).collect();
-            let reply = retry::idempotent(|| self.send(service, Method::GET, path, &query, None)).await?;
+            let reply =
+                retry::idempotent(|| self.send(service, Method::GET, path, &query, None)).await?;
             let reply = succeeded(service, reply)?;
-            let date = || DateTimeParser::new().parse_timestamp(reply.header("date")?).ok();
+            let date = || {
+                DateTimeParser::new()
+                    .parse_timestamp(reply.header("date")?)
+                    .ok()
+            };
             let now = *now.get_or_insert_with(|| date().unwrap_or_else(Timestamp::now));
             items.extend(unwrap::<Vec<T>>(&reply, &key)?);
             marker = match next_marker(&reply, &key)? {
                 None => return Ok((items, now)),
-                Some(next) if markers.insert(next.clone()) && markers.len() < PAGE_LIMIT => Some(next),
+                Some(next) if markers.insert(next.clone()) && markers.len() < PAGE_LIMIT => {
+                    Some(next)
+                }
                 Some(_) => return Err(reply.unexpected("a page of a list that ends")),
             };
         }
@@ -126,13 +165,22 @@ impl Api {
 
     /// Sends the request once, unless the login has lapsed.
     pub async fn post(&self, service: Service, path: &[&str], body: &Value) -> Result<Reply> {
-        succeeded(service, self.send(service, Method::POST, path, &[], Some(body)).await?)
+        succeeded(
+            service,
+            self.send(service, Method::POST, path, &[], Some(body))
+                .await?,
+        )
     }
 
     /// Succeeds too if the thing is gone already.
     pub async fn delete(&self, service: Service, path: &[&str]) -> Result<()> {
-        let reply = retry::idempotent(|| self.send(service, Method::DELETE, path, &[], None)).await?;
-        if is_absence(&reply) { Ok(()) } else { succeeded(service, reply).map(drop) }
+        let reply =
+            retry::idempotent(|| self.send(service, Method::DELETE, path, &[], None)).await?;
+        if is_absence(&reply) {
+            Ok(())
+        } else {
+            succeeded(service, reply).map(drop)
+        }
     }
 
     /// A reply that asks for a new login or a later try is an error; any other is for the caller to judge.
@@ -183,14 +231,23 @@ impl Api {
 
     /// osauth would take whichever region is listed first, and a VM in another would pass for absent.
     async fn ensure_one_region(&self, session: &Session) -> Result<()> {
-        let request = self.client.get(format!("{}/auth/catalog", self.cloud.auth_url));
+        let request = self
+            .client
+            .get(format!("{}/auth/catalog", self.cloud.auth_url));
         let reply = http::send(self.sign(session, request).await?).await?;
         let catalog: Vec<Value> = unwrap(&succeeded(KEYSTONE, reply)?, "catalog")?;
-        let novas = catalog.iter().filter(|service| service["type"] == NOVA.catalog_type);
-        let endpoints = novas.filter_map(|service| service["endpoints"].as_array()).flatten();
-        let regions: BTreeSet<_> = endpoints.filter_map(|endpoint| endpoint["region"].as_str()).collect();
+        let novas = catalog
+            .iter()
+            .filter(|service| service["type"] == NOVA.catalog_type);
+        let endpoints = novas
+            .filter_map(|service| service["endpoints"].as_array())
+            .flatten();
+        let regions: BTreeSet<_> = endpoints
+            .filter_map(|endpoint| endpoint["region"].as_str())
+            .collect();
         if regions.len() > 1 {
-            let message = format!("the Secret's clouds.yaml needs a region_name, one of {regions:?}");
+            let message =
+                format!("the Secret's clouds.yaml needs a region_name, one of {regions:?}");
             return Err(Error::new(ErrorKind::InvalidConfig, message));
         }
         Ok(())
@@ -198,19 +255,34 @@ impl Api {
 
     async fn sign(&self, session: &Session, request: RequestBuilder) -> Result<RequestBuilder> {
         // Glance's errors are HTML otherwise.
-        match session.auth_type().authenticate(&self.client, request.header(ACCEPT, "application/json")).await {
+        match session
+            .auth_type()
+            .authenticate(&self.client, request.header(ACCEPT, "application/json"))
+            .await
+        {
             Ok(request) => Ok(request),
             Err(error) => Err(self.explain(error).await),
         }
     }
 
     /// `None` if the catalog lacks the service.
-    async fn endpoint(&self, session: &Session, service: Service, path: &[&str]) -> Result<Option<Url>> {
+    async fn endpoint(
+        &self,
+        session: &Session,
+        service: Service,
+        path: &[&str],
+    ) -> Result<Option<Url>> {
         let locate = async {
             let root = session.get_endpoint(service, NO_PATH).await?;
-            let is_version = |segment: &str| segment.strip_prefix('v').is_some_and(|rest| rest.parse::<f32>().is_ok());
+            let is_version = |segment: &str| {
+                segment
+                    .strip_prefix('v')
+                    .is_some_and(|rest| rest.parse::<f32>().is_ok())
+            };
             let version = (!root.path().split('/').any(is_version)).then_some(service.version);
-            session.get_endpoint(service, [version.as_slice(), path].concat()).await
+            session
+                .get_endpoint(service, [version.as_slice(), path].concat())
+                .await
         };
         match locate.await {
             Ok(url) => Ok(Some(url)),
@@ -232,13 +304,18 @@ impl Api {
             Theirs::ProtocolError if text.contains("error decoding") => ErrorKind::UnexpectedReply,
             Theirs::ProtocolError => {
                 // osauth drops the cause, such as an unknown certificate. A plain request meets it again.
-                let cause = http::send(self.client.get(self.cloud.auth_url.clone())).await.err();
-                return cause
-                    .unwrap_or_else(|| Error::new(ErrorKind::Unavailable, "the connection to Keystone failed"));
+                let cause = http::send(self.client.get(self.cloud.auth_url.clone()))
+                    .await
+                    .err();
+                return cause.unwrap_or_else(|| {
+                    Error::new(ErrorKind::Unavailable, "the connection to Keystone failed")
+                });
             }
             // osauth files 429 with 400 and hides the status. Keystone's own 400s say what is invalid.
             Theirs::InvalidInput
-                if !["Invalid input for", "Expecting to find"].iter().any(|own| text.contains(own)) =>
+                if !["Invalid input for", "Expecting to find"]
+                    .iter()
+                    .any(|own| text.contains(own)) =>
             {
                 ErrorKind::Throttled
             }
@@ -250,44 +327,83 @@ impl Api {
 
 /// The value under `key` in a reply. Errors give the place and never the content.
 pub fn unwrap<T: DeserializeOwned>(reply: &Reply, key: &str) -> Result<T> {
-    let value = reply.json::<Value>()?.get_mut(key).map(Value::take).unwrap_or_default();
-    serde_path_to_error::deserialize(value)
-        .map_err(|error| reply.unexpected(&format!("the expected JSON (in {key}, at {})", error.path())))
+    let value = reply
+        .json::<Value>()?
+        .get_mut(key)
+        .map(Value::take)
+        .unwrap_or_default();
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        reply.unexpected(&format!(
+            "the expected JSON (in {key}, at {})",
+            error.path()
+        ))
+    })
 }
 
 /// Only the marker of the next page's link is used, so the token never follows a link elsewhere.
 fn next_marker(reply: &Reply, key: &str) -> Result<Option<String>> {
     let page: Value = reply.json()?;
-    let mut links = page[format!("{key}_links")].as_array().into_iter().flatten();
-    let Some(link) = page["next"].as_str().or_else(|| links.find(|link| link["rel"] == "next")?["href"].as_str())
+    let mut links = page[format!("{key}_links")]
+        .as_array()
+        .into_iter()
+        .flatten();
+    let Some(link) = page["next"]
+        .as_str()
+        .or_else(|| links.find(|link| link["rel"] == "next")?["href"].as_str())
     else {
         return Ok(None);
     };
-    let url = Url::parse("http://relative.invalid").and_then(|base| base.join(link)).ok();
-    let marker = url.and_then(|url| Some(url.query_pairs().find(|(name, _)| name == "marker")?.1.into_owned()));
-    marker.map(Some).ok_or_else(|| reply.unexpected("a page whose next link has a marker"))
+    let url = Url::parse("http://relative.invalid")
+        .and_then(|base| base.join(link))
+        .ok();
+    let marker = url.and_then(|url| {
+        Some(
+            url.query_pairs()
+                .find(|(name, _)| name == "marker")?
+                .1
+                .into_owned(),
+        )
+    });
+    marker
+        .map(Some)
+        .ok_or_else(|| reply.unexpected("a page whose next link has a marker"))
 }
 
 fn succeeded(service: Service, reply: Reply) -> Result<Reply> {
-    if reply.status.is_success() { Ok(reply) } else { Err(failure(service, &reply)) }
+    if reply.status.is_success() {
+        Ok(reply)
+    } else {
+        Err(failure(service, &reply))
+    }
 }
 
 /// A 404 in the service's own words. One from a proxy in front of it proves nothing.
 fn is_absence(reply: &Reply) -> bool {
     let body = reply.json::<Value>().unwrap_or_default();
-    reply.status == StatusCode::NOT_FOUND && ["itemNotFound", "NeutronError"].iter().any(|key| body[key].is_object())
+    reply.status == StatusCode::NOT_FOUND
+        && ["itemNotFound", "NeutronError"]
+            .iter()
+            .any(|key| body[key].is_object())
 }
 
 fn failure(service: Service, reply: &Reply) -> Error {
     let body = reply.json::<Value>().unwrap_or_default();
     // Glance's message is at the top; the others wrap theirs in a key that varies.
-    let mut places = [&body].into_iter().chain(body.as_object().into_iter().flat_map(|fields| fields.values()));
+    let mut places = [&body].into_iter().chain(
+        body.as_object()
+            .into_iter()
+            .flat_map(|fields| fields.values()),
+    );
     let detail = places.find_map(|place| place["message"].as_str());
     let mut error = reply.failure(detail);
     let says = |words: &str| detail.is_some_and(|text| text.to_lowercase().contains(words));
     match reply.status.as_u16() {
         // Nova answers 403, as for a missing privilege; Neutron 409; Cinder 413.
-        403 | 409 | 413 if ["quota", "maximum number of", "over a limit"].into_iter().any(says) => {
+        403 | 409 | 413
+            if ["quota", "maximum number of", "over a limit"]
+                .into_iter()
+                .any(says) =>
+        {
             error.kind = ErrorKind::QuotaExceeded;
         }
         404 if detail.is_none() => error.kind = ErrorKind::UnexpectedReply,

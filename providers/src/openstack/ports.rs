@@ -38,7 +38,9 @@ fn description(owner: &Owner) -> String {
 /// The owner's ports, and Neutron's time.
 pub async fn list(api: &Api, owner: &Owner) -> Result<(Vec<Port>, Timestamp)> {
     let mark = description(owner);
-    let (mut ports, now) = api.list_dated::<Port>(NEUTRON, &["ports"], &[("description", &mark)]).await?;
+    let (mut ports, now) = api
+        .list_dated::<Port>(NEUTRON, &["ports"], &[("description", &mark)])
+        .await?;
     ports.retain(|port| port.description.as_ref() == Some(&mark));
     Ok((ports, now))
 }
@@ -53,9 +55,17 @@ pub async fn create(api: &Api, owner: &Owner, wanted: &Wanted, nics: &[Nic]) -> 
             port["port_security_enabled"] = json!(false);
             port["security_groups"] = json!([]);
         } else if !wanted.address_pairs.is_empty() {
-            port["allowed_address_pairs"] = wanted.address_pairs.iter().map(|ip| json!({"ip_address": ip})).collect();
+            port["allowed_address_pairs"] = wanted
+                .address_pairs
+                .iter()
+                .map(|ip| json!({"ip_address": ip}))
+                .collect();
         }
-        ports.push(api::unwrap(&api.post(NEUTRON, &["ports"], &json!({"port": port})).await?, "port")?);
+        ports.push(api::unwrap(
+            &api.post(NEUTRON, &["ports"], &json!({"port": port}))
+                .await?,
+            "port",
+        )?);
     }
     Ok(ports)
 }

@@ -68,8 +68,16 @@ pub struct Order<'a> {
 
 impl Server {
     fn marker(&self) -> Option<&str> {
-        let tagged = self.tags.iter().filter_map(|tag| tag.strip_prefix(TAG_PREFIX));
-        let mut markers = self.metadata.get(MARKER_KEY).map(String::as_str).into_iter().chain(tagged);
+        let tagged = self
+            .tags
+            .iter()
+            .filter_map(|tag| tag.strip_prefix(TAG_PREFIX));
+        let mut markers = self
+            .metadata
+            .get(MARKER_KEY)
+            .map(String::as_str)
+            .into_iter()
+            .chain(tagged);
         markers.find(|marker| uuid::Uuid::try_parse(marker).is_ok())
     }
 
@@ -79,7 +87,9 @@ impl Server {
 
     pub fn state(&self) -> VmState {
         match self.status.as_str() {
-            _ if matches!(self.task.as_deref(), Some("deleting" | "soft-deleting")) => VmState::Deleting,
+            _ if matches!(self.task.as_deref(), Some("deleting" | "soft-deleting")) => {
+                VmState::Deleting
+            }
             "DELETED" | "SOFT_DELETED" => VmState::Deleting,
             "BUILD" => VmState::Creating,
             "ERROR" => VmState::Failed,
@@ -90,17 +100,30 @@ impl Server {
 
     /// Orders the servers of one owner: the sound before the others, then the older first.
     pub fn rank(&self) -> (bool, String) {
-        (matches!(self.state(), VmState::Failed | VmState::Deleting), self.created.clone())
+        (
+            matches!(self.state(), VmState::Failed | VmState::Deleting),
+            self.created.clone(),
+        )
     }
 
     pub fn vm(&self) -> Vm {
         let state = self.state();
         let addresses = self.addresses.values().flatten().map(|found| {
             let floating = found.type_.as_deref() == Some("floating");
-            let type_ = if floating { AddressType::ExternalIP } else { AddressType::InternalIP };
-            Address { type_, address: found.addr.clone() }
+            let type_ = if floating {
+                AddressType::ExternalIP
+            } else {
+                AddressType::InternalIP
+            };
+            Address {
+                type_,
+                address: found.addr.clone(),
+            }
         });
-        let reason = self.fault.as_ref().map_or("Nova gives no reason", |fault| fault.message.trim());
+        let reason = self
+            .fault
+            .as_ref()
+            .map_or("Nova gives no reason", |fault| fault.message.trim());
         Vm {
             marker: self.marker().unwrap_or_default().into(),
             provider_id: format!("openstack:///{}", self.id),
@@ -113,7 +136,9 @@ impl Server {
 
 pub async fn list(api: &Api, owner: &Owner) -> Result<Vec<Server>> {
     let tag = format!("{TAG_PREFIX}{}", owner.marker);
-    let mut servers: Vec<Server> = api.list(NOVA, &["servers", "detail"], &[("tags", &tag)]).await?;
+    let mut servers: Vec<Server> = api
+        .list(NOVA, &["servers", "detail"], &[("tags", &tag)])
+        .await?;
     servers.retain(|server| server.belongs_to(owner));
     Ok(servers)
 }
@@ -125,16 +150,22 @@ pub async fn get(api: &Api, id: &str) -> Result<Option<Server>> {
 /// Nova allows a second server of a name, but both would claim one Node.
 pub async fn ensure_name_is_free(api: &Api, owner: &Owner) -> Result<()> {
     // The filter is a regular expression.
-    let pattern = owner.name.replace(|c: char| !c.is_ascii_alphanumeric(), ".");
-    let servers: Vec<Server> = api.list(NOVA, &["servers", "detail"], &[("name", &pattern)]).await?;
+    let pattern = owner
+        .name
+        .replace(|c: char| !c.is_ascii_alphanumeric(), ".");
+    let servers: Vec<Server> = api
+        .list(NOVA, &["servers", "detail"], &[("name", &pattern)])
+        .await?;
     match servers.iter().find(|server| server.name == owner.name) {
         None => Ok(()),
-        Some(server) if server.belongs_to(owner) => {
-            Err(Error::new(ErrorKind::Unavailable, format!("the server {} has only just appeared", server.id)))
-        }
-        Some(Server { id, name, .. }) => {
-            Err(Error::new(ErrorKind::NameTaken, format!("the server {id} has the name {name:?} and not the marker")))
-        }
+        Some(server) if server.belongs_to(owner) => Err(Error::new(
+            ErrorKind::Unavailable,
+            format!("the server {} has only just appeared", server.id),
+        )),
+        Some(Server { id, name, .. }) => Err(Error::new(
+            ErrorKind::NameTaken,
+            format!("the server {id} has the name {name:?} and not the marker"),
+        )),
     }
 }
 
@@ -162,7 +193,10 @@ pub async fn create(api: &Api, order: &Order<'_>, ports: &[Port]) -> Result<Stri
             }]);
         }
     }
-    for (key, value) in [("key_name", &wanted.key_name), ("availability_zone", &wanted.zone)] {
+    for (key, value) in [
+        ("key_name", &wanted.key_name),
+        ("availability_zone", &wanted.zone),
+    ] {
         if let Some(value) = value {
             server[key] = json!(value);
         }
@@ -171,19 +205,32 @@ pub async fn create(api: &Api, order: &Order<'_>, ports: &[Port]) -> Result<Stri
     if let Some(group) = &wanted.server_group {
         body["os:scheduler_hints"] = json!({"group": group});
     }
-    let reply = api.post(NOVA, &["servers"], &body).await.map_err(|error| without(&order.user_data, error))?;
+    let reply = api
+        .post(NOVA, &["servers"], &body)
+        .await
+        .map_err(|error| without(&order.user_data, error))?;
     Ok(api::unwrap::<Accepted>(&reply, "server")?.id)
 }
 
 /// Nova quotes the invalid part of a request, which may be the whole of it.
 fn without(user_data: &str, error: Error) -> Error {
-    if user_data.is_empty() { error } else { Error::new(error.kind, error.message.replace(user_data, "[hidden]")) }
+    if user_data.is_empty() {
+        error
+    } else {
+        Error::new(error.kind, error.message.replace(user_data, "[hidden]"))
+    }
 }
 
 pub async fn delete(api: &Api, server: &Server) -> Result<()> {
     if server.status == "SOFT_DELETED" {
         // It would hold its ports, volume and keys until the cloud reclaims it.
-        api.post(NOVA, &["servers", &server.id, "action"], &json!({"forceDelete": null})).await.map(drop)
+        api.post(
+            NOVA,
+            &["servers", &server.id, "action"],
+            &json!({"forceDelete": null}),
+        )
+        .await
+        .map(drop)
     } else if server.state() == VmState::Deleting {
         Ok(())
     } else {
@@ -197,9 +244,9 @@ pub async fn goes_within(api: &Api, id: &str, limit: Duration) -> Result<bool> {
     let outcome = || async {
         Ok(match get(api, id).await? {
             None => Some(true),
-            Some(server) => {
-                (server.status == "SOFT_DELETED" || tokio::time::Instant::now() > deadline).then_some(false)
-            }
+            Some(server) => (server.status == "SOFT_DELETED"
+                || tokio::time::Instant::now() > deadline)
+                .then_some(false),
         })
     };
     retry::poll("the server to go", limit * 2, outcome).await

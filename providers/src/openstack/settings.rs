@@ -64,7 +64,9 @@ pub struct RootVolume {
 
 impl Policy {
     pub fn read(config: Config) -> Result<Self> {
-        let settle = config.number("settleSeconds")?.unwrap_or(DEFAULT_SETTLE_SECONDS);
+        let settle = config
+            .number("settleSeconds")?
+            .unwrap_or(DEFAULT_SETTLE_SECONDS);
         if !(1..=600).contains(&settle) {
             return Err(config.invalid("settleSeconds", "must be from 1 to 600"));
         }
@@ -74,7 +76,10 @@ impl Policy {
             settle: Duration::from_secs(settle),
             allowed_volume_types: config.list("allowedVolumeTypes")?,
             zones: config.list("availabilityZones")?,
-            defaults: OPTIONS.iter().filter_map(|&key| Some((key.into(), config.value(key)?.clone()))).collect(),
+            defaults: OPTIONS
+                .iter()
+                .filter_map(|&key| Some((key.into(), config.value(key)?.clone())))
+                .collect(),
         };
         // A wrong default shows on the provider, before any machine meets it.
         policy.over_defaults(config)?;
@@ -87,11 +92,20 @@ impl Policy {
 
     pub fn wanted(&self, request: &VmRequest) -> Result<Wanted> {
         let wanted = self.over_defaults(Config::options(&request.options, OPTIONS)?)?;
-        Ok(Wanted { zone: self.zone(request.zone.as_ref(), &request.owner)?, ..wanted })
+        Ok(Wanted {
+            zone: self.zone(request.zone.as_ref(), &request.owner)?,
+            ..wanted
+        })
     }
 
     fn over_defaults(&self, own: Config) -> Result<Wanted> {
-        let source = |key| if own.value(key).is_some() { own } else { Config::provider(&self.defaults) };
+        let source = |key| {
+            if own.value(key).is_some() {
+                own
+            } else {
+                Config::provider(&self.defaults)
+            }
+        };
         let text = |key| source(key).text(key);
         let flag = |key| source(key).flag(key);
         let list = |key| source(key).list(key);
@@ -102,9 +116,15 @@ impl Policy {
             && !self.allowed_volume_types.contains(name)
         {
             let allowed = self.allowed_volume_types.join(", ");
-            return Err(own.invalid("volumeType", &format!("{name:?} is not in config.allowedVolumeTypes: {allowed}")));
+            return Err(own.invalid(
+                "volumeType",
+                &format!("{name:?} is not in config.allowedVolumeTypes: {allowed}"),
+            ));
         }
-        let volume = RootVolume { type_: volume_type, zone: text("rootVolumeAvailabilityZone")? };
+        let volume = RootVolume {
+            type_: volume_type,
+            zone: text("rootVolumeAvailabilityZone")?,
+        };
         let wanted = Wanted {
             flavor: text("flavor")?,
             flavor_is_own: own.value("flavor").is_some(),
@@ -119,7 +139,10 @@ impl Policy {
             volume: (flag("bootFromVolume")? == Some(true)).then_some(volume),
         };
         if !wanted.port_security && !wanted.security_groups.is_empty() {
-            return Err(own.invalid("securityGroups", "cannot apply to ports with disablePortSecurity"));
+            return Err(own.invalid(
+                "securityGroups",
+                "cannot apply to ports with disablePortSecurity",
+            ));
         }
         Ok(wanted)
     }
@@ -127,14 +150,21 @@ impl Policy {
     fn zone(&self, asked: Option<&String>, owner: &Owner) -> Result<Option<String>> {
         match asked {
             // Nova reads `zone:host` as an order to skip the scheduler.
-            Some(zone) if zone.contains(':') => Err(invalid(format!("the zone {zone:?} must not hold a colon"))),
-            Some(zone) if self.zones.is_empty() || self.zones.contains(zone) => Ok(Some(zone.clone())),
-            Some(zone) => {
-                Err(invalid(format!("the zone {zone:?} is not in config.availabilityZones: {}", self.zones.join(", "))))
+            Some(zone) if zone.contains(':') => {
+                Err(invalid(format!("the zone {zone:?} must not hold a colon")))
             }
+            Some(zone) if self.zones.is_empty() || self.zones.contains(zone) => {
+                Ok(Some(zone.clone()))
+            }
+            Some(zone) => Err(invalid(format!(
+                "the zone {zone:?} is not in config.availabilityZones: {}",
+                self.zones.join(", ")
+            ))),
             None => {
                 let spread = owner.marker.bytes().map(usize::from).sum::<usize>();
-                Ok(spread.checked_rem(self.zones.len()).map(|index| self.zones[index].clone()))
+                Ok(spread
+                    .checked_rem(self.zones.len())
+                    .map(|index| self.zones[index].clone()))
             }
         }
     }

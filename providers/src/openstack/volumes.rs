@@ -36,18 +36,32 @@ fn name(owner: &Owner) -> String {
 }
 
 async fn cinder(api: &Api) -> Result<Service> {
-    api.cinder().await?.ok_or_else(|| invalid("bootFromVolume is set, and the catalog has no block storage".into()))
+    api.cinder().await?.ok_or_else(|| {
+        invalid("bootFromVolume is set, and the catalog has no block storage".into())
+    })
 }
 
 pub async fn list(api: &Api, owner: &Owner) -> Result<Vec<Volume>> {
-    let Some(cinder) = api.cinder().await? else { return Ok(Vec::new()) };
+    let Some(cinder) = api.cinder().await? else {
+        return Ok(Vec::new());
+    };
     let name = name(owner);
-    let mut volumes: Vec<Volume> = api.list(cinder, &["volumes", "detail"], &[("name", &name)]).await?;
-    volumes.retain(|found| found.name.as_ref() == Some(&name) && found.metadata.get(MARKER_KEY) == Some(&owner.marker));
+    let mut volumes: Vec<Volume> = api
+        .list(cinder, &["volumes", "detail"], &[("name", &name)])
+        .await?;
+    volumes.retain(|found| {
+        found.name.as_ref() == Some(&name) && found.metadata.get(MARKER_KEY) == Some(&owner.marker)
+    });
     Ok(volumes)
 }
 
-pub async fn create(api: &Api, owner: &Owner, wanted: &RootVolume, image: &str, size_gib: u32) -> Result<String> {
+pub async fn create(
+    api: &Api,
+    owner: &Owner,
+    wanted: &RootVolume,
+    image: &str,
+    size_gib: u32,
+) -> Result<String> {
     let cinder = cinder(api).await?;
     let body = json!({"volume": {
         "name": name(owner),
@@ -65,15 +79,21 @@ pub async fn create(api: &Api, owner: &Owner, wanted: &RootVolume, image: &str, 
 pub async fn wait_until_filled(api: &Api, id: &str) -> Result<()> {
     let cinder = cinder(api).await?;
     let ended = || async {
-        let status = api.get::<Volume>(cinder, &["volumes", id], "volume").await?.map(|volume| volume.status);
-        Ok(Some(status.unwrap_or("deleted".into())).filter(|now| !matches!(now.as_str(), "creating" | "downloading")))
+        let status = api
+            .get::<Volume>(cinder, &["volumes", id], "volume")
+            .await?
+            .map(|volume| volume.status);
+        Ok(Some(status.unwrap_or("deleted".into()))
+            .filter(|now| !matches!(now.as_str(), "creating" | "downloading")))
     };
     let status = retry::poll("the root volume to be filled", FILL_WAIT, ended).await?;
     if status == "error" {
         api.delete(cinder, &["volumes", id]).await?;
     }
     if status != "available" {
-        let message = format!("the root volume {id} has the status {status}; see `openstack volume message list`");
+        let message = format!(
+            "the root volume {id} has the status {status}; see `openstack volume message list`"
+        );
         return Err(Error::new(ErrorKind::TaskFailed, message));
     }
     Ok(())
@@ -89,5 +109,9 @@ pub async fn delete_all(api: &Api, owner: &Owner) -> Result<Deletion> {
             _ => api.delete(cinder(api).await?, &["volumes", id]).await?,
         }
     }
-    Ok(if volumes.is_empty() { Deletion::Gone } else { Deletion::InProgress })
+    Ok(if volumes.is_empty() {
+        Deletion::Gone
+    } else {
+        Deletion::InProgress
+    })
 }

@@ -29,14 +29,22 @@ struct Grant {
 
 impl Api {
     pub fn new(config: Config, credentials: &Credentials) -> Result<Self> {
-        let in_secret = credentials.get("url").map(|url| url.expose_secret().to_owned());
+        let in_secret = credentials
+            .get("url")
+            .map(|url| url.expose_secret().to_owned());
         let url = config.text("url")?.or(in_secret);
-        let url = url.ok_or_else(|| config.invalid("url", "is required, here or in the credentials Secret"))?;
+        let url = url.ok_or_else(|| {
+            config.invalid("url", "is required, here or in the credentials Secret")
+        })?;
         let url = BaseUrl::parse(config, "url", &url)?;
         let path = url.path().strip_suffix("/api").unwrap_or(url.path());
         Ok(Self {
             client: http::client(config, credentials)?,
-            engine: url.with_path(if path.is_empty() { "ovirt-engine" } else { path }),
+            engine: url.with_path(if path.is_empty() {
+                "ovirt-engine"
+            } else {
+                path
+            }),
             username: credentials.required("username")?,
             password: credentials.required("password")?,
             login: Login::default(),
@@ -44,7 +52,10 @@ impl Api {
     }
 
     fn sso(&self, path: &[&str], form: &[(&str, &str)]) -> RequestBuilder {
-        self.client.post(self.engine.join(path)).header(ACCEPT, "application/json").form(form)
+        self.client
+            .post(self.engine.join(path))
+            .header(ACCEPT, "application/json")
+            .form(form)
     }
 
     async fn log_in(&self) -> Result<SecretString> {
@@ -61,9 +72,10 @@ impl Api {
         let grant: Grant = reply.json()?;
         match (grant.access_token, grant.error_description.or(grant.error)) {
             (Some(token), _) => Ok(token),
-            (None, Some(cause)) => {
-                Err(Error::new(ErrorKind::LoginFailed, format!("the engine refused the login: {cause}")))
-            }
+            (None, Some(cause)) => Err(Error::new(
+                ErrorKind::LoginFailed,
+                format!("the engine refused the login: {cause}"),
+            )),
             (None, None) => Err(reply.unexpected("a token")),
         }
     }
@@ -78,7 +90,10 @@ impl Api {
 
     fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
         let url = self.engine.join(&[&["api"], path].concat());
-        self.client.request(method, url).header("Version", "4").header(ACCEPT, "application/xml")
+        self.client
+            .request(method, url)
+            .header("Version", "4")
+            .header(ACCEPT, "application/xml")
     }
 
     /// A success or a 404.
@@ -86,22 +101,42 @@ impl Api {
         let call = |token: std::sync::Arc<SecretString>| async move {
             let reply = http::send(request().bearer_auth(token.expose_secret())).await?;
             let expected = reply.status.is_success() || reply.status == StatusCode::NOT_FOUND;
-            if expected { Ok(reply) } else { Err(failure(&reply).await) }
+            if expected {
+                Ok(reply)
+            } else {
+                Err(failure(&reply).await)
+            }
         };
         self.login.with(|| self.log_in(), call).await
     }
 
     /// `None` for a 404.
-    pub async fn lookup(&self, path: &[&str], query: &[(&str, &str)], root: &str) -> Result<Option<Element>> {
+    pub async fn lookup(
+        &self,
+        path: &[&str],
+        query: &[(&str, &str)],
+        root: &str,
+    ) -> Result<Option<Element>> {
         let request = || self.request(Method::GET, path).query(query);
         let reply = retry::idempotent(|| self.send(&request)).await?;
-        (reply.status != StatusCode::NOT_FOUND).then(|| Element::read(&reply, root)).transpose()
+        (reply.status != StatusCode::NOT_FOUND)
+            .then(|| Element::read(&reply, root))
+            .transpose()
     }
 
     /// The members of the collection `root`. No `max` is sent, so that the whole of it comes at once:
     /// for a user who is not an administrator, the engine's pages lose entries.
-    pub async fn list(&self, path: &[&str], query: &[(&str, &str)], root: &str) -> Result<Vec<Element>> {
-        let mut members = self.lookup(path, query, root).await?.ok_or_else(|| not_found(path))?.children;
+    pub async fn list(
+        &self,
+        path: &[&str],
+        query: &[(&str, &str)],
+        root: &str,
+    ) -> Result<Vec<Element>> {
+        let mut members = self
+            .lookup(path, query, root)
+            .await?
+            .ok_or_else(|| not_found(path))?
+            .children;
         members.retain(|member| !member.get("id").is_empty());
         Ok(members)
     }
@@ -116,9 +151,14 @@ impl Api {
         body: Option<Element>,
     ) -> Result<()> {
         let request = || {
-            let request = self.request(method.clone(), path).query(query).header("Correlation-Id", &owner.marker);
+            let request = self
+                .request(method.clone(), path)
+                .query(query)
+                .header("Correlation-Id", &owner.marker);
             match &body {
-                Some(body) => request.header("content-type", "application/xml").body(body.to_string()),
+                Some(body) => request
+                    .header("content-type", "application/xml")
+                    .body(body.to_string()),
                 None => request,
             }
         };
@@ -134,7 +174,10 @@ impl Api {
 }
 
 fn not_found(path: &[&str]) -> Error {
-    Error::new(ErrorKind::Unavailable, format!("the engine answered 404 Not Found for {}", path.join("/")))
+    Error::new(
+        ErrorKind::Unavailable,
+        format!("the engine answered 404 Not Found for {}", path.join("/")),
+    )
 }
 
 /// Faults have no code, so the kinds that matter are told by the engine's English text.
@@ -142,13 +185,16 @@ async fn failure(reply: &Reply) -> Error {
     reply.honour_retry_after().await;
     let fault = Element::read(reply, "fault").ok();
     let fault = fault.or_else(|| Element::read(reply, "action").ok()?.find("fault").cloned());
-    let detail = fault.map(|fault| format!("{} {}", fault.text_at("reason"), fault.text_at("detail")));
+    let detail =
+        fault.map(|fault| format!("{} {}", fault.text_at("reason"), fault.text_at("detail")));
     let error = reply.failure(detail.as_deref());
     let text = detail.unwrap_or_default().to_lowercase();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
     let kind = match reply.status.as_u16() {
         400 | 409 if says(&["name is already in use"]) => ErrorKind::NameTaken,
-        400 | 409 if says(&["quota", "low disk space", "scheduling constraints"]) => ErrorKind::QuotaExceeded,
+        400 | 409 if says(&["quota", "low disk space", "scheduling constraints"]) => {
+            ErrorKind::QuotaExceeded
+        }
         400 | 409 if says(&["payload"]) => ErrorKind::BootstrapTooLarge,
         400 | 409 if says(&["not authorized", "insufficient permissions"]) => ErrorKind::Forbidden,
         // Something is locked or has changed state. Callers read the state again before they retry.

@@ -28,7 +28,11 @@ fn refuse(problem: &str) -> Error {
 
 impl Delivery {
     /// `devices` are the guest's names for the interfaces.
-    pub fn choose(request: &VmRequest, interfaces: &[Interface], devices: &[String]) -> Result<Self> {
+    pub fn choose(
+        request: &VmRequest,
+        interfaces: &[Interface],
+        devices: &[String],
+    ) -> Result<Self> {
         cloud_init::refuse_ignition(&request.bootstrap)?;
         let data = &request.bootstrap.data;
         if data.encode_utf16().count() <= PAYLOAD_FILE_LIMIT {
@@ -40,25 +44,39 @@ impl Delivery {
             Element::leaf("custom_script", script(data, &request.owner)?),
         ]);
         // Without a configuration, cloud-init asks DHCP on the first interface, whatever its name.
-        if !matches!(interfaces, [only] if only.addresses.is_empty() && only.nameservers.is_empty()) {
-            initialization.children.extend(network(interfaces, devices)?);
+        if !matches!(interfaces, [only] if only.addresses.is_empty() && only.nameservers.is_empty())
+        {
+            initialization
+                .children
+                .extend(network(interfaces, devices)?);
         }
         Ok(Self::Initialization(initialization))
     }
 
     /// The part of a VM that carries the data. `macs` are those of `interfaces`.
-    pub fn element(&self, request: &VmRequest, interfaces: &[Interface], macs: &[String]) -> Element {
+    pub fn element(
+        &self,
+        request: &VmRequest,
+        interfaces: &[Interface],
+        macs: &[String],
+    ) -> Element {
         if let Self::Initialization(initialization) = self {
             return initialization.clone();
         }
         let network = cloud_init::network(interfaces.iter().zip(macs.iter().map(String::as_str)));
         let files = [
-            ("meta-data", cloud_init::metadata(&request.owner).to_string()),
+            (
+                "meta-data",
+                cloud_init::metadata(&request.owner).to_string(),
+            ),
             ("network-config", network.to_string()),
             ("user-data", request.bootstrap.data.clone()),
         ];
         let files = files.map(|(name, content)| {
-            Element::new("file").with([Element::leaf("name", name), Element::leaf("content", content)])
+            Element::new("file").with([
+                Element::leaf("name", name),
+                Element::leaf("content", content),
+            ])
         });
         Element::new("payloads").with([Element::new("payload").with([
             Element::leaf("type", "cdrom"),
@@ -70,13 +88,22 @@ impl Delivery {
 
 fn script(data: &str, owner: &Owner) -> Result<String> {
     let body = match data.split_once('\n') {
-        Some((header, body)) if header.replace(' ', "").trim().eq_ignore_ascii_case("##template:jinja") => {
+        Some((header, body))
+            if header
+                .replace(' ', "")
+                .trim()
+                .eq_ignore_ascii_case("##template:jinja") =>
+        {
             fill_in(body, owner)?
         }
         _ => data.to_owned(),
     };
-    if !body.trim_start().starts_with("#cloud-config") || body.lines().any(|line| line.trim_end() == "---") {
-        return Err(refuse("takes only one #cloud-config document, without a --- line"));
+    if !body.trim_start().starts_with("#cloud-config")
+        || body.lines().any(|line| line.trim_end() == "---")
+    {
+        return Err(refuse(
+            "takes only one #cloud-config document, without a --- line",
+        ));
     }
     Ok(format!("{SAFE_DEFAULTS}{body}"))
 }
@@ -85,7 +112,9 @@ fn script(data: &str, owner: &Owner) -> Result<String> {
 fn fill_in(template: &str, owner: &Owner) -> Result<String> {
     let unsupported = |at: usize| {
         let line = template[..at].matches('\n').count() + 2;
-        refuse(&format!("runs no Jinja; Refit fills in only the host name and instance id, and line {line} has more"))
+        refuse(&format!(
+            "runs no Jinja; Refit fills in only the host name and instance id, and line {line} has more"
+        ))
     };
     if let Some(at) = template.find("{%").or_else(|| template.find("{#")) {
         return Err(unsupported(at));
@@ -95,7 +124,9 @@ fn fill_in(template: &str, owner: &Owner) -> Result<String> {
         let at = template.len() - after.len();
         let (expression, after) = after.split_once("}}").ok_or_else(|| unsupported(at))?;
         let expression = expression.trim();
-        let key = ["ds.meta_data.", "v1."].iter().find_map(|scope| expression.strip_prefix(scope));
+        let key = ["ds.meta_data.", "v1."]
+            .iter()
+            .find_map(|scope| expression.strip_prefix(scope));
         filled += before;
         filled += match key.unwrap_or(expression) {
             "hostname" | "local_hostname" => &owner.name,
@@ -109,10 +140,19 @@ fn fill_in(template: &str, owner: &Owner) -> Result<String> {
 
 fn network(interfaces: &[Interface], devices: &[String]) -> Result<Vec<Element>> {
     let configurations = interfaces.iter().enumerate().map(|(index, interface)| {
-        nic_configuration(interface, devices.get(index).cloned().unwrap_or_else(|| format!("eth{index}")))
+        nic_configuration(
+            interface,
+            devices
+                .get(index)
+                .cloned()
+                .unwrap_or_else(|| format!("eth{index}")),
+        )
     });
-    let mut elements = vec![Element::new("nic_configurations").with(configurations.collect::<Result<Vec<_>>>()?)];
-    let servers = interfaces.iter().flat_map(|interface| &interface.nameservers);
+    let mut elements =
+        vec![Element::new("nic_configurations").with(configurations.collect::<Result<Vec<_>>>()?)];
+    let servers = interfaces
+        .iter()
+        .flat_map(|interface| &interface.nameservers);
     let servers: Vec<_> = servers.map(IpAddr::to_string).collect();
     if !servers.is_empty() {
         elements.push(Element::leaf("dns_servers", servers.join(" ")));
@@ -121,22 +161,48 @@ fn network(interfaces: &[Interface], devices: &[String]) -> Result<Vec<Element>>
 }
 
 fn nic_configuration(interface: &Interface, device: String) -> Result<Element> {
-    let mut nic =
-        Element::new("nic_configuration").with([Element::leaf("name", device), Element::leaf("on_boot", true)]);
-    for (is_v4, protocol, field) in [(true, "boot_protocol", "ip"), (false, "ipv6_boot_protocol", "ipv6")] {
-        let family: Vec<_> = interface.addresses.iter().filter(|fixed| fixed.address.is_ipv4() == is_v4).collect();
+    let mut nic = Element::new("nic_configuration").with([
+        Element::leaf("name", device),
+        Element::leaf("on_boot", true),
+    ]);
+    for (is_v4, protocol, field) in [
+        (true, "boot_protocol", "ip"),
+        (false, "ipv6_boot_protocol", "ipv6"),
+    ] {
+        let family: Vec<_> = interface
+            .addresses
+            .iter()
+            .filter(|fixed| fixed.address.is_ipv4() == is_v4)
+            .collect();
         match family[..] {
-            [] if is_v4 && interface.addresses.is_empty() => nic.children.push(Element::leaf(protocol, "dhcp")),
+            [] if is_v4 && interface.addresses.is_empty() => {
+                nic.children.push(Element::leaf(protocol, "dhcp"))
+            }
             [] => nic.children.push(Element::leaf(protocol, "none")),
             [fixed] => {
                 let mask = Ipv4Addr::from(!u32::MAX.unbounded_shr(fixed.prefix.into()));
-                let netmask = if is_v4 { mask.to_string() } else { fixed.prefix.to_string() };
+                let netmask = if is_v4 {
+                    mask.to_string()
+                } else {
+                    fixed.prefix.to_string()
+                };
                 let ip = Element::new(field)
-                    .with([Element::leaf("address", fixed.address), Element::leaf("netmask", netmask)])
-                    .with(fixed.gateway.map(|gateway| Element::leaf("gateway", gateway)));
+                    .with([
+                        Element::leaf("address", fixed.address),
+                        Element::leaf("netmask", netmask),
+                    ])
+                    .with(
+                        fixed
+                            .gateway
+                            .map(|gateway| Element::leaf("gateway", gateway)),
+                    );
                 nic.children.extend([Element::leaf(protocol, "static"), ip]);
             }
-            _ => return Err(refuse("takes one IPv4 and one IPv6 address for each interface")),
+            _ => {
+                return Err(refuse(
+                    "takes one IPv4 and one IPv6 address for each interface",
+                ));
+            }
         }
     }
     Ok(nic)

@@ -12,10 +12,18 @@ use super::{
     vm_type,
 };
 use crate::{
-    Config, Deletion, Error, ErrorKind, Interface, Owner, Result, Vm, VmRequest, element::Element, resolve, retry,
+    Config, Deletion, Error, ErrorKind, Interface, Owner, Result, Vm, VmRequest, element::Element,
+    resolve, retry,
 };
 
-const OPTIONS: &[&str] = &["ovirtCluster", "vmType", "vnicProfile", "storageDomainName", "clone", "guestInterfaces"];
+const OPTIONS: &[&str] = &[
+    "ovirtCluster",
+    "vmType",
+    "vnicProfile",
+    "storageDomainName",
+    "clone",
+    "guestInterfaces",
+];
 const TASK_TIME: Duration = Duration::from_secs(20 * 60);
 
 /// A request that has been checked as far as it can be without the engine.
@@ -36,15 +44,28 @@ fn reference(name: &str, id: &str) -> Element {
 }
 
 /// The boot disk's attachment and its new size in bytes, if it has to grow.
-fn growth<'a>(attachments: &'a [Element], request: &VmRequest) -> Result<Option<(&'a Element, u64)>> {
-    let Some(gib) = request.disk_gib else { return Ok(None) };
+fn growth<'a>(
+    attachments: &'a [Element],
+    request: &VmRequest,
+) -> Result<Option<(&'a Element, u64)>> {
+    let Some(gib) = request.disk_gib else {
+        return Ok(None);
+    };
     let refuse = |message| Error::new(ErrorKind::InvalidRequest, message);
-    let boot = attachments.iter().find(|attachment| is_bootable(attachment)).or(attachments.first());
+    let boot = attachments
+        .iter()
+        .find(|attachment| is_bootable(attachment))
+        .or(attachments.first());
     let boot = boot.ok_or_else(|| refuse("the template has no disk".into()))?;
-    let size = boot.number_at("disk/provisioned_size").ok_or_else(|| boot.lacks("disk size"))?;
+    let size = boot
+        .number_at("disk/provisioned_size")
+        .ok_or_else(|| boot.lacks("disk size"))?;
     let wanted = u64::from(gib) << 30;
     if wanted < size {
-        return Err(refuse(format!("diskGiB is {gib}, and the template's disk has {} GiB", size.div_ceil(1 << 30))));
+        return Err(refuse(format!(
+            "diskGiB is {gib}, and the template's disk has {} GiB",
+            size.div_ceil(1 << 30)
+        )));
     }
     Ok((wanted > size).then_some((boot, wanted)))
 }
@@ -52,19 +73,36 @@ fn growth<'a>(attachments: &'a [Element], request: &VmRequest) -> Result<Option<
 impl Ovirt {
     pub(super) fn spec<'a>(&self, request: &'a VmRequest) -> Result<Spec<'a>> {
         let options = Config::options(&request.options, OPTIONS)?;
-        let interfaces =
-            if request.interfaces.is_empty() { vec![Interface::default()] } else { request.interfaces.clone() };
-        let default_profile = options.text("vnicProfile")?.or_else(|| self.vnic_profile.clone());
+        let interfaces = if request.interfaces.is_empty() {
+            vec![Interface::default()]
+        } else {
+            request.interfaces.clone()
+        };
+        let default_profile = options
+            .text("vnicProfile")?
+            .or_else(|| self.vnic_profile.clone());
         let profiles = interfaces.iter().map(|interface| {
-            let profile = interface.network.clone().or_else(|| default_profile.clone());
-            profile.ok_or_else(|| options.invalid("vnicProfile", "is required, as the provider's config has none"))
+            let profile = interface
+                .network
+                .clone()
+                .or_else(|| default_profile.clone());
+            profile.ok_or_else(|| {
+                options.invalid(
+                    "vnicProfile",
+                    "is required, as the provider's config has none",
+                )
+            })
         });
-        let cluster = options.text("ovirtCluster")?.or_else(|| request.zone.clone());
+        let cluster = options
+            .text("ovirtCluster")?
+            .or_else(|| request.zone.clone());
         Ok(Spec {
             request,
             cluster: cluster.unwrap_or_else(|| self.cluster.clone()),
             vm_type: vm_type(options)?.or_else(|| self.vm_type.clone()),
-            storage_domain: options.text("storageDomainName")?.or_else(|| self.storage_domain.clone()),
+            storage_domain: options
+                .text("storageDomainName")?
+                .or_else(|| self.storage_domain.clone()),
             clone: options.flag("clone")?.unwrap_or(true),
             profiles: profiles.collect::<Result<_>>()?,
             delivery: Delivery::choose(request, &interfaces, &options.list("guestInterfaces")?)?,
@@ -91,14 +129,25 @@ impl Ovirt {
         }
         if let Err(error) = self.first_start(spec, &profiles).await {
             use ErrorKind::{BootstrapTooLarge, Forbidden, InvalidRequest, QuotaExceeded};
-            if matches!(error.kind, BootstrapTooLarge | Forbidden | InvalidRequest | QuotaExceeded) {
+            if matches!(
+                error.kind,
+                BootstrapTooLarge | Forbidden | InvalidRequest | QuotaExceeded
+            ) {
                 self.discard(owner).await;
             }
             return Err(error);
         }
         let mut vm = self.launched(owner).await?;
         let started = Element::new("vm").with([Element::leaf("comment", "")]);
-        self.api.change(owner, Method::PUT, &["vms", vm.get("id")], &[], Some(started)).await?;
+        self.api
+            .change(
+                owner,
+                Method::PUT,
+                &["vms", vm.get("id")],
+                &[],
+                Some(started),
+            )
+            .await?;
         vm.children.retain(|field| !field.is("comment"));
         self.describe(owner, &vm).await
     }
@@ -120,7 +169,13 @@ impl Ovirt {
     }
 
     async fn add(&self, spec: &Spec<'_>, cluster: &Cluster) -> Result<()> {
-        let VmRequest { owner, template, cpus, memory_mib, .. } = spec.request;
+        let VmRequest {
+            owner,
+            template,
+            cpus,
+            memory_mib,
+            ..
+        } = spec.request;
         let templates = self.templates_for(cluster).await?;
         let template = resolve(&templates, template)?;
         let attachments = self.disks("templates", &template.id).await?;
@@ -136,17 +191,22 @@ impl Ovirt {
                 Element::leaf("format", "cow"),
                 Element::leaf("sparse", true),
             ]);
-            let place =
-                domain.as_ref().map(|id| Element::new("storage_domains").with([reference("storage_domain", id)]));
+            let place = domain
+                .as_ref()
+                .map(|id| Element::new("storage_domains").with([reference("storage_domain", id)]));
             Element::new("disk_attachment").with([disk.with(place)])
         });
         let cpu = cpus.map(|cpus| {
-            let topology = [("sockets", 1), ("cores", cpus), ("threads", 1)].map(|(name, n)| Element::leaf(name, n));
+            let topology = [("sockets", 1), ("cores", cpus), ("threads", 1)]
+                .map(|(name, n)| Element::leaf(name, n));
             Element::new("cpu").with([Element::new("topology").with(topology)])
         });
         let memory = memory_mib.iter().flat_map(|&mib| {
             let bytes = |name| Element::leaf(name, u64::from(mib) << 20);
-            [bytes("memory"), Element::new("memory_policy").with([bytes("guaranteed"), bytes("max")])]
+            [
+                bytes("memory"),
+                Element::new("memory_policy").with([bytes("guaranteed"), bytes("max")]),
+            ]
         });
         let vm = reference("vm", &owner.marker)
             .with([
@@ -160,10 +220,22 @@ impl Ovirt {
                 Element::leaf("stateless", false),
                 Element::new("disk_attachments").with(disks),
             ])
-            .with(spec.vm_type.as_ref().map(|name| Element::leaf("type", name)))
+            .with(
+                spec.vm_type
+                    .as_ref()
+                    .map(|name| Element::leaf("type", name)),
+            )
             .with(cpu)
             .with(memory);
-        self.api.change(owner, Method::POST, &["vms"], &[("clone", &spec.clone.to_string())], Some(vm)).await
+        self.api
+            .change(
+                owner,
+                Method::POST,
+                &["vms"],
+                &[("clone", &spec.clone.to_string())],
+                Some(vm),
+            )
+            .await
     }
 
     async fn first_start(&self, spec: &Spec<'_>, profiles: &[String]) -> Result<()> {
@@ -175,46 +247,91 @@ impl Ovirt {
         let id = vm.get("id");
         if let Some((boot, size)) = growth(&attachments, spec.request)? {
             let disk = Element::new("disk").with([Element::leaf("provisioned_size", size)]);
-            let (path, body) = (["vms", id, "diskattachments", boot.get("id")], Element::new("disk_attachment"));
-            self.api.change(owner, Method::PUT, &path, &[], Some(body.with([disk]))).await?;
+            let (path, body) = (
+                ["vms", id, "diskattachments", boot.get("id")],
+                Element::new("disk_attachment"),
+            );
+            self.api
+                .change(owner, Method::PUT, &path, &[], Some(body.with([disk])))
+                .await?;
             if growth(&self.unlocked(owner).await?.1, spec.request)?.is_some() {
                 return Err(self.failed(owner, "the boot disk did not grow").await);
             }
         }
         let macs = self.connect(owner, id, profiles).await?;
-        let data = Element::new("vm").with([spec.delivery.element(spec.request, &spec.interfaces, &macs)]);
-        self.api.change(owner, Method::PUT, &["vms", id], &[], Some(data)).await?;
-        self.start(owner, id, matches!(spec.delivery, Delivery::Initialization(_))).await
+        let data =
+            Element::new("vm").with([spec.delivery.element(spec.request, &spec.interfaces, &macs)]);
+        self.api
+            .change(owner, Method::PUT, &["vms", id], &[], Some(data))
+            .await?;
+        self.start(
+            owner,
+            id,
+            matches!(spec.delivery, Delivery::Initialization(_)),
+        )
+        .await
     }
 
     /// Replaces the template's interfaces with one for each profile, and gives their MAC addresses.
     async fn connect(&self, owner: &Owner, id: &str, profiles: &[String]) -> Result<Vec<String>> {
-        let wanted: Vec<_> = profiles.iter().zip(1..).map(|(profile, n)| (format!("nic{n}"), profile)).collect();
+        let wanted: Vec<_> = profiles
+            .iter()
+            .zip(1..)
+            .map(|(profile, n)| (format!("nic{n}"), profile))
+            .collect();
         let (kept, surplus): (Vec<_>, Vec<_>) = self.nics(id).await?.into_iter().partition(|nic| {
             let is_live = nic.text_at("plugged") == "true" && nic.text_at("linked") == "true";
             let (name, profile) = (nic.text_at("name"), nic.get_at("vnic_profile", "id"));
-            is_live && wanted.iter().any(|wanted| wanted.0 == name && wanted.1 == profile)
+            is_live
+                && wanted
+                    .iter()
+                    .any(|wanted| wanted.0 == name && wanted.1 == profile)
         });
         for nic in surplus {
-            self.api.change(owner, Method::DELETE, &["vms", id, "nics", nic.get("id")], &[], None).await?;
+            self.api
+                .change(
+                    owner,
+                    Method::DELETE,
+                    &["vms", id, "nics", nic.get("id")],
+                    &[],
+                    None,
+                )
+                .await?;
         }
         for (name, profile) in &wanted {
             if !kept.iter().any(|nic| nic.text_at("name") == name) {
-                let nic = Element::new("nic").with([Element::leaf("name", name), reference("vnic_profile", profile)]);
-                self.api.change(owner, Method::POST, &["vms", id, "nics"], &[], Some(nic)).await?;
+                let nic = Element::new("nic").with([
+                    Element::leaf("name", name),
+                    reference("vnic_profile", profile),
+                ]);
+                self.api
+                    .change(owner, Method::POST, &["vms", id, "nics"], &[], Some(nic))
+                    .await?;
             }
         }
         let nics = self.nics(id).await?;
         let macs = wanted.iter().map(|(name, _)| {
-            let mac = nics.iter().find(|nic| nic.text_at("name") == name).and_then(|nic| nic.find("mac/address"));
-            mac.map(|mac| mac.text.clone()).ok_or_else(|| Element::new("nics").lacks(&format!("MAC for {name}")))
+            let mac = nics
+                .iter()
+                .find(|nic| nic.text_at("name") == name)
+                .and_then(|nic| nic.find("mac/address"));
+            mac.map(|mac| mac.text.clone())
+                .ok_or_else(|| Element::new("nics").lacks(&format!("MAC for {name}")))
         });
         macs.collect()
     }
 
     async fn start(&self, owner: &Owner, id: &str, use_cloud_init: bool) -> Result<()> {
         let action = Element::new("action").with([Element::leaf("use_cloud_init", use_cloud_init)]);
-        self.api.change(owner, Method::POST, &["vms", id, "start"], &[], Some(action)).await
+        self.api
+            .change(
+                owner,
+                Method::POST,
+                &["vms", id, "start"],
+                &[],
+                Some(action),
+            )
+            .await
     }
 
     /// The engine takes back a VM whose disks it could not copy.
@@ -253,9 +370,17 @@ impl Ovirt {
     /// Adds the cause from the engine's events, newest first, if the login may read them.
     async fn failed(&self, owner: &Owner, what: &str) -> Error {
         let search = format!("correlation_id={}", owner.marker);
-        let events = self.api.list(&["events"], &[("search", &search)], "events").await.unwrap_or_default();
-        let event = events.iter().find(|event| event.text_at("severity") == "error");
-        let cause = event.map_or("see the engine's events", |event| event.text_at("description"));
+        let events = self
+            .api
+            .list(&["events"], &[("search", &search)], "events")
+            .await
+            .unwrap_or_default();
+        let event = events
+            .iter()
+            .find(|event| event.text_at("severity") == "error");
+        let cause = event.map_or("see the engine's events", |event| {
+            event.text_at("description")
+        });
         Error::new(ErrorKind::TaskFailed, format!("{what}: {cause}"))
     }
 }

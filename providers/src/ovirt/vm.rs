@@ -22,7 +22,9 @@ pub fn disk_prefix(owner: &Owner) -> String {
 }
 
 pub fn is_locked(attachments: &[Element]) -> bool {
-    attachments.iter().any(|attachment| attachment.text_at("disk/status") == "locked")
+    attachments
+        .iter()
+        .any(|attachment| attachment.text_at("disk/status") == "locked")
 }
 
 pub fn is_bootable(attachment: &Element) -> bool {
@@ -36,15 +38,29 @@ impl Ovirt {
             return Ok(Some(vm));
         }
         // A fork may choose the id itself. This also shows that the 404 was the engine's own.
-        let named = self.api.list(&["vms"], &[("search", &format!("name={}", owner.name))], "vms").await?;
-        let is_ours =
-            |vm: &Element| vm.text_at("name") == owner.name && vm.text_at("description").contains(&owner.marker);
+        let named = self
+            .api
+            .list(
+                &["vms"],
+                &[("search", &format!("name={}", owner.name))],
+                "vms",
+            )
+            .await?;
+        let is_ours = |vm: &Element| {
+            vm.text_at("name") == owner.name && vm.text_at("description").contains(&owner.marker)
+        };
         Ok(named.into_iter().find(is_ours))
     }
 
     /// The disk attachments of one of the `vms` or `templates`, each with its disk.
     pub(super) async fn disks(&self, collection: &str, id: &str) -> Result<Vec<Element>> {
-        self.api.list(&[collection, id, "diskattachments"], &[("follow", "disk")], "disk_attachments").await
+        self.api
+            .list(
+                &[collection, id, "diskattachments"],
+                &[("follow", "disk")],
+                "disk_attachments",
+            )
+            .await
     }
 
     pub(super) async fn nics(&self, id: &str) -> Result<Vec<Element>> {
@@ -64,8 +80,13 @@ impl Ovirt {
             marker: owner.marker.clone(),
             provider_id: format!("ovirt://{id}"),
             state,
-            addresses: if state == VmState::Running { self.addresses(id).await? } else { Vec::new() },
-            fault: (state == VmState::Failed).then(|| format!("the engine reports the status {status}")),
+            addresses: if state == VmState::Running {
+                self.addresses(id).await?
+            } else {
+                Vec::new()
+            },
+            fault: (state == VmState::Failed)
+                .then(|| format!("the engine reports the status {status}")),
         })
     }
 
@@ -73,32 +94,59 @@ impl Ovirt {
     async fn addresses(&self, id: &str) -> Result<Vec<Address>> {
         let mut nics = self.nics(id).await?;
         nics.sort_by_key(|nic| (nic.text_at("name").len(), nic.text_at("name").to_owned()));
-        let devices = self.api.list(&["vms", id, "reporteddevices"], &[], "reported_devices").await?;
+        let devices = self
+            .api
+            .list(&["vms", id, "reporteddevices"], &[], "reported_devices")
+            .await?;
         let own = nics.iter().flat_map(|nic| {
             let mac = nic.text_at("mac/address");
-            devices.iter().filter(move |device| device.text_at("mac/address").eq_ignore_ascii_case(mac))
+            devices
+                .iter()
+                .filter(move |device| device.text_at("mac/address").eq_ignore_ascii_case(mac))
         });
-        let addresses = own.flat_map(|device| device.all("ips/ip/address")).filter_map(|ip| ip.text.parse().ok());
+        let addresses = own
+            .flat_map(|device| device.all("ips/ip/address"))
+            .filter_map(|ip| ip.text.parse().ok());
         let routable = addresses.filter(|address| match address {
             IpAddr::V4(address) => !address.is_link_local(),
             IpAddr::V6(address) => !address.is_unicast_link_local(),
         });
-        Ok(routable.map(|address| Address { type_: AddressType::InternalIP, address: address.to_string() }).collect())
+        Ok(routable
+            .map(|address| Address {
+                type_: AddressType::InternalIP,
+                address: address.to_string(),
+            })
+            .collect())
     }
 
     pub(super) async fn remove(&self, owner: &Owner) -> Result<Deletion> {
-        retry::while_throttled(|| retry::poll("the VM's removal", REMOVAL_TIME, || self.removal_step(owner))).await
+        retry::while_throttled(|| {
+            retry::poll("the VM's removal", REMOVAL_TIME, || {
+                self.removal_step(owner)
+            })
+        })
+        .await
     }
 
     /// `None` asks for another step.
     async fn removal_step(&self, owner: &Owner) -> Result<Option<Deletion>> {
-        let Some(vm) = self.owned(owner).await? else { return Ok(Some(Deletion::Gone)) };
+        let Some(vm) = self.owned(owner).await? else {
+            return Ok(Some(Deletion::Gone));
+        };
         let id = vm.get("id");
         match vm.text_at("status") {
             "image_locked" => return Ok(Some(Deletion::InProgress)),
             "down" => {}
             _ => {
-                self.api.change(owner, Method::POST, &["vms", id, "stop"], &[], Some(Element::new("action"))).await?;
+                self.api
+                    .change(
+                        owner,
+                        Method::POST,
+                        &["vms", id, "stop"],
+                        &[],
+                        Some(Element::new("action")),
+                    )
+                    .await?;
                 return Ok(None);
             }
         }
@@ -108,12 +156,26 @@ impl Ovirt {
         }
         // The engine removes every disk that is still attached.
         for attachment in &attachments {
-            if !is_bootable(attachment) && !attachment.text_at("disk/name").starts_with(&disk_prefix(owner)) {
+            if !is_bootable(attachment)
+                && !attachment
+                    .text_at("disk/name")
+                    .starts_with(&disk_prefix(owner))
+            {
                 let path = ["vms", id, "diskattachments", attachment.get("id")];
-                self.api.change(owner, Method::DELETE, &path, &[("detach_only", "true")], None).await?;
+                self.api
+                    .change(
+                        owner,
+                        Method::DELETE,
+                        &path,
+                        &[("detach_only", "true")],
+                        None,
+                    )
+                    .await?;
             }
         }
-        self.api.change(owner, Method::DELETE, &["vms", id], &[], None).await?;
+        self.api
+            .change(owner, Method::DELETE, &["vms", id], &[], None)
+            .await?;
         Ok(None)
     }
 }

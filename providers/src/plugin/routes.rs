@@ -20,7 +20,9 @@ use axum::{
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
-use super::wire::{self, Call, Created, Delete, Deleted, Find, Found, ListTemplates, Listed, Measure};
+use super::wire::{
+    self, Call, Created, Delete, Deleted, Find, Found, ListTemplates, Listed, Measure,
+};
 use crate::{Driver, Error, ErrorKind, Owner, Result, VmRequest};
 
 const BODY_WAIT: Duration = Duration::from_secs(30);
@@ -35,7 +37,11 @@ struct Served {
 /// The protocol alone, for a program that has its own HTTP server. Most call [`super::serve`].
 pub fn router(driver: Arc<dyn Driver>, token: &SecretString) -> Router {
     let token = digest(&SHA256, token.expose_secret().as_bytes());
-    Router::new().fallback(respond).with_state(Arc::new(Served { driver, token, busy_owners: Mutex::default() }))
+    Router::new().fallback(respond).with_state(Arc::new(Served {
+        driver,
+        token,
+        busy_owners: Mutex::default(),
+    }))
 }
 
 async fn respond(State(served): State<Arc<Served>>, request: Request) -> Response {
@@ -52,59 +58,90 @@ async fn respond(State(served): State<Arc<Served>>, request: Request) -> Respons
         };
         (status, Json(error)).into_response()
     });
-    response.headers_mut().insert(wire::VERSION_HEADER, HeaderValue::from_static(wire::VERSION));
+    response.headers_mut().insert(
+        wire::VERSION_HEADER,
+        HeaderValue::from_static(wire::VERSION),
+    );
     response
 }
 
 impl Served {
     async fn dispatch(&self, request: Request) -> Result<Response> {
         let (head, body) = request.into_parts();
-        let offered = head.headers.get(AUTHORIZATION).and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
-        let matches = |token| verify_slices_are_equal(digest(&SHA256, token).as_ref(), self.token.as_ref()).is_ok();
+        let offered = head
+            .headers
+            .get(AUTHORIZATION)
+            .and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
+        let matches = |token| {
+            verify_slices_are_equal(digest(&SHA256, token).as_ref(), self.token.as_ref()).is_ok()
+        };
         if !offered.is_some_and(matches) {
-            return Err(Error::new(ErrorKind::LoginFailed, "the plugin refused the token"));
+            return Err(Error::new(
+                ErrorKind::LoginFailed,
+                "the plugin refused the token",
+            ));
         }
         let driver = &self.driver;
         match (head.method, head.uri.path()) {
             (Method::POST, ListTemplates::PATH) => {
                 read::<ListTemplates>(body).await?;
-                Ok(reply::<ListTemplates>(Listed { templates: driver.templates().await? }))
+                Ok(reply::<ListTemplates>(Listed {
+                    templates: driver.templates().await?,
+                }))
             }
             (Method::POST, Find::PATH) => {
                 let Find { owner } = read(body).await?;
                 let _turn = self.turn_of(&owner).await?;
-                Ok(reply::<Find>(Found { vm: driver.find(&owner).await? }))
+                Ok(reply::<Find>(Found {
+                    vm: driver.find(&owner).await?,
+                }))
             }
             (Method::POST, VmRequest::PATH) => {
                 let request: VmRequest = read(body).await?;
                 let _turn = self.turn_of(&request.owner).await?;
-                Ok(reply::<VmRequest>(Created { vm: driver.create(&request).await? }))
+                Ok(reply::<VmRequest>(Created {
+                    vm: driver.create(&request).await?,
+                }))
             }
             (Method::POST, Delete::PATH) => {
                 let Delete { owner } = read(body).await?;
                 let _turn = self.turn_of(&owner).await?;
-                Ok(reply::<Delete>(Deleted { deletion: driver.delete(&owner).await? }))
+                Ok(reply::<Delete>(Deleted {
+                    deletion: driver.delete(&owner).await?,
+                }))
             }
             (Method::POST, Measure::PATH) => {
                 read::<Measure>(body).await?;
                 Ok(reply::<Measure>(driver.capacity().await?))
             }
-            (method, path) => Err(invalid(format!("protocol version {} has no {method} {path:.100}", wire::VERSION))),
+            (method, path) => Err(invalid(format!(
+                "protocol version {} has no {method} {path:.100}",
+                wire::VERSION
+            ))),
         }
     }
 
     /// Keeps the two promises that a driver relies on: a well-formed owner, and one call for it at
     /// a time, though Refit may call again while a call that it gave up on still runs here.
     async fn turn_of(&self, owner: &Owner) -> Result<OwnedMutexGuard<()>> {
-        let label =
-            |text: &str| text.len() <= 63 && text.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+        let label = |text: &str| {
+            text.len() <= 63
+                && text
+                    .bytes()
+                    .all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+        };
         let named = label(&owner.name) && owner.name.starts_with(|c: char| c.is_ascii_lowercase());
         if !named || owner.marker.parse::<uuid::fmt::Hyphenated>().is_err() {
-            return Err(invalid("the owner's marker must be a UUID and its name a DNS label".into()));
+            return Err(invalid(
+                "the owner's marker must be a UUID and its name a DNS label".into(),
+            ));
         }
         let mut owners = self.busy_owners.lock().await;
         owners.retain(|_, lock| lock.strong_count() > 0);
-        let lock = owners.get(&owner.marker).and_then(Weak::upgrade).unwrap_or_default();
+        let lock = owners
+            .get(&owner.marker)
+            .and_then(Weak::upgrade)
+            .unwrap_or_default();
         owners.insert(owner.marker.clone(), Arc::downgrade(&lock));
         drop(owners);
         Ok(lock.lock_owned().await)
@@ -120,9 +157,20 @@ async fn read<C: Call>(body: Body) -> Result<C> {
     let bytes = tokio::time::timeout(BODY_WAIT, to_bytes(body, wire::REQUEST_LIMIT))
         .await
         .map_err(|_| Error::new(ErrorKind::Unavailable, "the request did not arrive in time"))?
-        .map_err(|_| invalid(format!("the request is cut short or larger than {} bytes", wire::REQUEST_LIMIT)))?;
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(&bytes))
-        .map_err(|error| invalid(format!("the request is not the expected JSON (at {})", error.path())))
+        .map_err(|_| {
+            invalid(format!(
+                "the request is cut short or larger than {} bytes",
+                wire::REQUEST_LIMIT
+            ))
+        })?;
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(&bytes)).map_err(
+        |error| {
+            invalid(format!(
+                "the request is not the expected JSON (at {})",
+                error.path()
+            ))
+        },
+    )
 }
 
 fn reply<C: Call>(reply: C::Reply) -> Response {

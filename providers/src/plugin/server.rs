@@ -28,15 +28,26 @@ const HANDSHAKE_WAIT: Duration = Duration::from_secs(10);
 /// - `REFIT_PLUGIN_TLS_CERT` and `REFIT_PLUGIN_TLS_KEY`: PEM files, needed on any address but loopback.
 pub async fn serve(driver: impl Driver + 'static) -> io::Result<()> {
     let variable = |name: &str| env::var(name).map_err(|error| invalid(format!("{name}: {error}")));
-    let file = |name: &str| fs::read(variable(name)?).map_err(|error| invalid(format!("{name}: {error}")));
-    let token = env::var("REFIT_PLUGIN_TOKEN").map_err(|_| invalid("REFIT_PLUGIN_TOKEN must hold the token"))?;
+    let file =
+        |name: &str| fs::read(variable(name)?).map_err(|error| invalid(format!("{name}: {error}")));
+    let token = env::var("REFIT_PLUGIN_TOKEN")
+        .map_err(|_| invalid("REFIT_PLUGIN_TOKEN must hold the token"))?;
     let address = variable("REFIT_PLUGIN_LISTEN").unwrap_or_else(|_| "127.0.0.1:8700".into());
-    let address = address.parse().map_err(|_| invalid("REFIT_PLUGIN_LISTEN must be an IP address and a port"))?;
+    let address = address
+        .parse()
+        .map_err(|_| invalid("REFIT_PLUGIN_LISTEN must be an IP address and a port"))?;
     let [certificate, key] = ["REFIT_PLUGIN_TLS_CERT", "REFIT_PLUGIN_TLS_KEY"];
     let secured = env::var_os(certificate).or(env::var_os(key)).is_some();
-    let tls = if secured { Some(Tls::from_pem(&file(certificate)?, &file(key)?)?) } else { None };
+    let tls = if secured {
+        Some(Tls::from_pem(&file(certificate)?, &file(key)?)?)
+    } else {
+        None
+    };
 
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let (mut interrupt, mut terminate) = (
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+    );
     let server = Server::bind(address, token.trim_end().into(), tls).await?;
     println!("Listening on {}", server.url());
     let driver = Arc::new(driver);
@@ -60,13 +71,18 @@ pub struct Tls(TlsAcceptor);
 impl Tls {
     pub fn from_pem(chain: &[u8], key: &[u8]) -> io::Result<Self> {
         let chain = CertificateDer::pem_slice_iter(chain).collect::<Result<Vec<_>, _>>();
-        let chain =
-            chain.ok().filter(|chain| !chain.is_empty()).ok_or_else(|| invalid("the certificate is not PEM"))?;
-        let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| invalid("the private key is not PEM"))?;
-        let config = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
-            .with_safe_default_protocol_versions()
-            .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
-            .map_err(|error| invalid(format!("the certificate and key cannot be used: {error}")))?;
+        let chain = chain
+            .ok()
+            .filter(|chain| !chain.is_empty())
+            .ok_or_else(|| invalid("the certificate is not PEM"))?;
+        let key = PrivateKeyDer::from_pem_slice(key)
+            .map_err(|_| invalid("the private key is not PEM"))?;
+        let config = ServerConfig::builder_with_provider(Arc::new(
+            rustls::crypto::aws_lc_rs::default_provider(),
+        ))
+        .with_safe_default_protocol_versions()
+        .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
+        .map_err(|error| invalid(format!("the certificate and key cannot be used: {error}")))?;
         Ok(Self(Arc::new(config).into()))
     }
 }
@@ -80,21 +96,38 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn bind(address: SocketAddr, token: SecretString, tls: Option<Tls>) -> io::Result<Self> {
+    pub async fn bind(
+        address: SocketAddr,
+        token: SecretString,
+        tls: Option<Tls>,
+    ) -> io::Result<Self> {
         if token.expose_secret().len() < SHORTEST_TOKEN {
-            return Err(invalid(format!("the token must have at least {SHORTEST_TOKEN} characters")));
+            return Err(invalid(format!(
+                "the token must have at least {SHORTEST_TOKEN} characters"
+            )));
         }
         if tls.is_none() && !address.ip().is_loopback() {
-            return Err(invalid(format!("{address} is not loopback, so it needs a TLS certificate and key")));
+            return Err(invalid(format!(
+                "{address} is not loopback, so it needs a TLS certificate and key"
+            )));
         }
-        let listener = TcpListener::bind(address)
-            .await
-            .map_err(|error| io::Error::new(error.kind(), format!("cannot listen on {address}: {error}")))?;
-        Ok(Self { address: listener.local_addr()?, listener, token, tls })
+        let listener = TcpListener::bind(address).await.map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot listen on {address}: {error}"))
+        })?;
+        Ok(Self {
+            address: listener.local_addr()?,
+            listener,
+            token,
+            tls,
+        })
     }
 
     pub fn url(&self) -> String {
-        format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, self.address)
+        format!(
+            "{}://{}",
+            if self.tls.is_some() { "https" } else { "http" },
+            self.address
+        )
     }
 
     /// Accepts connections until it is dropped.
@@ -103,7 +136,15 @@ impl Server {
         match self.tls {
             None => axum::serve(self.listener, router).await,
             Some(Tls(acceptor)) => {
-                axum::serve(TlsListener { tcp: self.listener, acceptor, handshakes: JoinSet::new() }, router).await
+                axum::serve(
+                    TlsListener {
+                        tcp: self.listener,
+                        acceptor,
+                        handshakes: JoinSet::new(),
+                    },
+                    router,
+                )
+                .await
             }
         }
     }

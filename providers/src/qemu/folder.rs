@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 
 use super::{Options, at, network, process, refused};
 use crate::{
-    Address, AddressType, Deletion, Error, ErrorKind, Interface, Owner, Result, Template, Vm, VmRequest, VmState,
-    cloud_init, resolve,
+    Address, AddressType, Deletion, Error, ErrorKind, Interface, Owner, Result, Template, Vm,
+    VmRequest, VmState, cloud_init, resolve,
 };
 
 /// The least that kubeadm accepts for a control plane.
@@ -37,12 +37,18 @@ impl Record {
     /// Locally administered, and random as the id is.
     pub fn mac(&self) -> String {
         (0..5).fold("52".into(), |mac, index| {
-            format!("{mac}:{}", self.id.get(24 + 2 * index..26 + 2 * index).unwrap_or("00"))
+            format!(
+                "{mac}:{}",
+                self.id.get(24 + 2 * index..26 + 2 * index).unwrap_or("00")
+            )
         })
     }
 
     fn addresses(&self) -> impl Iterator<Item = std::net::IpAddr> {
-        self.interface.iter().flat_map(|interface| &interface.addresses).map(|fixed| fixed.address)
+        self.interface
+            .iter()
+            .flat_map(|interface| &interface.addresses)
+            .map(|fixed| fixed.address)
     }
 }
 
@@ -56,29 +62,40 @@ impl Folder {
         let invalid = |message| Error::new(ErrorKind::InvalidConfig, message);
         let root = options.folder.canonicalize().map_err(at(&options.folder))?;
         if !root.join("templates").is_dir() {
-            return Err(invalid(format!("{} has no folder named templates", root.display())));
+            return Err(invalid(format!(
+                "{} has no folder named templates",
+                root.display()
+            )));
         }
         let lock = File::open(&root).map_err(at(&root))?;
-        lock.try_lock().map_err(|_| invalid(format!("another plugin uses {}", root.display())))?;
+        lock.try_lock()
+            .map_err(|_| invalid(format!("another plugin uses {}", root.display())))?;
         let attach = root.join("attach");
         fs::create_dir_all(root.join("vms"))
             .and_then(|()| fs::write(&attach, process::ATTACH))
             .and_then(|()| fs::set_permissions(&attach, Permissions::from_mode(0o755)))
             .map_err(at(&root))?;
         options.folder = root;
-        Ok(Self { options, _lock: lock })
+        Ok(Self {
+            options,
+            _lock: lock,
+        })
     }
 
     fn entries(&self, name: &str) -> Result<Vec<PathBuf>> {
         let folder = self.options.folder.join(name);
-        let paths = fs::read_dir(&folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+        let paths = fs::read_dir(&folder)
+            .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
         paths.map_err(at(&folder))
     }
 
     pub fn templates(&self) -> Result<Vec<Template>> {
         let mut templates = Vec::new();
         for path in self.entries("templates")? {
-            if let Some(name) = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".qcow2")) {
+            if let Some(name) = path
+                .file_name()
+                .and_then(|name| name.to_str()?.strip_suffix(".qcow2"))
+            {
                 templates.extend(template(name, &path).map_err(at(&path))?);
             }
         }
@@ -88,13 +105,22 @@ impl Folder {
     fn records(&self) -> Result<Vec<Record>> {
         let read = |folder: PathBuf| {
             let path = folder.join("vm.json");
-            fs::read(&path).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)).map_err(at(&path))
+            fs::read(&path)
+                .and_then(|bytes| Ok(serde_json::from_slice(&bytes)?))
+                .map_err(at(&path))
         };
-        self.entries("vms")?.into_iter().filter(|path| path.is_dir()).map(read).collect()
+        self.entries("vms")?
+            .into_iter()
+            .filter(|path| path.is_dir())
+            .map(read)
+            .collect()
     }
 
     fn record(&self, owner: &Owner) -> Result<Option<Record>> {
-        Ok(self.records()?.into_iter().find(|record| record.owner.marker == owner.marker))
+        Ok(self
+            .records()?
+            .into_iter()
+            .find(|record| record.owner.marker == owner.marker))
     }
 
     fn home(&self, owner: &Owner) -> PathBuf {
@@ -108,9 +134,16 @@ impl Folder {
             Some(_) => VmState::Running,
             None => VmState::Stopped,
         };
-        let own = record.addresses().map(|it| Address { type_: AddressType::InternalIP, address: it.to_string() });
-        let addresses =
-            own.chain([Address { type_: AddressType::Hostname, address: record.owner.name.clone() }]).collect();
+        let own = record.addresses().map(|it| Address {
+            type_: AddressType::InternalIP,
+            address: it.to_string(),
+        });
+        let addresses = own
+            .chain([Address {
+                type_: AddressType::Hostname,
+                address: record.owner.name.clone(),
+            }])
+            .collect();
         Vm {
             marker: record.owner.marker.clone(),
             provider_id: format!("qemu://{}", record.id),
@@ -125,7 +158,9 @@ impl Folder {
     }
 
     pub fn create(&self, request: &VmRequest) -> Result<Vm> {
-        let record = self.record(&request.owner)?.map_or_else(|| self.define(request), Ok)?;
+        let record = self
+            .record(&request.owner)?
+            .map_or_else(|| self.define(request), Ok)?;
         let home = self.home(&record.owner);
         if self.vm(&record).state == VmState::Creating {
             if process::find(&home, &record).is_none()
@@ -141,7 +176,9 @@ impl Folder {
 
     fn define(&self, request: &VmRequest) -> Result<Record> {
         if let Some(key) = request.options.keys().next() {
-            return Err(refused(format!("options.{key} is unknown; the plugin takes none")));
+            return Err(refused(format!(
+                "options.{key} is unknown; the plugin takes none"
+            )));
         }
         if request.zone.is_some() {
             return Err(refused("one machine has no zones"));
@@ -149,19 +186,30 @@ impl Folder {
         cloud_init::refuse_ignition(&request.bootstrap)?;
         let templates = self.templates()?;
         let template = resolve(&templates, &request.template)?;
-        if let Some((asked, least)) = request.disk_gib.zip(template.min_disk_gib).filter(|(asked, least)| asked < least)
+        if let Some((asked, least)) = request
+            .disk_gib
+            .zip(template.min_disk_gib)
+            .filter(|(asked, least)| asked < least)
         {
-            return Err(refused(format!("the disk cannot be {asked} GiB: the template's is {least} GiB")));
+            return Err(refused(format!(
+                "the disk cannot be {asked} GiB: the template's is {least} GiB"
+            )));
         }
         let home = self.home(&request.owner);
         if home.exists() {
-            return Err(Error::new(ErrorKind::NameTaken, format!("another VM is named {}", request.owner.name)));
+            return Err(Error::new(
+                ErrorKind::NameTaken,
+                format!("another VM is named {}", request.owner.name),
+            ));
         }
         let taken: Vec<_> = self.records()?.iter().flat_map(Record::addresses).collect();
         let mut random = [0; 16];
-        aws_lc_rs::rand::fill(&mut random).map_err(|_| Error::new(ErrorKind::Unavailable, "no random numbers"))?;
+        aws_lc_rs::rand::fill(&mut random)
+            .map_err(|_| Error::new(ErrorKind::Unavailable, "no random numbers"))?;
         let record = Record {
-            id: uuid::Builder::from_random_bytes(random).into_uuid().to_string(),
+            id: uuid::Builder::from_random_bytes(random)
+                .into_uuid()
+                .to_string(),
             owner: request.owner.clone(),
             template: template.name.clone(),
             cpus: request.cpus.unwrap_or(CPUS),
@@ -169,7 +217,8 @@ impl Folder {
             interface: network::interface(&self.options, &request.interfaces, &taken)?,
         };
         let draft = self.scratch()?;
-        self.fill(&draft, &record, &request.bootstrap.data).map_err(at(&draft))?;
+        self.fill(&draft, &record, &request.bootstrap.data)
+            .map_err(at(&draft))?;
         process::make_overlay(&draft, request.disk_gib)?;
         fs::rename(&draft, &home).map_err(at(&home))?;
         Ok(record)
@@ -177,10 +226,16 @@ impl Folder {
 
     fn fill(&self, draft: &Path, record: &Record, user_data: &str) -> io::Result<()> {
         // The bootstrap data holds the cluster's keys.
-        DirBuilder::new().recursive(true).mode(0o700).create(draft.join("seed"))?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(draft.join("seed"))?;
         fs::write(draft.join("vm.json"), json!(record).to_string())?;
         fs::write(draft.join("seed/user-data"), user_data)?;
-        fs::write(draft.join("seed/meta-data"), cloud_init::metadata(&record.owner).to_string())?;
+        fs::write(
+            draft.join("seed/meta-data"),
+            cloud_init::metadata(&record.owner).to_string(),
+        )?;
         if let Some(interface) = &record.interface {
             fs::write(
                 draft.join("seed/network-config"),
@@ -188,7 +243,11 @@ impl Folder {
             )?;
         }
         // A link of its own keeps the VM's disk whole when the template is removed or replaced.
-        let image = self.options.folder.join(format!("templates/{}.qcow2", record.template)).canonicalize()?;
+        let image = self
+            .options
+            .folder
+            .join(format!("templates/{}.qcow2", record.template))
+            .canonicalize()?;
         fs::hard_link(&image, draft.join("base.qcow2"))
             .or_else(|_| fs::copy(&image, draft.join("base.qcow2")).map(drop))
     }
@@ -203,7 +262,9 @@ impl Folder {
     }
 
     pub fn delete(&self, owner: &Owner) -> Result<Deletion> {
-        let Some(record) = self.record(owner)? else { return Ok(Deletion::Gone) };
+        let Some(record) = self.record(owner)? else {
+            return Ok(Deletion::Gone);
+        };
         let home = self.home(&record.owner);
         if let Some(pid) = process::find(&home, &record) {
             process::kill(pid)?;
@@ -222,8 +283,9 @@ fn template(name: &str, path: &Path) -> io::Result<Option<Template>> {
     let size = u64::from_be_bytes(std::array::from_fn(|index| header[24 + index]));
     let record = match fs::read_to_string(path.with_extension("json")) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Value::Null,
-        text => serde_json::from_str(text?.trim_start_matches('\u{feff}'))
-            .map_err(|error| io::Error::other(format!("{name}.json beside it is not JSON: {error}")))?,
+        text => serde_json::from_str(text?.trim_start_matches('\u{feff}')).map_err(|error| {
+            io::Error::other(format!("{name}.json beside it is not JSON: {error}"))
+        })?,
     };
     let stored = file.metadata()?;
     Ok(Some(Template {

@@ -17,16 +17,41 @@ pub const ATTACH: &str = "#!/bin/sh\nexec ip link set \"$1\" master \"$REFIT_BRI
 fn run(command: &mut Command) -> Result<()> {
     let program = command.get_program().display().to_string();
     // The plugin's token is none of QEMU's business.
-    let output = command.env_remove("REFIT_PLUGIN_TOKEN").stdin(Stdio::null()).output();
-    let output =
-        output.map_err(|error| Error::new(ErrorKind::InvalidConfig, format!("cannot run {program}: {error}")))?;
-    let said = || format!("{program} failed: {}", String::from_utf8_lossy(&output.stderr).trim());
-    output.status.success().then_some(()).ok_or_else(|| Error::new(ErrorKind::TaskFailed, said()))
+    let output = command
+        .env_remove("REFIT_PLUGIN_TOKEN")
+        .stdin(Stdio::null())
+        .output();
+    let output = output.map_err(|error| {
+        Error::new(
+            ErrorKind::InvalidConfig,
+            format!("cannot run {program}: {error}"),
+        )
+    })?;
+    let said = || {
+        format!(
+            "{program} failed: {}",
+            String::from_utf8_lossy(&output.stderr).trim()
+        )
+    };
+    output
+        .status
+        .success()
+        .then_some(())
+        .ok_or_else(|| Error::new(ErrorKind::TaskFailed, said()))
 }
 
 pub fn make_overlay(folder: &Path, size_gib: Option<u32>) -> Result<()> {
     let mut create = Command::new("qemu-img");
-    create.current_dir(folder).args(["create", "-f", "qcow2", "-F", "qcow2", "-b", "base.qcow2", "disk.qcow2"]);
+    create.current_dir(folder).args([
+        "create",
+        "-f",
+        "qcow2",
+        "-F",
+        "qcow2",
+        "-b",
+        "base.qcow2",
+        "disk.qcow2",
+    ]);
     run(create.args(size_gib.map(|size| format!("{size}G"))))
 }
 
@@ -35,35 +60,103 @@ pub fn start(options: &Options, folder: &Path, record: &Record) -> Result<()> {
     // In an option's value a comma is written twice.
     let path = |path: &Path| path.display().to_string().replace(',', ",,");
     let file = |name| path(&folder.join(name));
-    let (accelerator, cpu) = if options.accelerate { ("kvm", "host") } else { ("tcg,thread=multi", "Nehalem") };
-    let cache = if options.unsafe_cache { "unsafe" } else { "writeback" };
+    let (accelerator, cpu) = if options.accelerate {
+        ("kvm", "host")
+    } else {
+        ("tcg,thread=multi", "Nehalem")
+    };
+    let cache = if options.unsafe_cache {
+        "unsafe"
+    } else {
+        "writeback"
+    };
 
     let mut qemu = Command::new("qemu-system-x86_64");
-    qemu.args(["-uuid", &record.id, "-accel", accelerator, "-cpu", options.cpu_model.as_deref().unwrap_or(cpu)]);
-    qemu.args(["-smp", &record.cpus.to_string(), "-m", &record.memory_mib.to_string()]);
-    qemu.args(["-nodefaults", "-display", "none", "-device", "virtio-rng-pci", "-serial", "chardev:console"]);
-    qemu.args(["-chardev", &format!("file,id=console,append=on,path={}", file("console.log"))]);
-    qemu.args(["-drive", &format!("if=virtio,format=qcow2,cache={cache},file={}", file("disk.qcow2"))]);
+    qemu.args([
+        "-uuid",
+        &record.id,
+        "-accel",
+        accelerator,
+        "-cpu",
+        options.cpu_model.as_deref().unwrap_or(cpu),
+    ]);
+    qemu.args([
+        "-smp",
+        &record.cpus.to_string(),
+        "-m",
+        &record.memory_mib.to_string(),
+    ]);
+    qemu.args([
+        "-nodefaults",
+        "-display",
+        "none",
+        "-device",
+        "virtio-rng-pci",
+        "-serial",
+        "chardev:console",
+    ]);
+    qemu.args([
+        "-chardev",
+        &format!("file,id=console,append=on,path={}", file("console.log")),
+    ]);
+    qemu.args([
+        "-drive",
+        &format!(
+            "if=virtio,format=qcow2,cache={cache},file={}",
+            file("disk.qcow2")
+        ),
+    ]);
     // NoCloud looks for a file system with this label.
-    qemu.args(["-drive", &format!("if=virtio,readonly=on,driver=vvfat,label=CIDATA,dir={}", file("seed"))]);
-    if let Some(bridge) = options.bridge.as_ref().filter(|_| record.interface.is_some()) {
+    qemu.args([
+        "-drive",
+        &format!(
+            "if=virtio,readonly=on,driver=vvfat,label=CIDATA,dir={}",
+            file("seed")
+        ),
+    ]);
+    if let Some(bridge) = options
+        .bridge
+        .as_ref()
+        .filter(|_| record.interface.is_some())
+    {
         let script = path(&options.folder.join("attach"));
-        qemu.env("REFIT_BRIDGE", bridge).args(["-netdev", &format!("tap,id=nic,downscript=no,script={script}")]);
-        qemu.args(["-device", &format!("virtio-net-pci,netdev=nic,romfile=,mac={}", record.mac())]);
+        qemu.env("REFIT_BRIDGE", bridge).args([
+            "-netdev",
+            &format!("tap,id=nic,downscript=no,script={script}"),
+        ]);
+        qemu.args([
+            "-device",
+            &format!("virtio-net-pci,netdev=nic,romfile=,mac={}", record.mac()),
+        ]);
     }
-    run(qemu.arg("-daemonize").arg("-pidfile").arg(folder.join("pid")))
+    run(qemu
+        .arg("-daemonize")
+        .arg("-pidfile")
+        .arg(folder.join("pid")))
 }
 
 /// After a reboot the number in the file may be another program's, so the VM's id must be on its command line.
 pub fn find(folder: &Path, record: &Record) -> Option<Pid> {
-    let pid = fs::read_to_string(folder.join("pid")).ok()?.trim().parse().ok().filter(|pid| *pid > 0)?;
+    let pid = fs::read_to_string(folder.join("pid"))
+        .ok()?
+        .trim()
+        .parse()
+        .ok()
+        .filter(|pid| *pid > 0)?;
     let arguments = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
-    Pid::from_raw(pid).filter(|_| arguments.split(|byte| *byte == 0).any(|word| word == record.id.as_bytes()))
+    Pid::from_raw(pid).filter(|_| {
+        arguments
+            .split(|byte| *byte == 0)
+            .any(|word| word == record.id.as_bytes())
+    })
 }
 
 pub fn kill(pid: Pid) -> Result<()> {
     match kill_process(pid, Signal::KILL) {
         Ok(()) | Err(rustix::io::Errno::SRCH) => Ok(()),
-        Err(error) => Err(Error::new(ErrorKind::Forbidden, format!("cannot end QEMU's process {pid}: {error}"))),
+        Err(error) => Err(Error::new(
+            ErrorKind::Forbidden,
+            format!("cannot end QEMU's process {pid}: {error}"),
+        )),
     }
 }

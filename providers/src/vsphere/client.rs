@@ -36,7 +36,12 @@ pub struct Call {
 
 impl Call {
     pub fn new(method: &str, this: &Ref, arguments: impl IntoIterator<Item = Element>) -> Self {
-        Self { api: Api::Vim, body: Element::new(method).child(this.named("_this")).extended(arguments) }
+        Self {
+            api: Api::Vim,
+            body: Element::new(method)
+                .child(this.named("_this"))
+                .extended(arguments),
+        }
     }
 
     pub fn to(self, api: Api) -> Self {
@@ -69,7 +74,10 @@ pub struct Client {
 impl Client {
     pub fn new(config: Config, credentials: &Credentials) -> Result<Self> {
         let origin = origin(&config.required("vcenterAddress")?).ok_or_else(|| {
-            config.invalid("vcenterAddress", "must be a host, with or without a port, or an https URL with no login")
+            config.invalid(
+                "vcenterAddress",
+                "must be a host, with or without a port, or an https URL with no login",
+            )
         })?;
         Ok(Self {
             http: http::client(config, credentials)?,
@@ -81,11 +89,16 @@ impl Client {
     }
 
     pub async fn service(&self, name: &str) -> Result<Ref> {
-        retry::idempotent(|| self.login.get(|| self.log_in())).await?.service(name)
+        retry::idempotent(|| self.login.get(|| self.log_in()))
+            .await?
+            .service(name)
     }
 
     /// Runs `calls`, and again from the start if the login ends meanwhile.
-    pub async fn in_session<T, F: Future<Output = Result<T>>>(&self, calls: impl Fn(Arc<Session>) -> F) -> Result<T> {
+    pub async fn in_session<T, F: Future<Output = Result<T>>>(
+        &self,
+        calls: impl Fn(Arc<Session>) -> F,
+    ) -> Result<T> {
         self.login.with(|| self.log_in(), calls).await
     }
 
@@ -100,7 +113,8 @@ impl Client {
     }
 
     async fn call(&self, call: &Call) -> Result<Element> {
-        self.in_session(|session| async move { self.send(&session, call).await }).await
+        self.in_session(|session| async move { self.send(&session, call).await })
+            .await
     }
 
     /// Sends a call once, and returns the element that holds its `returnval`s.
@@ -123,7 +137,10 @@ impl Client {
         if let Some(cookie) = session.cookie.as_ref().map(ExposeSecret::expose_secret) {
             request = request.header(COOKIE, format!("{SESSION_COOKIE}={cookie}"));
             if *api == Api::StoragePolicy {
-                header = format!("<s:Header>{}</s:Header>", Element::leaf("vcSessionCookie", cookie.trim_matches('"')));
+                header = format!(
+                    "<s:Header>{}</s:Header>",
+                    Element::leaf("vcSessionCookie", cookie.trim_matches('"'))
+                );
             }
         }
         let method = &body.name;
@@ -138,10 +155,21 @@ impl Client {
     }
 
     async fn log_in(&self) -> Result<Session> {
-        let mut session = Session { cookie: None, version: FIRST_VERSION.into(), content: Element::default() };
-        let greeting = Call::new("RetrieveServiceContent", &Ref::new("ServiceInstance", "ServiceInstance"), []);
+        let mut session = Session {
+            cookie: None,
+            version: FIRST_VERSION.into(),
+            content: Element::default(),
+        };
+        let greeting = Call::new(
+            "RetrieveServiceContent",
+            &Ref::new("ServiceInstance", "ServiceInstance"),
+            [],
+        );
         let reply = self.send(&session, &greeting).await?;
-        session.content = reply.get("returnval").ok_or_else(|| reply.lacks("returnval"))?.renamed("ServiceContent");
+        session.content = reply
+            .get("returnval")
+            .ok_or_else(|| reply.lacks("returnval"))?
+            .renamed("ServiceContent");
         session.version = session.content.required_text("about/apiVersion")?.into();
         if session.content.required_text("about/apiType")? != "VirtualCenter" {
             let message = "config.vcenterAddress names an ESXi host, which cannot clone; give the vCenter's address";
@@ -151,18 +179,41 @@ impl Client {
             Element::leaf("userName", self.username.expose_secret()),
             Element::leaf("password", self.password.expose_secret()),
         ];
-        let reply = self.post(&session, &Call::new("Login", &session.service("sessionManager")?, account)).await?;
+        let reply = self
+            .post(
+                &session,
+                &Call::new("Login", &session.service("sessionManager")?, account),
+            )
+            .await?;
         response("Login", &reply)?;
         let cookie = reply.headers.get_all(SET_COOKIE).iter().find_map(|header| {
-            header.to_str().ok()?.strip_prefix(SESSION_COOKIE)?.strip_prefix('=')?.split(';').next()
+            header
+                .to_str()
+                .ok()?
+                .strip_prefix(SESSION_COOKIE)?
+                .strip_prefix('=')?
+                .split(';')
+                .next()
         });
-        session.cookie = Some(cookie.ok_or_else(|| reply.unexpected("a login with a session cookie"))?.into());
+        session.cookie = Some(
+            cookie
+                .ok_or_else(|| reply.unexpected("a login with a session cookie"))?
+                .into(),
+        );
         Ok(session)
     }
 
     pub async fn log_out(&self) {
-        let Some(session) = self.login.take().await else { return };
-        let call = async { self.send(&session, &Call::new("Logout", &session.service("sessionManager")?, [])).await };
+        let Some(session) = self.login.take().await else {
+            return;
+        };
+        let call = async {
+            self.send(
+                &session,
+                &Call::new("Logout", &session.service("sessionManager")?, []),
+            )
+            .await
+        };
         if let Err(error) = call.await {
             tracing::debug!(kind = %error.kind, "the vCenter login is left to expire");
         }
@@ -170,21 +221,31 @@ impl Client {
 }
 
 fn origin(address: &str) -> Option<String> {
-    let scheme = if address.contains("://") { "" } else { "https://" };
+    let scheme = if address.contains("://") {
+        ""
+    } else {
+        "https://"
+    };
     let url = Url::parse(&format!("{scheme}{address}")).ok()?;
     let anonymous = url.username().is_empty() && url.password().is_none();
-    let usable = url.scheme() == "https" && anonymous && matches!(url.path(), "/" | "/sdk" | "/sdk/");
+    let usable =
+        url.scheme() == "https" && anonymous && matches!(url.path(), "/" | "/sdk" | "/sdk/");
     usable.then(|| url.origin().ascii_serialization())
 }
 
 fn response(method: &str, reply: &Reply) -> Result<Element> {
     let content = reply.xml().ok().and_then(|document| {
-        let body = document.root_element().children().find(|node| node.has_tag_name("Body"))?;
+        let body = document
+            .root_element()
+            .children()
+            .find(|node| node.has_tag_name("Body"))?;
         body.first_element_child().map(Element::from)
     });
     match content {
         Some(content) if content.name == "Fault" => Err(fault::of_call(method, &content)),
-        _ if !reply.status.is_success() => Err(reply.failure(Some(&format!("in reply to {method}")))),
+        _ if !reply.status.is_success() => {
+            Err(reply.failure(Some(&format!("in reply to {method}"))))
+        }
         Some(content) if content.name == format!("{method}Response") => Ok(content),
         _ => Err(reply.unexpected(&format!("a SOAP response to {method}"))),
     }
@@ -196,10 +257,19 @@ mod tests {
 
     #[test]
     fn the_password_goes_only_to_an_https_origin() {
-        for address in ["vc.example.com", "vc.example.com:443", "https://vc.example.com/sdk"] {
+        for address in [
+            "vc.example.com",
+            "vc.example.com:443",
+            "https://vc.example.com/sdk",
+        ] {
             assert_eq!(origin(address).as_deref(), Some("https://vc.example.com"));
         }
-        for address in ["http://vc.example.com", "me:secret@vc.example.com", "vc.example.com/ui", "two words"] {
+        for address in [
+            "http://vc.example.com",
+            "me:secret@vc.example.com",
+            "vc.example.com/ui",
+            "two words",
+        ] {
             assert_eq!(origin(address), None, "{address}");
         }
     }

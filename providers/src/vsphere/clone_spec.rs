@@ -28,12 +28,20 @@ impl CloneSpec {
         if let Some(snapshot) = &snapshot {
             // The clone gets the devices that the template had then.
             let then = collector::read_existing(client, snapshot, &["config.hardware"]).await?;
-            source.hardware = then.get("config.hardware").ok_or_else(|| then.lacks("config.hardware"))?.clone();
+            source.hardware = then
+                .get("config.hardware")
+                .ok_or_else(|| then.lacks("config.hardware"))?
+                .clone();
         }
         check_sizes(&source, request, choices.linked)?;
 
         let folder = inventory.vm_folder(choices.folder.as_ref())?;
-        let compute = Compute::for_machine(&inventory, &choices, request.zone.as_deref(), &request.options)?;
+        let compute = Compute::for_machine(
+            &inventory,
+            &choices,
+            request.zone.as_deref(),
+            &request.options,
+        )?;
         let config = config(request, &source.hardware)
             .extended(network_changes(client, &compute, &choices, request, &source.hardware).await?)
             .child(machine::own_disks(&source.hardware))
@@ -45,8 +53,15 @@ impl CloneSpec {
             .child(config)
             .field("powerOn", false)
             .extended(snapshot.map(|snapshot| snapshot.named("snapshot")));
-        let arguments = [folder.named("folder"), Element::leaf("name", &request.owner.name), spec];
-        Ok(Self { call: Call::new("CloneVM_Task", &source.id, arguments), source: source.id })
+        let arguments = [
+            folder.named("folder"),
+            Element::leaf("name", &request.owner.name),
+            spec,
+        ];
+        Ok(Self {
+            call: Call::new("CloneVM_Task", &source.id, arguments),
+            source: source.id,
+        })
     }
 }
 
@@ -54,10 +69,21 @@ fn refusal(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidRequest, message)
 }
 
-async fn source(client: &Client, inventory: &Inventory, choices: &Choices, reference: &str) -> Result<Source> {
+async fn source(
+    client: &Client,
+    inventory: &Inventory,
+    choices: &Choices,
+    reference: &str,
+) -> Result<Source> {
     let mut sources = templates::list(client, inventory, choices.template_folder.as_ref()).await?;
     sources.retain(|source| source.template.answers_to(reference));
-    resolve(&sources.iter().map(|source| source.template.clone()).collect::<Vec<_>>(), reference)?;
+    resolve(
+        &sources
+            .iter()
+            .map(|source| source.template.clone())
+            .collect::<Vec<_>>(),
+        reference,
+    )?;
     Ok(sources.remove(0))
 }
 
@@ -68,28 +94,54 @@ fn snapshot(source: &Source, choices: &Choices) -> Result<Option<Ref>> {
     }
     let template = &source.template.name;
     let Some(wanted) = &choices.snapshot else {
-        let none = || refusal(format!("a linked clone needs a snapshot, and the template {template:?} has none"));
+        let none = || {
+            refusal(format!(
+                "a linked clone needs a snapshot, and the template {template:?} has none"
+            ))
+        };
         return source.current_snapshot.clone().ok_or_else(none).map(Some);
     };
-    let matches: Vec<_> = source.snapshots.iter().filter(|(name, _)| *name == wanted.value).collect();
+    let matches: Vec<_> = source
+        .snapshots
+        .iter()
+        .filter(|(name, _)| *name == wanted.value)
+        .collect();
     match matches[..] {
         [(_, only)] => Ok(Some(only.clone())),
-        _ => Err(wanted.invalid(&format!("names {} snapshots of the template {template:?}", matches.len()))),
+        _ => Err(wanted.invalid(&format!(
+            "names {} snapshots of the template {template:?}",
+            matches.len()
+        ))),
     }
 }
 
 fn check_sizes(source: &Source, request: &VmRequest, linked: bool) -> Result<()> {
-    if let Some(memory) = request.memory_mib.filter(|memory| !memory.is_multiple_of(4)) {
-        return Err(refusal(format!("memoryMiB is {memory}, and vSphere takes only multiples of 4")));
+    if let Some(memory) = request
+        .memory_mib
+        .filter(|memory| !memory.is_multiple_of(4))
+    {
+        return Err(refusal(format!(
+            "memoryMiB is {memory}, and vSphere takes only multiples of 4"
+        )));
     }
-    let Some(wanted) = request.disk_gib else { return Ok(()) };
-    let has = format!("diskGiB is {wanted}, and the template {:?} has", source.template.name);
-    match devices::disks(&source.hardware).first().and_then(|disk| devices::size_gib(disk)) {
+    let Some(wanted) = request.disk_gib else {
+        return Ok(());
+    };
+    let has = format!(
+        "diskGiB is {wanted}, and the template {:?} has",
+        source.template.name
+    );
+    match devices::disks(&source.hardware)
+        .first()
+        .and_then(|disk| devices::size_gib(disk))
+    {
         None => Err(refusal(format!("{has} no disk"))),
-        Some(size) if wanted < size => Err(refusal(format!("{has} a disk of {size} GiB, which cannot shrink"))),
-        Some(size) if wanted > size && linked => {
-            Err(refusal(format!("{has} a disk of {size} GiB, which a linked clone cannot grow")))
-        }
+        Some(size) if wanted < size => Err(refusal(format!(
+            "{has} a disk of {size} GiB, which cannot shrink"
+        ))),
+        Some(size) if wanted > size && linked => Err(refusal(format!(
+            "{has} a disk of {size} GiB, which a linked clone cannot grow"
+        ))),
         Some(_) => Ok(()),
     }
 }
@@ -98,11 +150,20 @@ fn check_sizes(source: &Source, request: &VmRequest, linked: bool) -> Result<()>
 fn config(request: &VmRequest, hardware: &Element) -> Element {
     let owner = &request.owner;
     // vSphere wants whole sockets.
-    let cores = hardware.number_at("numCoresPerSocket").and_then(|cores| u32::try_from(cores).ok()).unwrap_or(1);
+    let cores = hardware
+        .number_at("numCoresPerSocket")
+        .and_then(|cores| u32::try_from(cores).ok())
+        .unwrap_or(1);
     let uneven = request.cpus.is_some_and(|cpus| !cpus.is_multiple_of(cores));
     Element::new("config")
         .field("instanceUuid", &owner.marker)
-        .field("annotation", format!("A node of the cluster {}/{}, managed by Refit.", owner.namespace, owner.cluster))
+        .field(
+            "annotation",
+            format!(
+                "A node of the cluster {}/{}, managed by Refit.",
+                owner.namespace, owner.cluster
+            ),
+        )
         // The CSI driver finds its disks by UUID.
         .child(Element::new("flags").field("diskUuidEnabled", true))
         .optional("numCPUs", request.cpus)
@@ -118,23 +179,48 @@ async fn network_changes(
     request: &VmRequest,
     hardware: &Element,
 ) -> Result<Vec<Element>> {
-    let mut changes: Vec<_> = devices::cards(hardware).into_iter().map(devices::remove).collect();
+    let mut changes: Vec<_> = devices::cards(hardware)
+        .into_iter()
+        .map(devices::remove)
+        .collect();
     for (index, interface) in guestinfo::interfaces(request).into_iter().enumerate() {
-        let named = interface.network.map(|value| Choice { source: refusal(format!("the network {value:?}")), value });
+        let named = interface.network.map(|value| Choice {
+            source: refusal(format!("the network {value:?}")),
+            value,
+        });
         let network = compute.network(named.as_ref().or(choices.network.as_ref()))?;
         changes.push(devices::add_card(client, index, network).await?);
     }
     Ok(changes)
 }
 
-async fn location(client: &Client, compute: &Compute<'_>, choices: &Choices, hardware: &Element) -> Result<Element> {
+async fn location(
+    client: &Client,
+    compute: &Compute<'_>,
+    choices: &Choices,
+    hardware: &Element,
+) -> Result<Element> {
     let (datastore, policy) = compute.storage(client, choices).await?;
-    let disk_move = if choices.linked { "createNewChildDiskBacking" } else { "moveAllDiskBackingsAndDisallowSharing" };
-    let destination = [datastore.id.named("datastore"), Element::leaf("diskMoveType", disk_move)];
-    let location = Element::new("location").extended(destination.clone()).child(compute.pool.id.named("pool"));
-    let Some(policy) = policy else { return Ok(location) };
+    let disk_move = if choices.linked {
+        "createNewChildDiskBacking"
+    } else {
+        "moveAllDiskBackingsAndDisallowSharing"
+    };
+    let destination = [
+        datastore.id.named("datastore"),
+        Element::leaf("diskMoveType", disk_move),
+    ];
+    let location = Element::new("location")
+        .extended(destination.clone())
+        .child(compute.pool.id.named("pool"));
+    let Some(policy) = policy else {
+        return Ok(location);
+    };
     let disks = devices::disks(hardware).into_iter().map(|disk| {
-        Element::new("disk").field("diskId", devices::key(disk)).extended(destination.clone()).child(policy.profile())
+        Element::new("disk")
+            .field("diskId", devices::key(disk))
+            .extended(destination.clone())
+            .child(policy.profile())
     });
     Ok(location.extended(disks).child(policy.profile()))
 }

@@ -30,7 +30,10 @@ pub struct Clones {
 
 impl Clones {
     pub fn new(client: Arc<Client>) -> Self {
-        Self { client, ledger: Arc::default() }
+        Self {
+            client,
+            ledger: Arc::default(),
+        }
     }
 
     pub async fn start(&self, owner: &Owner, spec: CloneSpec) -> Result<()> {
@@ -38,15 +41,21 @@ impl Clones {
         let (client, marker) = (self.client.clone(), owner.marker.clone());
         // Spawned, so that a dropped call cannot leave a request on its way that nobody knows of.
         let submission = tokio::spawn(async move {
-            ledger.started.insert(marker, task::start(&client, &spec.call).await?);
+            ledger
+                .started
+                .insert(marker, task::start(&client, &spec.call).await?);
             Ok(())
         });
-        submission.await.map_err(|error| Error::new(ErrorKind::Unavailable, error.to_string()))?
+        submission
+            .await
+            .map_err(|error| Error::new(ErrorKind::Unavailable, error.to_string()))?
     }
 
     /// Waits for the clone that this driver started for the owner, if any, and gives the new VM.
     pub async fn finish(&self, owner: &Owner) -> Result<Option<Ref>> {
-        let Some(task) = self.ledger.lock().await.started.get(&owner.marker).cloned() else { return Ok(None) };
+        let Some(task) = self.ledger.lock().await.started.get(&owner.marker).cloned() else {
+            return Ok(None);
+        };
         let outcome = task::wait(&self.client, METHOD, &task).await?;
         self.ledger.lock().await.started.remove(&owner.marker);
         outcome
@@ -55,7 +64,12 @@ impl Clones {
     /// Waits until no earlier clone can still make a VM for the owner.
     pub async fn wait_for_earlier(&self, owner: &Owner, source: Option<&Ref>) -> Result<()> {
         let settled = || async { Ok((!self.may_be_running(owner, source).await?).then_some(())) };
-        retry::poll("clone tasks that were already running", task::PATIENCE, settled).await
+        retry::poll(
+            "clone tasks that were already running",
+            task::PATIENCE,
+            settled,
+        )
+        .await
     }
 
     /// Whether a clone, of `source` if that is known, may still make a VM for the owner.
@@ -71,11 +85,18 @@ impl Clones {
         let earlier = ledger.suspects.remove(&owner.marker);
         running.retain(|(task, _)| {
             !ledger.started.values().any(|known| known == task)
-                && earlier.as_ref().is_none_or(|earlier| earlier.contains(task))
+                && earlier
+                    .as_ref()
+                    .is_none_or(|earlier| earlier.contains(task))
         });
-        let possible = running.iter().any(|(_, entity)| source.is_none() || entity.as_ref() == source);
+        let possible = running
+            .iter()
+            .any(|(_, entity)| source.is_none() || entity.as_ref() == source);
         if possible {
-            ledger.suspects.insert(owner.marker.clone(), running.into_iter().map(|(task, _)| task).collect());
+            ledger.suspects.insert(
+                owner.marker.clone(),
+                running.into_iter().map(|(task, _)| task).collect(),
+            );
         }
         Ok(possible)
     }
@@ -83,14 +104,25 @@ impl Clones {
     /// Every queued or running clone task that the login can see, with its template.
     async fn running(&self) -> Result<Vec<(Ref, Option<Ref>)>> {
         let manager = self.client.service("taskManager").await?;
-        let wanted: &[(&str, &[&str])] =
-            &[("TaskManager", &["maxCollector"]), ("Task", &["info.descriptionId", "info.state", "info.entity"])];
-        let tasks = collector::walk(&self.client, &manager, &[("TaskManager", "recentTask")], wanted).await?;
+        let wanted: &[(&str, &[&str])] = &[
+            ("TaskManager", &["maxCollector"]),
+            ("Task", &["info.descriptionId", "info.state", "info.entity"]),
+        ];
+        let tasks = collector::walk(
+            &self.client,
+            &manager,
+            &[("TaskManager", "recentTask")],
+            wanted,
+        )
+        .await?;
         let running = tasks.into_iter().filter(|task| {
             let info = &task.properties;
-            info.text_at("info.descriptionId").is_some_and(|id| id.starts_with("VirtualMachine.clone"))
+            info.text_at("info.descriptionId")
+                .is_some_and(|id| id.starts_with("VirtualMachine.clone"))
                 && matches!(info.text_at("info.state"), Some("queued" | "running"))
         });
-        Ok(running.map(|task| (task.id, task.properties.ref_at("info.entity"))).collect())
+        Ok(running
+            .map(|task| (task.id, task.properties.ref_at("info.entity")))
+            .collect())
     }
 }

@@ -21,18 +21,29 @@ pub struct Object {
 
 /// Those of the objects, all of one type, that still exist.
 pub async fn read_all(client: &Client, ids: &[Ref], paths: &[&str]) -> Result<Vec<Object>> {
-    let Some(first) = ids.first() else { return Ok(Vec::new()) };
+    let Some(first) = ids.first() else {
+        return Ok(Vec::new());
+    };
     let spec = Element::new("specSet")
         .child(property_spec(&first.kind, paths))
-        .extended(ids.iter().map(|id| Element::new("objectSet").child(id.named("obj"))))
+        .extended(
+            ids.iter()
+                .map(|id| Element::new("objectSet").child(id.named("obj"))),
+        )
         .field("reportMissingObjectsInResults", true);
     let objects = retrieve(client, &spec).await?;
-    objects.iter().find_map(|object| object.denial.clone()).map_or(Ok(objects), Err)
+    objects
+        .iter()
+        .find_map(|object| object.denial.clone())
+        .map_or(Ok(objects), Err)
 }
 
 /// An object's properties, or `None` if it no longer exists.
 pub async fn read(client: &Client, id: &Ref, paths: &[&str]) -> Result<Option<Element>> {
-    Ok(read_all(client, std::slice::from_ref(id), paths).await?.pop().map(|object| object.properties))
+    Ok(read_all(client, std::slice::from_ref(id), paths)
+        .await?
+        .pop()
+        .map(|object| object.properties))
 }
 
 /// The properties of an object that was just seen.
@@ -58,22 +69,44 @@ pub async fn walk(
             .field("type", edge.0)
             .field("path", edge.1)
             .field("skip", false)
-            .extended(edges.iter().map(|next| Element::new("selectSet").field("name", name(next))))
+            .extended(
+                edges
+                    .iter()
+                    .map(|next| Element::new("selectSet").field("name", name(next))),
+            )
     });
     let spec = Element::new("specSet")
-        .extended(wanted.iter().map(|(kind, paths)| property_spec(kind, paths)))
-        .child(Element::new("objectSet").child(root.named("obj")).field("skip", false).extended(traversals));
+        .extended(
+            wanted
+                .iter()
+                .map(|(kind, paths)| property_spec(kind, paths)),
+        )
+        .child(
+            Element::new("objectSet")
+                .child(root.named("obj"))
+                .field("skip", false)
+                .extended(traversals),
+        );
     let objects = retrieve(client, &spec).await?;
     // The root proves that an otherwise empty answer is a real one.
-    if objects.iter().any(|object| object.id == *root) { Ok(objects) } else { Err(gone(root)) }
+    if objects.iter().any(|object| object.id == *root) {
+        Ok(objects)
+    } else {
+        Err(gone(root))
+    }
 }
 
 fn gone(id: &Ref) -> Error {
-    Error::new(ErrorKind::Unavailable, format!("vCenter no longer shows the {} {}", id.kind, id.value))
+    Error::new(
+        ErrorKind::Unavailable,
+        format!("vCenter no longer shows the {} {}", id.kind, id.value),
+    )
 }
 
 fn property_spec(kind: &str, paths: &[&str]) -> Element {
-    Element::new("propSet").field("type", kind).extended(paths.iter().map(|path| Element::leaf("pathSet", path)))
+    Element::new("propSet")
+        .field("type", kind)
+        .extended(paths.iter().map(|path| Element::leaf("pathSet", path)))
 }
 
 async fn retrieve(client: &Client, spec: &Element) -> Result<Vec<Object>> {
@@ -91,8 +124,14 @@ async fn pages(client: &Client, session: Arc<Session>, spec: &Element) -> Result
         for content in reply.all("returnval").flat_map(|page| page.all("objects")) {
             objects.extend(object(content)?);
         }
-        let Some(token) = reply.text_at("returnval/token") else { return Ok(objects) };
-        call = Call::new("ContinueRetrievePropertiesEx", &collector, [Element::leaf("token", token)]);
+        let Some(token) = reply.text_at("returnval/token") else {
+            return Ok(objects);
+        };
+        call = Call::new(
+            "ContinueRetrievePropertiesEx",
+            &collector,
+            [Element::leaf("token", token)],
+        );
     }
 }
 
@@ -102,7 +141,10 @@ fn object(content: &Element) -> Result<Option<Object>> {
     // An ended login shows here, in a reply that is otherwise a success.
     for missing in content.all("missingSet") {
         let cause = missing.get("fault").ok_or_else(|| missing.lacks("fault"))?;
-        if cause.get("fault").is_some_and(|fault| fault.schema_type == "ManagedObjectNotFound") {
+        if cause
+            .get("fault")
+            .is_some_and(|fault| fault.schema_type == "ManagedObjectNotFound")
+        {
             return Ok(None);
         }
         let action = format!("reading {} of {}", missing.required_text("path")?, id.value);
@@ -111,6 +153,12 @@ fn object(content: &Element) -> Result<Option<Object>> {
             error => return Err(error),
         }
     }
-    let values = content.all("propSet").filter_map(|entry| Some(entry.get("val")?.renamed(entry.text_at("name")?)));
-    Ok(Some(Object { properties: Element::new(&id.kind).extended(values), id, denial }))
+    let values = content
+        .all("propSet")
+        .filter_map(|entry| Some(entry.get("val")?.renamed(entry.text_at("name")?)));
+    Ok(Some(Object {
+        properties: Element::new(&id.kind).extended(values),
+        id,
+        denial,
+    }))
 }

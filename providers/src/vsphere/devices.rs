@@ -9,14 +9,22 @@ use super::{
 use crate::{Error, ErrorKind, Result};
 
 const KIB_PER_GIB: u64 = 1 << 20;
-const CARD_TYPES: &[&str] = &["VirtualVmxnet", "VirtualE1000", "VirtualPCNet32", "VirtualSriovEthernetCard"];
+const CARD_TYPES: &[&str] = &[
+    "VirtualVmxnet",
+    "VirtualE1000",
+    "VirtualPCNet32",
+    "VirtualSriovEthernetCard",
+];
 
 pub fn key(device: &Element) -> i64 {
     device.number_at("key").unwrap_or_default()
 }
 
 fn select(hardware: &Element, wanted: impl Fn(&str) -> bool) -> Vec<&Element> {
-    let mut devices: Vec<_> = hardware.all("device").filter(|device| wanted(&device.schema_type)).collect();
+    let mut devices: Vec<_> = hardware
+        .all("device")
+        .filter(|device| wanted(&device.schema_type))
+        .collect();
     devices.sort_by_key(|device| key(device));
     devices
 }
@@ -28,16 +36,24 @@ pub fn disks(hardware: &Element) -> Vec<&Element> {
 
 /// In the order in which they were added.
 pub fn cards(hardware: &Element) -> Vec<&Element> {
-    select(hardware, |kind| CARD_TYPES.iter().any(|family| kind.starts_with(family)))
+    select(hardware, |kind| {
+        CARD_TYPES.iter().any(|family| kind.starts_with(family))
+    })
 }
 
 /// Rounded up.
 pub fn size_gib(disk: &Element) -> Option<u32> {
-    u64::try_from(disk.number_at("capacityInKB")?).ok()?.div_ceil(KIB_PER_GIB).try_into().ok()
+    u64::try_from(disk.number_at("capacityInKB")?)
+        .ok()?
+        .div_ceil(KIB_PER_GIB)
+        .try_into()
+        .ok()
 }
 
 fn change(operation: &str, device: Element) -> Element {
-    Element::new("deviceChange").field("operation", operation).child(device)
+    Element::new("deviceChange")
+        .field("operation", operation)
+        .child(device)
 }
 
 /// With no file operation, a removed disk's files stay.
@@ -51,7 +67,9 @@ pub fn grow(disk: &Element, gib: u32) -> Option<Element> {
     let mut grown = disk.clone();
     for field in &mut grown.children {
         match field.name.as_str() {
-            "capacityInKB" if field.text.parse().is_ok_and(|current: u64| current >= kib) => return None,
+            "capacityInKB" if field.text.parse().is_ok_and(|current: u64| current >= kib) => {
+                return None;
+            }
             "capacityInKB" => field.text = kib.to_string(),
             "capacityInBytes" => field.text = (kib << 10).to_string(),
             _ => {}
@@ -80,24 +98,41 @@ async fn backing(client: &Client, network: &Object) -> Result<Element> {
     Ok(match network.id.kind.as_str() {
         // An NSX segment on a distributed switch is one of these too.
         "DistributedVirtualPortgroup" => {
-            let group =
-                collector::read_existing(client, &network.id, &["key", "config.distributedVirtualSwitch"]).await?;
-            let switch = group.ref_at("config.distributedVirtualSwitch").ok_or_else(|| {
-                let name = inventory::name(&network.properties);
-                Error::new(ErrorKind::Forbidden, format!("the login may not read the distributed switch of {name:?}"))
-            })?;
+            let group = collector::read_existing(
+                client,
+                &network.id,
+                &["key", "config.distributedVirtualSwitch"],
+            )
+            .await?;
+            let switch = group
+                .ref_at("config.distributedVirtualSwitch")
+                .ok_or_else(|| {
+                    let name = inventory::name(&network.properties);
+                    Error::new(
+                        ErrorKind::Forbidden,
+                        format!("the login may not read the distributed switch of {name:?}"),
+                    )
+                })?;
             let switch = collector::read_existing(client, &switch, &["uuid"]).await?;
             let port = Element::new("port")
                 .field("switchUuid", switch.required_text("uuid")?)
                 .field("portgroupKey", group.required_text("key")?);
-            backing.typed("VirtualEthernetCardDistributedVirtualPortBackingInfo").child(port)
+            backing
+                .typed("VirtualEthernetCardDistributedVirtualPortBackingInfo")
+                .child(port)
         }
         "OpaqueNetwork" => {
             let segment = collector::read_existing(client, &network.id, &["summary"]).await?;
             backing
                 .typed("VirtualEthernetCardOpaqueNetworkBackingInfo")
-                .field("opaqueNetworkId", segment.required_text("summary/opaqueNetworkId")?)
-                .field("opaqueNetworkType", segment.required_text("summary/opaqueNetworkType")?)
+                .field(
+                    "opaqueNetworkId",
+                    segment.required_text("summary/opaqueNetworkId")?,
+                )
+                .field(
+                    "opaqueNetworkType",
+                    segment.required_text("summary/opaqueNetworkType")?,
+                )
         }
         _ => backing
             .typed("VirtualEthernetCardNetworkBackingInfo")

@@ -5,24 +5,47 @@ use crate::{Error, ErrorKind};
 
 /// The error for a SOAP `Fault`.
 pub fn of_call(method: &str, fault: &Element) -> Error {
-    describe(method, fault.items("detail").first(), fault.text_at("faultstring"), ErrorKind::InvalidRequest)
+    describe(
+        method,
+        fault.items("detail").first(),
+        fault.text_at("faultstring"),
+        ErrorKind::InvalidRequest,
+    )
 }
 
 /// The error for a `LocalizedMethodFault`, as tasks and unreadable properties carry.
 pub fn localized(action: &str, error: &Element, otherwise: ErrorKind) -> Error {
-    describe(action, error.get("fault"), error.text_at("localizedMessage"), otherwise)
+    describe(
+        action,
+        error.get("fault"),
+        error.text_at("localizedMessage"),
+        otherwise,
+    )
 }
 
-fn describe(action: &str, fault: Option<&Element>, words: Option<&str>, otherwise: ErrorKind) -> Error {
+fn describe(
+    action: &str,
+    fault: Option<&Element>,
+    words: Option<&str>,
+    otherwise: ErrorKind,
+) -> Error {
     let name = fault.map_or("a fault", |fault| &fault.schema_type);
     let kind = kind(name).unwrap_or(otherwise);
     let details = fault.into_iter().flat_map(|fault| {
-        let privilege = fault.text_at("privilegeId").filter(|_| kind == ErrorKind::Forbidden);
-        let privilege = privilege.map(|privilege| format!("the login lacks the privilege {privilege}"));
-        let messages = fault.all("faultMessage").filter_map(|message| message.text_at("message"));
+        let privilege = fault
+            .text_at("privilegeId")
+            .filter(|_| kind == ErrorKind::Forbidden);
+        let privilege =
+            privilege.map(|privilege| format!("the login lacks the privilege {privilege}"));
+        let messages = fault
+            .all("faultMessage")
+            .filter_map(|message| message.text_at("message"));
         privilege.into_iter().chain(messages.map(str::to_owned))
     });
-    let parts = [format!("{action} failed with {name}")].into_iter().chain(words.map(str::to_owned)).chain(details);
+    let parts = [format!("{action} failed with {name}")]
+        .into_iter()
+        .chain(words.map(str::to_owned))
+        .chain(details);
     Error::new(kind, parts.collect::<Vec<_>>().join(": "))
 }
 
@@ -36,10 +59,11 @@ fn kind(fault: &str) -> Option<ErrorKind> {
         "TaskInProgress" | "ConcurrentAccess" => ErrorKind::Throttled,
         // The object changed since it was read, so a fresh look may succeed.
         "ManagedObjectNotFound" | "InvalidPowerState" | "InvalidState" => ErrorKind::Unavailable,
-        "HostCommunication" | "HostNotConnected" | "HostNotReachable" | "SystemError" | "Timedout" => {
-            ErrorKind::Unavailable
+        "HostCommunication" | "HostNotConnected" | "HostNotReachable" | "SystemError"
+        | "Timedout" => ErrorKind::Unavailable,
+        "InvalidArgument" | "InvalidDeviceSpec" | "InvalidVmConfig" | "NotSupported" => {
+            ErrorKind::InvalidRequest
         }
-        "InvalidArgument" | "InvalidDeviceSpec" | "InvalidVmConfig" | "NotSupported" => ErrorKind::InvalidRequest,
         _ => return None,
     })
 }
@@ -50,9 +74,16 @@ mod tests {
 
     #[test]
     fn a_missing_privilege_is_named() {
-        let cause = Element::new("NoPermissionFault").typed("NoPermission").field("privilegeId", "Network.Assign");
-        let fault = Element::new("Fault").field("faultstring", "Denied").child(Element::new("detail").child(cause));
+        let cause = Element::new("NoPermissionFault")
+            .typed("NoPermission")
+            .field("privilegeId", "Network.Assign");
+        let fault = Element::new("Fault")
+            .field("faultstring", "Denied")
+            .child(Element::new("detail").child(cause));
         let message = "CloneVM_Task failed with NoPermission: Denied: the login lacks the privilege Network.Assign";
-        assert_eq!(of_call("CloneVM_Task", &fault), Error::new(ErrorKind::Forbidden, message));
+        assert_eq!(
+            of_call("CloneVM_Task", &fault),
+            Error::new(ErrorKind::Forbidden, message)
+        );
     }
 }

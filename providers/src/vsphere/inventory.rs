@@ -23,7 +23,10 @@ const EDGES: &[(&str, &str)] = &[
 const WANTED: &[(&str, &[&str])] = &[
     ("Datacenter", &["name", "parent", "vmFolder"]),
     ("Folder", &["name", "parent"]),
-    ("ComputeResource", &["name", "parent", "resourcePool", "datastore", "network"]),
+    (
+        "ComputeResource",
+        &["name", "parent", "resourcePool", "datastore", "network"],
+    ),
     ("ResourcePool", &["name", "parent", "owner"]),
     ("Datastore", &["name", "parent", "summary"]),
     ("Network", &["name", "parent"]),
@@ -41,26 +44,49 @@ impl Inventory {
     pub async fn load(client: &Client, datacenter: Option<&Choice>) -> Result<Self> {
         let root = client.service("rootFolder").await?;
         let top = collector::walk(client, &root, &[CHILDREN], &WANTED[..2]).await?;
-        let mut inventory = Self { objects: HashMap::new(), vm_folder: root };
+        let mut inventory = Self {
+            objects: HashMap::new(),
+            vm_folder: root,
+        };
         inventory.add(top);
-        let datacenter = inventory.choose("datacenter", datacenter, inventory.of_kind(&["Datacenter"]), None)?;
+        let datacenter = inventory.choose(
+            "datacenter",
+            datacenter,
+            inventory.of_kind(&["Datacenter"]),
+            None,
+        )?;
         let vm_folder = datacenter.properties.required_ref("vmFolder")?;
         let below = collector::walk(client, &datacenter.id, EDGES, WANTED).await?;
         inventory.add(below);
-        Ok(Self { vm_folder, ..inventory })
+        Ok(Self {
+            vm_folder,
+            ..inventory
+        })
     }
 
     fn add(&mut self, objects: Vec<Object>) {
-        self.objects.extend(objects.into_iter().map(|object| (object.id.clone(), object)));
+        self.objects.extend(
+            objects
+                .into_iter()
+                .map(|object| (object.id.clone(), object)),
+        );
     }
 
     pub fn get(&self, id: &Ref) -> Result<&Object> {
-        let hidden = || Error::new(ErrorKind::Forbidden, format!("the login cannot see the {} {}", id.kind, id.value));
+        let hidden = || {
+            Error::new(
+                ErrorKind::Forbidden,
+                format!("the login cannot see the {} {}", id.kind, id.value),
+            )
+        };
         self.objects.get(id).ok_or_else(hidden)
     }
 
     pub fn of_kind(&self, kinds: &[&str]) -> Vec<&Object> {
-        self.objects.values().filter(|object| kinds.contains(&object.id.kind.as_str())).collect()
+        self.objects
+            .values()
+            .filter(|object| kinds.contains(&object.id.kind.as_str()))
+            .collect()
     }
 
     /// The object, then its parents up to the root folder.
@@ -71,9 +97,14 @@ impl Inventory {
 
     /// Such as `/DC0/vm/images/debian`.
     pub fn path(&self, object: &Object) -> String {
-        let below_root = self.lineage(object).filter(|object| object.properties.ref_at("parent").is_some());
+        let below_root = self
+            .lineage(object)
+            .filter(|object| object.properties.ref_at("parent").is_some());
         below_root.fold(String::new(), |path, object| {
-            format!("/{}{path}", object.properties.text_at("name").unwrap_or_default())
+            format!(
+                "/{}{path}",
+                object.properties.text_at("name").unwrap_or_default()
+            )
         })
     }
 
@@ -83,14 +114,20 @@ impl Inventory {
             return Ok(self.vm_folder.clone());
         }
         let mut folders = self.of_kind(&["Folder"]);
-        folders.retain(|folder| self.lineage(folder).any(|ancestor| ancestor.id == self.vm_folder));
+        folders.retain(|folder| {
+            self.lineage(folder)
+                .any(|ancestor| ancestor.id == self.vm_folder)
+        });
         Ok(self.choose("folder", choice, folders, None)?.id.clone())
     }
 
     /// Whether `reference` is the object's name, id, URL, path or the end of its path.
     pub fn answers_to(&self, object: &Object, reference: &str) -> bool {
         let (path, trimmed) = (self.path(object), reference.trim_end_matches('/'));
-        let url = object.properties.text_at("summary/url").map(|url| url.trim_end_matches('/'));
+        let url = object
+            .properties
+            .text_at("summary/url")
+            .map(|url| url.trim_end_matches('/'));
         name(&object.properties) == reference
             || object.id.value == reference
             || url == Some(trimmed)
@@ -117,14 +154,24 @@ impl Inventory {
         let list = |objects: &[&Object]| {
             let mut paths: Vec<_> = objects.iter().map(|object| self.path(object)).collect();
             paths.sort();
-            if paths.is_empty() { "none".into() } else { paths.join(", ") }
+            if paths.is_empty() {
+                "none".into()
+            } else {
+                paths.join(", ")
+            }
         };
         match (&matches[..], choice) {
             ([only], _) => Ok(only),
-            ([], Some(choice)) => Err(choice.invalid(&format!("is not found; the login sees {}", list(&candidates)))),
+            ([], Some(choice)) => Err(choice.invalid(&format!(
+                "is not found; the login sees {}",
+                list(&candidates)
+            ))),
             (_, Some(choice)) => Err(choice.invalid(&format!("is ambiguous: {}", list(&matches)))),
             (_, None) => {
-                let message = format!("config.{key} is required, since the login sees {}", list(&matches));
+                let message = format!(
+                    "config.{key} is required, since the login sees {}",
+                    list(&matches)
+                );
                 Err(Error::new(ErrorKind::InvalidConfig, message))
             }
         }
@@ -133,10 +180,17 @@ impl Inventory {
 
 /// Whether an array of references holds the object.
 pub fn holds(references: &[Element], object: &Object) -> bool {
-    references.iter().any(|reference| reference.text == object.id.value)
+    references
+        .iter()
+        .any(|reference| reference.text == object.id.value)
 }
 
 /// An object's name as its owner typed it: vCenter escapes three characters.
 pub fn name(properties: &Element) -> String {
-    properties.text_at("name").unwrap_or_default().replace("%2f", "/").replace("%5c", "\\").replace("%25", "%")
+    properties
+        .text_at("name")
+        .unwrap_or_default()
+        .replace("%2f", "/")
+        .replace("%5c", "\\")
+        .replace("%25", "%")
 }

@@ -42,24 +42,45 @@ impl Machine {
             Element::leaf("vmSearch", true),
             Element::leaf("instanceUuid", true),
         ];
-        let reply = client.query(&Call::new("FindByUuid", &client.service("searchIndex").await?, arguments)).await?;
+        let reply = client
+            .query(&Call::new(
+                "FindByUuid",
+                &client.service("searchIndex").await?,
+                arguments,
+            ))
+            .await?;
         if reply.children.is_empty() {
             return Ok(None);
         }
-        Ok(Self::read(client, &reply.required_ref("returnval")?).await?.filter(|machine| machine.belongs_to(owner)))
+        Ok(Self::read(client, &reply.required_ref("returnval")?)
+            .await?
+            .filter(|machine| machine.belongs_to(owner)))
     }
 
     pub async fn read(client: &Client, id: &Ref) -> Result<Option<Self>> {
-        let Some(properties) = collector::read(client, id, PROPERTIES).await? else { return Ok(None) };
+        let Some(properties) = collector::read(client, id, PROPERTIES).await? else {
+            return Ok(None);
+        };
         let Some(hardware) = properties.get("config.hardware").cloned() else {
             let connection = properties.required_text("runtime.connectionState")?;
-            let message = format!("vCenter has no configuration for the VM {}, which is {connection}", id.value);
+            let message = format!(
+                "vCenter has no configuration for the VM {}, which is {connection}",
+                id.value
+            );
             return Err(Error::new(ErrorKind::Unavailable, message));
         };
         properties.required_text("runtime.powerState")?;
-        let marker = properties.required_text("config.instanceUuid")?.to_lowercase();
+        let marker = properties
+            .required_text("config.instanceUuid")?
+            .to_lowercase();
         let uuid = properties.required_text("config.uuid")?.to_lowercase();
-        Ok(Some(Self { id: id.clone(), marker, uuid, hardware, properties }))
+        Ok(Some(Self {
+            id: id.clone(),
+            marker,
+            uuid,
+            hardware,
+            properties,
+        }))
     }
 
     pub fn id(&self) -> &Ref {
@@ -81,7 +102,9 @@ impl Machine {
 
     fn setting(&self, key: &str) -> Option<&str> {
         let mut settings = self.properties.items("config.extraConfig").iter();
-        settings.find(|setting| setting.text_at("key") == Some(key))?.text_at("value")
+        settings
+            .find(|setting| setting.text_at("key") == Some(key))?
+            .text_at("value")
     }
 
     pub fn describe(&self, owner: &Owner) -> Vm {
@@ -93,8 +116,14 @@ impl Machine {
             (None, true, true) => VmState::Running,
             (None, true, false) => VmState::Stopped,
         };
-        let host = Address { type_: AddressType::Hostname, address: owner.name.clone() };
-        let ips = self.ips().map(|ip| Address { type_: AddressType::InternalIP, address: ip.to_string() });
+        let host = Address {
+            type_: AddressType::Hostname,
+            address: owner.name.clone(),
+        };
+        let ips = self.ips().map(|ip| Address {
+            type_: AddressType::InternalIP,
+            address: ip.to_string(),
+        });
         Vm {
             marker: self.marker.clone(),
             provider_id: format!("vsphere://{}", self.uuid),
@@ -107,10 +136,16 @@ impl Machine {
     /// What VMware Tools reports for the VM's own cards; the guest also has pod interfaces.
     fn ips(&self) -> impl Iterator<Item = IpAddr> {
         let reported = self.properties.items("guest.net");
-        let own = devices::cards(&self.hardware).into_iter().flat_map(move |card| {
-            reported.iter().filter(move |nic| nic.number_at("deviceConfigId") == Some(devices::key(card)))
-        });
-        let ips = own.flat_map(|nic| nic.all("ipAddress")).filter_map(|ip| ip.text.parse::<IpAddr>().ok());
+        let own = devices::cards(&self.hardware)
+            .into_iter()
+            .flat_map(move |card| {
+                reported
+                    .iter()
+                    .filter(move |nic| nic.number_at("deviceConfigId") == Some(devices::key(card)))
+            });
+        let ips = own
+            .flat_map(|nic| nic.all("ipAddress"))
+            .filter_map(|ip| ip.text.parse::<IpAddr>().ok());
         ips.filter(|ip| match ip {
             IpAddr::V4(ip) => !ip.is_link_local(),
             IpAddr::V6(ip) => !ip.is_unicast_link_local(),
@@ -120,9 +155,14 @@ impl Machine {
     /// What needs the clone's own disk and MAC addresses, and what a spare must not carry.
     fn first_boot_changes(&self, request: &VmRequest) -> Result<Vec<Element>> {
         let boot_disk = devices::disks(&self.hardware).first().copied();
-        let growth = boot_disk.zip(request.disk_gib).and_then(|(disk, gib)| devices::grow(disk, gib));
+        let growth = boot_disk
+            .zip(request.disk_gib)
+            .and_then(|(disk, gib)| devices::grow(disk, gib));
         let cards = devices::cards(&self.hardware);
-        let macs: Vec<_> = cards.iter().filter_map(|card| card.text_at("macAddress")).collect();
+        let macs: Vec<_> = cards
+            .iter()
+            .filter_map(|card| card.text_at("macAddress"))
+            .collect();
         Ok(growth
             .into_iter()
             .chain(guestinfo::metadata(request, &macs)?)
@@ -132,30 +172,58 @@ impl Machine {
 
     /// Changes that detach every disk that did not come from the template.
     fn detachments(&self) -> Vec<Element> {
-        let own: Vec<i64> =
-            self.setting(DISKS_KEY).unwrap_or_default().split(',').filter_map(|key| key.parse().ok()).collect();
+        let own: Vec<i64> = self
+            .setting(DISKS_KEY)
+            .unwrap_or_default()
+            .split(',')
+            .filter_map(|key| key.parse().ok())
+            .collect();
         // A first class disk, as CSI volumes are, may have taken the key of a disk that was removed.
-        let foreign = |disk: &&Element| !own.contains(&devices::key(disk)) || disk.get("vDiskId").is_some();
-        devices::disks(&self.hardware).into_iter().filter(foreign).map(devices::remove).collect()
+        let foreign =
+            |disk: &&Element| !own.contains(&devices::key(disk)) || disk.get("vDiskId").is_some();
+        devices::disks(&self.hardware)
+            .into_iter()
+            .filter(foreign)
+            .map(devices::remove)
+            .collect()
     }
 }
 
 /// The `extraConfig` entry by which a clone of this hardware knows its own disks.
 pub fn own_disks(hardware: &Element) -> Element {
-    let keys: Vec<_> = devices::disks(hardware).into_iter().map(|disk| devices::key(disk).to_string()).collect();
+    let keys: Vec<_> = devices::disks(hardware)
+        .into_iter()
+        .map(|disk| devices::key(disk).to_string())
+        .collect();
     guestinfo::entry(DISKS_KEY, &keys.join(","))
 }
 
 pub fn vanished(owner: &Owner) -> Error {
-    Error::new(ErrorKind::Unavailable, format!("the VM {} disappeared while it was being created", owner.name))
+    Error::new(
+        ErrorKind::Unavailable,
+        format!(
+            "the VM {} disappeared while it was being created",
+            owner.name
+        ),
+    )
 }
 
 async fn reconfigure(client: &Client, id: &Ref, changes: Vec<Element>) -> Result<()> {
-    task::run(client, "ReconfigVM_Task", id, Some(Element::new("spec").extended(changes))).await
+    task::run(
+        client,
+        "ReconfigVM_Task",
+        id,
+        Some(Element::new("spec").extended(changes)),
+    )
+    .await
 }
 
 pub async fn start(client: &Client, id: &Ref, request: &VmRequest) -> Result<Machine> {
-    let read = || async { Machine::read(client, id).await?.ok_or_else(|| vanished(&request.owner)) };
+    let read = || async {
+        Machine::read(client, id)
+            .await?
+            .ok_or_else(|| vanished(&request.owner))
+    };
     retry::idempotent(|| async {
         let machine = read().await?;
         if !machine.is("poweredOn") {
@@ -165,7 +233,12 @@ pub async fn start(client: &Client, id: &Ref, request: &VmRequest) -> Result<Mac
             task::run(client, "PowerOnVM_Task", id, None).await?;
         }
         if !machine.has_started() {
-            reconfigure(client, id, vec![guestinfo::entry(STARTED_KEY, &machine.marker)]).await?;
+            reconfigure(
+                client,
+                id,
+                vec![guestinfo::entry(STARTED_KEY, &machine.marker)],
+            )
+            .await?;
         }
         read().await
     })
@@ -175,17 +248,24 @@ pub async fn start(client: &Client, id: &Ref, request: &VmRequest) -> Result<Mac
 /// Destroys a VM that could not be brought to its first boot.
 pub async fn destroy_if_unused(client: &Client, id: &Ref) -> Result<()> {
     match Machine::read(client, id).await? {
-        Some(machine) if !machine.has_started() && machine.is("poweredOff") => destroy(client, id).await,
+        Some(machine) if !machine.has_started() && machine.is("poweredOff") => {
+            destroy(client, id).await
+        }
         _ => Ok(()),
     }
 }
 
 pub async fn destroy(client: &Client, id: &Ref) -> Result<()> {
     retry::idempotent(|| async {
-        if Machine::read(client, id).await?.is_some_and(|machine| machine.is("poweredOn")) {
+        if Machine::read(client, id)
+            .await?
+            .is_some_and(|machine| machine.is("poweredOn"))
+        {
             task::run(client, "PowerOffVM_Task", id, None).await?;
         }
-        let Some(machine) = Machine::read(client, id).await? else { return Ok(()) };
+        let Some(machine) = Machine::read(client, id).await? else {
+            return Ok(());
+        };
         // Destroying a VM deletes every disk that is attached to it.
         let detachments = machine.detachments();
         if !detachments.is_empty() {

@@ -28,14 +28,25 @@ impl<'a> Compute<'a> {
         if choice.is_some() {
             candidates.extend(inventory.of_kind(&["ResourcePool"]));
         }
-        Self::at(inventory, inventory.choose("resourcePool", choice, candidates, None)?)
+        Self::at(
+            inventory,
+            inventory.choose("resourcePool", choice, candidates, None)?,
+        )
     }
 
     fn at(inventory: &'a Inventory, place: &'a Object) -> Result<Self> {
         let related = |property| inventory.get(&place.properties.required_ref(property)?);
         Ok(match place.id.kind.as_str() {
-            "ResourcePool" => Self { inventory, pool: place, cluster: related("owner")? },
-            _ => Self { inventory, pool: related("resourcePool")?, cluster: place },
+            "ResourcePool" => Self {
+                inventory,
+                pool: place,
+                cluster: related("owner")?,
+            },
+            _ => Self {
+                inventory,
+                pool: related("resourcePool")?,
+                cluster: place,
+            },
         })
     }
 
@@ -47,15 +58,33 @@ impl<'a> Compute<'a> {
         options: &Settings,
     ) -> Result<Self> {
         let chosen = Self::chosen(inventory, choices.resource_pool.as_ref());
-        let given = |key| options.get(key).and_then(Value::as_str).is_some_and(|value| !value.is_empty());
-        let Some(zone) = zone.filter(|_| !given("resourcePool")) else { return chosen };
+        let given = |key| {
+            options
+                .get(key)
+                .and_then(Value::as_str)
+                .is_some_and(|value| !value.is_empty())
+        };
+        let Some(zone) = zone.filter(|_| !given("resourcePool")) else {
+            return chosen;
+        };
         let clusters = inventory.of_kind(CLUSTERS);
-        let by_storage = ["datastore", "datastoreURL", "storagePolicyName"].into_iter().any(given);
-        if by_storage && !clusters.iter().any(|cluster| inventory.answers_to(cluster, zone)) {
+        let by_storage = ["datastore", "datastoreURL", "storagePolicyName"]
+            .into_iter()
+            .any(given);
+        if by_storage
+            && !clusters
+                .iter()
+                .any(|cluster| inventory.answers_to(cluster, zone))
+        {
             return chosen;
         }
-        let source = format!("the failure domain {zone:?} has no resourcePool option, and a cluster of its name");
-        let zone = Choice { value: zone.into(), source: Error::new(ErrorKind::InvalidRequest, source) };
+        let source = format!(
+            "the failure domain {zone:?} has no resourcePool option, and a cluster of its name"
+        );
+        let zone = Choice {
+            value: zone.into(),
+            source: Error::new(ErrorKind::InvalidRequest, source),
+        };
         let cluster = inventory.choose("resourcePool", Some(&zone), clusters, None)?;
         match (chosen, &choices.resource_pool) {
             (Ok(chosen), _) if chosen.cluster.id == cluster.id => Ok(chosen),
@@ -66,22 +95,40 @@ impl<'a> Compute<'a> {
 
     /// The datastore that the settings name, or the roomiest that satisfies their storage policy, or
     /// else the cluster's only one.
-    pub async fn storage(&self, client: &Client, choices: &Choices) -> Result<(&'a Object, Option<StoragePolicy>)> {
+    pub async fn storage(
+        &self,
+        client: &Client,
+        choices: &Choices,
+    ) -> Result<(&'a Object, Option<StoragePolicy>)> {
         let mounted = self.cluster.properties.items("datastore");
         let mut datastores = self.inventory.of_kind(&["Datastore"]);
         if choices.datastore.is_some() || choices.storage_policy.is_none() {
             let choice = choices.datastore.as_ref();
-            datastores = vec![self.inventory.choose("datastore", choice, datastores, Some(mounted))?];
+            datastores =
+                vec![
+                    self.inventory
+                        .choose("datastore", choice, datastores, Some(mounted))?,
+                ];
         } else {
             datastores.retain(|datastore| holds(mounted, datastore) && takes_new_disks(datastore));
         }
-        let Some(name) = &choices.storage_policy else { return Ok((datastores[0], None)) };
+        let Some(name) = &choices.storage_policy else {
+            return Ok((datastores[0], None));
+        };
         let policy = StoragePolicy::named(client, name).await?;
         let compatible = policy.compatible(client, datastores).await?;
-        let roomiest = compatible.into_iter().max_by_key(|datastore| free_bytes(datastore));
+        let roomiest = compatible
+            .into_iter()
+            .max_by_key(|datastore| free_bytes(datastore));
         let unmet = || match &choices.datastore {
-            Some(datastore) => name.invalid(&format!("is not satisfied by the datastore {:?}", datastore.value)),
-            None => name.invalid(&format!("is satisfied by no datastore of {}", self.inventory.path(self.cluster))),
+            Some(datastore) => name.invalid(&format!(
+                "is not satisfied by the datastore {:?}",
+                datastore.value
+            )),
+            None => name.invalid(&format!(
+                "is satisfied by no datastore of {}",
+                self.inventory.path(self.cluster)
+            )),
         };
         Ok((roomiest.ok_or_else(unmet)?, Some(policy)))
     }
@@ -90,21 +137,37 @@ impl<'a> Compute<'a> {
     pub fn network(&self, choice: Option<&Choice>) -> Result<&'a Object> {
         let mut networks = self.inventory.of_kind(NETWORKS);
         networks.retain(|network| network.properties.text_at("config.uplink") != Some("true"));
-        self.inventory.choose("network", choice, networks, Some(self.cluster.properties.items("network")))
+        self.inventory.choose(
+            "network",
+            choice,
+            networks,
+            Some(self.cluster.properties.items("network")),
+        )
     }
 }
 
 fn takes_new_disks(datastore: &Object) -> bool {
     datastore.properties.text_at("summary/accessible") == Some("true")
-        && datastore.properties.text_at("summary/maintenanceMode").is_none_or(|mode| mode == "normal")
+        && datastore
+            .properties
+            .text_at("summary/maintenanceMode")
+            .is_none_or(|mode| mode == "normal")
 }
 
 fn free_bytes(datastore: &Object) -> Option<u64> {
-    datastore.properties.number_at("summary/freeSpace")?.try_into().ok()
+    datastore
+        .properties
+        .number_at("summary/freeSpace")?
+        .try_into()
+        .ok()
 }
 
 /// The room where the provider's config puts a VM. What it leaves to machines' options is unknown.
-pub async fn capacity(client: &Client, inventory: &Inventory, choices: &Choices) -> Result<Capacity> {
+pub async fn capacity(
+    client: &Client,
+    inventory: &Inventory,
+    choices: &Choices,
+) -> Result<Capacity> {
     let compute = match Compute::chosen(inventory, choices.resource_pool.as_ref()) {
         Err(_) if choices.resource_pool.is_none() => return Ok(Capacity::default()),
         compute => compute?,
@@ -114,7 +177,9 @@ pub async fn capacity(client: &Client, inventory: &Inventory, choices: &Choices)
         storage => free_bytes(storage?.0),
     };
     let pool = collector::read_existing(client, &compute.pool.id, &["runtime"]).await?;
-    let usage = pool.number_at("runtime/memory/maxUsage").zip(pool.number_at("runtime/memory/overallUsage"));
+    let usage = pool
+        .number_at("runtime/memory/maxUsage")
+        .zip(pool.number_at("runtime/memory/overallUsage"));
     let memory = usage.map(|(limit, used)| u64::try_from(limit.saturating_sub(used)).unwrap_or(0));
     Ok(Capacity {
         memory_mib: memory.map(|bytes| bytes >> 20),

@@ -15,8 +15,16 @@ pub const CONFIG_KEYS: &[&str] = &[
     "cloneMode",
 ];
 
-const OPTION_KEYS: &[&str] =
-    &["folder", "resourcePool", "datastore", "datastoreURL", "storagePolicyName", "network", "cloneMode", "snapshot"];
+const OPTION_KEYS: &[&str] = &[
+    "folder",
+    "resourcePool",
+    "datastore",
+    "datastoreURL",
+    "storagePolicyName",
+    "network",
+    "cloneMode",
+    "snapshot",
+];
 
 /// A setting that names something in vCenter.
 #[derive(Clone)]
@@ -28,7 +36,10 @@ pub struct Choice {
 
 impl Choice {
     fn read(config: Config, key: &str) -> Result<Option<Self>> {
-        Ok(config.text(key)?.map(|value| Self { source: config.invalid(key, &format!("{value:?}")), value }))
+        Ok(config.text(key)?.map(|value| Self {
+            source: config.invalid(key, &format!("{value:?}")),
+            value,
+        }))
     }
 
     /// An error that reads `config.KEY "value" problem`.
@@ -54,14 +65,25 @@ pub struct Choices {
 impl Choices {
     pub fn of_provider(config: Config) -> Result<Self> {
         let datacenter = Choice::read(config, "datacenter")?;
-        Self { datacenter, template_folder: Choice::read(config, "templateFolder")?, ..Self::default() }.under(config)
+        Self {
+            datacenter,
+            template_folder: Choice::read(config, "templateFolder")?,
+            ..Self::default()
+        }
+        .under(config)
     }
 
     pub fn for_machine(&self, options: &Settings) -> Result<Self> {
         let options = Config::options(options, OPTION_KEYS)?;
-        let choices = Self { snapshot: Choice::read(options, "snapshot")?, ..self.clone() }.under(options)?;
+        let choices = Self {
+            snapshot: Choice::read(options, "snapshot")?,
+            ..self.clone()
+        }
+        .under(options)?;
         match &choices.snapshot {
-            Some(snapshot) if !choices.linked => Err(snapshot.invalid("needs the cloneMode linkedClone")),
+            Some(snapshot) if !choices.linked => {
+                Err(snapshot.invalid("needs the cloneMode linkedClone"))
+            }
             _ => Ok(choices),
         }
     }
@@ -71,14 +93,18 @@ impl Choices {
         Ok(Self {
             folder: read("folder")?.or(self.folder),
             resource_pool: read("resourcePool")?.or(self.resource_pool),
-            datastore: read("datastore")?.or(read("datastoreURL")?).or(self.datastore),
+            datastore: read("datastore")?
+                .or(read("datastoreURL")?)
+                .or(self.datastore),
             storage_policy: read("storagePolicyName")?.or(self.storage_policy),
             network: read("network")?.or(self.network),
             linked: match config.text("cloneMode")?.as_deref() {
                 None => self.linked,
                 Some("fullClone") => false,
                 Some("linkedClone") => true,
-                Some(_) => return Err(config.invalid("cloneMode", "must be fullClone or linkedClone")),
+                Some(_) => {
+                    return Err(config.invalid("cloneMode", "must be fullClone or linkedClone"));
+                }
             },
             ..self
         })

@@ -23,19 +23,38 @@ impl StoragePolicy {
             Element::leaf("profileCategory", "REQUIREMENT"),
         ];
         let listed = ask(client, "PbmQueryProfile", &manager, filter).await?;
-        let ids: Vec<_> = listed.all("returnval").map(|id| id.renamed("profileIds")).collect();
+        let ids: Vec<_> = listed
+            .all("returnval")
+            .map(|id| id.renamed("profileIds"))
+            .collect();
         // vCenter refuses an empty list of ids.
-        let policies = if ids.is_empty() { listed } else { ask(client, "PbmRetrieveContent", &manager, ids).await? };
-        let policy = policies.all("returnval").find(|policy| policy.text_at("name") == Some(&name.value));
-        let policy = policy.ok_or_else(|| name.invalid("is not a storage policy that the login can see"))?;
+        let policies = if ids.is_empty() {
+            listed
+        } else {
+            ask(client, "PbmRetrieveContent", &manager, ids).await?
+        };
+        let policy = policies
+            .all("returnval")
+            .find(|policy| policy.text_at("name") == Some(&name.value));
+        let policy =
+            policy.ok_or_else(|| name.invalid("is not a storage policy that the login can see"))?;
         let solver = content.required_ref("returnval/placementSolver")?;
-        Ok(Self { id: policy.required_text("profileId/uniqueId")?.into(), solver })
+        Ok(Self {
+            id: policy.required_text("profileId/uniqueId")?.into(),
+            solver,
+        })
     }
 
     /// Those of the datastores that satisfy the policy.
-    pub async fn compatible<'a>(&self, client: &Client, mut datastores: Vec<&'a Object>) -> Result<Vec<&'a Object>> {
+    pub async fn compatible<'a>(
+        &self,
+        client: &Client,
+        mut datastores: Vec<&'a Object>,
+    ) -> Result<Vec<&'a Object>> {
         let hubs = datastores.iter().map(|datastore| {
-            Element::new("hubsToSearch").field("hubType", &datastore.id.kind).field("hubId", &datastore.id.value)
+            Element::new("hubsToSearch")
+                .field("hubType", &datastore.id.kind)
+                .field("hubId", &datastore.id.value)
         });
         let requirement = Element::new("placementSubjectRequirement")
             .typed("PbmPlacementCapabilityProfileRequirement")
@@ -44,7 +63,8 @@ impl StoragePolicy {
         let verdicts = ask(client, "PbmCheckRequirements", &self.solver, arguments).await?;
         datastores.retain(|datastore| {
             verdicts.all("returnval").any(|verdict| {
-                verdict.text_at("hub/hubId") == Some(&datastore.id.value) && verdict.get("error").is_none()
+                verdict.text_at("hub/hubId") == Some(&datastore.id.value)
+                    && verdict.get("error").is_none()
             })
         });
         Ok(datastores)
@@ -52,10 +72,19 @@ impl StoragePolicy {
 
     /// Applies the policy to a VM's home or to a disk.
     pub fn profile(&self) -> Element {
-        Element::new("profile").typed("VirtualMachineDefinedProfileSpec").field("profileId", &self.id)
+        Element::new("profile")
+            .typed("VirtualMachineDefinedProfileSpec")
+            .field("profileId", &self.id)
     }
 }
 
-async fn ask(client: &Client, method: &str, this: &Ref, arguments: Vec<Element>) -> Result<Element> {
-    client.query(&Call::new(method, this, arguments).to(Api::StoragePolicy)).await
+async fn ask(
+    client: &Client,
+    method: &str,
+    this: &Ref,
+    arguments: Vec<Element>,
+) -> Result<Element> {
+    client
+        .query(&Call::new(method, this, arguments).to(Api::StoragePolicy))
+        .await
 }

@@ -20,26 +20,39 @@ pub async fn start(client: &Client, call: &Call) -> Result<Ref> {
 }
 
 /// Calls a `*_Task` method and waits for its success.
-pub async fn run(client: &Client, method: &str, this: &Ref, argument: Option<Element>) -> Result<()> {
+pub async fn run(
+    client: &Client,
+    method: &str,
+    this: &Ref,
+    argument: Option<Element>,
+) -> Result<()> {
     let task = start(client, &Call::new(method, this, argument)).await?;
     wait(client, method, &task).await?.map(drop)
 }
 
 /// The outer error means that the task may still be running.
 pub async fn wait(client: &Client, method: &str, task: &Ref) -> Result<Outcome> {
-    retry::poll(&format!("{method} ({})", task.value), PATIENCE, || outcome(client, method, task)).await
+    retry::poll(&format!("{method} ({})", task.value), PATIENCE, || {
+        outcome(client, method, task)
+    })
+    .await
 }
 
 /// `None` while the task is queued or running.
 pub async fn outcome(client: &Client, method: &str, task: &Ref) -> Result<Option<Outcome>> {
     let Some(task) = collector::read(client, task, &["info"]).await? else {
-        let message = format!("vCenter no longer knows how {method} ({}) ended", task.value);
+        let message = format!(
+            "vCenter no longer knows how {method} ({}) ended",
+            task.value
+        );
         return Ok(Some(Err(Error::new(ErrorKind::Unavailable, message))));
     };
     Ok(match task.required_text("info/state")? {
         "success" => Some(Ok(task.ref_at("info/result"))),
         "error" => {
-            let error = task.get("info/error").ok_or_else(|| task.lacks("info.error"))?;
+            let error = task
+                .get("info/error")
+                .ok_or_else(|| task.lacks("info.error"))?;
             Some(Err(fault::localized(method, error, ErrorKind::TaskFailed)))
         }
         _ => None,

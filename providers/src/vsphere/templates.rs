@@ -32,44 +32,83 @@ pub struct Source {
     pub snapshots: Vec<(String, Ref)>,
 }
 
-pub async fn list(client: &Client, inventory: &Inventory, folder: Option<&Choice>) -> Result<Vec<Source>> {
-    let wanted: &[(&str, &[&str])] = &[("Folder", &["name"]), ("VirtualMachine", &["config.template"])];
+pub async fn list(
+    client: &Client,
+    inventory: &Inventory,
+    folder: Option<&Choice>,
+) -> Result<Vec<Source>> {
+    let wanted: &[(&str, &[&str])] = &[
+        ("Folder", &["name"]),
+        ("VirtualMachine", &["config.template"]),
+    ];
     let vms = collector::walk(client, &inventory.vm_folder(folder)?, &[CHILDREN], wanted).await?;
-    let templates = vms.into_iter().filter(|vm| vm.properties.text_at("config.template") == Some("true"));
+    let templates = vms
+        .into_iter()
+        .filter(|vm| vm.properties.text_at("config.template") == Some("true"));
     let ids: Vec<_> = templates.map(|vm| vm.id).collect();
-    Ok(collector::read_all(client, &ids, DETAILS).await?.iter().map(|vm| source(inventory, vm)).collect())
+    Ok(collector::read_all(client, &ids, DETAILS)
+        .await?
+        .iter()
+        .map(|vm| source(inventory, vm))
+        .collect())
 }
 
 fn source(inventory: &Inventory, vm: &Object) -> Source {
     let properties = &vm.properties;
-    let hardware = properties.get("config.hardware").cloned().unwrap_or_default();
+    let hardware = properties
+        .get("config.hardware")
+        .cloned()
+        .unwrap_or_default();
     let snapshots = snapshots(properties.items("snapshot"));
     let template = Template {
-        id: properties.text_at("config.instanceUuid").unwrap_or(&vm.id.value).into(),
+        id: properties
+            .text_at("config.instanceUuid")
+            .unwrap_or(&vm.id.value)
+            .into(),
         // A template can be turned into a VM, changed, and turned back.
-        revision: properties.text_at("config.changeVersion").map(str::to_owned),
+        revision: properties
+            .text_at("config.changeVersion")
+            .map(str::to_owned),
         name: inventory::name(properties),
         path: Some(inventory.path(vm)),
         kube_version: kube_version(properties).map(str::to_owned),
-        min_disk_gib: devices::disks(&hardware).first().and_then(|disk| devices::size_gib(disk)),
+        min_disk_gib: devices::disks(&hardware)
+            .first()
+            .and_then(|disk| devices::size_gib(disk)),
         snapshots: Some(snapshots.iter().map(|(name, _)| name.clone()).collect()),
     };
     let current_snapshot = properties.ref_at("snapshot/currentSnapshot");
-    Source { id: vm.id.clone(), template, hardware, current_snapshot, snapshots }
+    Source {
+        id: vm.id.clone(),
+        template,
+        hardware,
+        current_snapshot,
+        snapshots,
+    }
 }
 
 fn kube_version(vm: &Element) -> Option<&str> {
     let mut properties = vm.items("config.vAppConfig").iter();
-    let stamp = properties.find(|entry| entry.name == "property" && entry.text_at("id") == Some(VERSION_KEY));
+    let stamp = properties
+        .find(|entry| entry.name == "property" && entry.text_at("id") == Some(VERSION_KEY));
     let stamped = stamp.and_then(|stamp| stamp.text_at("value").or(stamp.text_at("defaultValue")));
     let mut notes = vm.text_at("config.annotation").unwrap_or_default().lines();
-    stamped.or_else(|| notes.find_map(|line| line.trim().strip_prefix(VERSION_KEY)?.strip_prefix('='))).map(str::trim)
+    stamped
+        .or_else(|| notes.find_map(|line| line.trim().strip_prefix(VERSION_KEY)?.strip_prefix('=')))
+        .map(str::trim)
 }
 
 fn snapshots(fields: &[Element]) -> Vec<(String, Ref)> {
-    let trees = fields.iter().filter(|field| matches!(field.name.as_str(), "rootSnapshotList" | "childSnapshotList"));
+    let trees = fields.iter().filter(|field| {
+        matches!(
+            field.name.as_str(),
+            "rootSnapshotList" | "childSnapshotList"
+        )
+    });
     let nested = trees.flat_map(|tree| {
-        let own = tree.ref_at("snapshot").map(|id| (inventory::name(tree), id));
+        let own = tree
+            .ref_at("snapshot")
+            .map(|id| (inventory::name(tree), id));
         own.into_iter().chain(snapshots(&tree.children))
     });
     nested.collect()

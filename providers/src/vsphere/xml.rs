@@ -17,11 +17,17 @@ pub struct Ref {
 
 impl Ref {
     pub fn new(kind: &str, value: &str) -> Self {
-        Self { kind: kind.into(), value: value.into() }
+        Self {
+            kind: kind.into(),
+            value: value.into(),
+        }
     }
 
     pub fn named(&self, name: &str) -> Element {
-        Element { ref_kind: Some(self.kind.clone()), ..Element::leaf(name, &self.value) }
+        Element {
+            ref_kind: Some(self.kind.clone()),
+            ..Element::leaf(name, &self.value)
+        }
     }
 }
 
@@ -38,19 +44,31 @@ pub struct Element {
 
 impl Element {
     pub fn new(name: &str) -> Self {
-        Self { name: name.into(), ..Self::default() }
+        Self {
+            name: name.into(),
+            ..Self::default()
+        }
     }
 
     pub fn leaf(name: &str, value: impl Display) -> Self {
-        Self { text: value.to_string(), ..Self::new(name) }
+        Self {
+            text: value.to_string(),
+            ..Self::new(name)
+        }
     }
 
     pub fn typed(self, schema_type: &str) -> Self {
-        Self { schema_type: schema_type.into(), ..self }
+        Self {
+            schema_type: schema_type.into(),
+            ..self
+        }
     }
 
     pub fn renamed(&self, name: &str) -> Self {
-        Self { name: name.into(), ..self.clone() }
+        Self {
+            name: name.into(),
+            ..self.clone()
+        }
     }
 
     pub fn child(self, child: Element) -> Self {
@@ -76,11 +94,15 @@ impl Element {
 
     /// The first descendant at a path such as `port/switchUuid`.
     pub fn get(&self, path: &str) -> Option<&Element> {
-        path.split('/').try_fold(self, |parent, name| parent.children.iter().find(|child| child.name == name))
+        path.split('/').try_fold(self, |parent, name| {
+            parent.children.iter().find(|child| child.name == name)
+        })
     }
 
     pub fn text_at(&self, path: &str) -> Option<&str> {
-        self.get(path).map(|element| element.text.as_str()).filter(|text| !text.is_empty())
+        self.get(path)
+            .map(|element| element.text.as_str())
+            .filter(|text| !text.is_empty())
     }
 
     pub fn number_at(&self, path: &str) -> Option<i64> {
@@ -109,7 +131,10 @@ impl Element {
     }
 
     pub fn lacks(&self, path: &str) -> Error {
-        Error::new(ErrorKind::UnexpectedReply, format!("vCenter's {} has no {path}", self.name))
+        Error::new(
+            ErrorKind::UnexpectedReply,
+            format!("vCenter's {} has no {path}", self.name),
+        )
     }
 }
 
@@ -117,15 +142,24 @@ impl From<roxmltree::Node<'_, '_>> for Element {
     fn from(node: roxmltree::Node) -> Self {
         let type_in = |namespace| {
             let mut attributes = node.attributes();
-            let found = attributes.find(|attribute| attribute.name() == "type" && attribute.namespace() == namespace);
+            let found = attributes
+                .find(|attribute| attribute.name() == "type" && attribute.namespace() == namespace);
             found.map(|attribute| attribute.value().to_owned())
         };
-        let children: Vec<_> = node.children().filter(roxmltree::Node::is_element).map(Self::from).collect();
+        let children: Vec<_> = node
+            .children()
+            .filter(roxmltree::Node::is_element)
+            .map(Self::from)
+            .collect();
         Self {
             name: node.tag_name().name().into(),
             schema_type: type_in(Some(SCHEMA_INSTANCE)).unwrap_or_default(),
             ref_kind: type_in(None),
-            text: node.text().filter(|_| children.is_empty()).unwrap_or_default().into(),
+            text: node
+                .text()
+                .filter(|_| children.is_empty())
+                .unwrap_or_default()
+                .into(),
             children,
         }
     }

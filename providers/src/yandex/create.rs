@@ -8,7 +8,10 @@ use super::{
     api::Service,
     model::{OWNER_LABEL, Subnet, TARGET_GROUP_LABEL},
 };
-use crate::{Config, Driver, Error, ErrorKind, Interface, Result, Vm, VmRequest, VmState, cloud_init, resolve};
+use crate::{
+    Config, Driver, Error, ErrorKind, Interface, Result, Vm, VmRequest, VmState, cloud_init,
+    resolve,
+};
 
 const OPTIONS: &[&str] = &[
     "zoneId",
@@ -39,13 +42,23 @@ impl Yandex {
         match self.owned(&request.owner).await? {
             Some(instance) if instance.status == "STOPPED" => {
                 self.api
-                    .change(Service::Compute, Method::POST, &["instances", &format!("{}:start", instance.id)], None)
+                    .change(
+                        Service::Compute,
+                        Method::POST,
+                        &["instances", &format!("{}:start", instance.id)],
+                        None,
+                    )
                     .await?;
             }
             Some(_) => {}
             None => match self
                 .api
-                .change(Service::Compute, Method::POST, &["instances"], Some(&self.spec(request).await?))
+                .change(
+                    Service::Compute,
+                    Method::POST,
+                    &["instances"],
+                    Some(&self.spec(request).await?),
+                )
                 .await
             {
                 // It may be ours, from a call that was still on its way during the look-up.
@@ -53,8 +66,16 @@ impl Yandex {
                 outcome => outcome?,
             },
         }
-        let unlisted = || Error::new(ErrorKind::Unavailable, "the cloud does not list the new instance");
-        let instance = self.owned(&request.owner).await?.ok_or_else(|| refusal.unwrap_or_else(unlisted))?;
+        let unlisted = || {
+            Error::new(
+                ErrorKind::Unavailable,
+                "the cloud does not list the new instance",
+            )
+        };
+        let instance = self
+            .owned(&request.owner)
+            .await?
+            .ok_or_else(|| refusal.unwrap_or_else(unlisted))?;
         let vm = instance.vm();
         if vm.state == VmState::Running {
             self.set_membership(&instance, true).await?;
@@ -66,15 +87,24 @@ impl Yandex {
         let options = Config::options(&request.options, OPTIONS)?;
         cloud_init::refuse_ignition(&request.bootstrap)?;
         cloud_init::check_size(request.bootstrap.data.len(), METADATA_VALUE_LIMIT)?;
-        let zone = options.text("zoneId")?.or_else(|| request.zone.clone()).or_else(|| self.zone.clone());
-        let zone = zone.ok_or_else(|| options.invalid("zoneId", "is required, as the provider's config has none"))?;
+        let zone = options
+            .text("zoneId")?
+            .or_else(|| request.zone.clone())
+            .or_else(|| self.zone.clone());
+        let zone = zone.ok_or_else(|| {
+            options.invalid("zoneId", "is required, as the provider's config has none")
+        })?;
         let templates = self.templates().await?;
         let image = resolve(&templates, &request.template)?;
         let disk_gib = match (request.disk_gib, image.min_disk_gib) {
             (Some(gib), Some(least)) if gib < least => {
-                return Err(refuse(format!("diskGiB is {gib}, and the image needs {least} GiB")));
+                return Err(refuse(format!(
+                    "diskGiB is {gib}, and the image needs {least} GiB"
+                )));
             }
-            (asked, least) => asked.or(least).ok_or_else(|| refuse("diskGiB is required for this image"))?,
+            (asked, least) => asked
+                .or(least)
+                .ok_or_else(|| refuse("diskGiB is required for this image"))?,
         };
         let mut spec = json!({
             "folderId": self.folder,
@@ -114,10 +144,19 @@ impl Yandex {
         Ok(spec)
     }
 
-    async fn interfaces(&self, request: &VmRequest, options: Config<'_>, zone: &str) -> Result<Vec<Value>> {
+    async fn interfaces(
+        &self,
+        request: &VmRequest,
+        options: Config<'_>,
+        zone: &str,
+    ) -> Result<Vec<Value>> {
         let one = [Interface::default()];
         let mut specs = Vec::new();
-        for interface in if request.interfaces.is_empty() { &one[..] } else { &request.interfaces } {
+        for interface in if request.interfaces.is_empty() {
+            &one[..]
+        } else {
+            &request.interfaces
+        } {
             if !interface.nameservers.is_empty() {
                 return Err(refuse(
                     "Yandex Cloud takes nameservers from the subnet's DHCP options, not from a machine",
@@ -126,7 +165,11 @@ impl Yandex {
             let mut address = match &interface.addresses[..] {
                 [] => json!({}),
                 [fixed] if fixed.address.is_ipv4() => json!({"address": fixed.address}),
-                _ => return Err(refuse("an interface in Yandex Cloud takes one IPv4 address and no other")),
+                _ => {
+                    return Err(refuse(
+                        "an interface in Yandex Cloud takes one IPv4 address and no other",
+                    ));
+                }
             };
             if specs.is_empty() && options.flag("publicIP")? == Some(true) {
                 address["oneToOneNatSpec"] = json!({"ipVersion": "IPV4"});
@@ -144,14 +187,29 @@ impl Yandex {
     /// A subnet lies in one zone. In the others, the provider's network stands in for its subnet.
     async fn subnet_in(&self, zone: &str) -> Result<String> {
         let Some(network) = &self.network else {
-            return self.subnet.clone().ok_or_else(|| refuse("neither the machine nor the provider has a subnetId"));
+            return self
+                .subnet
+                .clone()
+                .ok_or_else(|| refuse("neither the machine nor the provider has a subnetId"));
         };
-        let subnets: Vec<Subnet> = self.api.list(Service::Vpc, &["networks", network, "subnets"], &[]).await?;
-        let ids: Vec<_> = subnets.iter().filter(|subnet| subnet.zone_id == zone).map(|subnet| &subnet.id).collect();
+        let subnets: Vec<Subnet> = self
+            .api
+            .list(Service::Vpc, &["networks", network, "subnets"], &[])
+            .await?;
+        let ids: Vec<_> = subnets
+            .iter()
+            .filter(|subnet| subnet.zone_id == zone)
+            .map(|subnet| &subnet.id)
+            .collect();
         match (&self.subnet, &ids[..]) {
-            (Some(own), _) if ids.contains(&own) || self.zone.as_deref() == Some(zone) => Ok(own.clone()),
+            (Some(own), _) if ids.contains(&own) || self.zone.as_deref() == Some(zone) => {
+                Ok(own.clone())
+            }
             (_, [only]) => Ok((*only).clone()),
-            _ => Err(refuse(format!("network {network} has {} subnets in zone {zone:?}; set subnetId", ids.len()))),
+            _ => Err(refuse(format!(
+                "network {network} has {} subnets in zone {zone:?}; set subnetId",
+                ids.len()
+            ))),
         }
     }
 }

@@ -84,7 +84,13 @@ impl Instance {
     pub fn target(&self) -> Option<(&str, Target)> {
         let first = self.network_interfaces.first()?;
         let address = first.primary_v4_address.as_ref()?.address.clone()?;
-        Some((self.labels.get(TARGET_GROUP_LABEL)?, Target { subnet_id: first.subnet_id.clone(), address }))
+        Some((
+            self.labels.get(TARGET_GROUP_LABEL)?,
+            Target {
+                subnet_id: first.subnet_id.clone(),
+                address,
+            },
+        ))
     }
 
     pub fn marker(&self) -> Option<&String> {
@@ -93,7 +99,10 @@ impl Instance {
 
     /// Whether an operation holds it.
     pub fn is_busy(&self) -> bool {
-        matches!(self.status.as_str(), "PROVISIONING" | "STARTING" | "STOPPING" | "RESTARTING" | "UPDATING")
+        matches!(
+            self.status.as_str(),
+            "PROVISIONING" | "STARTING" | "STOPPING" | "RESTARTING" | "UPDATING"
+        )
     }
 
     pub fn vm(&self) -> Vm {
@@ -104,17 +113,34 @@ impl Instance {
             "DELETING" => VmState::Deleting,
             _ => VmState::Failed,
         };
-        let primaries = self.network_interfaces.iter().filter_map(|interface| interface.primary_v4_address.as_ref());
+        let primaries = self
+            .network_interfaces
+            .iter()
+            .filter_map(|interface| interface.primary_v4_address.as_ref());
         let addresses = primaries.flat_map(|primary| {
-            let public = primary.one_to_one_nat.as_ref().and_then(|nat| nat.address.clone());
-            [(AddressType::InternalIP, primary.address.clone()), (AddressType::ExternalIP, public)]
+            let public = primary
+                .one_to_one_nat
+                .as_ref()
+                .and_then(|nat| nat.address.clone());
+            [
+                (AddressType::InternalIP, primary.address.clone()),
+                (AddressType::ExternalIP, public),
+            ]
         });
         Vm {
             marker: self.marker().cloned().unwrap_or_default(),
             provider_id: format!("yandex://{}", self.id),
             state,
-            addresses: addresses.filter_map(|(type_, address)| Some(Address { type_, address: address? })).collect(),
-            fault: (state == VmState::Failed).then(|| format!("the cloud reports the status {}", self.status)),
+            addresses: addresses
+                .filter_map(|(type_, address)| {
+                    Some(Address {
+                        type_,
+                        address: address?,
+                    })
+                })
+                .collect(),
+            fault: (state == VmState::Failed)
+                .then(|| format!("the cloud reports the status {}", self.status)),
         }
     }
 }
@@ -166,7 +192,9 @@ impl Status {
             6 => ErrorKind::NameTaken,
             7 => ErrorKind::Forbidden,
             // Code 8 is also the limit on open operations and on calls, which clears by itself.
-            8 | 9 if text.contains("quota") && !text.contains("operation") => ErrorKind::QuotaExceeded,
+            8 | 9 if text.contains("quota") && !text.contains("operation") => {
+                ErrorKind::QuotaExceeded
+            }
             8 | 9 if text.contains("not enough resources") => ErrorKind::QuotaExceeded,
             10 if error.kind != ErrorKind::TaskFailed => ErrorKind::Throttled,
             _ => error.kind,

@@ -22,12 +22,17 @@ pub struct TargetGroup {
 
 impl Yandex {
     pub(super) async fn target_group(&self, id: &str) -> Result<TargetGroup> {
-        self.api.read(Service::LoadBalancer, &["targetGroups", id], &[]).await?.json()
+        self.api
+            .read(Service::LoadBalancer, &["targetGroups", id], &[])
+            .await?
+            .json()
     }
 
     /// The instance's group, unless it has none or the user has removed it.
     async fn group_of(&self, instance: &Instance) -> Result<Option<(TargetGroup, Target)>> {
-        let Some((id, target)) = instance.target() else { return Ok(None) };
+        let Some((id, target)) = instance.target() else {
+            return Ok(None);
+        };
         match self.target_group(id).await {
             Err(error) if error.kind == ErrorKind::InvalidRequest => Ok(None),
             group => Ok(Some((group?, target))),
@@ -38,7 +43,10 @@ impl Yandex {
     pub(super) async fn describe(&self, instance: &Instance) -> Result<Vm> {
         let mut vm = instance.vm();
         if vm.state == VmState::Running
-            && self.group_of(instance).await?.is_some_and(|(group, target)| !group.targets.contains(&target))
+            && self
+                .group_of(instance)
+                .await?
+                .is_some_and(|(group, target)| !group.targets.contains(&target))
         {
             vm.state = VmState::Creating;
         }
@@ -48,9 +56,24 @@ impl Yandex {
     pub(super) async fn set_membership(&self, instance: &Instance, is_member: bool) -> Result<()> {
         match self.group_of(instance).await? {
             Some((group, target)) if group.targets.contains(&target) != is_member => {
-                let action = format!("{}:{}", group.id, if is_member { "addTargets" } else { "removeTargets" });
+                let action = format!(
+                    "{}:{}",
+                    group.id,
+                    if is_member {
+                        "addTargets"
+                    } else {
+                        "removeTargets"
+                    }
+                );
                 let body = json!({"targets": [target]});
-                self.api.change(Service::LoadBalancer, Method::POST, &["targetGroups", &action], Some(&body)).await
+                self.api
+                    .change(
+                        Service::LoadBalancer,
+                        Method::POST,
+                        &["targetGroups", &action],
+                        Some(&body),
+                    )
+                    .await
             }
             _ => Ok(()),
         }

@@ -26,16 +26,29 @@ pub async fn record(folder: &Path) -> Result<()> {
 fn load(spec: &Value) -> Result<Wanted> {
     let metadata = json!({"name": "sample"});
     let object = json!({"apiVersion": "node.shturval.tech/v1beta2", "kind": "NodeConfigItem", "metadata": metadata, "spec": spec});
-    apply::load(&[Manifest { source: "sample".into(), object }], &Default::default())
+    apply::load(
+        &[Manifest {
+            source: "sample".into(),
+            object,
+        }],
+        &Default::default(),
+    )
 }
 
 /// One agent's life, with every disruption granted.
 async fn live(process: &Process, wanted: &Wanted) {
     let granted = Some(Disruption::Reboot);
-    let order = Order { config: &wanted.config, revision: &wanted.revision, granted, retries: false };
+    let order = Order {
+        config: &wanted.config,
+        revision: &wanted.revision,
+        granted,
+        retries: false,
+    };
     let life = async {
         if engine::converge(process, &order, &|_| ()).await.outcome == Outcome::RebootDue {
-            engine::reboot(process).await.expect("the fake host reboots");
+            engine::reboot(process)
+                .await
+                .expect("the fake host reboots");
         }
     };
     process.run(life).await;
@@ -48,9 +61,13 @@ fn journal(host: &FakeHost) -> Option<Value> {
 /// The paths of all fields, and of the names of enum variants.
 fn shape(value: &Value, path: &str, paths: &mut BTreeSet<String>) {
     match value {
-        Value::Object(fields) => fields.iter().for_each(|(key, value)| shape(value, &format!("{path}.{key}"), paths)),
+        Value::Object(fields) => fields
+            .iter()
+            .for_each(|(key, value)| shape(value, &format!("{path}.{key}"), paths)),
         Value::Array(items) => items.iter().for_each(|item| shape(item, path, paths)),
-        Value::String(name) if name.chars().all(char::is_alphabetic) => drop(paths.insert(format!("{path}={name}"))),
+        Value::String(name) if name.chars().all(char::is_alphabetic) => {
+            drop(paths.insert(format!("{path}={name}")))
+        }
         other => drop(paths.insert(format!("{path} {}", other.is_null()))),
     }
 }
@@ -69,7 +86,10 @@ async fn journals() -> Result<Vec<Value>> {
         "kernelarguments": [{"param": "GRUB_CMDLINE_LINUX", "value": "hugepages=4"}],
     }))?;
     let image = FakeHost::control_plane(Family::Debian);
-    image.publish(Package { origin: "https://repo.example.com".into(), ..Package::default() });
+    image.publish(Package {
+        origin: "https://repo.example.com".into(),
+        ..Package::default()
+    });
     image.advance(Duration::from_secs(40 * 86_400));
     let mut all = Vec::new();
     for point in 0.. {
@@ -83,7 +103,11 @@ async fn journals() -> Result<Vec<Value>> {
             break;
         }
     }
-    image.set_faults(|faults| faults.fatal_settings.push(("kubelet".into(), "static".into())));
+    image.set_faults(|faults| {
+        faults
+            .fatal_settings
+            .push(("kubelet".into(), "static".into()))
+    });
     live(&image.process(), &wanted).await;
     all.extend(journal(&image));
 
@@ -105,22 +129,39 @@ async fn hosts() -> Result<Vec<HostState>> {
     let wanted = load(&item)?;
     let state = |moment: &str, host: &FakeHost| {
         let stock = stock_host().tree();
-        let on_disk = |path: &str| !["/proc/", "/sys/", "/run/"].iter().any(|folder| path.starts_with(folder));
-        let changed = host.tree().into_iter().filter(|(path, entry)| on_disk(path) && stock.get(path) != Some(entry));
+        let on_disk = |path: &str| {
+            !["/proc/", "/sys/", "/run/"]
+                .iter()
+                .any(|folder| path.starts_with(folder))
+        };
+        let changed = host
+            .tree()
+            .into_iter()
+            .filter(|(path, entry)| on_disk(path) && stock.get(path) != Some(entry));
         let files = changed.filter_map(|(path, (node, attributes))| match node {
-            Node::File(bytes) => {
-                Some((path, HostFile { mode: attributes.mode, content: String::from_utf8(bytes).ok()? }))
-            }
+            Node::File(bytes) => Some((
+                path,
+                HostFile {
+                    mode: attributes.mode,
+                    content: String::from_utf8(bytes).ok()?,
+                },
+            )),
             Node::Folder | Node::Link(_) => None,
         });
-        HostState { moment: moment.into(), item: item.clone(), files: files.collect() }
+        HostState {
+            moment: moment.into(),
+            item: item.clone(),
+            files: files.collect(),
+        }
     };
 
     let mut guarded = None;
     for point in 0..200 {
         let host = stock_host();
         live(&host.process_killed_after(point), &wanted).await;
-        let is_restarting = |journal: Value| journal["guards"]["Kubelet"].is_object() && journal["running"].is_object();
+        let is_restarting = |journal: Value| {
+            journal["guards"]["Kubelet"].is_object() && journal["running"].is_object()
+        };
         if journal(&host).is_some_and(is_restarting) {
             guarded = Some(host);
             break;
@@ -137,14 +178,28 @@ async fn hosts() -> Result<Vec<HostState>> {
     for point in 0..200 {
         let host = settled.duplicate();
         let process = host.process_killed_after(point);
-        process.run(upgrade::advance(&process, &order, &wanted.config, true, &|_| ())).await;
-        if host.read(&format!("{STATE_FOLDER}/upgrade/kubeadm-done")).is_some() {
+        process
+            .run(upgrade::advance(
+                &process,
+                &order,
+                &wanted.config,
+                true,
+                &|_| (),
+            ))
+            .await;
+        if host
+            .read(&format!("{STATE_FOLDER}/upgrade/kubeadm-done"))
+            .is_some()
+        {
             upgrading = Some(host);
             break;
         }
     }
     Ok(vec![
-        state("mid-change", &guarded.context("the kubelet was never guarded")?),
+        state(
+            "mid-change",
+            &guarded.context("the kubelet was never guarded")?,
+        ),
         state("at-rest", &settled),
         state("mid-upgrade", &upgrading.context("kubeadm never ran")?),
     ])

@@ -18,23 +18,45 @@ pub async fn block_and_fix(rig: &Rig) -> Result<()> {
     let before = rig.list("Machine").await?;
     show(rig, "upgrade prod --to 1.35 --watch", 3).await?;
     let cleaned = async || Ok(rig.vms().await?.len() == before.len());
-    rig.wait_until("the proof VMs to go", LIMIT, cleaned).await?;
+    rig.wait_until("the proof VMs to go", LIMIT, cleaned)
+        .await?;
     show(rig, "templates", 0).await?;
     let after = rig.list("Machine").await?;
     let stands = |old: &&serde_json::Value| {
         after.iter().any(|now| {
-            now["metadata"]["uid"] == old["metadata"]["uid"] && now["metadata"]["deletionTimestamp"].is_null()
+            now["metadata"]["uid"] == old["metadata"]["uid"]
+                && now["metadata"]["deletionTimestamp"].is_null()
         })
     };
     let kept = before.iter().filter(stands).count();
     println!("\nOld nodes still there: {kept} of {}.", before.len());
     ensure!(kept == before.len(), "the block came too late");
 
-    let good = rig.add_image(&format!("debian-12-cgroup2-{VERSION}"), Some(VERSION), Kubelet::version(VERSION)).await?;
+    let good = rig
+        .add_image(
+            &format!("debian-12-cgroup2-{VERSION}"),
+            Some(VERSION),
+            Kubelet::version(VERSION),
+        )
+        .await?;
     println!("\nThe fix: build {good} with cgroup v2, and map {VERSION} to it.");
-    let mut entries = items(&rig.get("InfrastructureProvider", "dc1").await?, "/spec/templates").to_vec();
-    entries.iter_mut().filter(|entry| entry["template"] == bad).for_each(|entry| entry["template"] = json!(good));
-    rig.patch("InfrastructureProvider", "dc1", json!({"spec": {"templates": entries}})).await?;
-    let unblocked = async || Ok(rig.get("ClusterUpgrade", "prod").await?["status"]["phase"] != "Blocked");
-    rig.wait_until("the upgrade to go on by itself", LIMIT, unblocked).await
+    let mut entries = items(
+        &rig.get("InfrastructureProvider", "dc1").await?,
+        "/spec/templates",
+    )
+    .to_vec();
+    entries
+        .iter_mut()
+        .filter(|entry| entry["template"] == bad)
+        .for_each(|entry| entry["template"] = json!(good));
+    rig.patch(
+        "InfrastructureProvider",
+        "dc1",
+        json!({"spec": {"templates": entries}}),
+    )
+    .await?;
+    let unblocked =
+        async || Ok(rig.get("ClusterUpgrade", "prod").await?["status"]["phase"] != "Blocked");
+    rig.wait_until("the upgrade to go on by itself", LIMIT, unblocked)
+        .await
 }

@@ -69,11 +69,16 @@ async fn up(platform: &str) -> Result<()> {
     let _ = fs::remove_file(&env);
     let rig = start(platform).await?;
     std::os::unix::fs::symlink(kubernetes_program("kubectl")?, rig.bin().join("kubectl"))?;
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let (mut interrupt, mut terminate) = (
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+    );
 
-    let [management, workload, bin] = [&rig.kubeconfig, &rig.workload().kubeconfig, &rig.bin()].map(|path| quote(path));
-    let exports =
-        format!("export KUBECONFIG={management}\nexport WORKLOAD_KUBECONFIG={workload}\nexport PATH={bin}:\"$PATH\"\n");
+    let [management, workload, bin] =
+        [&rig.kubeconfig, &rig.workload().kubeconfig, &rig.bin()].map(|path| quote(path));
+    let exports = format!(
+        "export KUBECONFIG={management}\nexport WORKLOAD_KUBECONFIG={workload}\nexport PATH={bin}:\"$PATH\"\n"
+    );
     fs::write(env.with_extension("new"), exports)?;
     fs::rename(env.with_extension("new"), &env)?;
     let console = rig.console(&rig.kubeconfig, &[]).await?;
@@ -110,13 +115,22 @@ async fn demo(platform: &str, scenario: Scenario) -> Result<()> {
 
     println!("\n{:<32}KUBELET", "NODE");
     for node in rig.workload().list("Node").await? {
-        println!("{:<32}{}", text(&node, "/metadata/name"), text(&node, "/status/nodeInfo/kubeletVersion"));
+        println!(
+            "{:<32}{}",
+            text(&node, "/metadata/name"),
+            text(&node, "/status/nodeInfo/kubeletVersion")
+        );
     }
     let mut vms = rig.vms().await?;
     vms.sort_by(|a, b| a.name.cmp(&b.name));
     println!("\n{:<32}{:<9}IMAGE", "VM", "POWER");
     for vm in vms {
-        println!("{:<32}{:<9}{}", vm.name, if vm.running { "on" } else { "off" }, vm.image);
+        println!(
+            "{:<32}{:<9}{}",
+            vm.name,
+            if vm.running { "on" } else { "off" },
+            vm.image
+        );
     }
     rig.finish()
 }
@@ -127,8 +141,16 @@ async fn show(rig: &Rig, arguments: &str, code: i32) -> Result<()> {
     let mut command = rig.refit_command();
     command.args(arguments.split(' '));
     let manager_log = rig.folder().join("refit-manager.log");
-    let status = Process::spawn_with_own_streams(command.stdin(Stdio::null()), &manager_log)?.wait(LIMIT).await;
-    let expected = status.as_ref().is_ok_and(|status| status.code() == Some(code));
-    ensure!(expected, "refit ended with {status:?}\n\n{}", rig.dump().await);
+    let status = Process::spawn_with_own_streams(command.stdin(Stdio::null()), &manager_log)?
+        .wait(LIMIT)
+        .await;
+    let expected = status
+        .as_ref()
+        .is_ok_and(|status| status.code() == Some(code));
+    ensure!(
+        expected,
+        "refit ended with {status:?}\n\n{}",
+        rig.dump().await
+    );
     Ok(())
 }

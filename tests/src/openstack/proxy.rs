@@ -67,19 +67,35 @@ impl Proxy {
         let shared = Arc::new(Shared {
             origin: format!("http://{}", listener.local_addr()?),
             stack: cloud.admin.stack.clone(),
-            client: refit_mocks::http_client().redirect(reqwest::redirect::Policy::none()).build()?,
+            client: refit_mocks::http_client()
+                .redirect(reqwest::redirect::Policy::none())
+                .build()?,
             rules: Mutex::default(),
             requests: Mutex::default(),
         });
         let mut access = cloud.access();
-        access.credentials.values_mut().for_each(|text| *text = shared.relocate(text));
-        let server = axum::serve(listener, Router::new().fallback(handle).with_state(shared.clone()));
-        Ok(Self { access, shared, server: tokio::spawn(server.into_future()) })
+        access
+            .credentials
+            .values_mut()
+            .for_each(|text| *text = shared.relocate(text));
+        let server = axum::serve(
+            listener,
+            Router::new().fallback(handle).with_state(shared.clone()),
+        );
+        Ok(Self {
+            access,
+            shared,
+            server: tokio::spawn(server.into_future()),
+        })
     }
 
     /// Spoils the next `times` requests whose line starts so, as in `POST /compute/v2.1/servers`.
     pub fn spoil(&self, start: &str, times: usize, fault: Fault) {
-        self.shared.rules.lock().unwrap().push(Rule { start: start.into(), times, fault });
+        self.shared.rules.lock().unwrap().push(Rule {
+            start: start.into(),
+            times,
+            fault,
+        });
     }
 
     pub fn heal(&self) {
@@ -88,7 +104,13 @@ impl Proxy {
 
     /// How many requests have come whose line starts so.
     pub fn count(&self, start: &str) -> usize {
-        self.shared.requests.lock().unwrap().iter().filter(|line| line.starts_with(start)).count()
+        self.shared
+            .requests
+            .lock()
+            .unwrap()
+            .iter()
+            .filter(|line| line.starts_with(start))
+            .count()
     }
 }
 
@@ -109,8 +131,15 @@ async fn handle(
     let fault = shared.take_fault(&line);
     shared.requests.lock().unwrap().push(line);
     // In a task of its own, because a service does not stop when its caller hangs up.
-    let exchange = tokio::spawn(async move { shared.exchange(method, uri, headers, body.into(), fault).await });
-    exchange.await.unwrap().unwrap_or_else(|error| (StatusCode::BAD_GATEWAY, error.to_string()).into_response())
+    let exchange = tokio::spawn(async move {
+        shared
+            .exchange(method, uri, headers, body.into(), fault)
+            .await
+    });
+    exchange
+        .await
+        .unwrap()
+        .unwrap_or_else(|error| (StatusCode::BAD_GATEWAY, error.to_string()).into_response())
 }
 
 fn edited(body: &[u8], edit: fn(&mut Value)) -> Result<String> {
@@ -122,15 +151,23 @@ fn edited(body: &[u8], edit: fn(&mut Value)) -> Result<String> {
 impl Shared {
     fn take_fault(&self, line: &str) -> Option<Fault> {
         let mut rules = self.rules.lock().unwrap();
-        let rule = rules.iter_mut().find(|rule| rule.times > 0 && line.starts_with(&rule.start))?;
+        let rule = rules
+            .iter_mut()
+            .find(|rule| rule.times > 0 && line.starts_with(&rule.start))?;
         rule.times -= 1;
         Some(rule.fault.clone())
     }
 
     /// Points the services' URLs, as in the catalog, at the proxy.
     fn relocate(&self, text: &str) -> String {
-        let origins = self.stack.ports.values().map(|port| format!("http://127.0.0.1:{port}"));
-        origins.fold(text.into(), |text, origin| text.replace(&origin, &self.origin))
+        let origins = self
+            .stack
+            .ports
+            .values()
+            .map(|port| format!("http://127.0.0.1:{port}"));
+        origins.fold(text.into(), |text, origin| {
+            text.replace(&origin, &self.origin)
+        })
     }
 
     async fn exchange(
@@ -150,24 +187,39 @@ impl Shared {
             Some(Fault::SpoilToken) => drop(headers.insert("x-auth-token", "lapsed".parse()?)),
             Some(Fault::DropMicroversion) => drop(headers.remove("x-openstack-nova-api-version")),
             Some(Fault::PageSize(size)) => {
-                let rest: Vec<_> = url.query_pairs().into_owned().filter(|(key, _)| key != "limit").collect();
-                url.query_pairs_mut().clear().extend_pairs(rest).append_pair("limit", &size.to_string());
+                let rest: Vec<_> = url
+                    .query_pairs()
+                    .into_owned()
+                    .filter(|(key, _)| key != "limit")
+                    .collect();
+                url.query_pairs_mut()
+                    .clear()
+                    .extend_pairs(rest)
+                    .append_pair("limit", &size.to_string());
             }
             Some(Fault::EditRequest(edit)) => body = edited(&body, *edit)?.into(),
             _ => {}
         }
         headers.remove(header::HOST);
         headers.remove(header::CONTENT_LENGTH);
-        let reply = self.client.request(method, url).headers(headers).body(body).send().await?;
+        let reply = self
+            .client
+            .request(method, url)
+            .headers(headers)
+            .body(body)
+            .send()
+            .await?;
         let (status, mut headers) = (reply.status(), reply.headers().clone());
         headers.remove(header::CONTENT_LENGTH);
         headers.remove(header::TRANSFER_ENCODING);
         let text = self.relocate(&reply.text().await?);
         let body = match fault {
-            Some(Fault::AnswerAfterwards(status)) => return Ok(StatusCode::from_u16(status)?.into_response()),
-            Some(Fault::LoseReply) => {
-                Body::from_stream(futures::stream::iter([Err::<Bytes, _>(io::Error::other("lost"))]))
+            Some(Fault::AnswerAfterwards(status)) => {
+                return Ok(StatusCode::from_u16(status)?.into_response());
             }
+            Some(Fault::LoseReply) => Body::from_stream(futures::stream::iter([Err::<Bytes, _>(
+                io::Error::other("lost"),
+            )])),
             Some(Fault::EditReply(edit)) => edited(text.as_bytes(), edit)?.into(),
             _ => text.into(),
         };

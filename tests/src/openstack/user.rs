@@ -17,24 +17,53 @@ pub struct User {
 }
 
 impl User {
-    pub(super) async fn log_in(stack: Arc<Stack>, name: &str, password: &str, project: &str) -> Result<Self> {
+    pub(super) async fn log_in(
+        stack: Arc<Stack>,
+        name: &str,
+        password: &str,
+        project: &str,
+    ) -> Result<Self> {
         // A pooled connection would die with the runtime of the test that opened it.
-        let client = refit_mocks::http_client().pool_max_idle_per_host(0).build()?;
+        let client = refit_mocks::http_client()
+            .pool_max_idle_per_host(0)
+            .build()?;
         let domain = json!({"id": "default"});
         let user = json!({"name": name, "domain": domain, "password": password});
         let body = json!({"auth": {
             "identity": {"methods": ["password"], "password": {"user": user}},
             "scope": {"project": {"name": project, "domain": domain}},
         }});
-        let reply = client.post(stack.url("/identity/v3/auth/tokens")?).json(&body).send().await?.error_for_status()?;
-        let token = reply.headers().get("x-subject-token").context("Keystone gave no token")?.to_str()?.into();
+        let reply = client
+            .post(stack.url("/identity/v3/auth/tokens")?)
+            .json(&body)
+            .send()
+            .await?
+            .error_for_status()?;
+        let token = reply
+            .headers()
+            .get("x-subject-token")
+            .context("Keystone gave no token")?
+            .to_str()?
+            .into();
         let id = text(&reply.json::<Value>().await?["token"]["user"]["id"])?;
-        Ok(Self { id, stack, client, token })
+        Ok(Self {
+            id,
+            stack,
+            client,
+            token,
+        })
     }
 
     pub fn request(&self, method: Method, path: &str) -> Result<RequestBuilder> {
-        let request = self.client.request(method, self.stack.url(path)?).header("x-auth-token", &self.token);
-        Ok(if path.starts_with("/compute") { request.header("openstack-api-version", "compute 2.60") } else { request })
+        let request = self
+            .client
+            .request(method, self.stack.url(path)?)
+            .header("x-auth-token", &self.token);
+        Ok(if path.starts_with("/compute") {
+            request.header("openstack-api-version", "compute 2.60")
+        } else {
+            request
+        })
     }
 
     pub async fn get(&self, path: &str) -> Result<Value> {
@@ -69,9 +98,16 @@ pub(super) async fn send(request: RequestBuilder) -> Result<Value> {
     let (status, url) = (reply.status(), reply.url().clone());
     let body = reply.text().await?;
     ensure!(status.is_success(), "{url} answered {status}: {body}");
-    Ok(if body.is_empty() { Value::Null } else { serde_json::from_str(&body)? })
+    Ok(if body.is_empty() {
+        Value::Null
+    } else {
+        serde_json::from_str(&body)?
+    })
 }
 
 pub(super) fn text(value: &Value) -> Result<String> {
-    Ok(value.as_str().with_context(|| format!("{value} is not text"))?.into())
+    Ok(value
+        .as_str()
+        .with_context(|| format!("{value} is not text"))?
+        .into())
 }

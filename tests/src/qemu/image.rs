@@ -30,8 +30,14 @@ const HOST_PACKAGES: [&str; 13] = [
     "sqop",
     "uidmap",
 ];
-const RELEASE: [&str; 6] =
-    ["kubeadm", "kubelet", "kubectl", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+const RELEASE: [&str; 6] = [
+    "kubeadm",
+    "kubelet",
+    "kubectl",
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+];
 
 /// A running guest's disk and memory.
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -48,20 +54,34 @@ impl Image {
     pub(super) fn folder(self) -> Result<PathBuf> {
         // A saved guest suits only the QEMU that saved it, and a cluster's certificates last a year.
         let (name, parent, also) = match self {
-            Self::Booted => ("booted", disk()?, cache::run(Command::new("qemu-system-x86_64").arg("--version"))?),
+            Self::Booted => (
+                "booted",
+                disk()?,
+                cache::run(Command::new("qemu-system-x86_64").arg("--version"))?,
+            ),
             Self::Worker => ("worker", Self::Booted.folder()?, String::new()),
             Self::ControlPlane => {
                 let half_years = jiff::Timestamp::now().as_second() / (182 * 24 * 3600);
-                ("control-plane", Self::Worker.folder()?, half_years.to_string())
+                (
+                    "control-plane",
+                    Self::Worker.folder()?,
+                    half_years.to_string(),
+                )
             }
         };
-        layer(name, &format!("{}{also}", parent.display()), |folder, script| {
-            fs::create_dir(folder)?;
-            fs::copy(parent.join(KEY), folder.join(KEY))?;
-            let guest = Guest::launch(&parent, &folder.join(DISK))?;
-            guest.run(&fs::read_to_string(script)?).with_context(|| guest.last_words())?;
-            guest.save(&folder.join(MEMORY))
-        })
+        layer(
+            name,
+            &format!("{}{also}", parent.display()),
+            |folder, script| {
+                fs::create_dir(folder)?;
+                fs::copy(parent.join(KEY), folder.join(KEY))?;
+                let guest = Guest::launch(&parent, &folder.join(DISK))?;
+                guest
+                    .run(&fs::read_to_string(script)?)
+                    .with_context(|| guest.last_words())?;
+                guest.save(&folder.join(MEMORY))
+            },
+        )
     }
 }
 
@@ -77,7 +97,13 @@ fn root() -> Result<PathBuf> {
     install_host_packages()?;
     layer("root", "", |folder, script| {
         let mut targets = Command::new("apt-get");
-        targets.args(["indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian"]);
+        targets.args([
+            "indextargets",
+            "--format",
+            "$(REPO_URI)",
+            "Origin: Debian",
+            "Label: Debian",
+        ]);
         // On a host that is not Debian there is none, and mmdebstrap takes its own default.
         let mirrors = cache::run(&mut targets)?;
         cache::run(shell(&[], script).arg(folder).args(mirrors.lines().next())).map(drop)
@@ -90,26 +116,51 @@ fn disk() -> Result<PathBuf> {
     let scheduler = kubernetes_program("kube-scheduler")?;
     let mut programs = RELEASE.map(|name| scheduler.with_file_name(name)).to_vec();
     programs.push(kubernetes_program("etcd")?);
-    layer("disk", &format!("{root:?}{programs:?}"), |folder, script| {
-        cache::run(shell(&["fakeroot"], script).arg(folder).arg(&root).args(&programs)).map(drop)
-    })
+    layer(
+        "disk",
+        &format!("{root:?}{programs:?}"),
+        |folder, script| {
+            cache::run(
+                shell(&["fakeroot"], script)
+                    .arg(folder)
+                    .arg(&root)
+                    .args(&programs),
+            )
+            .map(drop)
+        },
+    )
 }
 
-fn layer(name: &str, inputs: &str, build: impl FnOnce(&Path, &Path) -> Result<()>) -> Result<PathBuf> {
+fn layer(
+    name: &str,
+    inputs: &str,
+    build: impl FnOnce(&Path, &Path) -> Result<()>,
+) -> Result<PathBuf> {
     let script = checkout().join(format!("tests/tools/guest/{name}.sh"));
     let digest = cache::digest((fs::read_to_string(&script)? + inputs).as_bytes());
-    cache::installed(&format!("guest-{name}-{digest}"), |folder| build(folder, &script))
+    cache::installed(&format!("guest-{name}-{digest}"), |folder| {
+        build(folder, &script)
+    })
 }
 
 /// A user's PATH may lack sfdisk and mke2fs.
 fn shell(wrapper: &[&str], script: &Path) -> Command {
     let mut env = Command::new("env");
-    env.env("PATH", format!("{}:/usr/sbin:/sbin", std::env::var("PATH").unwrap_or_default()));
+    env.env(
+        "PATH",
+        format!(
+            "{}:/usr/sbin:/sbin",
+            std::env::var("PATH").unwrap_or_default()
+        ),
+    );
     env.args(wrapper).arg("sh").arg(script);
     env
 }
 
 pub(super) fn install_host_packages() -> Result<()> {
-    ensure!(cfg!(all(target_os = "linux", target_arch = "x86_64")), "the guest runs this machine's x86-64 programs");
+    ensure!(
+        cfg!(all(target_os = "linux", target_arch = "x86_64")),
+        "the guest runs this machine's x86-64 programs"
+    );
     cache::install_packages(&HOST_PACKAGES)
 }

@@ -26,12 +26,22 @@ pub struct Ssh {
 
 impl Ssh {
     pub fn new(folder: &Path, key: &Path, port: u16) -> Self {
-        Self { master: None, socket: folder.join("ssh"), log: folder.join("ssh.log"), key: key.into(), port }
+        Self {
+            master: None,
+            socket: folder.join("ssh"),
+            log: folder.join("ssh.log"),
+            key: key.into(),
+            port,
+        }
     }
 
     /// Tries once, unless it is connected already.
     pub fn connect(&mut self) -> Result<bool> {
-        if self.master.as_mut().is_some_and(|master| master.ensure_running().is_ok()) {
+        if self
+            .master
+            .as_mut()
+            .is_some_and(|master| master.ensure_running().is_ok())
+        {
             return Ok(true);
         }
         self.disconnect();
@@ -56,20 +66,30 @@ impl Ssh {
         stdin.write_all(input)?;
         stdin.rewind()?;
         // The test harness shows this only when the test fails.
-        eprintln!("{} {}", jiff::Timestamp::now().strftime("%T"), script.trim().lines().next().unwrap_or_default());
+        eprintln!(
+            "{} {}",
+            jiff::Timestamp::now().strftime("%T"),
+            script.trim().lines().next().unwrap_or_default()
+        );
         let line = format!("exec timeout {SCRIPT_SECONDS} sh -ec {}", quote(script));
         Ok(self.command(&[]).arg(line).stdin(stdin).output()?)
     }
 
     pub fn expose(&self, port: u16) -> Result<()> {
-        ensure!(port < 32_768, "the guest's kernel may have handed out port {port}: take one from free_port");
+        ensure!(
+            port < 32_768,
+            "the guest's kernel may have handed out port {port}: take one from free_port"
+        );
         let forward = format!("127.0.0.1:{port}:127.0.0.1:{port}");
         cache::run(&mut self.command(&["-O", "forward", "-R", &forward])).map(drop)
     }
 
     fn command(&self, arguments: &[&str]) -> Command {
         let mut ssh = Command::new("ssh");
-        ssh.args(["-F", "none", "-p", &self.port.to_string(), "-i"]).arg(&self.key).arg("-S").arg(&self.socket);
+        ssh.args(["-F", "none", "-p", &self.port.to_string(), "-i"])
+            .arg(&self.key)
+            .arg("-S")
+            .arg(&self.socket);
         for option in [
             "BatchMode=yes",
             "IdentitiesOnly=yes",

@@ -16,8 +16,12 @@ use crate::{cache, checkout, rig::kubernetes_release};
 
 pub const IMAGE_REPOSITORY: &str = "images.test";
 /// A template is made anew when one of these changes. Nodes fetch the newest agent when they boot.
-const INPUTS: [&str; 4] =
-    ["agent/src/template", "agent/src/install", "tests/tools/cluster", "deploy/node/refit-agent.service"];
+const INPUTS: [&str; 4] = [
+    "agent/src/template",
+    "agent/src/install",
+    "tests/tools/cluster",
+    "deploy/node/refit-agent.service",
+];
 
 pub struct Template(PathBuf);
 
@@ -26,8 +30,14 @@ impl Template {
     pub fn prepared(version: &str, later: &[&str]) -> Result<Self> {
         let parent = Image::Booted.folder()?;
         let mut inputs = Command::new("sh");
-        inputs.current_dir(checkout()).args(["-c", r#"find "$@" -type f | LC_ALL=C sort | xargs cat"#, "sh"]);
-        let digest = cache::digest(format!("{parent:?}{later:?}{}", cache::run(inputs.args(INPUTS))?).as_bytes());
+        inputs.current_dir(checkout()).args([
+            "-c",
+            r#"find "$@" -type f | LC_ALL=C sort | xargs cat"#,
+            "sh",
+        ]);
+        let digest = cache::digest(
+            format!("{parent:?}{later:?}{}", cache::run(inputs.args(INPUTS))?).as_bytes(),
+        );
         let name = format!("guest-template-{version}-{digest}");
         cache::installed(&name, |folder| prepare(&parent, folder, version, later)).map(Self)
     }
@@ -67,29 +77,55 @@ fn script(name: &str) -> PathBuf {
 
 /// The one that kubeadm's image would hold. Its tag is the version and a build number.
 fn etcd(images: &str) -> Result<PathBuf> {
-    let tag = images.lines().find_map(|image| Some(image.split_once("/etcd:")?.1)).context("kubeadm lists no etcd")?;
+    let tag = images
+        .lines()
+        .find_map(|image| Some(image.split_once("/etcd:")?.1))
+        .context("kubeadm lists no etcd")?;
     let version = tag.split('-').next().unwrap_or(tag);
-    let build =
-        |folder: &Path| cache::run(Command::new("sh").arg(script("etcd.sh")).arg(folder).arg(version)).map(drop);
+    let build = |folder: &Path| {
+        cache::run(
+            Command::new("sh")
+                .arg(script("etcd.sh"))
+                .arg(folder)
+                .arg(version),
+        )
+        .map(drop)
+    };
     Ok(cache::installed(&format!("etcd-{version}"), build)?.join("etcd"))
 }
 
 /// Plugs in a disk with the folder's files and mounts it on /mnt/LABEL, which is far quicker than SSH.
 fn attach(guest: &mut Guest, label: &str, files: &Path) -> Result<()> {
     let mut format = Command::new("/usr/sbin/mke2fs");
-    format.args(["-q", "-t", "ext4", "-O", "^has_journal", "-L", label, "-d"]).arg(files);
+    format
+        .args(["-q", "-t", "ext4", "-O", "^has_journal", "-L", label, "-d"])
+        .arg(files);
     cache::run(format.arg(guest.folder().join(label)).arg("2G"))?;
-    writeln!(guest.monitor, "drive_add 0 if=none,id={label},file={label},format=raw,readonly=on")?;
+    writeln!(
+        guest.monitor,
+        "drive_add 0 if=none,id={label},file={label},format=raw,readonly=on"
+    )?;
     writeln!(guest.monitor, "device_add virtio-blk-pci,drive={label}")?;
-    guest.wait_for(&format!("mkdir -p /mnt/{label}; mount -o ro LABEL={label} /mnt/{label}"), BOOT_LIMIT / 10)
+    guest.wait_for(
+        &format!("mkdir -p /mnt/{label}; mount -o ro LABEL={label} /mnt/{label}"),
+        BOOT_LIMIT / 10,
+    )
 }
 
 /// The exit status and the findings' codes.
 fn check(guest: &Guest, arguments: &str) -> Result<(i32, Vec<String>)> {
-    let output = guest.attempt(&format!("/mnt/programs/refit-agent check-template -o json {arguments}"))?;
-    let printed: Value = serde_json::from_slice(&output.stdout).with_context(|| format!("{output:?}"))?;
-    let findings = printed["findings"].as_array().context("no findings")?.iter();
-    let mut codes: Vec<String> = findings.filter_map(|finding| Some(finding["code"].as_str()?.into())).collect();
+    let output = guest.attempt(&format!(
+        "/mnt/programs/refit-agent check-template -o json {arguments}"
+    ))?;
+    let printed: Value =
+        serde_json::from_slice(&output.stdout).with_context(|| format!("{output:?}"))?;
+    let findings = printed["findings"]
+        .as_array()
+        .context("no findings")?
+        .iter();
+    let mut codes: Vec<String> = findings
+        .filter_map(|finding| Some(finding["code"].as_str()?.into()))
+        .collect();
     codes.sort();
     codes.dedup();
     Ok((output.status.code().unwrap_or(-1), codes))
@@ -100,40 +136,89 @@ fn prepare(parent: &Path, folder: &Path, version: &str, later: &[&str]) -> Resul
     fs::create_dir(folder)?;
     fs::copy(parent.join(KEY), folder.join(KEY))?;
     let work = tempfile::tempdir_in(folder)?;
-    let [overlay, programs, images] = ["overlay", "programs", "images"].map(|name| work.path().join(name));
+    let [overlay, programs, images] =
+        ["overlay", "programs", "images"].map(|name| work.path().join(name));
     fs::create_dir(&programs)?;
-    cache::run(Command::new("strip").arg(built("refit-agent")?).arg("-o").arg(programs.join("refit-agent")))?;
+    cache::run(
+        Command::new("strip")
+            .arg(built("refit-agent")?)
+            .arg("-o")
+            .arg(programs.join("refit-agent")),
+    )?;
     for version in &versions {
-        cache::run(Command::new("cp").arg("-rl").arg(binaries(version)?).arg(programs.join(version)))?;
+        cache::run(
+            Command::new("cp")
+                .arg("-rl")
+                .arg(binaries(version)?)
+                .arg(programs.join(version)),
+        )?;
     }
     let mut guest = Guest::launch(parent, &overlay)?;
     guest.run(&fs::read_to_string(script("stock.sh"))?)?;
     attach(&mut guest, "programs", &programs)?;
     for version in &versions {
-        let options = format!("--kubernetes-version={version} --image-repository={IMAGE_REPOSITORY}");
-        let names = guest.run(&format!("/mnt/programs/{version}/kubeadm config images list {options}"))?;
+        let options =
+            format!("--kubernetes-version={version} --image-repository={IMAGE_REPOSITORY}");
+        let names = guest.run(&format!(
+            "/mnt/programs/{version}/kubeadm config images list {options}"
+        ))?;
         let mut build = Command::new("sh");
-        build.arg(script("images.sh")).arg(&images).arg(kubernetes_release(version)?).arg(etcd(&names)?);
+        build
+            .arg(script("images.sh"))
+            .arg(&images)
+            .arg(kubernetes_release(version)?)
+            .arg(etcd(&names)?);
         cache::run(build.args(names.lines()))?;
     }
     attach(&mut guest, "images", &images)?;
 
     let (status, codes) = check(&guest, &format!("--kube-version {version}"))?;
-    let faults = ["CloudInitOff", "KeepsIdentity", "KernelSetting", "LacksProgram", "RuntimeUnfit", "SwapOn"];
+    let faults = [
+        "CloudInitOff",
+        "KeepsIdentity",
+        "KernelSetting",
+        "LacksProgram",
+        "RuntimeUnfit",
+        "SwapOn",
+    ];
     let is_named = |fault| codes.contains(&format!("Template{fault}"));
-    ensure!(status == 3 && faults.into_iter().all(is_named), "the stock guest gave {status} and {codes:?}");
+    ensure!(
+        status == 3 && faults.into_iter().all(is_named),
+        "the stock guest gave {status} and {codes:?}"
+    );
 
-    let from = format!("--binaries {version} --images /mnt/images --image-repository {IMAGE_REPOSITORY}");
-    let command = format!("./refit-agent prepare-template --kube-version {version} {from} --agent-service");
-    let said = guest.run(&format!("cd /mnt/programs; {command}")).with_context(|| guest.last_words())?;
+    let from =
+        format!("--binaries {version} --images /mnt/images --image-repository {IMAGE_REPOSITORY}");
+    let command =
+        format!("./refit-agent prepare-template --kube-version {version} {from} --agent-service");
+    let said = guest
+        .run(&format!("cd /mnt/programs; {command}"))
+        .with_context(|| guest.last_words())?;
     eprintln!("{said}\nPrepared {version} after {:.0?}", start.elapsed());
     ensure!(!said.contains("Remedy"), "the template has findings");
     guest.run("mkdir /run/image; mount --bind / /run/image")?;
-    let as_image = check(&guest, &format!("--root /run/image --kube-version {version}"))?;
-    ensure!(as_image == (0, Vec::new()), "as a mounted image it gave {as_image:?}");
-    fs::write(folder.join("template.json"), guest.run("cat /etc/refit/template.json")?)?;
+    let as_image = check(
+        &guest,
+        &format!("--root /run/image --kube-version {version}"),
+    )?;
+    ensure!(
+        as_image == (0, Vec::new()),
+        "as a mounted image it gave {as_image:?}"
+    );
+    fs::write(
+        folder.join("template.json"),
+        guest.run("cat /etc/refit/template.json")?,
+    )?;
 
     guest.attempt("systemctl poweroff")?;
-    until("the guest to power off", BOOT_LIMIT, || Ok(guest.qemu.status()?.is_some()))?;
-    cache::run(Command::new("qemu-img").args(["convert", "-O", "qcow2"]).arg(&overlay).arg(folder.join(DISK))).map(drop)
+    until("the guest to power off", BOOT_LIMIT, || {
+        Ok(guest.qemu.status()?.is_some())
+    })?;
+    cache::run(
+        Command::new("qemu-img")
+            .args(["convert", "-O", "qcow2"])
+            .arg(&overlay)
+            .arg(folder.join(DISK)),
+    )
+    .map(drop)
 }

@@ -33,10 +33,26 @@ pub fn start_etcd(site: &Site) -> Result<String> {
     let clients = format!("http://127.0.0.1:{}", free_port()?);
     let peers = format!("http://127.0.0.1:{}", free_port()?);
     let mut etcd = Command::new(kubernetes_program("etcd")?);
-    etcd.args([flag("data-dir", &site.etcd_data()), "--unsafe-no-fsync".into()]);
-    etcd.args(["--listen-client-urls", &clients, "--advertise-client-urls", &clients]);
-    etcd.args(["--listen-peer-urls", &peers, "--initial-advertise-peer-urls", &peers]);
-    site.serve("etcd", etcd.arg(format!("--initial-cluster=default={peers}")))?;
+    etcd.args([
+        flag("data-dir", &site.etcd_data()),
+        "--unsafe-no-fsync".into(),
+    ]);
+    etcd.args([
+        "--listen-client-urls",
+        &clients,
+        "--advertise-client-urls",
+        &clients,
+    ]);
+    etcd.args([
+        "--listen-peer-urls",
+        &peers,
+        "--initial-advertise-peer-urls",
+        &peers,
+    ]);
+    site.serve(
+        "etcd",
+        etcd.arg(format!("--initial-cluster=default={peers}")),
+    )?;
     Ok(clients)
 }
 
@@ -55,7 +71,8 @@ pub struct ApiServer {
 impl ApiServer {
     /// Starts it without waiting. API servers share one etcd, each under its name.
     pub(super) async fn spawn(site: &Site, name: &str, etcd: &str) -> Result<Self> {
-        let (port, authority, folder) = (free_port()?, Authority::new(name)?, site.folder.join(name));
+        let (port, authority, folder) =
+            (free_port()?, Authority::new(name)?, site.folder.join(name));
         let (ca, _) = authority.own().write(&folder, "ca")?;
         let (certificate, key) = authority.loopback_server()?.write(&folder, "tls")?;
         let policy = folder.join("audit-policy.json");
@@ -92,13 +109,26 @@ impl ApiServer {
         let admin = authority.kubeconfig(&format!("127.0.0.1:{port}"), "admin", MASTERS)?;
         let kubeconfig = folder.join("admin.kubeconfig");
         fs::write(&kubeconfig, admin.to_string())?;
-        let (objects, command) = (Objects::new(connect(admin).await?, None), Arc::new(command.into()));
-        Ok(Self { port, kubeconfig, authority: authority.into(), name: name.into(), folder, command, objects })
+        let (objects, command) = (
+            Objects::new(connect(admin).await?, None),
+            Arc::new(command.into()),
+        );
+        Ok(Self {
+            port,
+            kubeconfig,
+            authority: authority.into(),
+            name: name.into(),
+            folder,
+            command,
+            objects,
+        })
     }
 
     /// The same server, for a scenario that keeps to one namespace.
     pub(super) async fn within(&self, site: &Site, namespace: &str) -> Result<Self> {
-        let mut admin = self.authority.kubeconfig(&self.endpoint(), "admin", MASTERS)?;
+        let mut admin = self
+            .authority
+            .kubeconfig(&self.endpoint(), "admin", MASTERS)?;
         admin["contexts"][0]["context"]["namespace"] = json!(namespace);
         let kubeconfig = site.folder.join("admin.kubeconfig");
         fs::write(&kubeconfig, admin.to_string())?;
@@ -123,11 +153,15 @@ impl ApiServer {
     }
 
     pub(super) async fn wait_ready(&self, site: &Site) -> Result<()> {
-        site.poll(&format!("the {} API server", self.name), START_LIMIT, async || {
-            let readyz = Request::new("").get("readyz", &Default::default())?;
-            let ready = self.client().request_text(readyz).await.is_ok();
-            Ok((ready && self.find("Namespace", "default").await?.is_some()).then_some(()))
-        })
+        site.poll(
+            &format!("the {} API server", self.name),
+            START_LIMIT,
+            async || {
+                let readyz = Request::new("").get("readyz", &Default::default())?;
+                let ready = self.client().request_text(readyz).await.is_ok();
+                Ok((ready && self.find("Namespace", "default").await?.is_some()).then_some(()))
+            },
+        )
         .await
     }
 
@@ -135,11 +169,29 @@ impl ApiServer {
     pub(super) fn start_controller_manager(&self, site: &Site, controllers: &[&str]) -> Result<()> {
         let name = format!("{}-kube-controller-manager", self.name);
         let mut command = Command::new(kubernetes_program("kube-controller-manager")?);
-        command.arg(flag("kubeconfig", &self.kubeconfig_for("kube-controller-manager", MASTERS)?));
-        command.args(["--secure-port=0", "--leader-elect=false", "--kube-api-qps=200", "--kube-api-burst=400"]);
+        command.arg(flag(
+            "kubeconfig",
+            &self.kubeconfig_for("kube-controller-manager", MASTERS)?,
+        ));
+        command.args([
+            "--secure-port=0",
+            "--leader-elect=false",
+            "--kube-api-qps=200",
+            "--kube-api-burst=400",
+        ]);
         // By default it would create a folder under /usr.
-        command.arg(flag("flex-volume-plugin-dir", &self.folder.join("volume-plugins")));
-        site.serve(&name, command.args(controllers.iter().map(|name| format!("--controllers={name}-controller"))))
+        command.arg(flag(
+            "flex-volume-plugin-dir",
+            &self.folder.join("volume-plugins"),
+        ));
+        site.serve(
+            &name,
+            command.args(
+                controllers
+                    .iter()
+                    .map(|name| format!("--controllers={name}-controller")),
+            ),
+        )
     }
 
     /// host:port
@@ -149,21 +201,33 @@ impl ApiServer {
 
     /// Writes a kubeconfig for any user. Outside `system:masters`, it has what RBAC grants it.
     pub fn kubeconfig_for(&self, user: &str, group: &str) -> Result<PathBuf> {
-        let file = self.folder.join(format!("{user}-{group}.kubeconfig").replace(':', "-"));
+        let file = self
+            .folder
+            .join(format!("{user}-{group}.kubeconfig").replace(':', "-"));
         // A process that was started with it may be reading it.
         if !file.exists() {
-            fs::write(&file, self.authority.kubeconfig(&self.endpoint(), user, group)?.to_string())?;
+            fs::write(
+                &file,
+                self.authority
+                    .kubeconfig(&self.endpoint(), user, group)?
+                    .to_string(),
+            )?;
         }
         Ok(file)
     }
 
     /// A kubeconfig with a real token of that account of refit-system, bound to `pod` unless that is null.
     pub async fn login(&self, account: &str, pod: Value) -> Result<PathBuf> {
-        let file = self.folder.join(format!("{account}-{}.kubeconfig", text(&pod, "/name")));
+        let file = self
+            .folder
+            .join(format!("{account}-{}.kubeconfig", text(&pod, "/name")));
         let spec = json!({"boundObjectRef": pod});
-        let request = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": spec});
+        let request =
+            json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": spec});
         let accounts = Api::<ServiceAccount>::namespaced(self.client(), NAMESPACE);
-        let reply: Value = accounts.create_subresource("token", account, &PostParams::default(), &request).await?;
+        let reply: Value = accounts
+            .create_subresource("token", account, &PostParams::default(), &request)
+            .await?;
         let mut kubeconfig: Value = serde_json::from_slice(&fs::read(&self.kubeconfig)?)?;
         kubeconfig["users"][0]["user"] = json!({"token": reply["status"]["token"]});
         fs::write(&file, kubeconfig.to_string())?;
@@ -181,7 +245,9 @@ impl ApiServer {
 
     /// The Secret with which Cluster API and Refit reach this server as a workload cluster.
     pub(super) fn kubeconfig_secret(&self) -> Result<Value> {
-        let kubeconfig = self.authority.kubeconfig(&self.endpoint(), audit::WORKLOAD_USER, MASTERS)?;
+        let kubeconfig =
+            self.authority
+                .kubeconfig(&self.endpoint(), audit::WORKLOAD_USER, MASTERS)?;
         Ok(json!({"value": kubeconfig.to_string()}))
     }
 }
@@ -196,7 +262,8 @@ impl Deref for ApiServer {
 
 async fn connect(kubeconfig: Value) -> Result<Client> {
     let kubeconfig = serde_json::from_value(kubeconfig)?;
-    let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
+    let mut config =
+        Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
     config.proxy_url = None;
     Ok(Client::try_from(config)?)
 }

@@ -32,13 +32,18 @@ pub struct Write {
 impl Write {
     pub fn is_by_refit(&self) -> bool {
         // Cluster API shares the workload kubeconfig, and names itself in its user agent.
-        self.user == MANAGER_USER || (self.user == WORKLOAD_USER && !self.user_agent.contains("cluster.x-k8s.io/"))
+        self.user == MANAGER_USER
+            || (self.user == WORKLOAD_USER && !self.user_agent.contains("cluster.x-k8s.io/"))
     }
 }
 
 impl fmt::Display for Write {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {} {}/{}: {}", self.verb, self.resource, self.namespace, self.name, self.code)
+        write!(
+            f,
+            "{} {} {}/{}: {}",
+            self.verb, self.resource, self.namespace, self.name, self.code
+        )
     }
 }
 
@@ -60,15 +65,31 @@ pub fn policy() -> Value {
 /// Those in one namespace, or all.
 pub fn read(log: &Path, namespace: Option<&str>) -> Result<Vec<Write>> {
     let log = String::from_utf8_lossy(&fs::read(log)?).into_owned();
-    let sign = namespace.map(|name| format!(r#""namespace":"{name}""#)).unwrap_or_default();
+    let sign = namespace
+        .map(|name| format!(r#""namespace":"{name}""#))
+        .unwrap_or_default();
     // The last line may still be being written.
-    let lines = log.split_inclusive('\n').filter(|line| line.ends_with('\n') && line.contains(&sign));
-    lines.map(|line| parse(&serde_json::from_str(line)?)).collect()
+    let lines = log
+        .split_inclusive('\n')
+        .filter(|line| line.ends_with('\n') && line.contains(&sign));
+    lines
+        .map(|line| parse(&serde_json::from_str(line)?))
+        .collect()
 }
 
 fn parse(event: &Value) -> Result<Write> {
-    let text = |pointer| event.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned();
-    let resource = format!("{}/{}", text("/objectRef/resource"), text("/objectRef/subresource"));
+    let text = |pointer| {
+        event
+            .pointer(pointer)
+            .and_then(Value::as_str)
+            .unwrap_or_default()
+            .to_owned()
+    };
+    let resource = format!(
+        "{}/{}",
+        text("/objectRef/resource"),
+        text("/objectRef/subresource")
+    );
     Ok(Write {
         at: text("/stageTimestamp").parse()?,
         user: text("/user/username"),

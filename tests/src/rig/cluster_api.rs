@@ -27,18 +27,33 @@ pub enum Pace {
 
 pub fn command(site: &Site, api: &ApiServer, manager: &str, port: u16) -> Result<Command> {
     let certificates = site.folder.join(format!("webhooks-{manager}"));
-    api.authority.loopback_server()?.write(&certificates, "tls")?;
+    api.authority
+        .loopback_server()?
+        .write(&certificates, "tls")?;
     let mut command = Command::new(install::cluster_api_managers()?.join(manager));
     command.args([
         flag("kubeconfig", &api.kubeconfig_for("cluster-api", MASTERS)?),
         flag("webhook-cert-dir", &certificates),
     ]);
-    command.args([&format!("--webhook-port={port}"), "--health-addr=0", "--diagnostics-address=0"]);
+    command.args([
+        &format!("--webhook-port={port}"),
+        "--health-addr=0",
+        "--diagnostics-address=0",
+    ]);
     Ok(command)
 }
 
 /// Needs the CRDs to be established. Returns once the webhooks answer.
-pub async fn start(site: &Site, api: &ApiServer, Options { pace, in_place, topology, .. }: Options) -> Result<()> {
+pub async fn start(
+    site: &Site,
+    api: &ApiServer,
+    Options {
+        pace,
+        in_place,
+        topology,
+        ..
+    }: Options,
+) -> Result<()> {
     let mut ports = Vec::new();
     for (manager, _) in install::MANAGERS {
         let port = free_port()?;
@@ -46,10 +61,16 @@ pub async fn start(site: &Site, api: &ApiServer, Options { pace, in_place, topol
         if pace == Pace::Fast {
             command.arg("--feature-gates=ReconcilerRateLimiting=false");
             command.arg("--skip-crd-migration-phases=StorageVersionMigration,CleanupManagedFields");
-            command.args(["--clustercache-client-qps=200", "--clustercache-client-burst=400"]);
+            command.args([
+                "--clustercache-client-qps=200",
+                "--clustercache-client-burst=400",
+            ]);
         }
         if pace == Pace::Patient && manager == "control-plane" {
-            command.args(["--etcd-dial-timeout-duration=2m", "--etcd-call-timeout-duration=2m"]);
+            command.args([
+                "--etcd-dial-timeout-duration=2m",
+                "--etcd-call-timeout-duration=2m",
+            ]);
         }
         command.args(in_place.then_some("--feature-gates=InPlaceUpdates=true,RuntimeSDK=true"));
         command.args(topology.then_some("--feature-gates=ClusterTopology=true"));
@@ -58,7 +79,10 @@ pub async fn start(site: &Site, api: &ApiServer, Options { pace, in_place, topol
         ports.push(port);
     }
     site.poll("Cluster API's webhooks", START_LIMIT, async || {
-        Ok(ports.iter().all(|port| TcpStream::connect(("127.0.0.1", *port)).is_ok()).then_some(()))
+        Ok(ports
+            .iter()
+            .all(|port| TcpStream::connect(("127.0.0.1", *port)).is_ok())
+            .then_some(()))
     })
     .await
 }
@@ -66,8 +90,15 @@ pub async fn start(site: &Site, api: &ApiServer, Options { pace, in_place, topol
 async fn register_webhooks(api: &ApiServer, manager: &str, port: u16) -> Result<()> {
     for mut configuration in install::cluster_api_webhooks(manager)? {
         configuration["metadata"] = json!({"name": format!("cluster-api-{manager}")});
-        for webhook in configuration["webhooks"].as_array_mut().into_iter().flatten() {
-            let url = format!("https://127.0.0.1:{port}{}", text(webhook, "/clientConfig/service/path"));
+        for webhook in configuration["webhooks"]
+            .as_array_mut()
+            .into_iter()
+            .flatten()
+        {
+            let url = format!(
+                "https://127.0.0.1:{port}{}",
+                text(webhook, "/clientConfig/service/path")
+            );
             webhook["clientConfig"] = json!({"url": url, "caBundle": api.authority.bundle()});
         }
         api.apply(&configuration).await?;

@@ -18,7 +18,12 @@ const NUDGE: &str = "rig.refit.dev/nudge";
 
 impl Rig {
     /// Adds a template whose metadata claims one thing and which holds `kubelet`. Returns its name on the platform.
-    pub async fn add_image(&self, name: &str, claim: Option<&str>, kubelet: Kubelet) -> Result<String> {
+    pub async fn add_image(
+        &self,
+        name: &str,
+        claim: Option<&str>,
+        kubelet: Kubelet,
+    ) -> Result<String> {
         let name = self.platform.image_name(name);
         self.guests.set_image(&name, kubelet);
         self.platform.add_template(&name, claim).await?;
@@ -35,17 +40,30 @@ impl Rig {
         self.create_cluster_with(shape, |_| {}).await
     }
 
-    pub async fn create_cluster_with(&self, shape: &Shape, edit: impl FnOnce(&mut Manifests)) -> Result<()> {
+    pub async fn create_cluster_with(
+        &self,
+        shape: &Shape,
+        edit: impl FnOnce(&mut Manifests),
+    ) -> Result<()> {
         self.apply_cluster(shape, edit).await?;
         self.wait_available(shape).await
     }
 
     /// Applies the cluster's manifests after `edit`, without waiting. Its images are added as honest
     /// ones, except those that the test has added already.
-    pub async fn apply_cluster(&self, shape: &Shape, edit: impl FnOnce(&mut Manifests)) -> Result<()> {
+    pub async fn apply_cluster(
+        &self,
+        shape: &Shape,
+        edit: impl FnOnce(&mut Manifests),
+    ) -> Result<()> {
         for version in shape.mapped.iter().chain([&shape.version]) {
             if !self.guests.knows_image(&self.image(version)) {
-                self.add_image(&image_for(version), Some(version), Kubelet::version(version)).await?;
+                self.add_image(
+                    &image_for(version),
+                    Some(version),
+                    Kubelet::version(version),
+                )
+                .await?;
             }
         }
         let workload = self.assign_workload(shape).await?;
@@ -70,7 +88,10 @@ impl Rig {
     }
 
     pub fn workload_of(&self, shape: &Shape) -> Result<Arc<ApiServer>> {
-        self.workloads().get(&shape.key()).cloned().with_context(|| format!("{} was never applied", shape.key()))
+        self.workloads()
+            .get(&shape.key())
+            .cloned()
+            .with_context(|| format!("{} was never applied", shape.key()))
     }
 
     async fn assign_workload(&self, shape: &Shape) -> Result<Arc<ApiServer>> {
@@ -89,21 +110,32 @@ impl Rig {
 
     /// The cluster's objects of a kind that Cluster API labels, such as Machine.
     pub async fn members(&self, shape: &Shape, kind: &str) -> Result<Vec<Value>> {
-        let mut members = self.select(kind, &format!("{CLUSTER_NAME}={}", shape.name)).await?;
-        members.retain(|member| text(member, "/metadata/namespace") == self.namespace(&shape.namespace));
+        let mut members = self
+            .select(kind, &format!("{CLUSTER_NAME}={}", shape.name))
+            .await?;
+        members.retain(|member| {
+            text(member, "/metadata/namespace") == self.namespace(&shape.namespace)
+        });
         Ok(members)
     }
 
     /// Waits until the Cluster is available and each group has all its Machines, available and up to date.
     pub async fn wait_available(&self, shape: &Shape) -> Result<()> {
         let mut round = 0_u32;
-        self.wait_until(&format!("cluster {} to be available", shape.key()), LIMIT, async || {
-            round += 1;
-            if round.is_multiple_of(5) {
-                self.nudge(shape, round).await?;
-            }
-            Ok(is_true(&self.get("Cluster", &shape.key()).await?, "Available") && self.groups_are_full(shape).await?)
-        })
+        self.wait_until(
+            &format!("cluster {} to be available", shape.key()),
+            LIMIT,
+            async || {
+                round += 1;
+                if round.is_multiple_of(5) {
+                    self.nudge(shape, round).await?;
+                }
+                Ok(
+                    is_true(&self.get("Cluster", &shape.key()).await?, "Available")
+                        && self.groups_are_full(shape).await?,
+                )
+            },
+        )
         .await
     }
 
@@ -114,7 +146,9 @@ impl Rig {
             let (wanted, status) = (&group["spec"]["replicas"], &group["status"]);
             let counts = ["replicas", "availableReplicas", "upToDateReplicas"];
             status["observedGeneration"] == group["metadata"]["generation"]
-                && counts.iter().all(|count| status[count].as_u64().unwrap_or_default() == *wanted)
+                && counts
+                    .iter()
+                    .all(|count| status[count].as_u64().unwrap_or_default() == *wanted)
         }))
     }
 
@@ -135,6 +169,7 @@ impl Rig {
     pub async fn delete_cluster(&self, shape: &Shape) -> Result<()> {
         self.delete("Cluster", &shape.key()).await?;
         let gone = async || Ok(self.find("Cluster", &shape.key()).await?.is_none());
-        self.wait_until(&format!("cluster {} to be gone", shape.key()), LIMIT, gone).await
+        self.wait_until(&format!("cluster {} to be gone", shape.key()), LIMIT, gone)
+            .await
     }
 }

@@ -15,13 +15,19 @@ const KUBERNETES: &str = "1.34.3";
 /// The newest that conda-forge has.
 const CONDA_ETCD: &str = "3.4.16";
 const RELEASE_ETCD: &str = "3.6.5";
-const TOOLS: [(&str, &str); 3] =
-    [("helm", "kubernetes-helm=4.2.0"), ("lua", "lua=5.5.0"), ("actionlint", "actionlint=1.7.12")];
+const TOOLS: [(&str, &str); 3] = [
+    ("helm", "kubernetes-helm=4.2.0"),
+    ("lua", "lua=5.5.0"),
+    ("actionlint", "actionlint=1.7.12"),
+];
 const CLUSTER_API_MODULE: &str = "sigs.k8s.io/cluster-api";
 
 /// Cluster API's managers: our name for each, and its folder in the Go module.
-pub const MANAGERS: [(&str, &str); 3] =
-    [("core", "core"), ("control-plane", "controlplane/kubeadm"), ("bootstrap", "bootstrap/kubeadm")];
+pub const MANAGERS: [(&str, &str); 3] = [
+    ("core", "core"),
+    ("control-plane", "controlplane/kubeadm"),
+    ("bootstrap", "bootstrap/kubeadm"),
+];
 
 /// etcd, or a program of a Kubernetes release.
 pub fn kubernetes_program(name: &str) -> Result<PathBuf> {
@@ -34,8 +40,17 @@ pub fn kubernetes_program(name: &str) -> Result<PathBuf> {
 /// The folder that holds the programs of exactly this version.
 pub fn kubernetes_release(version: &str) -> Result<PathBuf> {
     let version = version.trim_start_matches('v');
-    let install = if search("PATH", "micromamba").is_some() { from_conda_forge } else { from_releases };
-    Ok(cache::installed(&format!("kubernetes-{version}"), |folder| install(folder, version))?.join("bin"))
+    let install = if search("PATH", "micromamba").is_some() {
+        from_conda_forge
+    } else {
+        from_releases
+    };
+    Ok(
+        cache::installed(&format!("kubernetes-{version}"), |folder| {
+            install(folder, version)
+        })?
+        .join("bin"),
+    )
 }
 
 /// helm, promtool, lua or actionlint: from `PATH`, or else from a package.
@@ -44,11 +59,21 @@ pub fn tool(name: &str) -> Result<Command> {
         return Ok(Command::new(program));
     }
     if name == "promtool" {
-        return Ok(Command::new(cache::installed(name, unpack_promtool)?.join("usr/bin/promtool")));
+        return Ok(Command::new(
+            cache::installed(name, unpack_promtool)?.join("usr/bin/promtool"),
+        ));
     }
-    let (_, package) = TOOLS.iter().find(|(tool, _)| *tool == name).context("the rig does not know that tool")?;
-    ensure!(search("PATH", "micromamba").is_some(), "the tests need {name}: install it, or micromamba");
-    let folder = cache::installed(&package.replace('=', "-"), |folder| create_environment(folder, &[package]))?;
+    let (_, package) = TOOLS
+        .iter()
+        .find(|(tool, _)| *tool == name)
+        .context("the rig does not know that tool")?;
+    ensure!(
+        search("PATH", "micromamba").is_some(),
+        "the tests need {name}: install it, or micromamba"
+    );
+    let folder = cache::installed(&package.replace('=', "-"), |folder| {
+        create_environment(folder, &[package])
+    })?;
     Ok(Command::new(folder.join("bin").join(name)))
 }
 
@@ -59,7 +84,9 @@ fn unpack_promtool(folder: &Path) -> Result<()> {
     let script = r#"[ "$(id -u)" != 0 ] || apt-get update
         { apt-get download promtool || apt-get download prometheus; } && dpkg-deb --extract ./*.deb . && rm ./*.deb"#;
     let unpacked = cache::run(Command::new("sh").current_dir(folder).args(["-c", script]));
-    unpacked.map(drop).context("the tests need promtool on PATH, or apt")
+    unpacked
+        .map(drop)
+        .context("the tests need promtool on PATH, or apt")
 }
 
 pub fn clusterctl() -> Result<Command> {
@@ -67,23 +94,40 @@ pub fn clusterctl() -> Result<Command> {
     let folder = cache::installed(&format!("clusterctl-{version}"), |folder| {
         let flags = format!("-s -w -X {CLUSTER_API_MODULE}/version.gitVersion={version}");
         let package = format!("{CLUSTER_API_MODULE}/cmd/clusterctl");
-        cache::run(go().args(["build", "-ldflags", &flags, "-o"]).arg(folder.join("clusterctl")).arg(package)).map(drop)
+        cache::run(
+            go().args(["build", "-ldflags", &flags, "-o"])
+                .arg(folder.join("clusterctl"))
+                .arg(package),
+        )
+        .map(drop)
     })?;
     let mut clusterctl = Command::new(folder.join("clusterctl"));
     // It would ask GitHub for a newer release.
-    clusterctl.env("CLUSTERCTL_DISABLE_VERSIONCHECK", "true").env("XDG_CONFIG_HOME", folder);
+    clusterctl
+        .env("CLUSTERCTL_DISABLE_VERSIONCHECK", "true")
+        .env("XDG_CONFIG_HOME", folder);
     Ok(clusterctl)
 }
 
 /// The chart's objects for the release `refit` in refit-system, with further arguments of `helm template`.
 pub fn chart(arguments: &[&str]) -> Result<Vec<Value>> {
     let mut helm = tool("helm")?;
-    helm.args(["template", "refit", "--namespace=refit-system", "--kube-version", KUBERNETES]);
-    Ok(serde_saphyr::from_multiple(&cache::run(helm.arg(checkout().join("deploy/chart")).args(arguments))?)?)
+    helm.args([
+        "template",
+        "refit",
+        "--namespace=refit-system",
+        "--kube-version",
+        KUBERNETES,
+    ]);
+    Ok(serde_saphyr::from_multiple(&cache::run(
+        helm.arg(checkout().join("deploy/chart")).args(arguments),
+    )?)?)
 }
 
 fn search(variable: &str, program: &str) -> Option<PathBuf> {
-    env::split_paths(&env::var_os(variable)?).map(|folder| folder.join(program)).find(|path| path.is_file())
+    env::split_paths(&env::var_os(variable)?)
+        .map(|folder| folder.join(program))
+        .find(|path| path.is_file())
 }
 
 fn from_conda_forge(folder: &Path, version: &str) -> Result<()> {
@@ -93,26 +137,57 @@ fn from_conda_forge(folder: &Path, version: &str) -> Result<()> {
 
 fn create_environment(folder: &Path, packages: &[&str]) -> Result<()> {
     let mut create = Command::new("micromamba");
-    create.args(["create", "--quiet", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"]);
+    create.args([
+        "create",
+        "--quiet",
+        "--yes",
+        "--override-channels",
+        "--channel",
+        "conda-forge",
+        "--prefix",
+    ]);
     cache::run(create.arg(folder).args(packages)).map(drop)
 }
 
 fn from_releases(folder: &Path, version: &str) -> Result<()> {
-    ensure!(cfg!(target_os = "linux"), "Kubernetes releases its servers for Linux only; set KUBEBUILDER_ASSETS");
-    let architecture = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
+    ensure!(
+        cfg!(target_os = "linux"),
+        "Kubernetes releases its servers for Linux only; set KUBEBUILDER_ASSETS"
+    );
+    let architecture = if cfg!(target_arch = "aarch64") {
+        "arm64"
+    } else {
+        "amd64"
+    };
     let bin = folder.join("bin");
     fs::create_dir_all(&bin)?;
-    for program in ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubeadm", "kubectl", "kubelet"] {
-        let url = format!("https://dl.k8s.io/release/v{version}/bin/linux/{architecture}/{program}");
+    for program in [
+        "kube-apiserver",
+        "kube-controller-manager",
+        "kube-scheduler",
+        "kubeadm",
+        "kubectl",
+        "kubelet",
+    ] {
+        let url =
+            format!("https://dl.k8s.io/release/v{version}/bin/linux/{architecture}/{program}");
         download(&url, &format!("{url}.sha256"), &bin.join(program))?;
         cache::run(Command::new("chmod").arg("+x").arg(bin.join(program)))?;
     }
     let release = format!("https://github.com/etcd-io/etcd/releases/download/v{RELEASE_ETCD}");
     let name = format!("etcd-v{RELEASE_ETCD}-linux-{architecture}");
     let archive = folder.join("etcd.tar.gz");
-    download(&format!("{release}/{name}.tar.gz"), &format!("{release}/SHA256SUMS"), &archive)?;
+    download(
+        &format!("{release}/{name}.tar.gz"),
+        &format!("{release}/SHA256SUMS"),
+        &archive,
+    )?;
     let mut tar = Command::new("tar");
-    tar.arg("-xzf").arg(&archive).arg("-C").arg(&bin).args(["--strip-components=1", &format!("{name}/etcd")]);
+    tar.arg("-xzf")
+        .arg(&archive)
+        .arg("-C")
+        .arg(&bin)
+        .args(["--strip-components=1", &format!("{name}/etcd")]);
     cache::run(&mut tar)?;
     Ok(fs::remove_file(archive)?)
 }
@@ -120,44 +195,70 @@ fn from_releases(folder: &Path, version: &str) -> Result<()> {
 fn download(url: &str, checksums: &str, file: &Path) -> Result<()> {
     let curl = |url: &str| {
         let mut curl = Command::new("curl");
-        curl.args(["--fail", "--silent", "--show-error", "--location", "--retry", "3", url]);
+        curl.args([
+            "--fail",
+            "--silent",
+            "--show-error",
+            "--location",
+            "--retry",
+            "3",
+            url,
+        ]);
         curl
     };
     cache::run(curl(url).arg("--output").arg(file))?;
     let digest = cache::run(Command::new("sha256sum").arg(file))?;
-    let digest = digest.split_whitespace().next().context("sha256sum printed nothing")?;
-    ensure!(cache::run(&mut curl(checksums))?.contains(digest), "{url} does not match its published checksum");
+    let digest = digest
+        .split_whitespace()
+        .next()
+        .context("sha256sum printed nothing")?;
+    ensure!(
+        cache::run(&mut curl(checksums))?.contains(digest),
+        "{url} does not match its published checksum"
+    );
     Ok(())
 }
 
 fn go() -> Command {
     let mut go = Command::new("go");
-    go.current_dir(checkout().join("tests/tools")).env("CGO_ENABLED", "0");
+    go.current_dir(checkout().join("tests/tools"))
+        .env("CGO_ENABLED", "0");
     go
 }
 
 fn cluster_api_version() -> Result<&'static str> {
     let mut words = include_str!("../../tools/go.mod").split_whitespace();
-    words.find(|word| *word == CLUSTER_API_MODULE).and(words.next()).context("go.mod does not pin Cluster API")
+    words
+        .find(|word| *word == CLUSTER_API_MODULE)
+        .and(words.next())
+        .context("go.mod does not pin Cluster API")
 }
 
 /// The folder that holds the [`MANAGERS`].
 pub fn cluster_api_managers() -> Result<PathBuf> {
-    cache::installed(&format!("cluster-api-{}", cluster_api_version()?), |folder| {
-        eprintln!("Compiling Cluster API takes about five minutes on two cores");
-        for (name, package) in MANAGERS {
-            let package = format!("{CLUSTER_API_MODULE}/{package}");
-            cache::run(go().args(["build", "-ldflags", "-s -w", "-o"]).arg(folder.join(name)).arg(package))?;
-        }
-        Ok(())
-    })
+    cache::installed(
+        &format!("cluster-api-{}", cluster_api_version()?),
+        |folder| {
+            eprintln!("Compiling Cluster API takes about five minutes on two cores");
+            for (name, package) in MANAGERS {
+                let package = format!("{CLUSTER_API_MODULE}/{package}");
+                cache::run(
+                    go().args(["build", "-ldflags", "-s -w", "-o"])
+                        .arg(folder.join(name))
+                        .arg(package),
+                )?;
+            }
+            Ok(())
+        },
+    )
 }
 
 /// The CRDs of all three managers, ready to apply.
 pub fn cluster_api_crds() -> Result<Vec<Value>> {
     let mut crds = manifests("crds")?;
     // As `clusterctl init` does. `clusterctl move` sees no other kinds.
-    crds.iter_mut().for_each(|crd| crd["metadata"]["labels"]["clusterctl.cluster.x-k8s.io"] = json!(""));
+    crds.iter_mut()
+        .for_each(|crd| crd["metadata"]["labels"]["clusterctl.cluster.x-k8s.io"] = json!(""));
     Ok(crds)
 }
 
@@ -168,27 +269,43 @@ pub fn cluster_api_webhooks(manager: &str) -> Result<Vec<Value>> {
 
 /// Kept as JSON, because a debug build takes seconds to read them as YAML.
 fn manifests(name: &str) -> Result<Vec<Value>> {
-    let folder = cache::installed(&format!("cluster-api-manifests-{}", cluster_api_version()?), |folder| {
-        let module = cache::run(go().args(["mod", "download", "-json", CLUSTER_API_MODULE]))?;
-        let module: Value = serde_json::from_str(&module)?;
-        let module = Path::new(module["Dir"].as_str().context("go did not say where the module is")?);
-        fs::create_dir(folder)?;
-        let mut crds = Vec::new();
-        for (manager, package) in MANAGERS {
-            let config = module.join(package).join("config");
-            for file in fs::read_dir(config.join("crd/bases"))? {
-                crds.extend(read_yaml(&file?.path())?.into_iter().map(prepare_crd));
+    let folder = cache::installed(
+        &format!("cluster-api-manifests-{}", cluster_api_version()?),
+        |folder| {
+            let module = cache::run(go().args(["mod", "download", "-json", CLUSTER_API_MODULE]))?;
+            let module: Value = serde_json::from_str(&module)?;
+            let module = Path::new(
+                module["Dir"]
+                    .as_str()
+                    .context("go did not say where the module is")?,
+            );
+            fs::create_dir(folder)?;
+            let mut crds = Vec::new();
+            for (manager, package) in MANAGERS {
+                let config = module.join(package).join("config");
+                for file in fs::read_dir(config.join("crd/bases"))? {
+                    crds.extend(read_yaml(&file?.path())?.into_iter().map(prepare_crd));
+                }
+                let webhooks = read_yaml(&config.join("webhook/manifests.yaml"))?;
+                fs::write(
+                    folder.join(format!("{manager}.json")),
+                    serde_json::to_vec(&webhooks)?,
+                )?;
             }
-            let webhooks = read_yaml(&config.join("webhook/manifests.yaml"))?;
-            fs::write(folder.join(format!("{manager}.json")), serde_json::to_vec(&webhooks)?)?;
-        }
-        Ok(fs::write(folder.join("crds.json"), serde_json::to_vec(&crds)?)?)
-    })?;
-    Ok(serde_json::from_slice(&fs::read(folder.join(format!("{name}.json")))?)?)
+            Ok(fs::write(
+                folder.join("crds.json"),
+                serde_json::to_vec(&crds)?,
+            )?)
+        },
+    )?;
+    Ok(serde_json::from_slice(&fs::read(
+        folder.join(format!("{name}.json")),
+    )?)?)
 }
 
 fn read_yaml(file: &Path) -> Result<Vec<Value>> {
-    serde_saphyr::from_multiple(&fs::read_to_string(file)?).with_context(|| format!("reading {}", file.display()))
+    serde_saphyr::from_multiple(&fs::read_to_string(file)?)
+        .with_context(|| format!("reading {}", file.display()))
 }
 
 /// Adds the contract label, as Cluster API's release does, and serves only the version that needs no conversion.

@@ -75,20 +75,35 @@ impl Management {
     /// A new namespace of this cluster, with logs of its own and an etcd for its workload clusters.
     pub(super) async fn namespace_apart(&self, name: &str) -> Result<Self> {
         let site = Site::new()?;
-        let (etcd, api) = (api_server::start_etcd(&site)?, self.api.within(&site, name).await?);
-        api.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})).await?;
+        let (etcd, api) = (
+            api_server::start_etcd(&site)?,
+            self.api.within(&site, name).await?,
+        );
+        api.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}))
+            .await?;
         Ok(Self::of(site, etcd, api))
     }
 
     fn of(site: Site, etcd: String, api: ApiServer) -> Self {
-        Self { manager: Mutex::default(), listening: Mutex::default(), commands: AtomicU32::new(0), api, etcd, site }
+        Self {
+            manager: Mutex::default(),
+            listening: Mutex::default(),
+            commands: AtomicU32::new(0),
+            api,
+            etcd,
+            site,
+        }
     }
 
     pub(super) async fn install_refit_crds(&self) -> Result<()> {
-        let crds: Vec<Value> = serde_saphyr::from_multiple(&self.refit(&["crds"]).await?.success()?)?;
+        let crds: Vec<Value> =
+            serde_saphyr::from_multiple(&self.refit(&["crds"]).await?.success()?)?;
         self.wait_ready(&self.site).await?;
         self.apply_crds(&crds).await?;
-        self.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "refit-system"}})).await?;
+        self.apply(
+            &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "refit-system"}}),
+        )
+        .await?;
         for object in install::chart(&["--show-only=templates/manager-rbac.yaml"])? {
             self.apply(&object).await?;
         }
@@ -118,7 +133,9 @@ impl Management {
     /// `refit`, set up to reach this cluster as its administrator.
     pub fn refit_command(&self) -> Command {
         let mut refit = Command::new(self.bin().join("refit"));
-        refit.env("KUBECONFIG", &self.kubeconfig).env("NO_PROXY", "127.0.0.1,localhost");
+        refit
+            .env("KUBECONFIG", &self.kubeconfig)
+            .env("NO_PROXY", "127.0.0.1,localhost");
         refit
     }
 
@@ -128,11 +145,24 @@ impl Management {
     }
 
     pub fn spawn_refit(&self, args: &[&str]) -> Result<Running> {
-        let name = format!("refit-command-{}", self.commands.fetch_add(1, Ordering::Relaxed));
-        let (stdout, stderr) = (self.site.log(&format!("{name}-stdout")), self.site.log(&format!("{name}-stderr")));
+        let name = format!(
+            "refit-command-{}",
+            self.commands.fetch_add(1, Ordering::Relaxed)
+        );
+        let (stdout, stderr) = (
+            self.site.log(&format!("{name}-stdout")),
+            self.site.log(&format!("{name}-stderr")),
+        );
         let mut refit = self.refit_command();
-        refit.args(args).stdin(Stdio::null()).stdout(File::create(&stdout)?).stderr(File::create(&stderr)?);
-        Ok(Running { process: Process::spawn_with_own_streams(&mut refit, &stderr)?, stdout })
+        refit
+            .args(args)
+            .stdin(Stdio::null())
+            .stdout(File::create(&stdout)?)
+            .stderr(File::create(&stderr)?);
+        Ok(Running {
+            process: Process::spawn_with_own_streams(&mut refit, &stderr)?,
+            stdout,
+        })
     }
 
     /// Starts `refit manager`, with the rights that the chart gives it.
@@ -151,9 +181,18 @@ impl Management {
     pub fn spawn_manager(&self, name: &str, args: &[&str]) -> Result<Process> {
         let mut refit = self.refit_command();
         let kubeconfig = self.kubeconfig_for(MANAGER_USER, "system:serviceaccounts")?;
-        refit.arg("manager").arg(flag("kubeconfig", &kubeconfig)).args(args);
-        refit.args(self.home().map(|namespace| format!("--namespace={namespace}")));
-        Process::spawn(refit.args(&*self.listening.lock().expect("no holder panics")), &self.site.log(name))
+        refit
+            .arg("manager")
+            .arg(flag("kubeconfig", &kubeconfig))
+            .args(args);
+        refit.args(
+            self.home()
+                .map(|namespace| format!("--namespace={namespace}")),
+        );
+        Process::spawn(
+            refit.args(&*self.listening.lock().expect("no holder panics")),
+            &self.site.log(name),
+        )
     }
 
     /// Cluster API's core manager alone, with no webhook registered.
@@ -174,8 +213,14 @@ impl Management {
 
     fn listen_for(&self, name: &str, scheme: &str) -> Result<()> {
         let address = format!("127.0.0.1:{}", free_port()?);
-        let arguments = [format!("--{name}-listen={address}"), format!("--{name}-url={scheme}://{address}")];
-        self.listening.lock().expect("no holder panics").extend(arguments);
+        let arguments = [
+            format!("--{name}-listen={address}"),
+            format!("--{name}-url={scheme}://{address}"),
+        ];
+        self.listening
+            .lock()
+            .expect("no holder panics")
+            .extend(arguments);
         self.manager().take();
         self.start_manager()
     }
@@ -198,7 +243,8 @@ impl Management {
 
     /// What all its runs have printed.
     pub fn manager_log(&self) -> String {
-        String::from_utf8_lossy(&fs::read(self.site.log("refit-manager")).unwrap_or_default()).into_owned()
+        String::from_utf8_lossy(&fs::read(self.site.log("refit-manager")).unwrap_or_default())
+            .into_owned()
     }
 
     /// Asks `probe` ten times a second until it has an answer. An error from it, or a process that has
@@ -222,7 +268,8 @@ impl Management {
         limit: Duration,
         mut probe: impl AsyncFnMut() -> Result<bool>,
     ) -> Result<()> {
-        self.wait_for(what, limit, async || Ok(probe().await?.then_some(()))).await
+        self.wait_for(what, limit, async || Ok(probe().await?.then_some(())))
+            .await
     }
 
     pub(super) async fn poll<T>(
@@ -240,8 +287,14 @@ impl Management {
 
     /// The objects that matter with their conditions, and the end of the manager's log.
     pub async fn dump(&self) -> String {
-        let (objects, log) = (dump::objects(self, &dump::MANAGEMENT_KINDS).await, tail(&self.manager_log(), 30));
-        format!("{objects}The manager's log ends with:\n{log}\nAll logs: {}\n", self.folder().display())
+        let (objects, log) = (
+            dump::objects(self, &dump::MANAGEMENT_KINDS).await,
+            tail(&self.manager_log(), 30),
+        );
+        format!(
+            "{objects}The manager's log ends with:\n{log}\nAll logs: {}\n",
+            self.folder().display()
+        )
     }
 
     /// Ends a test that passed: fails if a process ended by itself or the manager lacked a right, and otherwise removes
@@ -250,8 +303,14 @@ impl Management {
         self.site.ensure_running()?;
         self.ensure_manager_did_not_end()?;
         let log = self.manager_log();
-        let refusal = log.lines().find(|line| line.contains(MANAGER_USER) && line.contains("forbidden"));
-        ensure!(refusal.is_none(), "the chart lacks a permission: {}", refusal.unwrap_or_default());
+        let refusal = log
+            .lines()
+            .find(|line| line.contains(MANAGER_USER) && line.contains("forbidden"));
+        ensure!(
+            refusal.is_none(),
+            "the chart lacks a permission: {}",
+            refusal.unwrap_or_default()
+        );
         drop(self.manager);
         self.site.remove()
     }
@@ -265,7 +324,9 @@ impl Management {
     }
 
     fn ensure_manager_did_not_end(&self) -> Result<()> {
-        self.manager().as_mut().map_or(Ok(()), Process::ensure_running)
+        self.manager()
+            .as_mut()
+            .map_or(Ok(()), Process::ensure_running)
     }
 }
 
@@ -285,19 +346,32 @@ impl Running {
 
     /// Its output, once it has ended.
     pub fn output(&mut self) -> Result<Option<Output>> {
-        let Some(status) = self.process.status()? else { return Ok(None) };
-        Ok(Some(Output { code: status.code(), stdout: fs::read_to_string(&self.stdout)?, stderr: self.process.log() }))
+        let Some(status) = self.process.status()? else {
+            return Ok(None);
+        };
+        Ok(Some(Output {
+            code: status.code(),
+            stdout: fs::read_to_string(&self.stdout)?,
+            stderr: self.process.log(),
+        }))
     }
 }
 
 impl Output {
     /// Its stdout, or an error with all its output unless it exited with 0.
     pub fn success(self) -> Result<String> {
-        ensure!(self.code == Some(0), "refit exited with {:?}:\n{}{}", self.code, self.stdout, self.stderr);
+        ensure!(
+            self.code == Some(0),
+            "refit exited with {:?}:\n{}{}",
+            self.code,
+            self.stdout,
+            self.stderr
+        );
         Ok(self.stdout)
     }
 
     pub fn json(&self) -> Result<Value> {
-        serde_json::from_str(&self.stdout).with_context(|| format!("refit did not print JSON: {self:?}"))
+        serde_json::from_str(&self.stdout)
+            .with_context(|| format!("refit did not print JSON: {self:?}"))
     }
 }

@@ -26,7 +26,11 @@ pub struct Objects {
 
 impl Objects {
     pub(super) fn new(client: Client, home: Option<String>) -> Self {
-        Self { client, home, served: Mutex::default() }
+        Self {
+            client,
+            home,
+            served: Mutex::default(),
+        }
     }
 
     pub(super) fn home(&self) -> Option<&str> {
@@ -49,16 +53,28 @@ impl Objects {
 
     pub async fn apply_as(&self, field_manager: &str, object: &Value) -> Result<Value> {
         let (kind, name) = (text(object, "/kind"), text(object, "/metadata/name"));
-        let wanted = |served: &ApiResource| served.kind == kind && served.api_version == object["apiVersion"];
+        let wanted = |served: &ApiResource| {
+            served.kind == kind && served.api_version == object["apiVersion"]
+        };
         let (resource, scope) = self.resolve(kind, wanted).await?;
-        let api = self.scoped(&resource, &scope, object["metadata"]["namespace"].as_str().unwrap_or("default"));
+        let api = self.scoped(
+            &resource,
+            &scope,
+            object["metadata"]["namespace"]
+                .as_str()
+                .unwrap_or("default"),
+        );
         let mut object = object.clone();
         if let Some(namespace) = object.pointer_mut("/metadata/namespace") {
             *namespace = self.namespace(text(namespace, "")).into();
         }
-        let params = PatchParams::apply(field_manager).force().validation_strict();
+        let params = PatchParams::apply(field_manager)
+            .force()
+            .validation_strict();
         let applied = api.patch(name, &params, &Patch::Apply(object)).await;
-        Ok(json!(applied.with_context(|| format!("applying {kind} {name}"))?))
+        Ok(json!(
+            applied.with_context(|| format!("applying {kind} {name}"))?
+        ))
     }
 
     /// Applies each document in turn.
@@ -79,7 +95,8 @@ impl Objects {
             let established = |crd: Option<&DynamicObject>| {
                 crd.is_some_and(|crd| condition(&crd.data, "Established")["status"] == "True")
             };
-            let outcome = tokio::time::timeout(START_LIMIT, await_condition(api, name, established)).await;
+            let outcome =
+                tokio::time::timeout(START_LIMIT, await_condition(api, name, established)).await;
             outcome.with_context(|| format!("{name} is not established"))??;
             anyhow::Ok(())
         }))
@@ -88,7 +105,9 @@ impl Objects {
     }
 
     pub async fn get(&self, kind: &str, name: &str) -> Result<Value> {
-        self.find(kind, name).await?.with_context(|| format!("there is no {kind} {name}"))
+        self.find(kind, name)
+            .await?
+            .with_context(|| format!("there is no {kind} {name}"))
     }
 
     pub async fn find(&self, kind: &str, name: &str) -> Result<Option<Value>> {
@@ -110,21 +129,36 @@ impl Objects {
         };
         let mut listed = api.list(&ListParams::default().labels(labels)).await?.items;
         // The items of a built-in kind's list do not say what they are.
-        let types = TypeMeta { api_version: resource.api_version, kind: resource.kind };
-        listed.iter_mut().for_each(|object| object.types = Some(types.clone()));
+        let types = TypeMeta {
+            api_version: resource.api_version,
+            kind: resource.kind,
+        };
+        listed
+            .iter_mut()
+            .for_each(|object| object.types = Some(types.clone()));
         Ok(listed.iter().map(|object| json!(object)).collect())
     }
 
     /// A JSON merge patch.
     pub async fn patch(&self, kind: &str, name: &str, patch: Value) -> Result<Value> {
         let (api, name) = self.locate(kind, name).await?;
-        Ok(json!(api.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await?))
+        Ok(json!(
+            api.patch(name, &PatchParams::default(), &Patch::Merge(patch))
+                .await?
+        ))
     }
 
     /// Merges `status` into the object's status.
     pub async fn patch_status(&self, kind: &str, name: &str, status: Value) -> Result<Value> {
         let (api, name) = self.locate(kind, name).await?;
-        Ok(json!(api.patch_status(name, &PatchParams::default(), &Patch::Merge(json!({"status": status}))).await?))
+        Ok(json!(
+            api.patch_status(
+                name,
+                &PatchParams::default(),
+                &Patch::Merge(json!({"status": status}))
+            )
+            .await?
+        ))
     }
 
     /// Does not wait for finalizers.
@@ -135,7 +169,11 @@ impl Objects {
     }
 
     pub(super) async fn serves(&self, kind: &str) -> Result<bool> {
-        Ok(self.discover().await?.iter().any(|(served, _)| served.kind == kind))
+        Ok(self
+            .discover()
+            .await?
+            .iter()
+            .any(|(served, _)| served.kind == kind))
     }
 
     async fn locate<'a>(&self, kind: &str, name: &'a str) -> Result<(Api<DynamicObject>, &'a str)> {
@@ -147,21 +185,36 @@ impl Objects {
     fn scoped(&self, resource: &ApiResource, scope: &Scope, namespace: &str) -> Api<DynamicObject> {
         match scope {
             Scope::Cluster => Api::all_with(self.client(), resource),
-            Scope::Namespaced => Api::namespaced_with(self.client(), self.namespace(namespace), resource),
+            Scope::Namespaced => {
+                Api::namespaced_with(self.client(), self.namespace(namespace), resource)
+            }
         }
     }
 
     async fn resolve_kind(&self, name: &str) -> Result<(ApiResource, Scope)> {
-        let (kind, group) = name.split_once('.').map_or((name, None), |(kind, group)| (kind, Some(group)));
-        self.resolve(name, |served| served.kind == kind && group.is_none_or(|group| served.group == group)).await
+        let (kind, group) = name
+            .split_once('.')
+            .map_or((name, None), |(kind, group)| (kind, Some(group)));
+        self.resolve(name, |served| {
+            served.kind == kind && group.is_none_or(|group| served.group == group)
+        })
+        .await
     }
 
-    async fn resolve(&self, name: &str, wanted: impl Fn(&ApiResource) -> bool) -> Result<(ApiResource, Scope)> {
+    async fn resolve(
+        &self,
+        name: &str,
+        wanted: impl Fn(&ApiResource) -> bool,
+    ) -> Result<(ApiResource, Scope)> {
         // Discovery lags a little behind a new CRD.
         for attempt in 0..20 {
             let mut found: Vec<_> = {
                 let served = self.served.lock().expect("no holder panics");
-                served.iter().filter(|(served, _)| wanted(served)).cloned().collect()
+                served
+                    .iter()
+                    .filter(|(served, _)| wanted(served))
+                    .cloned()
+                    .collect()
             };
             found.dedup_by(|a, b| a.0.group == b.0.group);
             match &found[..] {
@@ -179,34 +232,56 @@ impl Objects {
     async fn discover(&self) -> Result<Vec<(ApiResource, Scope)>> {
         let discovery = Discovery::new(self.client()).run_aggregated().await?;
         let groups = discovery.groups_alphabetical().into_iter();
-        let resources = groups.flat_map(|group| group.versions().flat_map(|name| group.versioned_resources(name)));
-        Ok(resources.map(|(resource, capabilities)| (resource, capabilities.scope)).collect())
+        let resources = groups.flat_map(|group| {
+            group
+                .versions()
+                .flat_map(|name| group.versioned_resources(name))
+        });
+        Ok(resources
+            .map(|(resource, capabilities)| (resource, capabilities.scope))
+            .collect())
     }
 }
 
 /// The string at a JSON pointer, or an empty one.
 pub fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
-    object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+    object
+        .pointer(pointer)
+        .and_then(Value::as_str)
+        .unwrap_or_default()
 }
 
 /// The list at a JSON pointer, or an empty one.
 pub fn items<'a>(object: &'a Value, pointer: &str) -> &'a [Value] {
-    object.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+    object
+        .pointer(pointer)
+        .and_then(Value::as_array)
+        .map_or(&[], Vec::as_slice)
 }
 
 /// The status condition of that type, or null.
 pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
-    items(object, "/status/conditions").iter().find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
+    items(object, "/status/conditions")
+        .iter()
+        .find(|condition| condition["type"] == kind)
+        .unwrap_or(&Value::Null)
 }
 
 /// Whether the condition is True, and not left over from an earlier generation.
 pub fn is_true(object: &Value, kind: &str) -> bool {
     let condition = condition(object, kind);
     let observed = &condition["observedGeneration"];
-    condition["status"] == "True" && (observed.is_null() || *observed == object["metadata"]["generation"])
+    condition["status"] == "True"
+        && (observed.is_null() || *observed == object["metadata"]["generation"])
 }
 
 /// `namespace/name`, as [`Objects`] takes it.
 pub fn key(object: &Value) -> String {
-    format!("{}/{}", text(object, "/metadata/namespace"), text(object, "/metadata/name")).trim_start_matches('/').into()
+    format!(
+        "{}/{}",
+        text(object, "/metadata/namespace"),
+        text(object, "/metadata/name")
+    )
+    .trim_start_matches('/')
+    .into()
 }

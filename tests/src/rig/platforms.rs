@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use refit_mocks::{cloud_director::FakeCloudDirector, ovirt::FakeOvirt, platform::Platform, yandex::FakeYandex};
+use refit_mocks::{
+    cloud_director::FakeCloudDirector, ovirt::FakeOvirt, platform::Platform, yandex::FakeYandex,
+};
 
 use crate::{openstack::OpenStack, vcsim::Vcsim};
 

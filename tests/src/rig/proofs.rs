@@ -20,7 +20,11 @@ impl ProofSite {
         for template in templates {
             vcsim.add_template(template, None).await?;
         }
-        let mut provider = Shape { mapped: Vec::new(), ..Shape::demo() }.provider_manifests(&vcsim);
+        let mut provider = Shape {
+            mapped: Vec::new(),
+            ..Shape::demo()
+        }
+        .provider_manifests(&vcsim);
         provider.object("InfrastructureProvider", "dc1")["spec"]["proof"] = proof;
         for object in &provider.0 {
             management.apply(object).await?;
@@ -30,21 +34,36 @@ impl ProofSite {
             let provider = management.get("InfrastructureProvider", "dc1").await?;
             Ok(items(&provider, "/status/inventory").len() == templates.len())
         };
-        management.wait_until("the templates to be listed", LIMIT, listed).await?;
+        management
+            .wait_until("the templates to be listed", LIMIT, listed)
+            .await?;
         Ok(Self { management, vcsim })
     }
 
     /// Asks for a proof as a user does, and returns the TemplateProof's name.
     pub async fn request(&self, template: &str) -> Result<String> {
-        let reply = self.management.refit(&["templates", "dc1", "--prove", template, "-o", "json"]).await?.json()?;
+        let reply = self
+            .management
+            .refit(&["templates", "dc1", "--prove", template, "-o", "json"])
+            .await?
+            .json()?;
         Ok(text(&reply, "/proof").into())
     }
 
     /// Waits until the manager has seen the proof's VM run.
     pub async fn booted(&self, proof: &str) -> Result<PlatformVm> {
-        let seen = async || Ok(self.management.get("TemplateProof", proof).await?["status"]["booted"].is_string());
-        self.management.wait_until("the proof's VM", LIMIT, seen).await?;
-        self.vcsim.vms().await?.into_iter().find(|vm| vm.name.starts_with(proof)).context("the proof has no VM")
+        let seen = async || {
+            Ok(self.management.get("TemplateProof", proof).await?["status"]["booted"].is_string())
+        };
+        self.management
+            .wait_until("the proof's VM", LIMIT, seen)
+            .await?;
+        self.vcsim
+            .vms()
+            .await?
+            .into_iter()
+            .find(|vm| vm.name.starts_with(proof))
+            .context("the proof has no VM")
     }
 
     /// Waits until the proof has ended and let go of its VM, and returns the provider's record of it.
@@ -58,8 +77,14 @@ impl ProofSite {
                     && record["state"] != json!("Running")
             };
             let clean = items(&proof, "/metadata/finalizers").is_empty();
-            Ok(items(&provider, "/status/proofs").iter().find(ended).filter(|_| clean).cloned())
+            Ok(items(&provider, "/status/proofs")
+                .iter()
+                .find(ended)
+                .filter(|_| clean)
+                .cloned())
         };
-        self.management.wait_for("the proof's end", LIMIT, recorded).await
+        self.management
+            .wait_for("the proof's end", LIMIT, recorded)
+            .await
     }
 }

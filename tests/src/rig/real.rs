@@ -20,7 +20,10 @@ use kube::{Client, Config, config::Kubeconfig};
 use refit_mocks::platform::Platform;
 use serde_json::{Value, json};
 
-use super::{Management, Manifests, Objects, Options, Pace, Shape, cluster_api, dump, image_for, install, items, text};
+use super::{
+    Management, Manifests, Objects, Options, Pace, Shape, cluster_api, dump, image_for, install,
+    items, text,
+};
 use crate::{
     cache, checkout,
     qemu::{
@@ -51,7 +54,10 @@ pub fn templates() -> Result<[Template; 2]> {
     install::kubernetes_program("etcd")?;
     install::tool("helm")?;
     std::thread::scope(|scope| {
-        let (older, newer) = (scope.spawn(|| Template::prepared(FROM, &[TO])), Template::prepared(TO, &[]));
+        let (older, newer) = (
+            scope.spawn(|| Template::prepared(FROM, &[TO])),
+            Template::prepared(TO, &[]),
+        );
         Ok([older.join().expect("it does not panic")?, newer?])
     })
 }
@@ -62,7 +68,14 @@ impl RealRig {
         let (start, templates) = (Instant::now(), templates()?);
         network::make_bridge()?;
         let subnet = format!("{GATEWAY}/24");
-        let plugin = Plugin::start(&["--bridge", network::BRIDGE, "--subnet", &subnet, "--unsafe-cache"]).await?;
+        let plugin = Plugin::start(&[
+            "--bridge",
+            network::BRIDGE,
+            "--subnet",
+            &subnet,
+            "--unsafe-cache",
+        ])
+        .await?;
         for (version, template) in [FROM, TO].into_iter().zip(&templates) {
             plugin.add_prepared(&plugin.image_name(&image_for(version)), template)?;
         }
@@ -71,20 +84,43 @@ impl RealRig {
         management.install_refit_crds().await?;
         management.install_cluster_api_crds().await?;
         management.start_controllers(&["garbage-collector"])?;
-        cluster_api::start(site, &management, Options { pace: Pace::Patient, in_place: true, ..Options::default() })
-            .await?;
+        cluster_api::start(
+            site,
+            &management,
+            Options {
+                pace: Pace::Patient,
+                in_place: true,
+                ..Options::default()
+            },
+        )
+        .await?;
         management.enable_hooks()?;
 
         let files = site.bin().join("served");
         fs::create_dir(&files)?;
-        cache::run(Command::new("strip").arg(built("refit-agent")?).arg("-o").arg(files.join("refit-agent")))?;
+        cache::run(
+            Command::new("strip")
+                .arg(built("refit-agent")?)
+                .arg("-o")
+                .arg(files.join("refit-agent")),
+        )?;
         for version in [FROM, TO] {
             std::os::unix::fs::symlink(binaries(version)?, files.join(version))?;
         }
         network::serve(files).await?;
         balancer::start().await?;
-        let shape = Shape { mapped: vec![FROM.into(), TO.into()], ..Shape::sized(1, &[("a", 1)]) };
-        Ok(Self { plugin, shape, management, key: templates[0].key(), start, shown: Mutex::default() })
+        let shape = Shape {
+            mapped: vec![FROM.into(), TO.into()],
+            ..Shape::sized(1, &[("a", 1)])
+        };
+        Ok(Self {
+            plugin,
+            shape,
+            management,
+            key: templates[0].key(),
+            start,
+            shown: Mutex::default(),
+        })
     }
 
     /// One control plane and one worker on the plugin, with stacked etcd.
@@ -97,18 +133,32 @@ impl RealRig {
         for object in &manifests.0 {
             self.apply(object).await?;
         }
-        let workload = self.until("the API server", async || self.connect().await).await?;
+        let workload = self
+            .until("the API server", async || self.connect().await)
+            .await?;
         self.until("the node controller's objects", async || {
-            let crds = refit_crds::definitions().into_iter().filter(|crd| crd.spec.group == "node.shturval.tech");
-            workload.apply_crds(&crds.map(|crd| json!(crd)).collect::<Vec<_>>()).await?;
-            workload.apply_yaml(&fs::read_to_string(checkout().join("deploy/node/access.yaml"))?).await?;
+            let crds = refit_crds::definitions()
+                .into_iter()
+                .filter(|crd| crd.spec.group == "node.shturval.tech");
+            workload
+                .apply_crds(&crds.map(|crd| json!(crd)).collect::<Vec<_>>())
+                .await?;
+            workload
+                .apply_yaml(&fs::read_to_string(
+                    checkout().join("deploy/node/access.yaml"),
+                )?)
+                .await?;
             workload.apply(item).await
         })
         .await?;
         // Beside the rig it is quick. The agents are systemd units.
         let mut controller = self.refit_command();
-        self.site
-            .serve("node-controller", controller.arg("node-controller").env("KUBECONFIG", self.kubeconfig_file()))?;
+        self.site.serve(
+            "node-controller",
+            controller
+                .arg("node-controller")
+                .env("KUBECONFIG", self.kubeconfig_file()),
+        )?;
         Ok(workload)
     }
 
@@ -117,23 +167,34 @@ impl RealRig {
     }
 
     async fn connect(&self) -> Result<Objects> {
-        let secret = self.get("Secret", &format!("{}-kubeconfig", self.shape.name)).await?;
-        fs::write(self.kubeconfig_file(), BASE64_STANDARD.decode(text(&secret, "/data/value"))?)?;
+        let secret = self
+            .get("Secret", &format!("{}-kubeconfig", self.shape.name))
+            .await?;
+        fs::write(
+            self.kubeconfig_file(),
+            BASE64_STANDARD.decode(text(&secret, "/data/value"))?,
+        )?;
         let kubeconfig = Kubeconfig::read_from(self.kubeconfig_file())?;
         let mut config = Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?;
         config.read_timeout = Some(Duration::from_secs(60));
         let client = Client::try_from(config)?;
         // kubeadm writes this near its end.
-        kube::Api::<k8s_openapi::api::core::v1::ConfigMap>::namespaced(client.clone(), "kube-public")
-            .get("cluster-info")
-            .await?;
+        kube::Api::<k8s_openapi::api::core::v1::ConfigMap>::namespaced(
+            client.clone(),
+            "kube-public",
+        )
+        .get("cluster-info")
+        .await?;
         Ok(Objects::new(client, None))
     }
 
     /// What kubectl prints about the workload cluster.
     pub async fn kubectl(&self, arguments: &[&str]) -> Result<String> {
         let mut kubectl = Command::new(install::kubernetes_program("kubectl")?);
-        kubectl.env("KUBECONFIG", self.kubeconfig_file()).arg("--cache-dir").arg(self.bin().join("kubectl"));
+        kubectl
+            .env("KUBECONFIG", self.kubeconfig_file())
+            .arg("--cache-dir")
+            .arg(self.bin().join("kubectl"));
         kubectl.args(arguments);
         tokio::task::spawn_blocking(move || cache::run(&mut kubectl)).await?
     }
@@ -142,14 +203,25 @@ impl RealRig {
     pub async fn ssh(&self, address: &str, script: &str) -> Result<String> {
         let mut ssh = Command::new("timeout");
         ssh.args(["90", "ssh", "-F", "none", "-i"]).arg(&self.key);
-        let options = ["BatchMode=yes", "StrictHostKeyChecking=no", "UserKnownHostsFile=/dev/null", "LogLevel=ERROR"];
-        ssh.args(options.map(|option| format!("-o{option}"))).arg(format!("root@{address}")).arg(script);
+        let options = [
+            "BatchMode=yes",
+            "StrictHostKeyChecking=no",
+            "UserKnownHostsFile=/dev/null",
+            "LogLevel=ERROR",
+        ];
+        ssh.args(options.map(|option| format!("-o{option}")))
+            .arg(format!("root@{address}"))
+            .arg(script);
         tokio::task::spawn_blocking(move || Ok(cache::run(&mut ssh)?.trim().into())).await?
     }
 
     /// Repeats `attempt` until it succeeds: a real cluster fails many a request on its way. It prints how the cluster
     /// changes meanwhile, and keeps the guests' logs if it gives up.
-    pub async fn until<T>(&self, what: &str, mut attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+    pub async fn until<T>(
+        &self,
+        what: &str,
+        mut attempt: impl AsyncFnMut() -> Result<T>,
+    ) -> Result<T> {
         let deadline = Instant::now() + Duration::from_secs(1800);
         loop {
             self.site.ensure_running()?;
@@ -163,7 +235,10 @@ impl RealRig {
             self.observe(&format!("{what}: {error}")).await?;
             if Instant::now() > deadline {
                 self.keep_journals().await?;
-                bail!("gave up waiting for {what}: {error:#}\n{}", self.dump().await);
+                bail!(
+                    "gave up waiting for {what}: {error:#}\n{}",
+                    self.dump().await
+                );
             }
             tokio::time::sleep(Duration::from_secs(3)).await;
         }
@@ -172,7 +247,10 @@ impl RealRig {
     async fn observe(&self, waiting: &str) -> Result<()> {
         for vm in self.plugin.vms().await? {
             // A link outlasts the VM. There is one already, except the first time.
-            let _ = fs::hard_link(self.plugin.path(&format!("vms/{}/console.log", vm.name)), self.site.log(&vm.name));
+            let _ = fs::hard_link(
+                self.plugin.path(&format!("vms/{}/console.log", vm.name)),
+                self.site.log(&vm.name),
+            );
         }
         let mut summary: String = waiting.chars().take(200).collect();
         for machine in self.list("Machine").await? {
@@ -182,12 +260,24 @@ impl RealRig {
         }
         for upgrade in self.list("ClusterUpgrade").await? {
             summary += &format!(" | {}", text(&upgrade, "/status/waiting/message"));
-            let blockers = items(&upgrade, "/status/findings").iter().filter(|it| it["severity"] == "Blocker");
-            summary.extend(blockers.map(|it| format!(" | {} ({}): {}", it["code"], it["subject"], it["message"])));
+            let blockers = items(&upgrade, "/status/findings")
+                .iter()
+                .filter(|it| it["severity"] == "Blocker");
+            summary.extend(
+                blockers
+                    .map(|it| format!(" | {} ({}): {}", it["code"], it["subject"], it["message"])),
+            );
         }
-        if std::mem::replace(&mut *self.shown.lock().expect("no holder panics"), summary.clone()) != summary {
+        if std::mem::replace(
+            &mut *self.shown.lock().expect("no holder panics"),
+            summary.clone(),
+        ) != summary
+        {
             eprintln!("{:>4} s  {summary}", self.start.elapsed().as_secs());
-            fs::write(self.site.log("objects"), dump::objects(self, &dump::MANAGEMENT_KINDS).await)?;
+            fs::write(
+                self.site.log("objects"),
+                dump::objects(self, &dump::MANAGEMENT_KINDS).await,
+            )?;
         }
         Ok(())
     }
@@ -195,7 +285,9 @@ impl RealRig {
     async fn keep_journals(&self) -> Result<()> {
         for vm in self.plugin.vms().await? {
             let script = "journalctl --no-pager; tail -n 100 /var/log/cloud-init-output.log /var/log/pods/*/*/*; true";
-            let journal = self.ssh(vm.addresses.first().context("a VM has no address")?, script).await;
+            let journal = self
+                .ssh(vm.addresses.first().context("a VM has no address")?, script)
+                .await;
             fs::write(
                 self.site.log(&format!("{}-journal", vm.name)),
                 journal.unwrap_or_else(|error| error.to_string()),

@@ -43,7 +43,10 @@ impl Shape {
             version: "v1.33.4".into(),
             mapped: ["v1.33.4", "v1.34.3", "v1.35.1"].map(String::from).into(),
             control_plane,
-            workers: workers.iter().map(|(name, replicas)| (name.to_string(), *replicas)).collect(),
+            workers: workers
+                .iter()
+                .map(|(name, replicas)| (name.to_string(), *replicas))
+                .collect(),
         }
     }
 
@@ -72,8 +75,16 @@ impl Shape {
             "config": access.config,
             "templates": self.mapped.iter().map(String::as_str).map(entry).collect::<Value>(),
         });
-        let provider = self.object("cluster.shturval.tech/v1beta1", "InfrastructureProvider", &self.provider, spec);
-        Manifests(vec![self.secret(&login, json!(access.credentials)), provider])
+        let provider = self.object(
+            "cluster.shturval.tech/v1beta1",
+            "InfrastructureProvider",
+            &self.provider,
+            spec,
+        );
+        Manifests(vec![
+            self.secret(&login, json!(access.credentials)),
+            provider,
+        ])
     }
 
     /// What stands in for the certificates and the kubeconfig of a cluster that really booted.
@@ -86,7 +97,12 @@ impl Shape {
             ("sa", tls(workload.authority.own())),
             ("proxy", tls(workload.authority.own())),
             ("etcd", tls(workload.authority.own())),
-            ("apiserver-etcd-client", tls(workload.authority.client("kube-apiserver-etcd-client", "etcd")?)),
+            (
+                "apiserver-etcd-client",
+                tls(workload
+                    .authority
+                    .client("kube-apiserver-etcd-client", "etcd")?),
+            ),
         ];
         let secret = |(purpose, data)| {
             let mut secret = self.secret(&format!("{}-{purpose}", self.name), data);
@@ -98,10 +114,19 @@ impl Shape {
 
     /// Everything but the cluster's Secrets, for an API server on the loopback `port`.
     pub fn manifests(&self, platform: &dyn Platform, port: u16) -> Manifests {
-        let (control_plane, workers) = (format!("{}-cp", self.name), format!("{}-workers", self.name));
-        let (infrastructure, provider) = (format!("{INFRASTRUCTURE}/v1beta1"), json!({"name": self.provider}));
+        let (control_plane, workers) = (
+            format!("{}-cp", self.name),
+            format!("{}-workers", self.name),
+        );
+        let (infrastructure, provider) = (
+            format!("{INFRASTRUCTURE}/v1beta1"),
+            json!({"name": self.provider}),
+        );
         let mut machine = platform.access().machine;
-        machine.insert("template".into(), json!(platform.image_name(&image_for(&self.version))));
+        machine.insert(
+            "template".into(),
+            json!(platform.image_name(&image_for(&self.version))),
+        );
         let machine = json!({"template": {"spec": machine}});
         let site = json!({"providerRef": provider, "controlPlaneEndpoint": {"host": "127.0.0.1", "port": port}});
         let bootstrap = json!({"template": {"spec": {"joinConfiguration": registration()}}});
@@ -109,19 +134,36 @@ impl Shape {
             "controlPlaneRef": reference("controlplane.cluster.x-k8s.io", "KubeadmControlPlane", &control_plane),
             "infrastructureRef": reference(INFRASTRUCTURE, "RefitCluster", &self.name),
         });
-        let upgrade = json!({"clusterName": self.name, "providerRef": provider, "version": self.version});
+        let upgrade =
+            json!({"clusterName": self.name, "providerRef": provider, "version": self.version});
 
         let mut manifests = self.provider_manifests(platform);
         manifests.0.extend([
             self.object(&infrastructure, "RefitCluster", &self.name, site),
-            self.object(&infrastructure, "RefitMachineTemplate", &control_plane, machine.clone()),
+            self.object(
+                &infrastructure,
+                "RefitMachineTemplate",
+                &control_plane,
+                machine.clone(),
+            ),
             self.object(&infrastructure, "RefitMachineTemplate", &workers, machine),
-            self.object("bootstrap.cluster.x-k8s.io/v1beta2", "KubeadmConfigTemplate", &workers, bootstrap),
+            self.object(
+                "bootstrap.cluster.x-k8s.io/v1beta2",
+                "KubeadmConfigTemplate",
+                &workers,
+                bootstrap,
+            ),
             self.control_plane(&control_plane),
             self.object("cluster.x-k8s.io/v1beta2", "Cluster", &self.name, cluster),
         ]);
-        manifests.0.extend(self.workers.iter().map(|(pool, replicas)| self.worker_group(pool, *replicas, &workers)));
-        manifests.0.push(self.object("refit.dev/v1beta1", "ClusterUpgrade", &self.name, upgrade));
+        manifests.0.extend(
+            self.workers
+                .iter()
+                .map(|(pool, replicas)| self.worker_group(pool, *replicas, &workers)),
+        );
+        manifests
+            .0
+            .push(self.object("refit.dev/v1beta1", "ClusterUpgrade", &self.name, upgrade));
         manifests
     }
 
@@ -145,7 +187,12 @@ impl Shape {
                 "joinConfiguration": registration(),
             },
         });
-        self.object("controlplane.cluster.x-k8s.io/v1beta2", "KubeadmControlPlane", name, spec)
+        self.object(
+            "controlplane.cluster.x-k8s.io/v1beta2",
+            "KubeadmControlPlane",
+            name,
+            spec,
+        )
     }
 
     fn worker_group(&self, pool: &str, replicas: u32, templates: &str) -> Value {
@@ -163,7 +210,12 @@ impl Shape {
                 },
             },
         });
-        self.object("cluster.x-k8s.io/v1beta2", "MachineDeployment", &format!("{}-{pool}", self.name), spec)
+        self.object(
+            "cluster.x-k8s.io/v1beta2",
+            "MachineDeployment",
+            &format!("{}-{pool}", self.name),
+            spec,
+        )
     }
 }
 
@@ -182,7 +234,10 @@ pub struct Manifests(pub Vec<Value>);
 impl Manifests {
     /// Panics if there is no such object.
     pub fn object(&mut self, kind: &str, name: &str) -> &mut Value {
-        let found = self.0.iter_mut().find(|object| object["kind"] == kind && object["metadata"]["name"] == name);
+        let found = self
+            .0
+            .iter_mut()
+            .find(|object| object["kind"] == kind && object["metadata"]["name"] == name);
         found.unwrap_or_else(|| panic!("the manifests have no {kind} {name}"))
     }
 
@@ -199,13 +254,35 @@ impl Manifests {
             "kubeadmConfigSpec": plane["kubeadmConfigSpec"].take(),
             "machineTemplate": {"metadata": plane["machineTemplate"]["metadata"].take()},
         });
-        ["RefitCluster", "KubeadmControlPlane", "MachineDeployment", "Cluster"].iter().for_each(|it| self.remove(it));
+        [
+            "RefitCluster",
+            "KubeadmControlPlane",
+            "MachineDeployment",
+            "Cluster",
+        ]
+        .iter()
+        .for_each(|it| self.remove(it));
         let template = |api_version, kind, spec| {
-            Shape::demo().object(api_version, kind, "prod", json!({"template": {"spec": spec}}))
+            Shape::demo().object(
+                api_version,
+                kind,
+                "prod",
+                json!({"template": {"spec": spec}}),
+            )
         };
-        self.0.push(template("infrastructure.cluster.x-k8s.io/v1beta1", "RefitClusterTemplate", site));
-        self.0.push(template("controlplane.cluster.x-k8s.io/v1beta2", "KubeadmControlPlaneTemplate", plane));
+        self.0.push(template(
+            "infrastructure.cluster.x-k8s.io/v1beta1",
+            "RefitClusterTemplate",
+            site,
+        ));
+        self.0.push(template(
+            "controlplane.cluster.x-k8s.io/v1beta2",
+            "KubeadmControlPlaneTemplate",
+            plane,
+        ));
         let example = include_str!("../../../examples/fleet/cluster-class.yaml");
-        self.0.extend(serde_saphyr::from_multiple::<Value>(example).expect("the example is valid YAML"));
+        self.0.extend(
+            serde_saphyr::from_multiple::<Value>(example).expect("the example is valid YAML"),
+        );
     }
 }

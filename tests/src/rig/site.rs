@@ -32,7 +32,9 @@ impl Site {
         for entry in fs::read_dir(runs()?)? {
             let folder = entry?;
             let name = folder.file_name().to_string_lossy().into_owned();
-            let owner = name.strip_prefix("shared-").and_then(|rest| rest.split('-').next());
+            let owner = name
+                .strip_prefix("shared-")
+                .and_then(|rest| rest.split('-').next());
             if owner.is_some_and(|process| !Path::new("/proc").join(process).exists()) {
                 fs::remove_dir_all(folder.path())?;
             }
@@ -43,16 +45,25 @@ impl Site {
     fn named(name: &str) -> Result<Self> {
         let binaries = binaries()?;
         let mut folder = tempfile::Builder::new();
-        let folder =
-            folder.prefix(&format!("{name}-")).permissions(PermissionsExt::from_mode(0o700)).tempdir_in(runs()?);
-        let site = Self { folder: folder?.keep(), processes: Mutex::default() };
+        let folder = folder
+            .prefix(&format!("{name}-"))
+            .permissions(PermissionsExt::from_mode(0o700))
+            .tempdir_in(runs()?);
+        let site = Self {
+            folder: folder?.keep(),
+            processes: Mutex::default(),
+        };
         // The test harness shows this only when the test fails.
         eprintln!("Logs: {}", site.folder.display());
 
         // A link of our own, so that a build during the run cannot swap the program.
         fs::create_dir(site.bin())?;
-        fs::hard_link(binaries.join("refit"), site.bin().join("refit"))
-            .with_context(|| format!("no refit in {}; run `cargo build --workspace`", binaries.display()))?;
+        fs::hard_link(binaries.join("refit"), site.bin().join("refit")).with_context(|| {
+            format!(
+                "no refit in {}; run `cargo build --workspace`",
+                binaries.display()
+            )
+        })?;
         Ok(site)
     }
 
@@ -71,12 +82,18 @@ impl Site {
     /// Starts a server that should run for as long as the site does.
     pub fn serve(&self, name: &str, command: &mut Command) -> Result<()> {
         let process = Process::spawn(command, &self.log(name))?;
-        self.processes.lock().expect("no holder panics").push((name.into(), process));
+        self.processes
+            .lock()
+            .expect("no holder panics")
+            .push((name.into(), process));
         Ok(())
     }
 
     pub fn kill(&self, name: &str) {
-        self.processes.lock().expect("no holder panics").retain(|(other, _)| other != name);
+        self.processes
+            .lock()
+            .expect("no holder panics")
+            .retain(|(other, _)| other != name);
     }
 
     pub fn ensure_running(&self) -> Result<()> {
@@ -98,7 +115,9 @@ impl Site {
         loop {
             self.ensure_running()?;
             // The margin lets the last probe finish, and still ends one that hangs.
-            match tokio::time::timeout_at((deadline + Duration::from_secs(10)).into(), probe()).await {
+            match tokio::time::timeout_at((deadline + Duration::from_secs(10)).into(), probe())
+                .await
+            {
                 Ok(Ok(Some(answer))) => return Ok(answer),
                 Ok(Err(error)) => return Err(error.context(format!("while waiting for {what}"))),
                 Ok(Ok(None)) if Instant::now() < deadline => tokio::time::sleep(POLL).await,
@@ -129,7 +148,11 @@ impl Drop for Site {
 
 /// Tests and examples are built one level below the binaries.
 fn binaries() -> Result<PathBuf> {
-    Ok(env::current_exe()?.ancestors().nth(2).context("the executable is not in a target folder")?.into())
+    Ok(env::current_exe()?
+        .ancestors()
+        .nth(2)
+        .context("the executable is not in a target folder")?
+        .into())
 }
 
 fn runs() -> Result<PathBuf> {

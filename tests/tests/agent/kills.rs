@@ -31,14 +31,25 @@ fn everything() -> Wanted {
 
 fn image(family: Family) -> FakeHost {
     let host = FakeHost::control_plane(family);
-    host.publish(refit_mocks::host::Package { origin: "https://repo.example.com".into(), ..Default::default() });
+    host.publish(refit_mocks::host::Package {
+        origin: "https://repo.example.com".into(),
+        ..Default::default()
+    });
     host
 }
 
 /// Without what differs from one run to the next: the journal, the boot id, and a new certificate and its digests.
 fn lasting(host: &FakeHost) -> BTreeMap<String, (Node, Attributes)> {
-    let varies = [STATE_FOLDER, "/proc/sys/kernel/random", "/etc/kubernetes/pki", "/etc/kubernetes/manifests"];
-    host.tree().into_iter().filter(|(path, _)| !varies.iter().any(|start| path.starts_with(start))).collect()
+    let varies = [
+        STATE_FOLDER,
+        "/proc/sys/kernel/random",
+        "/etc/kubernetes/pki",
+        "/etc/kubernetes/manifests",
+    ];
+    host.tree()
+        .into_iter()
+        .filter(|(path, _)| !varies.iter().any(|start| path.starts_with(start)))
+        .collect()
 }
 
 async fn walk(family: Family, absence: Duration) {
@@ -47,11 +58,26 @@ async fn walk(family: Family, absence: Duration) {
     let reference = image.duplicate();
     applies(&reference, &wanted).await;
     let counts = |host: &FakeHost| {
-        let renewals = host.history().iter().filter(|line| line.starts_with("kubeadm")).count();
-        (host.reboots(), renewals, SERVICES.map(|service| host.starts(service)))
+        let renewals = host
+            .history()
+            .iter()
+            .filter(|line| line.starts_with("kubeadm"))
+            .count();
+        (
+            host.reboots(),
+            renewals,
+            SERVICES.map(|service| host.starts(service)),
+        )
     };
     // One restart gives the API server both its settings and its new certificate.
-    assert_eq!((counts(&reference).0, counts(&reference).1, &counts(&reference).2[..4]), (1, 1, &[1; 4][..]));
+    assert_eq!(
+        (
+            counts(&reference).0,
+            counts(&reference).1,
+            &counts(&reference).2[..4]
+        ),
+        (1, 1, &[1; 4][..])
+    );
     assert_eq!(text(&reference, "/tmp/log"), "before\nafter\n");
     let expected = lasting(&reference);
     for point in 0.. {
@@ -63,15 +89,25 @@ async fn walk(family: Family, absence: Duration) {
             break;
         }
         host.advance(absence);
-        assert_eq!(settle(&host, &wanted).await, Outcome::Applied, "kill point {point}");
+        assert_eq!(
+            settle(&host, &wanted).await,
+            Outcome::Applied,
+            "kill point {point}"
+        );
         assert_eq!(counts(&host), counts(&reference), "kill point {point}");
         let found = lasting(&host);
-        let differing: Vec<_> =
-            expected.keys().chain(found.keys()).filter(|path| expected.get(*path) != found.get(*path)).collect();
+        let differing: Vec<_> = expected
+            .keys()
+            .chain(found.keys())
+            .filter(|path| expected.get(*path) != found.get(*path))
+            .collect();
         assert!(differing.is_empty(), "kill point {point}: {differing:?}");
         assert_has(&host, API_MANIFEST, "--audit-policy-file");
         assert!(
-            !host.tree().keys().any(|path| path.starts_with(&format!("{STATE_FOLDER}/rollback"))),
+            !host
+                .tree()
+                .keys()
+                .any(|path| path.starts_with(&format!("{STATE_FOLDER}/rollback"))),
             "kill point {point}"
         );
     }
@@ -103,17 +139,29 @@ async fn drift_is_repaired_with_no_disruption() {
     ] {
         assert!(host.sh(drift).succeeded());
         let writes = host.writes();
-        assert_eq!(pass(&host, &wanted, None).await, Outcome::Applied, "{drift}");
-        assert!(host.writes() > writes && lasting(&host) == settled && host.is_healthy("chrony"), "{drift}");
+        assert_eq!(
+            pass(&host, &wanted, None).await,
+            Outcome::Applied,
+            "{drift}"
+        );
+        assert!(
+            host.writes() > writes && lasting(&host) == settled && host.is_healthy("chrony"),
+            "{drift}"
+        );
     }
-    assert_eq!(["containerd", "kubelet", "kube-apiserver"].map(|service| host.starts(service)), [1; 3]);
+    assert_eq!(
+        ["containerd", "kubelet", "kube-apiserver"].map(|service| host.starts(service)),
+        [1; 3]
+    );
 }
 
 #[tokio::test]
 async fn a_dry_run_prints_a_diff_and_writes_nothing() {
     let (host, wanted) = (image(Family::Debian), everything());
     let before = host.tree();
-    let (preview, errors) = apply::preview(&host.process(), &wanted.config).await.unwrap();
+    let (preview, errors) = apply::preview(&host.process(), &wanted.config)
+        .await
+        .unwrap();
     assert_eq!(errors, []);
     for part in [
         "+++ /etc/default/grub",
@@ -126,5 +174,11 @@ async fn a_dry_run_prints_a_diff_and_writes_nothing() {
     }
     assert!(host.writes() == 0 && host.tree() == before);
     applies(&host, &wanted).await;
-    assert_eq!(apply::preview(&host.process(), &wanted.config).await.unwrap().0, "");
+    assert_eq!(
+        apply::preview(&host.process(), &wanted.config)
+            .await
+            .unwrap()
+            .0,
+        ""
+    );
 }

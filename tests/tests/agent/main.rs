@@ -33,7 +33,13 @@ const CHECKPOINT: &str = "/var/lib/kubelet/cpu_manager_state";
 fn load(spec: Value, secret: Value) -> anyhow::Result<Wanted> {
     let item = json!({"apiVersion": "node.shturval.tech/v1beta2", "kind": "NodeConfigItem", "metadata": {"name": "i"}, "spec": spec});
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "stringData": secret});
-    apply::load(&[item, secret].map(|object| Manifest { source: "test".into(), object }), &Default::default())
+    apply::load(
+        &[item, secret].map(|object| Manifest {
+            source: "test".into(),
+            object,
+        }),
+        &Default::default(),
+    )
 }
 
 fn item(spec: Value) -> Wanted {
@@ -45,21 +51,40 @@ fn encoded(text: impl ToString) -> String {
 }
 
 fn authority() -> String {
-    rcgen::generate_simple_self_signed(["ca.example.com".into()]).unwrap().cert.pem().replace('\r', "")
+    rcgen::generate_simple_self_signed(["ca.example.com".into()])
+        .unwrap()
+        .cert
+        .pem()
+        .replace('\r', "")
 }
 
 fn text(host: &FakeHost, path: &str) -> String {
-    host.read(path).unwrap_or_else(|| panic!("there is no {path}"))
+    host.read(path)
+        .unwrap_or_else(|| panic!("there is no {path}"))
 }
 
 /// One pass of a new agent, and what it logged.
-async fn logged_pass(host: &FakeHost, wanted: &Wanted, granted: Option<Disruption>) -> (Outcome, String) {
+async fn logged_pass(
+    host: &FakeHost,
+    wanted: &Wanted,
+    granted: Option<Disruption>,
+) -> (Outcome, String) {
     let (process, log) = (host.process(), Mutex::new(String::new()));
-    let order = Order { config: &wanted.config, revision: &wanted.revision, granted, retries: false };
+    let order = Order {
+        config: &wanted.config,
+        revision: &wanted.revision,
+        granted,
+        retries: false,
+    };
     let progress = |line: &str| *log.lock().unwrap() += &format!("{line}\n");
-    let report = process.run(engine::converge(&process, &order, &progress)).await;
+    let report = process
+        .run(engine::converge(&process, &order, &progress))
+        .await;
     assert_eq!(host.unknown_commands(), [""; 0]);
-    (report.map_or(Outcome::Rebooting, |report| report.outcome), log.into_inner().unwrap())
+    (
+        report.map_or(Outcome::Rebooting, |report| report.outcome),
+        log.into_inner().unwrap(),
+    )
 }
 
 async fn pass(host: &FakeHost, wanted: &Wanted, granted: Option<Disruption>) -> Outcome {
@@ -68,8 +93,12 @@ async fn pass(host: &FakeHost, wanted: &Wanted, granted: Option<Disruption>) -> 
 
 /// One agent's life, with everything granted. None if it was killed or its host rebooted.
 async fn live(process: &Process, wanted: &Wanted) -> Option<Outcome> {
-    let order =
-        Order { config: &wanted.config, revision: &wanted.revision, granted: Some(Disruption::Reboot), retries: false };
+    let order = Order {
+        config: &wanted.config,
+        revision: &wanted.revision,
+        granted: Some(Disruption::Reboot),
+        retries: false,
+    };
     let life = async {
         let outcome = engine::converge(process, &order, &|_| ()).await.outcome;
         if outcome == Outcome::RebootDue {
@@ -95,19 +124,35 @@ async fn settle(host: &FakeHost, wanted: &Wanted) -> Outcome {
 async fn applies(host: &FakeHost, wanted: &Wanted) {
     assert_eq!(settle(host, wanted).await, Outcome::Applied);
     let before = (host.writes(), host.tree());
-    assert_eq!(logged_pass(host, wanted, None).await, (Outcome::Applied, String::new()));
-    assert!(before == (host.writes(), host.tree()), "the second apply wrote to the host");
+    assert_eq!(
+        logged_pass(host, wanted, None).await,
+        (Outcome::Applied, String::new())
+    );
+    assert!(
+        before == (host.writes(), host.tree()),
+        "the second apply wrote to the host"
+    );
 }
 
 #[track_caller]
 fn assert_fails(outcome: &Outcome, section: &str, cause: &str) {
-    let Outcome::Failed(errors) = outcome else { panic!("{outcome:?} is not a failure") };
-    assert!(errors.iter().any(|error| error.section == section && error.message.contains(cause)), "{errors:?}");
+    let Outcome::Failed(errors) = outcome else {
+        panic!("{outcome:?} is not a failure")
+    };
+    assert!(
+        errors
+            .iter()
+            .any(|error| error.section == section && error.message.contains(cause)),
+        "{errors:?}"
+    );
 }
 
 #[track_caller]
 fn assert_needs(outcome: &Outcome, kind: Disruption) {
-    assert!(matches!(outcome, Outcome::Needs(needed, _) if *needed == kind), "{outcome:?}");
+    assert!(
+        matches!(outcome, Outcome::Needs(needed, _) if *needed == kind),
+        "{outcome:?}"
+    );
 }
 
 #[track_caller]

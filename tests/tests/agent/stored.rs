@@ -14,11 +14,17 @@ async fn hosts(moment: &str) -> Vec<(FakeHost, Wanted)> {
     let mut hosts = Vec::new();
     for format in stored::formats().unwrap() {
         let states: Vec<HostState> = stored::read(&format, "hosts").unwrap();
-        let state = states.into_iter().find(|state| state.moment == moment).unwrap();
+        let state = states
+            .into_iter()
+            .find(|state| state.moment == moment)
+            .unwrap();
         let host = stock_host();
         for (path, file) in &state.files {
             host.write(path, "");
-            host.process().write(path, file.content.as_bytes(), Attributes::root(file.mode)).await.unwrap();
+            host.process()
+                .write(path, file.content.as_bytes(), Attributes::root(file.mode))
+                .await
+                .unwrap();
         }
         host.reset();
         hosts.push((host, item(state.item)));
@@ -29,7 +35,10 @@ async fn hosts(moment: &str) -> Vec<(FakeHost, Wanted)> {
 #[tokio::test]
 async fn a_host_at_rest_needs_no_change_and_no_disruption() {
     for (host, wanted) in hosts("at-rest").await {
-        assert_eq!(logged_pass(&host, &wanted, None).await, (Outcome::Applied, String::new()));
+        assert_eq!(
+            logged_pass(&host, &wanted, None).await,
+            (Outcome::Applied, String::new())
+        );
         assert_eq!((host.reboots(), host.starts("kubelet")), (1, 0));
     }
 }
@@ -40,7 +49,12 @@ async fn a_change_that_was_cut_short_is_finished() {
         applies(&host, &wanted).await;
         assert_has(&host, "/run/kubelet/configz", "\"maxPods\":150");
         assert_has(&host, "/proc/cmdline", "hugepages=4");
-        assert!(!host.tree().keys().any(|path| path.starts_with(&format!("{STATE_FOLDER}/rollback"))));
+        assert!(
+            !host
+                .tree()
+                .keys()
+                .any(|path| path.starts_with(&format!("{STATE_FOLDER}/rollback")))
+        );
     }
 }
 
@@ -48,9 +62,21 @@ async fn a_change_that_was_cut_short_is_finished() {
 async fn an_upgrade_that_was_cut_short_ends_without_running_kubeadm_again() {
     for (host, wanted) in hosts("mid-upgrade").await {
         host.serve_version("v1.34.3");
-        let order = UpgradeOrder::new("v1.34.3".parse().unwrap(), FakeHost::source_of("v1.34.3"), false);
-        assert_eq!(upgrade::advance(&host.process(), &order, &wanted.config, true, &|_| ()).await, Upgrade::Done);
+        let order = UpgradeOrder::new(
+            "v1.34.3".parse().unwrap(),
+            FakeHost::source_of("v1.34.3"),
+            false,
+        );
+        assert_eq!(
+            upgrade::advance(&host.process(), &order, &wanted.config, true, &|_| ()).await,
+            Upgrade::Done
+        );
         assert_eq!(host.kubelet_version().as_deref(), Some("v1.34.3"));
-        assert!(!host.history().iter().any(|line| line.contains("kubeadm upgrade")));
+        assert!(
+            !host
+                .history()
+                .iter()
+                .any(|line| line.contains("kubeadm upgrade"))
+        );
     }
 }

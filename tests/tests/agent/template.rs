@@ -16,22 +16,48 @@ fn stock(family: Family) -> (FakeHost, Recipe) {
     let host = FakeHost::new(family);
     let (plugins, grow, boot) = match family {
         Family::Debian => ("/usr/lib/cni", "cloud-guest-utils", "update-grub"),
-        Family::Rhel => {
-            ("/usr/libexec/cni", "cloud-utils-growpart", "grub2-mkconfig -o /boot/grub2/grub.cfg --update-bls-cmdline")
-        }
+        Family::Rhel => (
+            "/usr/libexec/cni",
+            "cloud-utils-growpart",
+            "grub2-mkconfig -o /boot/grub2/grub.cfg --update-bls-cmdline",
+        ),
     };
     let with = |name: &str, paths: &[&str]| {
-        let files = paths.iter().map(|path| (path.to_string(), "[Install]\nWantedBy=cloud-init.target\n".into()));
-        host.publish(Package { files: files.collect(), ..Package::new(name, "1-1") });
+        let files = paths.iter().map(|path| {
+            (
+                path.to_string(),
+                "[Install]\nWantedBy=cloud-init.target\n".into(),
+            )
+        });
+        host.publish(Package {
+            files: files.collect(),
+            ..Package::new(name, "1-1")
+        });
     };
-    with("cloud-init", &["/usr/bin/cloud-init", "/usr/lib/systemd/system/cloud-final.service"]);
+    with(
+        "cloud-init",
+        &[
+            "/usr/bin/cloud-init",
+            "/usr/lib/systemd/system/cloud-final.service",
+        ],
+    );
     with("iptables", &["/usr/sbin/iptables"]);
     with("conntrack-tools", &["/usr/sbin/conntrack"]);
     with(grow, &["/usr/bin/growpart"]);
-    with("containernetworking-plugins", &[&format!("{plugins}/loopback")]);
-    host.write("/etc/default/grub", "GRUB_CMDLINE_LINUX=\"systemd.unified_cgroup_hierarchy=0\"\n");
+    with(
+        "containernetworking-plugins",
+        &[&format!("{plugins}/loopback")],
+    );
+    host.write(
+        "/etc/default/grub",
+        "GRUB_CMDLINE_LINUX=\"systemd.unified_cgroup_hierarchy=0\"\n",
+    );
     host.write("/etc/fstab", "/swapfile none swap sw 0 0\n");
-    for path in ["/etc/machine-id", "/etc/ssh/ssh_host_ed25519_key", "/tmp/refit-agent"] {
+    for path in [
+        "/etc/machine-id",
+        "/etc/ssh/ssh_host_ed25519_key",
+        "/tmp/refit-agent",
+    ] {
         host.write(path, "its own");
     }
     host.sh("mkdir -p /usr/local/bin");
@@ -51,7 +77,12 @@ fn stock(family: Family) -> (FakeHost, Recipe) {
 }
 
 async fn faults(subject: Subject<'_>) -> BTreeSet<String> {
-    check(subject, &VERSION.parse().unwrap()).await.unwrap().into_iter().map(|finding| finding.code).collect()
+    check(subject, &VERSION.parse().unwrap())
+        .await
+        .unwrap()
+        .into_iter()
+        .map(|finding| finding.code)
+        .collect()
 }
 
 #[tokio::test]
@@ -59,7 +90,13 @@ async fn a_stock_vm_of_either_family_becomes_a_template_wherever_the_first_run_i
     for family in FAMILIES {
         let (fresh, recipe) = stock(family);
         let before = faults(Subject::Running(&fresh.process())).await;
-        for code in ["BootsCgroupV1", "SwapOn", "LacksProgram", "KeepsIdentity", "KernelSetting"] {
+        for code in [
+            "BootsCgroupV1",
+            "SwapOn",
+            "LacksProgram",
+            "KeepsIdentity",
+            "KernelSetting",
+        ] {
             assert!(before.contains(&format!("Template{code}")), "{before:?}");
         }
         for operations in (0..).step_by(3) {
@@ -68,7 +105,11 @@ async fn a_stock_vm_of_either_family_becomes_a_template_wherever_the_first_run_i
             let ended = doomed.run(prepare(&doomed, &recipe, &|_| ())).await;
             assert_eq!(host.read(RECORD).is_some(), ended.is_some(), "{ended:?}");
             prepare(&host.process(), &recipe, &|_| ()).await.unwrap();
-            assert_eq!(faults(Subject::Running(&host.process())).await, BTreeSet::new(), "{family:?} {operations}");
+            assert_eq!(
+                faults(Subject::Running(&host.process())).await,
+                BTreeSet::new(),
+                "{family:?} {operations}"
+            );
             assert_eq!(host.unknown_commands(), [""; 0]);
             if ended.is_some() {
                 assert_has(&host, RECORD, VERSION);
@@ -83,19 +124,32 @@ async fn a_stock_vm_of_either_family_becomes_a_template_wherever_the_first_run_i
 async fn a_host_that_has_been_a_node_is_refused_untouched() {
     let (host, recipe) = stock(Family::Debian);
     host.write("/etc/kubernetes/kubelet.conf", "");
-    let refusal = prepare(&host.process(), &recipe, &|_| ()).await.unwrap_err();
-    assert!(refusal.to_string().contains("is or was a node") && host.writes() == 0, "{refusal}");
+    let refusal = prepare(&host.process(), &recipe, &|_| ())
+        .await
+        .unwrap_err();
+    assert!(
+        refusal.to_string().contains("is or was a node") && host.writes() == 0,
+        "{refusal}"
+    );
 }
 
 #[tokio::test]
 async fn a_mounted_image_is_read_inside_its_own_root() -> anyhow::Result<()> {
     let (image, outside) = (tempfile::tempdir()?, tempfile::tempdir()?);
     let version = VERSION.parse()?;
-    let refusal = check(Subject::Image(image.path()), &version).await.unwrap_err();
-    assert!(refusal.to_string().contains("not a mounted root file system"));
+    let refusal = check(Subject::Image(image.path()), &version)
+        .await
+        .unwrap_err();
+    assert!(
+        refusal
+            .to_string()
+            .contains("not a mounted root file system")
+    );
 
     let at = |path: &str| image.path().join(path);
-    ["etc", "usr/bin", "opt"].iter().try_for_each(|folder| fs::create_dir_all(at(folder)))?;
+    ["etc", "usr/bin", "opt"]
+        .iter()
+        .try_for_each(|folder| fs::create_dir_all(at(folder)))?;
     fs::write(at("opt/kubelet"), b"\x7fELF\0v1.34.3\0")?;
     symlink("/opt/kubelet", at("usr/bin/kubelet"))?;
     fs::write(outside.path().join("kubeadm"), b"\0v1.35.1\0")?;
@@ -103,11 +157,17 @@ async fn a_mounted_image_is_read_inside_its_own_root() -> anyhow::Result<()> {
     fs::write(at("etc/fstab"), "\u{feff}/swapfile none swap sw 0 0\r\n")?;
     fs::write(at("etc/machine-id"), "0123\n")?;
     let findings = check(Subject::Image(image.path()), &version).await?;
-    let blocks =
-        |message: &str| findings.iter().any(|finding| finding.blocks() && finding.message.starts_with(message));
-    for message in
-        ["kubelet is v1.34.3, not", "kubeadm is not installed", "/swapfile is swap", "every clone would share"]
-    {
+    let blocks = |message: &str| {
+        findings
+            .iter()
+            .any(|finding| finding.blocks() && finding.message.starts_with(message))
+    };
+    for message in [
+        "kubelet is v1.34.3, not",
+        "kubeadm is not installed",
+        "/swapfile is swap",
+        "every clone would share",
+    ] {
         assert!(blocks(message), "{message}: {findings:#?}");
     }
     Ok(())

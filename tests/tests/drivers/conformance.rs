@@ -13,7 +13,10 @@ use refit_providers::conformance::{Hooks, Options, RULES, Report, Subject, Suite
 use crate::plugin::TEMPLATE;
 
 pub fn options(hooks: Arc<dyn Hooks>) -> Options {
-    let machine = RefitMachineSpec { template: TEMPLATE.into(), ..Default::default() };
+    let machine = RefitMachineSpec {
+        template: TEMPLATE.into(),
+        ..Default::default()
+    };
     Options {
         hooks,
         patience: Duration::from_secs(60),
@@ -23,7 +26,10 @@ pub fn options(hooks: Arc<dyn Hooks>) -> Options {
 }
 
 async fn run(subject: Subject, options: Options) -> Report {
-    Suite::new(subject, options).unwrap().run(pending(), |_| {}).await
+    Suite::new(subject, options)
+        .unwrap()
+        .run(pending(), |_| {})
+        .await
 }
 
 /// Every rule passes but those in `not_run`, and nothing is left.
@@ -34,7 +40,13 @@ pub async fn assert_passes(subject: Subject, options: Options, not_run: &[&str])
         Verdict::NotRun(_) => !not_run.contains(&outcome.rule),
         Verdict::Failed(_) => true,
     });
-    let unexpected: Vec<_> = unexpected.map(|outcome| (outcome.rule, &outcome.verdict)).collect();
-    assert!(unexpected.is_empty() && report.leftovers.is_empty(), "{unexpected:#?} {:#?}", report.leftovers);
+    let unexpected: Vec<_> = unexpected
+        .map(|outcome| (outcome.rule, &outcome.verdict))
+        .collect();
+    assert!(
+        unexpected.is_empty() && report.leftovers.is_empty(),
+        "{unexpected:#?} {:#?}",
+        report.leftovers
+    );
     assert_eq!(report.rules.len(), RULES.len());
 }

@@ -9,7 +9,8 @@ use refit_mocks::{
     platform::{Access, PlatformVm},
 };
 use refit_providers::{
-    Bootstrap, Deletion, Driver, ErrorKind, Interface, Owner, Result, StaticAddress, Vm, VmRequest, VmState,
+    Bootstrap, Deletion, Driver, ErrorKind, Interface, Owner, Result, StaticAddress, Vm, VmRequest,
+    VmState,
 };
 use serde_json::Value;
 
@@ -25,26 +26,49 @@ pub struct Bench<S> {
 }
 
 pub fn connect(access: &Access) -> Result<Arc<dyn Driver>> {
-    refit_providers::connect(&access.type_, &access.config, &access.credentials.clone().into_iter().collect())
+    refit_providers::connect(
+        &access.type_,
+        &access.config,
+        &access.credentials.clone().into_iter().collect(),
+    )
 }
 
 pub fn request(machine: &str) -> VmRequest {
-    let data = format!("## template: jinja\n#cloud-config\r\ntoken: {JOIN_TOKEN}\nruncmd: ['a <b> & \"я\" ]]>']\n");
-    VmRequest::new(Owner::new("default", "prod", machine), TEMPLATE, Bootstrap::cloud_config(data))
+    let data = format!(
+        "## template: jinja\n#cloud-config\r\ntoken: {JOIN_TOKEN}\nruncmd: ['a <b> & \"я\" ]]>']\n"
+    );
+    VmRequest::new(
+        Owner::new("default", "prod", machine),
+        TEMPLATE,
+        Bootstrap::cloud_config(data),
+    )
 }
 
 pub fn with_options(machine: &str, options: Value) -> VmRequest {
-    VmRequest { options: options.as_object().unwrap().clone(), ..request(machine) }
+    VmRequest {
+        options: options.as_object().unwrap().clone(),
+        ..request(machine)
+    }
 }
 
 /// An interface with an address in 10.0.0.0/16, which is each fake's first network.
 pub fn fixed_interface(address: &str) -> Interface {
-    let address = StaticAddress { address: address.parse().unwrap(), prefix: 16, gateway: "10.0.0.1".parse().ok() };
-    Interface { addresses: vec![address], ..Interface::default() }
+    let address = StaticAddress {
+        address: address.parse().unwrap(),
+        prefix: 16,
+        gateway: "10.0.0.1".parse().ok(),
+    };
+    Interface {
+        addresses: vec![address],
+        ..Interface::default()
+    }
 }
 
 pub fn addresses(vm: &Vm) -> Vec<&str> {
-    vm.addresses.iter().map(|entry| entry.address.as_str()).collect()
+    vm.addresses
+        .iter()
+        .map(|entry| entry.address.as_str())
+        .collect()
 }
 
 pub fn recorded(path: &str) -> String {
@@ -55,14 +79,22 @@ impl<S: Service> Bench<S> {
     /// A platform that has [`TEMPLATE`].
     pub async fn start() -> Self {
         let fake = Fake::<S>::start().await.unwrap();
-        fake.state().add_template(TEMPLATE, Some("v1.34.3")).unwrap();
+        fake.state()
+            .add_template(TEMPLATE, Some("v1.34.3"))
+            .unwrap();
         let access = fake.state().access();
-        Self { driver: connect(&access).unwrap(), fake, access }
+        Self {
+            driver: connect(&access).unwrap(),
+            fake,
+            access,
+        }
     }
 
     /// Replaces the driver with one whose `config` has these keys too.
     pub fn configure(&mut self, config: Value) {
-        self.access.config.extend(config.as_object().unwrap().clone());
+        self.access
+            .config
+            .extend(config.as_object().unwrap().clone());
         self.driver = connect(&self.access).unwrap();
     }
 
@@ -72,7 +104,8 @@ impl<S: Service> Bench<S> {
 
     /// Answers the next request for a path with this XML.
     pub fn serve(&self, path: &'static str, xml: impl Into<String>) {
-        self.fake.inject(Call::Path(path), Fault::Reply(Answer::xml(200, xml)), 1);
+        self.fake
+            .inject(Call::Path(path), Fault::Reply(Answer::xml(200, xml)), 1);
     }
 
     pub fn vms(&self) -> Vec<PlatformVm> {
@@ -110,8 +143,15 @@ impl<S: Service> Bench<S> {
         let before = self.objects();
         let error = self.driver.create(request).await.unwrap_err();
         assert_eq!(error.kind, kind, "{error}");
-        assert!(error.message.contains(cause), "{error:?} does not name {cause:?}");
-        let secrets = self.access.credentials.iter().filter(|(key, _)| *key != "username");
+        assert!(
+            error.message.contains(cause),
+            "{error:?} does not name {cause:?}"
+        );
+        let secrets = self
+            .access
+            .credentials
+            .iter()
+            .filter(|(key, _)| *key != "username");
         for secret in secrets.map(|(_, value)| value.as_str()).chain([JOIN_TOKEN]) {
             assert!(!error.message.contains(secret), "{error}");
         }

@@ -10,7 +10,8 @@ use std::{sync::Arc, time::Duration};
 
 use refit_mocks::platform::{Access, Platform};
 use refit_providers::{
-    Bootstrap, Deletion, Driver, Error, ErrorKind, Owner, Result, Settings, Vm, VmRequest, VmState, connect, retry,
+    Bootstrap, Deletion, Driver, Error, ErrorKind, Owner, Result, Settings, Vm, VmRequest, VmState,
+    connect, retry,
 };
 use refit_tests::openstack::{OpenStack, Proxy};
 use serde_json::{Value, json};
@@ -32,10 +33,17 @@ impl Project {
     /// A new project that has `IMAGE`.
     async fn new() -> Self {
         static SHARED: OnceCell<anyhow::Result<OpenStack>> = OnceCell::const_new();
-        let shared = SHARED.get_or_init(OpenStack::start_with_cinder).await.as_ref().unwrap();
+        let shared = SHARED
+            .get_or_init(OpenStack::start_with_cinder)
+            .await
+            .as_ref()
+            .unwrap();
         let cloud = shared.another_project().await.unwrap();
         cloud.add_template(IMAGE, Some("v1.35.1")).await.unwrap();
-        Self { proxy: Proxy::start(&cloud).await.unwrap(), cloud }
+        Self {
+            proxy: Proxy::start(&cloud).await.unwrap(),
+            cloud,
+        }
     }
 
     /// A driver that goes through the proxy, with `config` over the project's own.
@@ -46,43 +54,80 @@ impl Project {
     }
 
     async fn ports(&self) -> Vec<Value> {
-        self.cloud.member.list("/network/v2.0/ports", "ports").await.unwrap()
+        self.cloud
+            .member
+            .list("/network/v2.0/ports", "ports")
+            .await
+            .unwrap()
     }
 
     async fn volumes(&self) -> Vec<Value> {
-        self.cloud.member.list("/volume/v3/volumes/detail", "volumes").await.unwrap()
+        self.cloud
+            .member
+            .list("/volume/v3/volumes/detail", "volumes")
+            .await
+            .unwrap()
     }
 
     async fn network_id(&self) -> Value {
-        self.cloud.member.get("/network/v2.0/networks?name=nodes").await.unwrap()["networks"][0]["id"].take()
+        self.cloud
+            .member
+            .get("/network/v2.0/networks?name=nodes")
+            .await
+            .unwrap()["networks"][0]["id"]
+            .take()
     }
 
     /// The id of a private flavor that requires a trait which no host has.
     async fn flavor_without_a_host(&self) -> String {
         let (admin, name) = (&self.cloud.admin, &self.cloud.project_name);
         let flavor = json!({"name": name, "vcpus": 1, "ram": 768, "disk": 20, "os-flavor-access:is_public": false});
-        let id = admin.create("/compute/v2.1/flavors", "flavor", flavor).await.unwrap();
+        let id = admin
+            .create("/compute/v2.1/flavors", "flavor", flavor)
+            .await
+            .unwrap();
         let specs = json!({"extra_specs": {"trait:HW_GPU_API_VULKAN": "required"}});
-        admin.post(&format!("/compute/v2.1/flavors/{id}/os-extra_specs"), specs).await.unwrap();
+        admin
+            .post(&format!("/compute/v2.1/flavors/{id}/os-extra_specs"), specs)
+            .await
+            .unwrap();
         let grant = json!({"addTenantAccess": {"tenant": self.cloud.project_id}});
-        admin.post(&format!("/compute/v2.1/flavors/{id}/action"), grant).await.unwrap();
+        admin
+            .post(&format!("/compute/v2.1/flavors/{id}/action"), grant)
+            .await
+            .unwrap();
         id
     }
 
     /// The project's only server.
     async fn server(&self) -> Value {
-        let [server] = self.cloud.servers().await.unwrap().try_into().expect("exactly one server");
+        let [server] = self
+            .cloud
+            .servers()
+            .await
+            .unwrap()
+            .try_into()
+            .expect("exactly one server");
         server
     }
 
     async fn assert_empty(&self) {
-        let left = [self.cloud.servers().await.unwrap(), self.ports().await, self.volumes().await].concat();
+        let left = [
+            self.cloud.servers().await.unwrap(),
+            self.ports().await,
+            self.volumes().await,
+        ]
+        .concat();
         assert!(left.is_empty(), "{left:#?}");
     }
 }
 
 fn driver(access: &Access) -> Result<Arc<dyn Driver>> {
-    connect(&access.type_, &access.config, &access.credentials.iter().collect())
+    connect(
+        &access.type_,
+        &access.config,
+        &access.credentials.iter().collect(),
+    )
 }
 
 fn settings(object: Value) -> Settings {
@@ -91,16 +136,25 @@ fn settings(object: Value) -> Settings {
 
 fn request(machine: &str) -> VmRequest {
     let data = format!("## template: jinja\n#cloud-config\ntoken: {JOIN_TOKEN}\n");
-    VmRequest::new(Owner::new("default", "prod", machine), IMAGE, Bootstrap::cloud_config(data))
+    VmRequest::new(
+        Owner::new("default", "prod", machine),
+        IMAGE,
+        Bootstrap::cloud_config(data),
+    )
 }
 
 fn request_with(options: Value) -> VmRequest {
-    VmRequest { options: settings(options), ..request("a") }
+    VmRequest {
+        options: settings(options),
+        ..request("a")
+    }
 }
 
 /// Calls `create` as the controller does, until the VM has left the state `Creating`.
 async fn created(driver: &Arc<dyn Driver>, request: &VmRequest) -> Vm {
-    let step = || async { Ok(Some(driver.create(request).await?).filter(|vm| vm.state != VmState::Creating)) };
+    let step = || async {
+        Ok(Some(driver.create(request).await?).filter(|vm| vm.state != VmState::Creating))
+    };
     retry::poll("the VM", PATIENCE, step).await.unwrap()
 }
 
@@ -110,13 +164,20 @@ async fn deleted(driver: &Arc<dyn Driver>, owner: &Owner) {
 }
 
 async fn until(what: &str, check: impl AsyncFn() -> bool) {
-    retry::poll(what, PATIENCE, || async { Ok(check().await.then_some(())) }).await.unwrap();
+    retry::poll(what, PATIENCE, || async { Ok(check().await.then_some(())) })
+        .await
+        .unwrap();
 }
 
 #[track_caller]
 fn assert_fails<T>(outcome: Result<T>, kind: ErrorKind, words: &str) -> Error {
-    let error = outcome.err().unwrap_or_else(|| panic!("no error; expected {kind} with {words:?}"));
-    assert!(error.kind == kind && error.message.contains(words), "expected {kind} with {words:?}, got {error:?}");
+    let error = outcome
+        .err()
+        .unwrap_or_else(|| panic!("no error; expected {kind} with {words:?}"));
+    assert!(
+        error.kind == kind && error.message.contains(words),
+        "expected {kind} with {words:?}, got {error:?}"
+    );
     error
 }
 

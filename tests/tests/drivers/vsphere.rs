@@ -28,22 +28,42 @@ async fn start() -> (Vcsim, Arc<dyn Driver>) {
 fn driver_with(vcsim: &Vcsim, config: Value) -> Arc<dyn Driver> {
     let mut access = vcsim.access();
     access.config.extend(config.as_object().unwrap().clone());
-    connect(&access.type_, &access.config, &access.credentials.into_iter().collect()).unwrap()
+    connect(
+        &access.type_,
+        &access.config,
+        &access.credentials.into_iter().collect(),
+    )
+    .unwrap()
 }
 
 fn request(machine: &str) -> VmRequest {
-    let data = format!("## template: jinja\n#cloud-config\nruncmd: ['kubeadm join --token {JOIN_TOKEN} <&> é']\n");
-    VmRequest::new(Owner::new("default", "prod", machine), TEMPLATE, Bootstrap::cloud_config(data))
+    let data = format!(
+        "## template: jinja\n#cloud-config\nruncmd: ['kubeadm join --token {JOIN_TOKEN} <&> é']\n"
+    );
+    VmRequest::new(
+        Owner::new("default", "prod", machine),
+        TEMPLATE,
+        Bootstrap::cloud_config(data),
+    )
 }
 
 fn request_with(machine: &str, options: Value) -> VmRequest {
-    VmRequest { options: options.as_object().unwrap().clone(), ..request(machine) }
+    VmRequest {
+        options: options.as_object().unwrap().clone(),
+        ..request(machine)
+    }
 }
 
 /// Creates the VM, and shows it from the simulator's side.
 async fn created(vcsim: &Vcsim, driver: &Arc<dyn Driver>, request: &VmRequest) -> SimulatedVm {
     driver.create(request).await.unwrap();
-    vcsim.simulated_vms().await.unwrap().into_iter().find(|vm| vm.name == request.owner.name).unwrap()
+    vcsim
+        .simulated_vms()
+        .await
+        .unwrap()
+        .into_iter()
+        .find(|vm| vm.name == request.owner.name)
+        .unwrap()
 }
 
 async fn vm_count(vcsim: &Vcsim) -> usize {
@@ -66,6 +86,13 @@ async fn assert_clone_asked_for(vcsim: &Vcsim, fragments: &[&str]) {
 fn assert_fails<T: Debug>(outcome: Result<T>, kind: ErrorKind, cause: &str) {
     let error = outcome.unwrap_err();
     assert_eq!(error.kind, kind, "{error}");
-    assert!(error.message.contains(cause), "{cause:?} is not in {:?}", error.message);
-    assert!(!error.message.contains(JOIN_TOKEN) && !error.message.contains("pass'word"), "{error}");
+    assert!(
+        error.message.contains(cause),
+        "{cause:?} is not in {:?}",
+        error.message
+    );
+    assert!(
+        !error.message.contains(JOIN_TOKEN) && !error.message.contains("pass'word"),
+        "{error}"
+    );
 }

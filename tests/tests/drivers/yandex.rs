@@ -11,7 +11,9 @@ use refit_mocks::{
 use refit_providers::{AddressType, ErrorKind, Interface, VmRequest, VmState};
 use serde_json::json;
 
-use crate::fakes::{self, SLOW, checks, common_tests, connect, fixed_interface, recorded, request, with_options};
+use crate::fakes::{
+    self, SLOW, checks, common_tests, connect, fixed_interface, recorded, request, with_options,
+};
 
 type Bench = fakes::Bench<Cloud>;
 
@@ -21,7 +23,9 @@ common_tests!(Cloud);
 async fn p8_creates_beyond_the_limit_on_open_operations_wait_and_retry() {
     let bench = Bench::start().await;
     bench.switches(|switches| switches.task_time = Duration::MAX);
-    let requests: Vec<_> = (0..20).map(|number| request(&format!("m{number}"))).collect();
+    let requests: Vec<_> = (0..20)
+        .map(|number| request(&format!("m{number}")))
+        .collect();
     let release = async {
         while bench.switches(|switches| switches.busy_refusals) < 5 {
             tokio::time::sleep(Duration::from_millis(10)).await;
@@ -29,7 +33,10 @@ async fn p8_creates_beyond_the_limit_on_open_operations_wait_and_retry() {
         assert_eq!(bench.vms().len(), 15);
         bench.switches(|switches| switches.task_time = SLOW);
     };
-    tokio::join!(join_all(requests.iter().map(|request| bench.run(request))), release);
+    tokio::join!(
+        join_all(requests.iter().map(|request| bench.run(request))),
+        release
+    );
     assert_eq!(bench.vms().iter().filter(|vm| vm.running).count(), 20);
     assert_eq!(bench.objects().len(), 40, "an instance and a disk for each");
 }
@@ -39,7 +46,9 @@ async fn the_idempotency_key_keeps_the_cause_of_a_create_whose_reply_was_lost() 
     let bench = Bench::start().await;
     bench.switches(|switches| switches.fail_next_create = Some("no room in the zone".into()));
     bench.fake.inject(Call::Create, Fault::LostReply, 1);
-    bench.refuses(&request("a"), ErrorKind::TaskFailed, "no room in the zone").await;
+    bench
+        .refuses(&request("a"), ErrorKind::TaskFailed, "no room in the zone")
+        .await;
 }
 
 #[tokio::test]
@@ -50,14 +59,27 @@ async fn every_page_of_images_is_read() {
 #[tokio::test]
 async fn pages_that_never_end_are_an_error() {
     let bench = Bench::start().await;
-    bench.fake.inject(Call::Templates, Fault::Reply(Answer::json(200, json!({"nextPageToken": "again"}))), usize::MAX);
-    assert_eq!(bench.driver.templates().await.unwrap_err().kind, ErrorKind::UnexpectedReply);
+    bench.fake.inject(
+        Call::Templates,
+        Fault::Reply(Answer::json(200, json!({"nextPageToken": "again"}))),
+        usize::MAX,
+    );
+    assert_eq!(
+        bench.driver.templates().await.unwrap_err().kind,
+        ErrorKind::UnexpectedReply
+    );
 }
 
 #[tokio::test]
 async fn another_key_is_refused() {
     let other = key_file(&KeyPair::generate(KeySize::Rsa2048).unwrap());
-    checks::wrong_credentials_are_named(Bench::start().await, "serviceAccountKey", &other, "signature").await;
+    checks::wrong_credentials_are_named(
+        Bench::start().await,
+        "serviceAccountKey",
+        &other,
+        "signature",
+    )
+    .await;
 }
 
 #[tokio::test]
@@ -65,10 +87,15 @@ async fn a_malformed_key_is_named_and_not_quoted() {
     let mut access = Bench::start().await.access;
     let no_pem = json!({"id": "a", "service_account_id": "b", "private_key": "s3cr3t"}).to_string();
     for (key, cause) in [("s3cr3t", "must be JSON"), (&no_pem, "not an RSA key")] {
-        access.credentials.insert("serviceAccountKey".into(), key.into());
+        access
+            .credentials
+            .insert("serviceAccountKey".into(), key.into());
         let error = connect(&access).err().unwrap();
         assert_eq!(error.kind, ErrorKind::InvalidConfig);
-        assert!(error.message.contains(cause) && !error.message.contains("s3cr3t"), "{error}");
+        assert!(
+            error.message.contains(cause) && !error.message.contains("s3cr3t"),
+            "{error}"
+        );
     }
 }
 
@@ -88,17 +115,28 @@ async fn a_token_is_renewed_before_it_expires() {
 #[tokio::test]
 async fn an_iam_token_works_until_it_expires() {
     let mut bench = Bench::start().await;
-    bench.access.credentials = [("iamToken".into(), bench.switches(|switches| switches.grant()))].into();
+    bench.access.credentials = [(
+        "iamToken".into(),
+        bench.switches(|switches| switches.grant()),
+    )]
+    .into();
     bench.configure(json!({}));
     bench.run(&request("a")).await;
     bench.switches(|switches| switches.expire_logins());
-    bench.refuses(&request("b"), ErrorKind::LoginFailed, "expired").await;
+    bench
+        .refuses(&request("b"), ErrorKind::LoginFailed, "expired")
+        .await;
 }
 
 #[tokio::test]
 async fn a_zone_takes_the_networks_subnet_in_it() {
     let bench = Bench::start().await;
-    bench.run(&VmRequest { zone: Some("ru-central1-b".into()), ..request("a") }).await;
+    bench
+        .run(&VmRequest {
+            zone: Some("ru-central1-b".into()),
+            ..request("a")
+        })
+        .await;
     let spec = bench.fake.state().instances[0].spec.clone();
     assert_eq!(spec["zoneId"], "ru-central1-b");
     assert_eq!(spec["networkInterfaceSpecs"][0]["subnetId"], "e2lsubnetb");
@@ -107,9 +145,17 @@ async fn a_zone_takes_the_networks_subnet_in_it() {
 #[tokio::test]
 async fn options_reach_the_instance_within_the_providers_lists() {
     let mut bench = Bench::start().await;
-    bench.configure(json!({"allowedPlatformIds": ["standard-v2", "standard-v1"], "volumeTypes": "network-hdd"}));
+    bench.configure(
+        json!({"allowedPlatformIds": ["standard-v2", "standard-v1"], "volumeTypes": "network-hdd"}),
+    );
     for (key, value) in [("platformId", "standard-v3"), ("volumeType", "network-ssd")] {
-        bench.refuses(&with_options("a", json!({key: value})), ErrorKind::InvalidRequest, "allows only").await;
+        bench
+            .refuses(
+                &with_options("a", json!({key: value})),
+                ErrorKind::InvalidRequest,
+                "allows only",
+            )
+            .await;
     }
     let options = json!({"coreFraction": 20, "preemptible": true, "publicIP": true, "securityGroupIds": ["sg"]});
     let vm = bench.run(&with_options("a", options)).await;
@@ -131,18 +177,44 @@ async fn options_reach_the_instance_within_the_providers_lists() {
 async fn an_instance_is_in_its_target_group_for_as_long_as_it_exists() {
     let bench = Bench::start().await;
     let request = with_options("a", json!({"targetGroupId": "enpgroup"}));
-    bench.refuses(&request, ErrorKind::InvalidRequest, "enpgroup").await;
+    bench
+        .refuses(&request, ErrorKind::InvalidRequest, "enpgroup")
+        .await;
     let stranger = json!({"subnetId": "e9bsubneta", "address": "10.0.9.9"});
-    bench.fake.state().target_groups.insert("enpgroup".into(), vec![stranger.clone()]);
+    bench
+        .fake
+        .state()
+        .target_groups
+        .insert("enpgroup".into(), vec![stranger.clone()]);
     let targets = || bench.fake.state().target_groups["enpgroup"].clone();
 
     // The controller calls `create` again only for a VM that is not running.
-    bench.fake.inject(Call::Path(":addTargets"), Fault::Garbage, 1);
+    bench
+        .fake
+        .inject(Call::Path(":addTargets"), Fault::Garbage, 1);
     bench.driver.create(&request).await.unwrap_err();
-    assert_eq!(bench.driver.find(&request.owner).await.unwrap().unwrap().state, VmState::Creating);
+    assert_eq!(
+        bench
+            .driver
+            .find(&request.owner)
+            .await
+            .unwrap()
+            .unwrap()
+            .state,
+        VmState::Creating
+    );
     let vm = bench.run(&request).await;
-    assert_eq!(bench.driver.find(&request.owner).await.unwrap().as_ref(), Some(&vm));
-    assert_eq!(targets(), [stranger.clone(), json!({"subnetId": "e9bsubneta", "address": vm.addresses[0].address})]);
+    assert_eq!(
+        bench.driver.find(&request.owner).await.unwrap().as_ref(),
+        Some(&vm)
+    );
+    assert_eq!(
+        targets(),
+        [
+            stranger.clone(),
+            json!({"subnetId": "e9bsubneta", "address": vm.addresses[0].address})
+        ]
+    );
     bench.remove(&request.owner).await;
     assert_eq!(targets(), [stranger]);
 
@@ -155,25 +227,72 @@ async fn an_instance_is_in_its_target_group_for_as_long_as_it_exists() {
 #[tokio::test]
 async fn what_the_cloud_cannot_give_is_refused() {
     let bench = Bench::start().await;
-    let resolver = Interface { nameservers: vec!["10.0.0.2".parse().unwrap()], ..Interface::default() };
-    for (interface, cause) in [(resolver, "nameservers"), (fixed_interface("2001:db8::5"), "IPv4")] {
+    let resolver = Interface {
+        nameservers: vec!["10.0.0.2".parse().unwrap()],
+        ..Interface::default()
+    };
+    for (interface, cause) in [
+        (resolver, "nameservers"),
+        (fixed_interface("2001:db8::5"), "IPv4"),
+    ] {
         bench
-            .refuses(&VmRequest { interfaces: vec![interface], ..request("a") }, ErrorKind::InvalidRequest, cause)
+            .refuses(
+                &VmRequest {
+                    interfaces: vec![interface],
+                    ..request("a")
+                },
+                ErrorKind::InvalidRequest,
+                cause,
+            )
             .await;
     }
-    bench.refuses(&VmRequest { cpus: Some(3), ..request("a") }, ErrorKind::InvalidRequest, "cores").await;
+    bench
+        .refuses(
+            &VmRequest {
+                cpus: Some(3),
+                ..request("a")
+            },
+            ErrorKind::InvalidRequest,
+            "cores",
+        )
+        .await;
 }
 
 #[tokio::test]
 #[ignore = "needs REFIT_FIXTURES"]
 async fn recorded_replies_are_read() {
     let bench = Bench::start().await;
-    let published = |status, file| Fault::Reply(Answer::json(status, recorded(&format!("yandex/{file}.json"))));
-    bench.fake.inject(Call::Read, published(401, "error-unauthenticated"), 2);
-    bench.refuses(&request("a"), ErrorKind::LoginFailed, "Token is invalid or has expired.").await;
+    let published = |status, file| {
+        Fault::Reply(Answer::json(
+            status,
+            recorded(&format!("yandex/{file}.json")),
+        ))
+    };
+    bench
+        .fake
+        .inject(Call::Read, published(401, "error-unauthenticated"), 2);
+    bench
+        .refuses(
+            &request("a"),
+            ErrorKind::LoginFailed,
+            "Token is invalid or has expired.",
+        )
+        .await;
 
-    bench.fake.inject(Call::Create, published(200, "operation-create-instance"), 1);
+    bench
+        .fake
+        .inject(Call::Create, published(200, "operation-create-instance"), 1);
     let failed = json!({"id": "fv4tll89q78c********", "done": true, "error": {"code": 13, "message": "rolled back"}});
-    bench.fake.inject(Call::Path("/operations/fv4tll89q78c********"), Fault::Reply(Answer::json(200, failed)), 1);
-    bench.refuses(&request("a"), ErrorKind::TaskFailed, "fv4tll89q78c******** failed: rolled back").await;
+    bench.fake.inject(
+        Call::Path("/operations/fv4tll89q78c********"),
+        Fault::Reply(Answer::json(200, failed)),
+        1,
+    );
+    bench
+        .refuses(
+            &request("a"),
+            ErrorKind::TaskFailed,
+            "fv4tll89q78c******** failed: rolled back",
+        )
+        .await;
 }

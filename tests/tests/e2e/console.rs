@@ -16,27 +16,49 @@ const MARKUP: &str = "</textarea><img id=injected src=x>\"'&amp;";
 
 async fn shows_markup_as_text(browser: &Browser, selector: &str) -> Result<()> {
     browser.comes_to_show(selector, MARKUP).await?;
-    assert_eq!(browser.run("return document.getElementById('injected') === null", "").await?, true);
+    assert_eq!(
+        browser
+            .run("return document.getElementById('injected') === null", "")
+            .await?,
+        true
+    );
     Ok(())
 }
 
 #[tokio::test]
 async fn an_administrator_maps_a_template_upgrades_and_configures_nodes() -> Result<()> {
     let rig = Rig::on("vsphere").await?;
-    let (console, browser) = (rig.console(&rig.kubeconfig, &[]).await?, Browser::start(rig.folder()).await?);
+    let (console, browser) = (
+        rig.console(&rig.kubeconfig, &[]).await?,
+        Browser::start(rig.folder()).await?,
+    );
     browser.open(&console.link()?).await?;
     browser.shows("main", "There are no clusters").await?;
     browser.review("fleet-empty").await?;
     browser.follow("a[href='/providers']").await?;
     browser.review("providers-empty").await?;
 
-    let shape = Shape { mapped: vec!["v1.33.4".into(), "v1.35.1".into()], ..Shape::sized(1, &[("a", 2)]) };
-    rig.add_image(&image_for("v1.34.3"), Some("v1.34.3"), Kubelet::version("v1.34.3")).await?;
-    rig.add_image("hardened", None, Kubelet::version("v1.34.3")).await?;
+    let shape = Shape {
+        mapped: vec!["v1.33.4".into(), "v1.35.1".into()],
+        ..Shape::sized(1, &[("a", 2)])
+    };
+    rig.add_image(
+        &image_for("v1.34.3"),
+        Some("v1.34.3"),
+        Kubelet::version("v1.34.3"),
+    )
+    .await?;
+    rig.add_image("hardened", None, Kubelet::version("v1.34.3"))
+        .await?;
     rig.enable_proofs()?;
-    rig.create_cluster_with(&shape, |manifests| manifests.remove("ClusterUpgrade")).await?;
+    rig.create_cluster_with(&shape, |manifests| manifests.remove("ClusterUpgrade"))
+        .await?;
     states_a_version_that_lacks_its_template(&console, &browser).await?;
-    set_spec(&rig, json!({"groups": [{"name": "prod-a", "approval": "Manual"}]})).await?;
+    set_spec(
+        &rig,
+        json!({"groups": [{"name": "prod-a", "approval": "Manual"}]}),
+    )
+    .await?;
     adds_the_template(&rig, &console, &browser).await?;
     approves_a_group(&rig, &console, &browser).await?;
     changes_a_groups_template(&rig, &browser).await?;
@@ -49,7 +71,10 @@ async fn an_administrator_maps_a_template_upgrades_and_configures_nodes() -> Res
     rig.finish()
 }
 
-async fn states_a_version_that_lacks_its_template(console: &Console, browser: &Browser) -> Result<()> {
+async fn states_a_version_that_lacks_its_template(
+    console: &Console,
+    browser: &Browser,
+) -> Result<()> {
     browser.open(&console.url).await?;
     browser.shows("#clusters", "No stated version").await?;
     browser.enter("#clusters a").await?;
@@ -70,11 +95,22 @@ async fn adds_the_template(rig: &Rig, console: &Console, browser: &Browser) -> R
     browser.review("providers").await?;
     browser.follow("#providers a").await?;
     browser.shows("#map", "Gap").await?;
-    browser.click(&format!("option[value='{}']", image_for("v1.34.3"))).await?;
+    browser
+        .click(&format!("option[value='{}']", image_for("v1.34.3")))
+        .await?;
 
-    let mut entries = list(&rig.get("InfrastructureProvider", "dc1").await?, "/spec/templates").to_vec();
+    let mut entries = list(
+        &rig.get("InfrastructureProvider", "dc1").await?,
+        "/spec/templates",
+    )
+    .to_vec();
     entries.push(json!({"kubeVersion": "v1.35.1", "template": format!("z{MARKUP}")}));
-    rig.patch("InfrastructureProvider", "dc1", json!({"spec": {"templates": entries}})).await?;
+    rig.patch(
+        "InfrastructureProvider",
+        "dc1",
+        json!({"spec": {"templates": entries}}),
+    )
+    .await?;
     shows_markup_as_text(browser, "#findings").await?;
     browser.follow("#add").await?;
     browser.shows("#refusal", "Out of date").await?;
@@ -86,19 +122,26 @@ async fn adds_the_template(rig: &Rig, console: &Console, browser: &Browser) -> R
     browser.follow("#map tr:last-child button").await?;
 
     let provider = rig.get("InfrastructureProvider", "dc1").await?;
-    let mapped: Vec<_> = list(&provider, "/spec/templates").iter().map(|it| text(it, "/kubeVersion")).collect();
+    let mapped: Vec<_> = list(&provider, "/spec/templates")
+        .iter()
+        .map(|it| text(it, "/kubeVersion"))
+        .collect();
     assert_eq!(mapped, ["v1.33.4", "v1.35.1", "v1.34.3"]);
     browser.comes_to_show("#map", "3 usable").await
 }
 
 async fn approves_a_group(rig: &Rig, console: &Console, browser: &Browser) -> Result<()> {
-    browser.open(&format!("{}/clusters/default/prod", console.url)).await?;
+    browser
+        .open(&format!("{}/clusters/default/prod", console.url))
+        .await?;
     browser.comes_to_show("#state", "Upgrade to 1.35").await?;
     browser.follow("[id='to-1.35']").await?;
     browser.shows("main", "New VMs: 4.").await?;
     let old = rig.workload().list("Node").await?;
     for node in &old {
-        browser.shows("#effects", text(node, "/metadata/name")).await?;
+        browser
+            .shows("#effects", text(node, "/metadata/name"))
+            .await?;
     }
     browser.review("plan").await?;
     browser.follow("form a.button").await?;
@@ -106,7 +149,9 @@ async fn approves_a_group(rig: &Rig, console: &Console, browser: &Browser) -> Re
     browser.follow("#suspend").await?;
     browser.comes_to_show("#path", "Done").await?;
     ready_reason(rig, "ClusterUpgrade", "prod", "AwaitingApproval").await?;
-    browser.comes_to_show("#state", "prod-a needs approval").await?;
+    browser
+        .comes_to_show("#state", "prod-a needs approval")
+        .await?;
     browser.review("cluster-waiting").await?;
     browser.follow("#approve-prod-a").await?;
     browser.comes_to_show("#path", "Running").await?;
@@ -136,8 +181,19 @@ async fn changes_a_groups_template(rig: &Rig, browser: &Browser) -> Result<()> {
     browser.follow("#confirm").await?;
     browser.comes_to_show("#history", "Refreshed").await?;
     arrives_at(rig, "v1.34.3", 3).await?;
-    assert_eq!(rig.vms().await?.iter().filter(|vm| vm.image == "hardened").count(), 1);
+    assert_eq!(
+        rig.vms()
+            .await?
+            .iter()
+            .filter(|vm| vm.image == "hardened")
+            .count(),
+        1
+    );
     let provider = rig.get("InfrastructureProvider", "dc1").await?;
-    assert!(list(&provider, "/status/proofs").iter().any(|it| it["template"] == "hardened" && it["state"] == "Proved"));
+    assert!(
+        list(&provider, "/status/proofs")
+            .iter()
+            .any(|it| it["template"] == "hardened" && it["state"] == "Proved")
+    );
     Ok(())
 }

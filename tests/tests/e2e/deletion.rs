@@ -1,17 +1,23 @@
 //! Deleting a ClusterUpgrade, a provider or a whole namespace costs no node and leaves no VM.
 
 use anyhow::Result;
-use refit_tests::rig::{Kubelet, LIMIT, Management, Manifests, Rig, Shape, image_for, is_true, items, key, text};
+use refit_tests::rig::{
+    Kubelet, LIMIT, Management, Manifests, Rig, Shape, image_for, is_true, items, key, text,
+};
 use serde_json::json;
 
 use crate::{
     site::Site,
-    support::{aim, finding, map_next_minor, namespace, ready_message, ready_reason, standing_machines},
+    support::{
+        aim, finding, map_next_minor, namespace, ready_message, ready_reason, standing_machines,
+    },
 };
 
 async fn is_gone(management: &Management, kind: &str, name: &str) -> Result<()> {
     let gone = async || Ok(management.find(kind, name).await?.is_none());
-    management.wait_until(&format!("{kind} {name} to go"), LIMIT / 4, gone).await
+    management
+        .wait_until(&format!("{kind} {name} to go"), LIMIT / 4, gone)
+        .await
 }
 
 #[tokio::test]
@@ -25,15 +31,26 @@ async fn a_step_that_is_not_proven_is_taken_back_or_stays_held() -> Result<()> {
     .await?;
     let mut workers = standing_machines(&rig).await?;
     workers.retain(|name| name.starts_with("prod-a"));
-    rig.add_image("mislabelled", Some("v1.34.3"), Kubelet::version("v1.33.4")).await?;
-    map_next_minor(&rig, &[(&image_for("v1.34.3"), None), ("mislabelled", Some("gpu"))]).await?;
+    rig.add_image("mislabelled", Some("v1.34.3"), Kubelet::version("v1.33.4"))
+        .await?;
+    map_next_minor(
+        &rig,
+        &[(&image_for("v1.34.3"), None), ("mislabelled", Some("gpu"))],
+    )
+    .await?;
     aim(&rig, "1.34").await?;
     ready_reason(&rig, "ClusterUpgrade", "prod", "WrongKubelet").await?;
 
     rig.delete("ClusterUpgrade", "prod").await?;
     is_gone(&rig, "ClusterUpgrade", "prod").await?;
     let group = rig.get("MachineDeployment", "prod-a").await?["spec"]["template"]["spec"].take();
-    assert_eq!([text(&group, "/version"), text(&group, "/infrastructureRef/name")], ["v1.33.4", "prod-workers"]);
+    assert_eq!(
+        [
+            text(&group, "/version"),
+            text(&group, "/infrastructureRef/name")
+        ],
+        ["v1.33.4", "prod-workers"]
+    );
     assert!(items(&group, "/readinessGates").is_empty());
     assert_eq!(rig.select("Machine", "pool=a").await?.len(), 2);
     assert!(standing_machines(&rig).await?.is_superset(&workers));
@@ -46,26 +63,59 @@ async fn a_step_that_is_not_proven_is_taken_back_or_stays_held() -> Result<()> {
     rig.delete("ClusterUpgrade", "prod").await?;
     let held = ready_reason(&rig, "ClusterUpgrade", "prod", "DeletionHeld").await?;
     let remedy = text(finding(&held, "DeletionHeld"), "/remedy");
-    let command =
-        format!("kubectl annotate clusterupgrade prod -n {} refit.dev/lift-holds=true", rig.namespace("default"));
+    let command = format!(
+        "kubectl annotate clusterupgrade prod -n {} refit.dev/lift-holds=true",
+        rig.namespace("default")
+    );
     assert!(remedy.contains(&command), "{remedy}");
     assert!(standing_machines(&rig).await?.is_superset(&workers));
-    assert_eq!(items(&rig.get("MachineDeployment", "prod-a").await?, "/spec/template/spec/readinessGates").len(), 1);
+    assert_eq!(
+        items(
+            &rig.get("MachineDeployment", "prod-a").await?,
+            "/spec/template/spec/readinessGates"
+        )
+        .len(),
+        1
+    );
 
-    rig.patch("ClusterUpgrade", "prod", json!({"metadata": {"annotations": {"refit.dev/lift-holds": "true"}}})).await?;
+    rig.patch(
+        "ClusterUpgrade",
+        "prod",
+        json!({"metadata": {"annotations": {"refit.dev/lift-holds": "true"}}}),
+    )
+    .await?;
     is_gone(&rig, "ClusterUpgrade", "prod").await?;
-    assert!(items(&rig.get("MachineDeployment", "prod-a").await?, "/spec/template/spec/readinessGates").is_empty());
+    assert!(
+        items(
+            &rig.get("MachineDeployment", "prod-a").await?,
+            "/spec/template/spec/readinessGates"
+        )
+        .is_empty()
+    );
     rig.finish()
 }
 
 /// A cluster that is in the middle of a step: its control plane is held, and it has a spare.
 async fn held_cluster(rig: &Rig) -> Result<Manifests> {
     let (shape, mut applied) = (Shape::sized(1, &[("a", 1)]), None);
-    rig.add_image(&image_for("v1.34.3"), Some("v1.34.3"), Kubelet::NeverJoins).await?;
-    rig.create_cluster_with(&shape, |manifests| applied = Some(manifests.clone())).await?;
-    rig.patch("ClusterUpgrade", "prod", json!({"spec": {"version": "1.34", "spares": 2}})).await?;
+    rig.add_image(&image_for("v1.34.3"), Some("v1.34.3"), Kubelet::NeverJoins)
+        .await?;
+    rig.create_cluster_with(&shape, |manifests| applied = Some(manifests.clone()))
+        .await?;
+    rig.patch(
+        "ClusterUpgrade",
+        "prod",
+        json!({"spec": {"version": "1.34", "spares": 2}}),
+    )
+    .await?;
     ready_reason(rig, "ClusterUpgrade", "prod", "NodeNotJoined").await?;
-    let has_spare = async || Ok(rig.list("SpareVM").await?.iter().any(|spare| is_true(spare, "Ready")));
+    let has_spare = async || {
+        Ok(rig
+            .list("SpareVM")
+            .await?
+            .iter()
+            .any(|spare| is_true(spare, "Ready")))
+    };
     rig.wait_until("a spare", LIMIT, has_spare).await?;
     Ok(applied.unwrap())
 }
@@ -95,10 +145,13 @@ async fn files_that_are_pruned_in_the_middle_of_a_step_go_and_leave_no_vm() -> R
 }
 
 #[tokio::test]
-async fn a_provider_and_its_login_outlast_the_vms_of_other_namespaces_and_make_no_new_ones() -> Result<()> {
+async fn a_provider_and_its_login_outlast_the_vms_of_other_namespaces_and_make_no_new_ones()
+-> Result<()> {
     let site = Site::start().await?;
     let management = &site.management;
-    management.apply(&namespace("blue", json!({"tenant": "yes"}))).await?;
+    management
+        .apply(&namespace("blue", json!({"tenant": "yes"})))
+        .await?;
     site.add_cluster("blue").await?;
     site.add_machine("blue", "m0", json!({})).await?;
     site.reports("blue/m0", "Running").await?;
@@ -108,21 +161,38 @@ async fn a_provider_and_its_login_outlast_the_vms_of_other_namespaces_and_make_n
     login["metadata"] = json!({"name": "second-login"});
     management.apply(&login).await?;
     management.delete("Secret", "dc1-login").await?;
-    assert!(management.find("Secret", "dc1-login").await?.is_some(), "the login went before its VM");
+    assert!(
+        management.find("Secret", "dc1-login").await?.is_some(),
+        "the login went before its VM"
+    );
     management
-        .patch("InfrastructureProvider", "dc1", json!({"spec": {"providerRef": {"name": "second-login"}}}))
+        .patch(
+            "InfrastructureProvider",
+            "dc1",
+            json!({"spec": {"providerRef": {"name": "second-login"}}}),
+        )
         .await?;
     is_gone(management, "Secret", "dc1-login").await?;
-    let is_kept =
-        async || Ok(!items(&management.get("Secret", "second-login").await?, "/metadata/finalizers").is_empty());
-    management.wait_until("the new login to be kept", LIMIT, is_kept).await?;
+    let is_kept = async || {
+        Ok(!items(
+            &management.get("Secret", "second-login").await?,
+            "/metadata/finalizers",
+        )
+        .is_empty())
+    };
+    management
+        .wait_until("the new login to be kept", LIMIT, is_kept)
+        .await?;
 
     management.kill_manager()?;
     management.delete("Secret", "second-login").await?;
     management.delete("InfrastructureProvider", "dc1").await?;
     management.start_manager()?;
     let waiting = ready_reason(management, "InfrastructureProvider", "dc1", "Deleting").await?;
-    assert!(ready_message(&waiting).contains("RefitMachine blue/m0"), "{waiting}");
+    assert!(
+        ready_message(&waiting).contains("RefitMachine blue/m0"),
+        "{waiting}"
+    );
     site.add_machine("blue", "m1", json!({})).await?;
     site.reports("blue/m1", "ProviderDeleted").await?;
 

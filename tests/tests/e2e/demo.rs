@@ -6,16 +6,35 @@ use anyhow::Result;
 use refit_tests::rig::{LIMIT, Options, ProviderIds, Rig, Shape, text};
 
 async fn is_created_upgraded_and_deleted(platform: &str, provider_ids: ProviderIds) -> Result<()> {
-    let (rig, shape) =
-        (Rig::on_with(platform, Options { provider_ids, shared: true, ..Options::default() }).await?, Shape::demo());
+    let (rig, shape) = (
+        Rig::on_with(
+            platform,
+            Options {
+                provider_ids,
+                shared: true,
+                ..Options::default()
+            },
+        )
+        .await?,
+        Shape::demo(),
+    );
     rig.create_cluster(&shape).await?;
     assert_seven_nodes_run(&rig, "v1.33.4").await?;
 
     let mut upgrade = rig.spawn_refit(&["upgrade", "prod", "--to", "1.35", "--watch"])?;
-    rig.wait_for("the upgrade", LIMIT, async || upgrade.output()?.map(|output| output.success()).transpose()).await?;
+    rig.wait_for("the upgrade", LIMIT, async || {
+        upgrade.output()?.map(|output| output.success()).transpose()
+    })
+    .await?;
     assert_seven_nodes_run(&rig, "v1.35.1").await?;
-    let images: Vec<_> = rig.vms_seen().await?.into_iter().map(|vm| vm.image).collect();
-    let expected = [("v1.33.4", 7), ("v1.34.3", 3), ("v1.35.1", 7)].map(|(version, vms)| vec![rig.image(version); vms]);
+    let images: Vec<_> = rig
+        .vms_seen()
+        .await?
+        .into_iter()
+        .map(|vm| vm.image)
+        .collect();
+    let expected = [("v1.33.4", 7), ("v1.34.3", 3), ("v1.35.1", 7)]
+        .map(|(version, vms)| vec![rig.image(version); vms]);
     assert_eq!(images, expected.concat());
 
     rig.delete_cluster(&shape).await?;
@@ -29,10 +48,22 @@ async fn assert_seven_nodes_run(rig: &Rig, version: &str) -> Result<()> {
     let vms = rig.vms().await?;
     let ids: BTreeSet<_> = vms.iter().map(|vm| vm.provider_id.as_str()).collect();
     assert_eq!((vms.len(), ids.len()), (7, 7));
-    for objects in [rig.list("Machine").await?, rig.workload().list("Node").await?] {
-        let kubelets: Vec<_> = objects.iter().map(|object| text(object, "/status/nodeInfo/kubeletVersion")).collect();
+    for objects in [
+        rig.list("Machine").await?,
+        rig.workload().list("Node").await?,
+    ] {
+        let kubelets: Vec<_> = objects
+            .iter()
+            .map(|object| text(object, "/status/nodeInfo/kubeletVersion"))
+            .collect();
         assert_eq!(kubelets, [version; 7]);
-        assert_eq!(objects.iter().map(|object| text(object, "/spec/providerID")).collect::<BTreeSet<_>>(), ids);
+        assert_eq!(
+            objects
+                .iter()
+                .map(|object| text(object, "/spec/providerID"))
+                .collect::<BTreeSet<_>>(),
+            ids
+        );
     }
     Ok(())
 }

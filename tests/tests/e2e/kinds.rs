@@ -13,24 +13,56 @@ use crate::{
 async fn a_control_plane_of_another_kind_is_rolled_if_it_has_a_machine_template() -> Result<()> {
     let (management, _) = shop(&["v1beta1"], old_contract()).await?;
     let (group, kind) = ("controlplane.cluster.x-k8s.io", "OtherControlPlane");
-    let crd = upstream_crd(kind, &["v1beta1"], old_contract()).to_string().replace(INFRASTRUCTURE, group);
-    management.apply_crds(&[serde_json::from_str(&crd)?]).await?;
+    let crd = upstream_crd(kind, &["v1beta1"], old_contract())
+        .to_string()
+        .replace(INFRASTRUCTURE, group);
     management
-        .apply(&object(&format!("{group}/v1beta1"), kind, "default", "other", json!({"version": "v1.33.4"})))
+        .apply_crds(&[serde_json::from_str(&crd)?])
         .await?;
-    management.patch("Cluster", "shop", json!({"spec": {"controlPlaneRef": {"kind": kind, "name": "other"}}})).await?;
+    management
+        .apply(&object(
+            &format!("{group}/v1beta1"),
+            kind,
+            "default",
+            "other",
+            json!({"version": "v1.33.4"}),
+        ))
+        .await?;
+    management
+        .patch(
+            "Cluster",
+            "shop",
+            json!({"spec": {"controlPlaneRef": {"kind": kind, "name": "other"}}}),
+        )
+        .await?;
     aim_shop(&management, "1.34").await?;
     let blocked = ready_reason(&management, "ClusterUpgrade", "shop", "Unsupported").await?;
-    assert!(ready_message(&blocked).contains("no spec.machineTemplate"), "{blocked}");
+    assert!(
+        ready_message(&blocked).contains("no spec.machineTemplate"),
+        "{blocked}"
+    );
 
     let api_version = format!("{INFRASTRUCTURE}/v1beta1");
-    let reference = json!({"apiVersion": api_version, "kind": "VSphereMachineTemplate", "name": "shop"});
-    management.patch(kind, "other", json!({"spec": {"machineTemplate": {"infrastructureRef": reference}}})).await?;
+    let reference =
+        json!({"apiVersion": api_version, "kind": "VSphereMachineTemplate", "name": "shop"});
+    management
+        .patch(
+            kind,
+            "other",
+            json!({"spec": {"machineTemplate": {"infrastructureRef": reference}}}),
+        )
+        .await?;
     let rolled = group_at(&management, kind, "other", "v1.34.3").await?;
     let template = text(&rolled, "/spec/machineTemplate/infrastructureRef/name");
     let copy = management.get("VSphereMachineTemplate", template).await?;
-    assert_eq!(text(&copy, "/spec/template/spec/template"), "ubuntu-kube-v1.34.3");
-    assert!(management.delete("Machine", "cp-0").await.is_err(), "its old Machine is held");
+    assert_eq!(
+        text(&copy, "/spec/template/spec/template"),
+        "ubuntu-kube-v1.34.3"
+    );
+    assert!(
+        management.delete("Machine", "cp-0").await.is_err(),
+        "its old Machine is held"
+    );
     play_machine(&management, "v1.34.3", template).await?;
     group_at(&management, "MachineDeployment", "shop-web", "v1.34.3").await?;
     management.finish()
@@ -41,13 +73,25 @@ async fn a_machine_pool_blocks_until_its_image_field_is_known_and_is_then_rolled
     let (management, objects) = shop(&["v1beta1"], old_contract()).await?;
     management.delete("MachineDeployment", "shop-web").await?;
     let kind = "OtherMachinePool";
-    management.apply_crds(&[upstream_crd(kind, &["v1beta1"], old_contract())]).await?;
+    management
+        .apply_crds(&[upstream_crd(kind, &["v1beta1"], old_contract())])
+        .await?;
     let spec = json!({"image": "ubuntu-kube-v1.33.4"});
-    management.apply(&object(&format!("{INFRASTRUCTURE}/v1beta1"), kind, "default", "pool", spec)).await?;
+    management
+        .apply(&object(
+            &format!("{INFRASTRUCTURE}/v1beta1"),
+            kind,
+            "default",
+            "pool",
+            spec,
+        ))
+        .await?;
     let mut machine = objects[4]["spec"]["template"]["spec"].clone();
-    machine["infrastructureRef"] = json!({"apiGroup": INFRASTRUCTURE, "kind": kind, "name": "pool"});
+    machine["infrastructureRef"] =
+        json!({"apiGroup": INFRASTRUCTURE, "kind": kind, "name": "pool"});
     let spec = json!({"clusterName": "shop", "replicas": 1, "template": {"spec": machine}});
-    let labels = json!({"cluster.x-k8s.io/cluster-name": "shop", "cluster.x-k8s.io/pool-name": "pool"});
+    let labels =
+        json!({"cluster.x-k8s.io/cluster-name": "shop", "cluster.x-k8s.io/pool-name": "pool"});
     for (kind, spec) in [("MachinePool", spec), ("Machine", machine)] {
         let mut one = object("cluster.x-k8s.io/v1beta2", kind, "default", "pool", spec);
         one["metadata"]["labels"] = labels.clone();
@@ -57,19 +101,46 @@ async fn a_machine_pool_blocks_until_its_image_field_is_known_and_is_then_rolled
     ready_reason(&management, "ClusterUpgrade", "shop", "Unsupported").await?;
 
     let fields = json!([{"kind": kind, "path": "spec.image"}]);
-    management.patch("InfrastructureProvider", "east", json!({"spec": {"imageFields": fields}})).await?;
+    management
+        .patch(
+            "InfrastructureProvider",
+            "east",
+            json!({"spec": {"imageFields": fields}}),
+        )
+        .await?;
     let control_plane = group_at(&management, "KubeadmControlPlane", "shop-cp", "v1.34.3").await?;
-    let warned =
-        async || Ok(finding(&management.get("ClusterUpgrade", "shop").await?, "UnguardedRollout")["subject"] == "pool");
+    let warned = async || {
+        Ok(finding(
+            &management.get("ClusterUpgrade", "shop").await?,
+            "UnguardedRollout",
+        )["subject"]
+            == "pool")
+    };
     management.wait_until("the warning", LIMIT, warned).await?;
-    play_machine(&management, "v1.34.3", crate::shop::template_of(&control_plane)).await?;
+    play_machine(
+        &management,
+        "v1.34.3",
+        crate::shop::template_of(&control_plane),
+    )
+    .await?;
     let pool = group_at(&management, "MachinePool", "pool", "v1.34.3").await?;
     assert!(pool["spec"]["template"]["spec"]["readinessGates"].is_null());
-    assert_eq!(management.get(kind, "pool").await?["spec"]["image"], "ubuntu-kube-v1.34.3");
+    assert_eq!(
+        management.get(kind, "pool").await?["spec"]["image"],
+        "ubuntu-kube-v1.34.3"
+    );
     ready_reason(&management, "ClusterUpgrade", "shop", "Rolling").await?;
 
-    management.patch("Machine", "pool", json!({"spec": {"version": "v1.34.3"}})).await?;
-    management.patch_status("Machine", "pool", management.get("Machine", "cp-0").await?["status"].take()).await?;
+    management
+        .patch("Machine", "pool", json!({"spec": {"version": "v1.34.3"}}))
+        .await?;
+    management
+        .patch_status(
+            "Machine",
+            "pool",
+            management.get("Machine", "cp-0").await?["status"].take(),
+        )
+        .await?;
     ready_reason(&management, "ClusterUpgrade", "shop", "UpToDate").await?;
     management.finish()
 }

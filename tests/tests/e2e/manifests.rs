@@ -36,13 +36,17 @@ async fn every_platforms_examples_apply_and_plan() -> Result<()> {
     for platform in ["vsphere", "openstack", "ovirt", "yandex", "cloud-director"] {
         management.apply(&namespace(platform, json!({}))).await?;
         for file in ["provider.yaml", "cluster-template.yaml"] {
-            let template = fs::read_to_string(checkout().join("examples").join(platform).join(file))?;
+            let template =
+                fs::read_to_string(checkout().join("examples").join(platform).join(file))?;
             for mut object in serde_saphyr::from_multiple::<Value>(&substitute(&template))? {
                 object["metadata"]["namespace"] = json!(platform);
                 management.apply(&object).await?;
             }
         }
-        let plan = management.refit(&["plan", "-n", platform, "-o", "json"]).await?.json()?;
+        let plan = management
+            .refit(&["plan", "-n", platform, "-o", "json"])
+            .await?
+            .json()?;
         assert_eq!(plan["from"], "v1.34.3", "{platform}: {plan}");
     }
     management.finish()
@@ -62,31 +66,61 @@ async fn a_published_provider_applies_and_what_is_ignored_is_named() -> Result<(
         "config": {"vcenterAddress": "127.0.0.1:1", "datacenter": "DC0", "insecure": "false"},
         "templates": [{"kubeVersion": "1.34.3", "template": "kube", "templateNetInterface": "ens192"}],
     });
-    let mut provider = object("cluster.shturval.tech/v1beta1", "InfrastructureProvider", "default", "dc1", spec);
+    let mut provider = object(
+        "cluster.shturval.tech/v1beta1",
+        "InfrastructureProvider",
+        "default",
+        "dc1",
+        spec,
+    );
     management.apply(&provider).await?;
     let stored = ready_reason(&management, "InfrastructureProvider", "dc1", "Unverified").await?;
     assert_eq!(text(&stored, "/status/templates/0/state"), "Unverified");
-    let ignored =
-        ["subtype", "allowEditCSI", "ipAddressPoolName", "templates[].templateNetInterface", "config.insecure"];
+    let ignored = [
+        "subtype",
+        "allowEditCSI",
+        "ipAddressPoolName",
+        "templates[].templateNetInterface",
+        "config.insecure",
+    ];
     assert_eq!(items(&stored, "/status/ignoredKeys"), ignored);
 
     provider["spec"]["providerRef"] = json!({"name": "theirs", "namespace": "kube-system"});
     management.apply(&provider).await?;
     assert!(
-        ready_message(&ready_reason(&management, "InfrastructureProvider", "dc1", "InvalidConfig").await?)
-            .contains("own namespace")
+        ready_message(
+            &ready_reason(
+                &management,
+                "InfrastructureProvider",
+                "dc1",
+                "InvalidConfig"
+            )
+            .await?
+        )
+        .contains("own namespace")
     );
 
     let api_version = "infrastructure.cluster.x-k8s.io/v1beta1";
     let template = |image: &str| {
-        object(api_version, "RefitMachineTemplate", "default", "t", json!({"template": {"spec": {"template": image}}}))
+        object(
+            api_version,
+            "RefitMachineTemplate",
+            "default",
+            "t",
+            json!({"template": {"spec": {"template": image}}}),
+        )
     };
     let mut edits = 0;
     let refused = async || {
         edits += 1;
-        Ok(management.apply(&template(&format!("image-{edits}"))).await.err())
+        Ok(management
+            .apply(&template(&format!("image-{edits}")))
+            .await
+            .err())
     };
-    let refusal = management.wait_for("the policy to refuse an edit", LIMIT, refused).await?;
+    let refusal = management
+        .wait_for("the policy to refuse an edit", LIMIT, refused)
+        .await?;
     assert!(format!("{refusal:#}").contains("immutable"), "{refusal:#}");
     management.finish()
 }

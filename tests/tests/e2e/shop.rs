@@ -53,22 +53,40 @@ pub async fn empty_shop(versions: &[&str], contract: Value) -> Result<(Managemen
     management.install_cluster_api_crds().await?;
     management
         .apply_crds(
-            &["VSphereMachineTemplate", "VSphereMachine"].map(|kind| upstream_crd(kind, versions, contract.clone())),
+            &["VSphereMachineTemplate", "VSphereMachine"]
+                .map(|kind| upstream_crd(kind, versions, contract.clone())),
         )
         .await?;
     let example = std::fs::read_to_string(checkout().join("examples/upstream/vsphere.yaml"))?;
-    let objects: Vec<Value> = serde_saphyr::from_multiple(&example.replace("\"1.35\"", "\"1.33\""))?;
+    let objects: Vec<Value> =
+        serde_saphyr::from_multiple(&example.replace("\"1.35\"", "\"1.33\""))?;
     Ok((management, objects))
 }
 
 /// Makes the one control plane Machine a healthy one of that version and template.
 pub async fn play_machine(management: &Management, version: &str, template: &str) -> Result<()> {
-    let labels = json!({"cluster.x-k8s.io/cluster-name": "shop", "cluster.x-k8s.io/control-plane": ""});
-    let mut vm = object(&format!("{INFRASTRUCTURE}/v1beta1"), "VSphereMachine", "default", "cp-0", json!({}));
+    let labels =
+        json!({"cluster.x-k8s.io/cluster-name": "shop", "cluster.x-k8s.io/control-plane": ""});
+    let mut vm = object(
+        &format!("{INFRASTRUCTURE}/v1beta1"),
+        "VSphereMachine",
+        "default",
+        "cp-0",
+        json!({}),
+    );
     vm["metadata"]["annotations"] = json!({"cluster.x-k8s.io/cloned-from-name": template});
     let reference = json!({"apiGroup": INFRASTRUCTURE, "kind": "VSphereMachine", "name": "cp-0"});
     let spec = json!({"clusterName": "shop", "version": version, "bootstrap": {"dataSecretName": "x"}, "infrastructureRef": reference});
-    for mut one in [vm, object("cluster.x-k8s.io/v1beta2", "Machine", "default", "cp-0", spec)] {
+    for mut one in [
+        vm,
+        object(
+            "cluster.x-k8s.io/v1beta2",
+            "Machine",
+            "default",
+            "cp-0",
+            spec,
+        ),
+    ] {
         one["metadata"]["labels"] = labels.clone();
         management.apply(&one).await?;
     }
@@ -97,14 +115,27 @@ pub async fn play_machine(management: &Management, version: &str, template: &str
         .map(drop)
 }
 
-pub async fn group_at(management: &Management, kind: &str, name: &str, version: &str) -> Result<Value> {
+pub async fn group_at(
+    management: &Management,
+    kind: &str,
+    name: &str,
+    version: &str,
+) -> Result<Value> {
     let probe = async || {
-        Ok(Some(management.get(kind, name).await?)
-            .filter(|group| group["spec"].to_string().contains(&format!("\"{version}\""))))
+        Ok(Some(management.get(kind, name).await?).filter(|group| {
+            group["spec"]
+                .to_string()
+                .contains(&format!("\"{version}\""))
+        }))
     };
-    management.wait_for(&format!("{name} to be on {version}"), LIMIT, probe).await
+    management
+        .wait_for(&format!("{name} to be on {version}"), LIMIT, probe)
+        .await
 }
 
 pub fn template_of(control_plane: &Value) -> &str {
-    text(control_plane, "/spec/machineTemplate/spec/infrastructureRef/name")
+    text(
+        control_plane,
+        "/spec/machineTemplate/spec/infrastructureRef/name",
+    )
 }

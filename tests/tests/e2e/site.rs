@@ -23,7 +23,9 @@ impl Site {
     pub async fn start() -> Result<Self> {
         let (management, vcsim) = tokio::try_join!(Management::start(), Vcsim::start())?;
         management.install_cluster_api_crds().await?;
-        vcsim.add_template(&image_for("v1.33.4"), Some("v1.33.4")).await?;
+        vcsim
+            .add_template(&image_for("v1.33.4"), Some("v1.33.4"))
+            .await?;
         let mut provider = Shape::demo().provider_manifests(&vcsim);
         provider.object("InfrastructureProvider", "dc1")["spec"]["allowedNamespaces"] =
             json!({"matchLabels": {"tenant": "yes"}});
@@ -37,21 +39,37 @@ impl Site {
     }
 
     pub async fn add_cluster(&self, namespace: &str) -> Result<()> {
-        let reference =
-            json!({"infrastructureRef": {"apiGroup": INFRASTRUCTURE, "kind": "RefitCluster", "name": "prod"}});
-        let cluster =
-            self.management.apply(&object("cluster.x-k8s.io/v1beta2", "Cluster", namespace, "prod", reference)).await?;
+        let reference = json!({"infrastructureRef": {"apiGroup": INFRASTRUCTURE, "kind": "RefitCluster", "name": "prod"}});
+        let cluster = self
+            .management
+            .apply(&object(
+                "cluster.x-k8s.io/v1beta2",
+                "Cluster",
+                namespace,
+                "prod",
+                reference,
+            ))
+            .await?;
         let spec = json!({
             "providerRef": {"name": "dc1", "namespace": "default"},
             "controlPlaneEndpoint": {"host": "127.0.0.1", "port": 6443},
             "failureDomains": [{"name": "east", "options": {"datastore": "no-such-store"}}],
         });
-        let mut infrastructure = object(&format!("{INFRASTRUCTURE}/v1beta1"), "RefitCluster", namespace, "prod", spec);
+        let mut infrastructure = object(
+            &format!("{INFRASTRUCTURE}/v1beta1"),
+            "RefitCluster",
+            namespace,
+            "prod",
+            spec,
+        );
         infrastructure["metadata"]["ownerReferences"] = owned_by(&cluster);
         self.management.apply(&infrastructure).await?;
         let provisioned = json!({"initialization": {"infrastructureProvisioned": true}});
-        self.management.patch_status("Cluster", &format!("{namespace}/prod"), provisioned).await?;
-        self.set_bootstrap(namespace, &format!("#cloud-config\ntoken: {JOIN_TOKEN}\n")).await
+        self.management
+            .patch_status("Cluster", &format!("{namespace}/prod"), provisioned)
+            .await?;
+        self.set_bootstrap(namespace, &format!("#cloud-config\ntoken: {JOIN_TOKEN}\n"))
+            .await
     }
 
     pub async fn set_bootstrap(&self, namespace: &str, data: &str) -> Result<()> {
@@ -69,10 +87,24 @@ impl Site {
         if name.starts_with("east") {
             machine["failureDomain"] = json!("east");
         }
-        let machine =
-            self.management.apply(&object("cluster.x-k8s.io/v1beta2", "Machine", namespace, name, machine)).await?;
+        let machine = self
+            .management
+            .apply(&object(
+                "cluster.x-k8s.io/v1beta2",
+                "Machine",
+                namespace,
+                name,
+                machine,
+            ))
+            .await?;
         spec["template"] = json!(image_for("v1.33.4"));
-        let mut ours = object(&format!("{INFRASTRUCTURE}/v1beta1"), "RefitMachine", namespace, name, spec);
+        let mut ours = object(
+            &format!("{INFRASTRUCTURE}/v1beta1"),
+            "RefitMachine",
+            namespace,
+            name,
+            spec,
+        );
         ours["metadata"]["labels"] = json!({"cluster.x-k8s.io/cluster-name": "prod"});
         ours["metadata"]["ownerReferences"] = owned_by(&machine);
         self.management.apply(&ours).await.map(drop)
@@ -85,7 +117,9 @@ impl Site {
     pub async fn remove(&self, name: &str) -> Result<()> {
         self.management.delete("RefitMachine", name).await?;
         self.management
-            .wait_until("it to go", LIMIT, async || Ok(self.management.find("RefitMachine", name).await?.is_none()))
+            .wait_until("it to go", LIMIT, async || {
+                Ok(self.management.find("RefitMachine", name).await?.is_none())
+            })
             .await
     }
 

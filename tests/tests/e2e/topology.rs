@@ -4,12 +4,17 @@ use anyhow::Result;
 use refit_tests::rig::{Kubelet, LIMIT, Manifests, Rig, Shape, image_for, items, text};
 use serde_json::json;
 
-use crate::support::{aim, arrives_at, finding, map_next_minor, ready_reason, set_spec, standing_machines};
+use crate::support::{
+    aim, arrives_at, finding, map_next_minor, ready_reason, set_spec, standing_machines,
+};
 
 async fn class_cluster() -> Result<Rig> {
     let rig = Rig::shared().await?;
-    rig.create_cluster_with(&Shape::sized(1, &[]), Manifests::build_from_class).await?;
-    let full = async || Ok(rig.get("ClusterUpgrade", "prod").await?["status"]["nodes"]["upToDateCount"] == 4);
+    rig.create_cluster_with(&Shape::sized(1, &[]), Manifests::build_from_class)
+        .await?;
+    let full = async || {
+        Ok(rig.get("ClusterUpgrade", "prod").await?["status"]["nodes"]["upToDateCount"] == 4)
+    };
     rig.wait_until("the workers", LIMIT, full).await?;
     Ok(rig)
 }
@@ -17,8 +22,17 @@ async fn class_cluster() -> Result<Rig> {
 async fn map(rig: &Rig, middle: &str) -> Result<()> {
     let entry = |version, image: &str| json!({"kubeVersion": version, "template": image});
     let entries = ["v1.33.4", "v1.35.1"].map(|version| entry(version, &image_for(version)));
-    let entries: Vec<_> = entries.into_iter().chain([entry("v1.34.3", middle)]).collect();
-    rig.patch("InfrastructureProvider", "dc1", json!({"spec": {"templates": entries}})).await.map(drop)
+    let entries: Vec<_> = entries
+        .into_iter()
+        .chain([entry("v1.34.3", middle)])
+        .collect();
+    rig.patch(
+        "InfrastructureProvider",
+        "dc1",
+        json!({"spec": {"templates": entries}}),
+    )
+    .await
+    .map(drop)
 }
 
 #[tokio::test]
@@ -26,30 +40,75 @@ async fn a_cluster_class_cluster_goes_up_two_minors_past_a_wrong_image() -> Resu
     let rig = class_cluster().await?;
     let stated = rig.get("Cluster", "prod").await?["spec"]["topology"].take();
     let old = standing_machines(&rig).await?;
-    map(&rig, &rig.add_image("mislabelled", Some("v1.34.3"), Kubelet::version("v1.33.4")).await?).await?;
+    map(
+        &rig,
+        &rig.add_image("mislabelled", Some("v1.34.3"), Kubelet::version("v1.33.4"))
+            .await?,
+    )
+    .await?;
     aim(&rig, "1.35").await?;
     ready_reason(&rig, "ClusterUpgrade", "prod", "WrongKubelet").await?;
     assert!(standing_machines(&rig).await?.is_superset(&old));
 
     map(&rig, &image_for("v1.34.3")).await?;
     arrives_at(&rig, "v1.35.1", 4).await?;
-    let images: Vec<_> = rig.vms_seen().await?.into_iter().skip(4).map(|vm| vm.image).collect();
+    let images: Vec<_> = rig
+        .vms_seen()
+        .await?
+        .into_iter()
+        .skip(4)
+        .map(|vm| vm.image)
+        .collect();
     let each_node = |version| vec![image_for(version); 4];
-    assert_eq!(images, [vec!["mislabelled".into()], each_node("v1.34.3"), each_node("v1.35.1")].concat());
-    let history = rig.refit(&["history", "prod", "-o", "json"]).await?.json()?;
-    let workers = items(&history, "/steps").iter().filter(|step| step["role"] == "Worker");
-    assert_eq!(Vec::from_iter(workers.map(|step| text(step, "/group"))), ["batch", "web", "batch", "web"]);
+    assert_eq!(
+        images,
+        [
+            vec!["mislabelled".into()],
+            each_node("v1.34.3"),
+            each_node("v1.35.1")
+        ]
+        .concat()
+    );
+    let history = rig
+        .refit(&["history", "prod", "-o", "json"])
+        .await?
+        .json()?;
+    let workers = items(&history, "/steps")
+        .iter()
+        .filter(|step| step["role"] == "Worker");
+    assert_eq!(
+        Vec::from_iter(workers.map(|step| text(step, "/group"))),
+        ["batch", "web", "batch", "web"]
+    );
 
-    let owned = ["kubeadmcontrolplanes", "machinedeployments", "refitmachinetemplates", "kubeadmconfigtemplates"];
-    assert!(rig.refit_writes()?.iter().all(|write| !owned.contains(&write.resource.as_str())));
+    let owned = [
+        "kubeadmcontrolplanes",
+        "machinedeployments",
+        "refitmachinetemplates",
+        "kubeadmconfigtemplates",
+    ];
+    assert!(
+        rig.refit_writes()?
+            .iter()
+            .all(|write| !owned.contains(&write.resource.as_str()))
+    );
     let mut topology = rig.get("Cluster", "prod").await?["spec"]["topology"].take();
     assert_eq!(text(&topology, "/variables/0/value"), image_for("v1.35.1"));
-    for group in topology["workers"]["machineDeployments"].as_array_mut().unwrap() {
+    for group in topology["workers"]["machineDeployments"]
+        .as_array_mut()
+        .unwrap()
+    {
         group.as_object_mut().unwrap().remove("variables");
     }
-    assert_eq!(topology["workers"], stated["workers"], "all that Refit borrowed is back");
+    assert_eq!(
+        topology["workers"], stated["workers"],
+        "all that Refit borrowed is back"
+    );
     let refused = rig.refit(&["rollback", "prod", "-o", "json"]).await?;
-    assert_eq!((refused.code, text(&refused.json()?, "/findings/0/code")), (Some(3), "RollbackUnsafe"));
+    assert_eq!(
+        (refused.code, text(&refused.json()?, "/findings/0/code")),
+        (Some(3), "RollbackUnsafe")
+    );
     rig.finish()
 }
 
@@ -59,20 +118,36 @@ async fn workers_that_wait_for_their_step_stay_held_after_the_upgrade_is_deleted
     let good = image_for("v1.34.3");
     let mut workers = standing_machines(&rig).await?;
     workers.retain(|name| name.contains("-batch-"));
-    rig.add_image("mislabelled", Some("v1.34.3"), Kubelet::version("v1.33.4")).await?;
+    rig.add_image("mislabelled", Some("v1.34.3"), Kubelet::version("v1.33.4"))
+        .await?;
     map_next_minor(&rig, &[(&good, None), ("mislabelled", Some("gpu"))]).await?;
     set_spec(&rig, json!({"version": "1.34", "groups": [{"name": "batch", "flavor": "gpu", "approval": "Manual"}]}))
         .await?;
     ready_reason(&rig, "ClusterUpgrade", "prod", "AwaitingApproval").await?;
 
     rig.delete("ClusterUpgrade", "prod").await?;
-    set_spec(&rig, json!({"groups": [{"name": "batch", "flavor": "gpu"}]})).await?;
+    set_spec(
+        &rig,
+        json!({"groups": [{"name": "batch", "flavor": "gpu"}]}),
+    )
+    .await?;
     let held = ready_reason(&rig, "ClusterUpgrade", "prod", "DeletionHeld").await?;
-    assert!(text(finding(&held, "WrongKubelet"), "/subject").contains("-batch-"), "{held}");
+    assert!(
+        text(finding(&held, "WrongKubelet"), "/subject").contains("-batch-"),
+        "{held}"
+    );
     assert!(!workers.is_empty() && standing_machines(&rig).await?.is_superset(&workers));
 
     map_next_minor(&rig, &[(&good, None), (&good, Some("gpu"))]).await?;
-    rig.wait_until("it to go", LIMIT, async || Ok(rig.find("ClusterUpgrade", "prod").await?.is_none())).await?;
-    assert!(rig.list("Machine").await?.iter().all(|it| it["status"]["nodeInfo"]["kubeletVersion"] == "v1.34.3"));
+    rig.wait_until("it to go", LIMIT, async || {
+        Ok(rig.find("ClusterUpgrade", "prod").await?.is_none())
+    })
+    .await?;
+    assert!(
+        rig.list("Machine")
+            .await?
+            .iter()
+            .all(|it| it["status"]["nodeInfo"]["kubeletVersion"] == "v1.34.3")
+    );
     rig.finish()
 }

@@ -31,8 +31,14 @@ fn kernel_arguments_reach_proc_cmdline_through_one_reboot_that_other_settings_ou
         node.wait_for_reboot(&first_boot)?;
 
         let cmdline = node.run("cat /proc/cmdline")?;
-        assert!(cmdline.contains(" transparent_hugepage=never refit.test=1"), "{cmdline}");
-        assert_eq!(node.run("sysctl -n net.bridge.bridge-nf-call-arptables")?, "0");
+        assert!(
+            cmdline.contains(" transparent_hugepage=never refit.test=1"),
+            "{cmdline}"
+        );
+        assert_eq!(
+            node.run("sysctl -n net.bridge.bridge-nf-call-arptables")?,
+            "0"
+        );
         node.wait_for(SLEEPER, LIMIT)?;
         assert_eq!(node.run("swapon --show; ls /srv")?, "");
         node.changes_nothing(&format!("{APPLY} --reboot"))?;

@@ -16,7 +16,9 @@ use crate::{
 };
 
 fn deployed(name: &str) -> Result<String> {
-    Ok(fs::read_to_string(checkout().join("deploy/node").join(name))?)
+    Ok(fs::read_to_string(
+        checkout().join("deploy/node").join(name),
+    )?)
 }
 
 fn apply(node: &Node, manifest: impl ToString) -> Result<()> {
@@ -26,21 +28,43 @@ fn apply(node: &Node, manifest: impl ToString) -> Result<()> {
 
 /// The controller runs on this machine, where it is quick.
 fn start_controller(node: &Node) -> Result<Process> {
-    for crd in refit_crds::definitions().iter().filter(|crd| crd.spec.names.kind.starts_with("Node")) {
+    for crd in refit_crds::definitions()
+        .iter()
+        .filter(|crd| crd.spec.names.kind.starts_with("Node"))
+    {
         apply(node, json!(crd))?;
     }
     apply(node, deployed("access.yaml")?)?;
-    kubectl(node, "wait --for=condition=Established --timeout=300s crd --all")?;
+    kubectl(
+        node,
+        "wait --for=condition=Established --timeout=300s crd --all",
+    )?;
     let mut refit = Command::new(built("refit")?);
-    refit.arg("node-controller").env("KUBECONFIG", kubeconfig(node)?).env("NO_PROXY", "127.0.0.1");
+    refit
+        .arg("node-controller")
+        .env("KUBECONFIG", kubeconfig(node)?)
+        .env("NO_PROXY", "127.0.0.1");
     Process::spawn(&mut refit, &node.folder().join("controller.log"))
 }
 
-fn wait_for(node: &Node, controller: &mut Process, object: &str, path: &str, value: &str) -> Result<()> {
-    let waited = until(&format!("{path} of {object} to be {value:?}"), LIMIT, || {
-        controller.ensure_running()?;
-        Ok(kubectl(node, &format!("get {object} -o jsonpath={{{path}}}")).is_ok_and(|found| found == value))
-    });
+fn wait_for(
+    node: &Node,
+    controller: &mut Process,
+    object: &str,
+    path: &str,
+    value: &str,
+) -> Result<()> {
+    let waited = until(
+        &format!("{path} of {object} to be {value:?}"),
+        LIMIT,
+        || {
+            controller.ensure_running()?;
+            Ok(
+                kubectl(node, &format!("get {object} -o jsonpath={{{path}}}"))
+                    .is_ok_and(|found| found == value),
+            )
+        },
+    );
     waited.with_context(|| kubectl(node, "get nc -o yaml").unwrap_or_default() + &controller.log())
 }
 
@@ -49,21 +73,46 @@ fn the_daemon_set_changes_the_host_from_its_pod() {
     in_guest(Image::ControlPlane, |node| {
         let mut controller = start_controller(node)?;
         let workloads: Vec<Value> = serde_saphyr::from_multiple(&deployed("workloads.yaml")?)?;
-        let mut agents = workloads.into_iter().find(|object| object["kind"] == "DaemonSet").context("no DaemonSet")?;
+        let mut agents = workloads
+            .into_iter()
+            .find(|object| object["kind"] == "DaemonSet")
+            .context("no DaemonSet")?;
         // The guest has no image of Refit, and no kube-proxy to route the API server's Service.
         let pod = &mut agents["spec"]["template"]["spec"];
         pod["containers"][0]["image"] = json!("images.test/busybox:1");
-        let mut add =
-            |list: &str, entry: Value| pod.pointer_mut(list).and_then(Value::as_array_mut).unwrap().push(entry);
-        for (name, from, to) in [("bin", "/usr/local/bin", "/opt/control-plane"), ("lib", "/usr/lib", "/usr/lib")] {
-            add("/volumes", json!({"name": name, "hostPath": {"path": from}}));
-            add("/containers/0/volumeMounts", json!({"name": name, "mountPath": to, "readOnly": true}));
+        let mut add = |list: &str, entry: Value| {
+            pod.pointer_mut(list)
+                .and_then(Value::as_array_mut)
+                .unwrap()
+                .push(entry)
+        };
+        for (name, from, to) in [
+            ("bin", "/usr/local/bin", "/opt/control-plane"),
+            ("lib", "/usr/lib", "/usr/lib"),
+        ] {
+            add(
+                "/volumes",
+                json!({"name": name, "hostPath": {"path": from}}),
+            );
+            add(
+                "/containers/0/volumeMounts",
+                json!({"name": name, "mountPath": to, "readOnly": true}),
+            );
         }
-        add("/containers/0/env", json!({"name": "KUBERNETES_SERVICE_HOST", "value": "10.0.2.15"}));
-        add("/containers/0/env", json!({"name": "KUBERNETES_SERVICE_PORT", "value": "6443"}));
+        add(
+            "/containers/0/env",
+            json!({"name": "KUBERNETES_SERVICE_HOST", "value": "10.0.2.15"}),
+        );
+        add(
+            "/containers/0/env",
+            json!({"name": "KUBERNETES_SERVICE_PORT", "value": "6443"}),
+        );
         apply(node, agents)?;
 
-        kubectl(node, "-n refit-system create secret generic motd --from-literal=text=sealed")?;
+        kubectl(
+            node,
+            "-n refit-system create secret generic motd --from-literal=text=sealed",
+        )?;
         let starts = node.starts("containerd")?;
         apply(
             node,
@@ -75,7 +124,10 @@ fn the_daemon_set_changes_the_host_from_its_pod() {
             })),
         )?;
         wait_for(node, &mut controller, "nci/test", ".status.applied", "1")?;
-        assert_eq!(node.run("stat -c %U /srv/motd; sysctl -n net.core.somaxconn; cat /srv/motd")?, "app\n1234\nsealed");
+        assert_eq!(
+            node.run("stat -c %U /srv/motd; sysctl -n net.core.somaxconn; cat /srv/motd")?,
+            "app\n1234\nsealed"
+        );
         assert_eq!(node.starts("containerd")?, starts + 1);
         Ok(())
     });
@@ -86,20 +138,42 @@ fn the_systemd_unit_reboots_once_the_node_is_cordoned_and_the_controller_lets_it
     in_guest(Image::ControlPlane, |node| {
         let mut controller = start_controller(node)?;
         // A cluster's only node is not cordoned, since its pods have nowhere to go.
-        apply(node, json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "other"}}))?;
-        node.write("/etc/systemd/system/refit-agent.service", deployed("refit-agent.service")?)?;
+        apply(
+            node,
+            json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "other"}}),
+        )?;
+        node.write(
+            "/etc/systemd/system/refit-agent.service",
+            deployed("refit-agent.service")?,
+        )?;
         node.run("systemctl enable --now refit-agent")?;
         let first_boot = node.boot_id()?;
         // The reboot follows the cordon too soon for a poll. A watch ends with the API server, so all that it saw
         // came before the reboot.
         let watch = "get node guest --watch -o jsonpath=cordoned={.spec.unschedulable};";
-        let watch = Process::spawn(&mut kubectl_command(node, watch)?, &node.folder().join("watch.log"))?;
-        until("the watch to start", LIMIT, || Ok(watch.log().contains("cordoned=;")))?;
-        apply(node, item(json!({"kernelarguments": [{"param": "GRUB_CMDLINE_LINUX", "value": "refit.test=1"}]})))?;
+        let watch = Process::spawn(
+            &mut kubectl_command(node, watch)?,
+            &node.folder().join("watch.log"),
+        )?;
+        until("the watch to start", LIMIT, || {
+            Ok(watch.log().contains("cordoned=;"))
+        })?;
+        apply(
+            node,
+            item(
+                json!({"kernelarguments": [{"param": "GRUB_CMDLINE_LINUX", "value": "refit.test=1"}]}),
+            ),
+        )?;
 
         node.wait_for_reboot(&first_boot)?;
         assert!(watch.log().contains("cordoned=true;"), "{}", watch.log());
-        wait_for(node, &mut controller, "node/guest", ".spec.unschedulable", "")?;
+        wait_for(
+            node,
+            &mut controller,
+            "node/guest",
+            ".spec.unschedulable",
+            "",
+        )?;
         wait_for(node, &mut controller, "nci/test", ".status.applied", "1")?;
         node.run("grep -w refit.test=1 /proc/cmdline")?;
         assert_eq!(node.run("journalctl --list-boots -q | wc -l")?, "2");

@@ -46,8 +46,14 @@ fn users_files_and_units_are_created_and_their_drift_is_repaired(node: &Node) ->
     let unit = "systemctl show -p ActiveState -p UnitFileState --value sample";
     node.apply(sections.clone())?;
     let login = "ssh -i /root/key -o BatchMode=yes -o StrictHostKeyChecking=no app@127.0.0.1";
-    assert_eq!(node.run(&format!("{login} 'echo $(id -gn) $HOME $SHELL'"))?, "apps /home/elsewhere /bin/bash");
-    assert_eq!(node.run("getent passwd etcd | cut -d: -f7; id -gn etcd")?, "/sbin/nologin\netcd");
+    assert_eq!(
+        node.run(&format!("{login} 'echo $(id -gn) $HOME $SHELL'"))?,
+        "apps /home/elsewhere /bin/bash"
+    );
+    assert_eq!(
+        node.run("getent passwd etcd | cut -d: -f7; id -gn etcd")?,
+        "/sbin/nologin\netcd"
+    );
     assert_eq!(node.run(files)?, expected);
     assert_eq!(node.run(unit)?, "active\nenabled");
 
@@ -81,7 +87,10 @@ fn modules_sysctls_and_swap_take_effect_at_once(node: &Node) -> Result<()> {
     assert_eq!(node.run("cat /sys/module/nbd/parameters/nbds_max")?, "3");
     node.run("modprobe --showconfig | grep -x 'blacklist zram'")?;
     let keys = "net.bridge.bridge-nf-call-arptables net.ipv4.ip_local_port_range net.ipv4.conf.eth0/100.rp_filter";
-    assert_eq!(node.run(&format!("sysctl -n {keys}"))?, "0\n20000\t50000\n1");
+    assert_eq!(
+        node.run(&format!("sysctl -n {keys}"))?,
+        "0\n20000\t50000\n1"
+    );
     assert_eq!(node.run("swapon --show")?, "");
 
     let said = node.refuse(json!({"sysctl": {"param": {"vm.swappiness": "lots"}}}))?;
@@ -91,8 +100,14 @@ fn modules_sysctls_and_swap_take_effect_at_once(node: &Node) -> Result<()> {
 
 fn certificates_are_trusted_from_a_url_or_from_text_until_removed(node: &Node) -> Result<()> {
     let (fetched, given) = (Authority::new("fetched")?, Authority::new("given")?);
-    let (first, second) = (servers::https(node, &fetched)?, servers::https(node, &given)?);
-    let curl = |server: &Https| node.attempt(&format!("curl -f {}/ca.crt", server.url)).map(|curl| curl.status.code());
+    let (first, second) = (
+        servers::https(node, &fetched)?,
+        servers::https(node, &given)?,
+    );
+    let curl = |server: &Https| {
+        node.attempt(&format!("curl -f {}/ca.crt", server.url))
+            .map(|curl| curl.status.code())
+    };
     const UNTRUSTED: Option<i32> = Some(60);
     assert_eq!((curl(&first)?, curl(&second)?), (UNTRUSTED, UNTRUSTED));
 

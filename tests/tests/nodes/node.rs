@@ -51,7 +51,11 @@ impl Node {
         self.stage(sections)?;
         let output = self.attempt(&format!("{APPLY} 2>&1"))?;
         let said = String::from_utf8(output.stdout)?;
-        ensure!(output.status.code() == Some(1), "the agent ended with {}:\n{said}", output.status);
+        ensure!(
+            output.status.code() == Some(1),
+            "the agent ended with {}:\n{said}",
+            output.status
+        );
         Ok(said)
     }
 
@@ -60,24 +64,33 @@ impl Node {
         let said = self.run(script)?;
         let after = self.run(FINGERPRINT)?;
         let only_in = |one: &str, other: &str| -> Vec<String> {
-            one.lines().filter(|line| !other.lines().any(|same| same == *line)).map(Into::into).collect()
+            one.lines()
+                .filter(|line| !other.lines().any(|same| same == *line))
+                .map(Into::into)
+                .collect()
         };
         let (gone, new) = (only_in(&before, &after), only_in(&after, &before));
-        ensure!(gone.is_empty() && new.is_empty(), "`{script}` changed {gone:#?} to {new:#?} and said:\n{said}");
+        ensure!(
+            gone.is_empty() && new.is_empty(),
+            "`{script}` changed {gone:#?} to {new:#?} and said:\n{said}"
+        );
         Ok(said)
     }
 
     /// How many times systemd has started the unit since the guest booted.
     pub fn starts(&self, unit: &str) -> Result<usize> {
         Ok(self
-            .run(&format!("journalctl -b -q -o cat UNIT={unit}.service JOB_TYPE=start JOB_RESULT=done"))?
+            .run(&format!(
+                "journalctl -b -q -o cat UNIT={unit}.service JOB_TYPE=start JOB_RESULT=done"
+            ))?
             .lines()
             .count())
     }
 
     /// What the worker's kubelet runs with.
     pub fn kubelet_config(&self) -> Result<Value> {
-        let configz: Value = serde_json::from_str(&self.run("curl -fsSk https://127.0.0.1:10250/configz")?)?;
+        let configz: Value =
+            serde_json::from_str(&self.run("curl -fsSk https://127.0.0.1:10250/configz")?)?;
         Ok(configz["kubeletconfig"].clone())
     }
 }
@@ -97,7 +110,11 @@ pub fn in_guest(image: Image, test: impl FnOnce(&mut Node) -> Result<()>) {
     let mut node = Node::start(image).unwrap();
     let start = Instant::now();
     test(&mut node).unwrap();
-    eprintln!("{} took {:.0?}", std::thread::current().name().unwrap_or_default(), start.elapsed());
+    eprintln!(
+        "{} took {:.0?}",
+        std::thread::current().name().unwrap_or_default(),
+        start.elapsed()
+    );
 }
 
 impl Drop for Node {

@@ -28,8 +28,15 @@ const TO_CGROUP_V1: &str = r#"
 /// Gives the guest the bootstrap data of a proof's VM, and returns what the provider then records.
 async fn prove(site: &ProofSite, guest: &Guest, template: &str) -> Result<Value> {
     let proof = site.request(template).await?;
-    let user_data = site.booted(&proof).await?.user_data.context("the VM has no bootstrap data")?;
-    let url: reqwest::Url = Probe::parse(&user_data).context("the VM has no probe")?.url.parse()?;
+    let user_data = site
+        .booted(&proof)
+        .await?
+        .user_data
+        .context("the VM has no bootstrap data")?;
+    let url: reqwest::Url = Probe::parse(&user_data)
+        .context("the VM has no probe")?
+        .url
+        .parse()?;
     guest.expose(url.port().context("the URL has no port")?)?;
     guest.run("mkdir -p /var/lib/cloud/seed/nocloud")?;
     guest.write("/var/lib/cloud/seed/nocloud/user-data", user_data)?;
@@ -45,7 +52,10 @@ async fn the_probe_reports_a_cgroup_v2_and_a_cgroup_v1_guest_as_they_are() -> Re
     // Each fact comes from somewhere other than where the probe looks.
     let metrics = guest.run("curl -fsSk https://127.0.0.1:10250/metrics")?;
     assert_eq!(metrics.lines().find_map(cgroup_in_metric), Some(2));
-    let version = metrics.split("git_version=\"").nth(1).and_then(|rest| rest.split('"').next());
+    let version = metrics
+        .split("git_version=\"")
+        .nth(1)
+        .and_then(|rest| rest.split('"').next());
     let containerd = guest.run("dpkg-query -W -f '${Version}' containerd | cut -d- -f1")?;
     let mut expected = json!({
         "kubelet": version,

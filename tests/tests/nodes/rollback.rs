@@ -19,10 +19,16 @@ fn the_host_puts_containerd_back_even_though_the_agent_is_killed() {
             "params": [{"key": "default_runtime_name", "value": "missing"}],
         }]}}))?;
         node.run(&format!("systemd-run --unit agent {APPLY}"))?;
-        node.wait_for("journalctl -u containerd | grep 'failed to load plugin.*missing'", LIMIT)?;
+        node.wait_for(
+            "journalctl -u containerd | grep 'failed to load plugin.*missing'",
+            LIMIT,
+        )?;
         node.run("systemctl kill --signal KILL agent")?;
 
-        node.wait_for("ctr --timeout 10s plugins ls | grep -E 'grpc.v1 +cri .* ok'", LIMIT)?;
+        node.wait_for(
+            "ctr --timeout 10s plugins ls | grep -E 'grpc.v1 +cri .* ok'",
+            LIMIT,
+        )?;
         assert_eq!(node.run(config)?, before);
         assert_eq!(node.run(SLEEPER)?, sleeper);
         Ok(())

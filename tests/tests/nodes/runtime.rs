@@ -20,13 +20,16 @@ fn pull(node: &Node, registry: &str, mirror: &MockServer) -> Result<Option<Strin
         "spec": {"hostNetwork": true, "containers": [{"name": "app", "image": format!("{registry}/app:1")}]},
     });
     node.write("/root/pod.json", pod.to_string())?;
-    node.run(&format!("mv /root/pod.json /etc/kubernetes/manifests/{registry}.json"))?;
+    node.run(&format!(
+        "mv /root/pod.json /etc/kubernetes/manifests/{registry}.json"
+    ))?;
     let request = || {
         let mut requests = block_on(mirror.received_requests()).into_iter().flatten();
         requests.find(|request| request.url.query() == Some(&format!("ns={registry}")))
     };
     until("the mirror to be asked", LIMIT, || Ok(request().is_some()))?;
-    Ok(request().and_then(|request| Some(request.headers.get("authorization")?.to_str().ok()?.into())))
+    Ok(request()
+        .and_then(|request| Some(request.headers.get("authorization")?.to_str().ok()?.into())))
 }
 
 #[test]
@@ -47,19 +50,25 @@ fn containerd_restarts_once_for_its_settings_and_never_for_a_further_mirror() {
             {"path": format!("{runtime}.options"), "params": [{"key": "SystemdCgroup", "value": true}]},
         ]);
         node.apply(json!({"runtimecfg": {"registries": [first], "configSections": sections}}))?;
-        node.run("containerd config dump | grep -A 15 'runtimes.second]' | grep 'cni_max_conf_num = 7'")?;
+        node.run(
+            "containerd config dump | grep -A 15 'runtimes.second]' | grep 'cni_max_conf_num = 7'",
+        )?;
 
         node.apply(json!({"runtimecfg": {"registries": [first, entry("second.test")], "configSections": sections}}))?;
         assert_eq!(node.starts("containerd")?, starts + 1);
         assert_eq!(node.run(SLEEPER)?, sleeper);
-        assert_eq!(pull(node, "first.test", &mirror)?.as_deref(), Some("Bearer \"quoted\""));
+        assert_eq!(
+            pull(node, "first.test", &mirror)?.as_deref(),
+            Some("Bearer \"quoted\"")
+        );
         assert_eq!(pull(node, "second.test", &mirror)?, None);
         Ok(())
     });
 }
 
 pub fn cpu_policy(node: &Node) -> Result<Value> {
-    let checkpoint: Value = serde_json::from_str(&node.run("cat /var/lib/kubelet/cpu_manager_state")?)?;
+    let checkpoint: Value =
+        serde_json::from_str(&node.run("cat /var/lib/kubelet/cpu_manager_state")?)?;
     Ok(checkpoint["policyName"].clone())
 }
 
@@ -90,7 +99,10 @@ fn the_kubelet_restarts_once_and_runs_with_its_settings_and_a_new_cpu_policy() {
         for (name, value) in same_spelling.as_object().into_iter().flatten() {
             assert_eq!(&running[name], value, "{name}");
         }
-        assert_eq!([&running["hairpinMode"], &running["syncFrequency"]], ["hairpin-veth", "2m0s"]);
+        assert_eq!(
+            [&running["hairpinMode"], &running["syncFrequency"]],
+            ["hairpin-veth", "2m0s"]
+        );
         assert_eq!(cpu_policy(node)?, "static");
         assert_eq!(node.starts("kubelet")?, starts + 1);
         Ok(())

@@ -53,19 +53,42 @@ pub fn https(guest: &Guest, authority: &Authority) -> Result<Https> {
     authority.own().write(&folder, "ca")?;
     authority.loopback_server()?.write(&folder, "tls")?;
     let mut openssl = Command::new("openssl");
-    openssl.current_dir(&folder).args(["s_server", "-WWW", "-accept", &format!("127.0.0.1:{port}")]);
-    openssl.args(["-cert", "tls.crt", "-key", "tls.key", "-cert_chain", "ca.crt"]);
+    openssl.current_dir(&folder).args([
+        "s_server",
+        "-WWW",
+        "-accept",
+        &format!("127.0.0.1:{port}"),
+    ]);
+    openssl.args([
+        "-cert",
+        "tls.crt",
+        "-key",
+        "tls.key",
+        "-cert_chain",
+        "ca.crt",
+    ]);
     let server = Process::spawn(&mut openssl, &folder.join("log"))?;
-    until("openssl to listen", LIMIT, || Ok(TcpStream::connect(("127.0.0.1", port)).is_ok()))?;
+    until("openssl to listen", LIMIT, || {
+        Ok(TcpStream::connect(("127.0.0.1", port)).is_ok())
+    })?;
     guest.expose(port)?;
-    Ok(Https { url: format!("https://127.0.0.1:{port}"), folder, _openssl: server })
+    Ok(Https {
+        url: format!("https://127.0.0.1:{port}"),
+        folder,
+        _openssl: server,
+    })
 }
 
 /// Answers NTP at [`TIME_SERVER`]. SSH carries no UDP, so a network namespace in the guest relays each packet.
 pub fn time(guest: &Guest) -> Result<()> {
     let listener = listen()?;
     let port = listener.local_addr()?.port();
-    thread::spawn(move || listener.incoming().flatten().for_each(|stream| drop(tell_time(stream))));
+    thread::spawn(move || {
+        listener
+            .incoming()
+            .flatten()
+            .for_each(|stream| drop(tell_time(stream)))
+    });
     guest.expose(port)?;
     guest.run(&format!(
         "ip netns add time
@@ -89,7 +112,23 @@ fn tell_time(mut stream: TcpStream) -> Result<()> {
     let now = SystemTime::now().duration_since(UNIX_EPOCH)?;
     let fraction = (u64::from(now.subsec_nanos()) << 32) / 1_000_000_000;
     let now = (((now.as_secs() + SECONDS_FROM_1900_TO_1970) << 32) | fraction).to_be_bytes();
-    let (version, stratum, poll, precision) = (request[0] & 0b0011_1000, 1, request[2], (-20_i8).cast_unsigned());
+    let (version, stratum, poll, precision) = (
+        request[0] & 0b0011_1000,
+        1,
+        request[2],
+        (-20_i8).cast_unsigned(),
+    );
     let header = [version | SERVER_MODE, stratum, poll, precision];
-    Ok(stream.write_all(&[&header[..], &[0; 8], b"LOCL", &now, &request[40..], &now, &now].concat())?)
+    Ok(stream.write_all(
+        &[
+            &header[..],
+            &[0; 8],
+            b"LOCL",
+            &now,
+            &request[40..],
+            &now,
+            &now,
+        ]
+        .concat(),
+    )?)
 }

@@ -15,8 +15,14 @@ use crate::{
 /// The server, and the `repositories` section that names it.
 fn serve_packages(node: &Node) -> Result<(MockServer, Value)> {
     let server = servers::files(node, repository()?)?;
-    let (address, key) = (format!("{} test main", server.uri()), format!("{}/key.asc", server.uri()));
-    Ok((server, json!([{"name": "test", "address": address, "gpgkeyurl": key}])))
+    let (address, key) = (
+        format!("{} test main", server.uri()),
+        format!("{}/key.asc", server.uri()),
+    );
+    Ok((
+        server,
+        json!([{"name": "test", "address": address, "gpgkeyurl": key}]),
+    ))
 }
 
 #[test]
@@ -67,7 +73,10 @@ fn keeps_time_with(node: &Node, package: &str, unit: &str) -> Result<()> {
         "systemdunits": [{"name": unit, "active": true, "enabled": true}],
         "ntp": {"servers": [TIME_SERVER], "timezone": "Asia/Tokyo"},
     }))?;
-    assert_eq!(node.run("timedatectl show -p Timezone --value; date +%z")?, "Asia/Tokyo\n+0900");
+    assert_eq!(
+        node.run("timedatectl show -p Timezone --value; date +%z")?,
+        "Asia/Tokyo\n+0900"
+    );
     Ok(())
 }
 
@@ -75,8 +84,14 @@ fn keeps_time_with(node: &Node, package: &str, unit: &str) -> Result<()> {
 fn chrony_is_installed_and_hears_from_the_time_server() {
     in_guest(Image::Worker, |node| {
         keeps_time_with(node, "chrony", "chronyd")?;
-        node.wait_for(&format!("chronyc -c sources | grep ',{TIME_SERVER},1,'"), LIMIT)?;
-        assert_eq!(node.run("chronyd -p | grep -E '^(pool|server)' | cut -d' ' -f2")?, TIME_SERVER);
+        node.wait_for(
+            &format!("chronyc -c sources | grep ',{TIME_SERVER},1,'"),
+            LIMIT,
+        )?;
+        assert_eq!(
+            node.run("chronyd -p | grep -E '^(pool|server)' | cut -d' ' -f2")?,
+            TIME_SERVER
+        );
         Ok(())
     });
 }
@@ -87,7 +102,10 @@ fn ntpd_is_installed_and_hears_from_the_time_server() {
         keeps_time_with(node, "ntpsec", "ntpd")?;
         node.wait_for(&format!("ntpq -pn | grep '{TIME_SERVER} *.LOCL.'"), LIMIT)?;
         assert_eq!(node.run("ntpq -pn | tail -n +3 | wc -l")?, "1");
-        assert_eq!(node.run("grep -o 'minsane.*' /etc/ntpsec/ntp.conf")?, "minsane 1");
+        assert_eq!(
+            node.run("grep -o 'minsane.*' /etc/ntpsec/ntp.conf")?,
+            "minsane 1"
+        );
         Ok(())
     });
 }

@@ -4,20 +4,37 @@ use serde_json::Value;
 
 use crate::host::files::Files;
 
-pub fn apply(files: &Files, folder: &str, target: &str, manifest: &mut Value) -> Result<(), String> {
+pub fn apply(
+    files: &Files,
+    folder: &str,
+    target: &str,
+    manifest: &mut Value,
+) -> Result<(), String> {
     if !files.exists(folder) {
         return Err(format!("could not list patch files for path {folder:?}"));
     }
-    for name in files.list(folder).iter().filter(|name| name.starts_with(target)) {
-        let Some(stem) = name.strip_suffix(".json").or(name.strip_suffix(".yaml")) else { continue };
+    for name in files
+        .list(folder)
+        .iter()
+        .filter(|name| name.starts_with(target))
+    {
+        let Some(stem) = name.strip_suffix(".json").or(name.strip_suffix(".yaml")) else {
+            continue;
+        };
         let text = files.text(&format!("{folder}/{name}")).unwrap_or_default();
-        let patch: Value = serde_saphyr::from_str(&text).map_err(|_| format!("could not convert {name} to JSON"))?;
+        let patch: Value = serde_saphyr::from_str(&text)
+            .map_err(|_| format!("could not convert {name} to JSON"))?;
         match stem.split_once('+').map_or("strategic", |(_, kind)| kind) {
             "strategic" => merge(manifest, &patch, "", true),
             "merge" => merge(manifest, &patch, "", false),
             "json" => {
-                let mut operations = patch.as_array().ok_or(format!("{name} is not a list"))?.iter();
-                operations.try_for_each(|it| add(manifest, it)).ok_or(format!("could not apply {name}"))?;
+                let mut operations = patch
+                    .as_array()
+                    .ok_or(format!("{name} is not a list"))?
+                    .iter();
+                operations
+                    .try_for_each(|it| add(manifest, it))
+                    .ok_or(format!("could not apply {name}"))?;
             }
             _ => return Err(format!("unknown patch type in {name}")),
         }
@@ -27,7 +44,10 @@ pub fn apply(files: &Files, folder: &str, target: &str, manifest: &mut Value) ->
 
 /// Of JSON Patch, only `add` is modelled.
 fn add(manifest: &mut Value, operation: &Value) -> Option<()> {
-    let (parent, last) = operation["path"].as_str().filter(|_| operation["op"] == "add")?.rsplit_once('/')?;
+    let (parent, last) = operation["path"]
+        .as_str()
+        .filter(|_| operation["op"] == "add")?
+        .rsplit_once('/')?;
     match (manifest.pointer_mut(parent)?, last) {
         (Value::Array(list), "-") => list.push(operation["value"].clone()),
         (Value::Object(fields), key) => drop(fields.insert(key.into(), operation["value"].clone())),
@@ -46,7 +66,12 @@ fn merge(old: &mut Value, patch: &Value, field: &str, strategic: bool) {
     match (old, patch, key) {
         (Value::Object(old), Value::Object(patch), _) => {
             for (name, value) in patch {
-                merge(old.entry(name).or_insert(Value::Null), value, name, strategic);
+                merge(
+                    old.entry(name).or_insert(Value::Null),
+                    value,
+                    name,
+                    strategic,
+                );
             }
             old.retain(|_, value| !value.is_null());
         }

@@ -42,18 +42,30 @@ pub(super) fn patch(member: &Member) -> Option<Value> {
         mark(handoff::CORDONED, None);
         spec.insert("unschedulable".into(), Value::Null);
     }
-    if let Some(renewed) = member.status().and_then(|status| status.certificates_renewed.as_ref()) {
+    if let Some(renewed) = member
+        .status()
+        .and_then(|status| status.certificates_renewed.as_ref())
+    {
         mark(handoff::CERTIFICATES_RENEWED, Some(&renewed.0.to_string()));
     }
     mark(FORMAT_1_ORDER, None);
-    mark(STATE, super::upgrade::state(member).map(|state| state.annotation()).as_deref());
+    mark(
+        STATE,
+        super::upgrade::state(member)
+            .map(|state| state.annotation())
+            .as_deref(),
+    );
     let tainted = node.has_taint(handoff::STARTUP_TAINT);
     let configured = handoff::configured(&node.annotations).is_ok();
     if tainted || !configured {
         match unconfigured(member) {
             None => {
                 mark(handoff::CONFIGURED, Some("true"));
-                let others: Vec<_> = node.taints.iter().filter(|taint| taint.key != handoff::STARTUP_TAINT).collect();
+                let others: Vec<_> = node
+                    .taints
+                    .iter()
+                    .filter(|taint| taint.key != handoff::STARTUP_TAINT)
+                    .collect();
                 spec.extend(tainted.then(|| ("taints".into(), json!(others))));
             }
             Some(cause) if !configured => mark(handoff::CONFIGURED, Some(&cause)),
@@ -73,8 +85,13 @@ fn unconfigured(member: &Member) -> Option<String> {
     if let Some(waiting) = &member.waiting {
         return Some(format!("{}: {}", waiting.reason, waiting.message));
     }
-    let done = member.phase == NodePhase::Applied && spec.revision == member.wanted.revision && spec.slot.is_none();
-    let doing = member.status().map(|status| &status.message).filter(|_| member.phase == NodePhase::Applying);
+    let done = member.phase == NodePhase::Applied
+        && spec.revision == member.wanted.revision
+        && spec.slot.is_none();
+    let doing = member
+        .status()
+        .map(|status| &status.message)
+        .filter(|_| member.phase == NodePhase::Applying);
     match doing.filter(|message| !message.is_empty()) {
         _ if done => None,
         Some(message) => Some(format!("Applying: {}", super::brief(message))),

@@ -29,11 +29,17 @@ pub(super) fn statuses(
     trials: &Trials,
     now: Timestamp,
 ) -> Vec<(String, ItemStatus)> {
-    let live = cluster.items.iter().filter_map(|(name, item)| Some((name, item.as_ref().ok()?)));
+    let live = cluster
+        .items
+        .iter()
+        .filter_map(|(name, item)| Some((name, item.as_ref().ok()?)));
     let live = live.filter(|(_, item)| item.metadata.deletion_timestamp.is_none());
     live.filter_map(|(name, item)| {
         let mut status = tally(name, item, cluster, members, trials);
-        let previous = item.status.as_ref().map_or(&[][..], |status| &status.conditions);
+        let previous = item
+            .status
+            .as_ref()
+            .map_or(&[][..], |status| &status.conditions);
         status.conditions = health(&status).conditions(previous, item.metadata.generation, now);
         status.failed.truncate(LISTED);
         status.waiting.truncate(LISTED);
@@ -43,15 +49,39 @@ pub(super) fn statuses(
     .collect()
 }
 
-fn tally(name: &str, item: &NodeConfigItem, cluster: &Cluster, members: &[Member], trials: &Trials) -> ItemStatus {
-    let is_member = |name: &str| members.binary_search_by_key(&name, |member| member.name).is_ok();
+fn tally(
+    name: &str,
+    item: &NodeConfigItem,
+    cluster: &Cluster,
+    members: &[Member],
+    trials: &Trials,
+) -> ItemStatus {
+    let is_member = |name: &str| {
+        members
+            .binary_search_by_key(&name, |member| member.name)
+            .is_ok()
+    };
     let newcomers = cluster.nodes.iter().filter(|(name, _)| !is_member(name));
-    let newcomers = newcomers.filter(|(_, node)| selects(item, &labels::trusted(node, None))).count();
-    let planned = (newcomers + members.iter().filter(|member| selects(item, &member.labels)).count()) as u32;
-    let mut status = ItemStatus { observed_generation: item.metadata.generation, planned, ..ItemStatus::default() };
+    let newcomers = newcomers
+        .filter(|(_, node)| selects(item, &labels::trusted(node, None)))
+        .count();
+    let planned = (newcomers
+        + members
+            .iter()
+            .filter(|member| selects(item, &member.labels))
+            .count()) as u32;
+    let mut status = ItemStatus {
+        observed_generation: item.metadata.generation,
+        planned,
+        ..ItemStatus::default()
+    };
     let (mut merges, mut stopped) = (BTreeSet::new(), BTreeMap::new());
     for member in members {
-        let Some(Contribution { digest, .. }) = member.wanted.items.iter().find(|it| it.name == name) else { continue };
+        let Some(Contribution { digest, .. }) =
+            member.wanted.items.iter().find(|it| it.name == name)
+        else {
+            continue;
+        };
         let note = |reason: &str, message: &str| NodeNote {
             node: member.name.into(),
             reason: reason.into(),
@@ -65,13 +95,24 @@ fn tally(name: &str, item: &NodeConfigItem, cluster: &Cluster, members: &[Member
             status.waiting.push(note(&waiting.reason, &waiting.message));
         } else if let Some(cause) = member.trouble().filter(|_| member.has(digest)) {
             status.waiting.push(note(OTHER_FAILED, &cause));
-        } else if let Some(agent) = member.status().filter(|it| member.is_working() && !it.message.is_empty()) {
-            status.waiting.extend((member.phase != NodePhase::Pending).then(|| note("Applying", &agent.message)));
+        } else if let Some(agent) = member
+            .status()
+            .filter(|it| member.is_working() && !it.message.is_empty())
+        {
+            status.waiting.extend(
+                (member.phase != NodePhase::Pending).then(|| note("Applying", &agent.message)),
+            );
         }
         stopped.extend(trials.stopped.get_key_value(digest));
         if merges.insert(std::sync::Arc::as_ptr(&member.wanted)) {
-            let own = member.wanted.findings.iter().filter(|(_, items)| items.iter().any(|item| item == name));
-            status.findings.extend(own.map(|(finding, _)| finding.clone()));
+            let own = member
+                .wanted
+                .findings
+                .iter()
+                .filter(|(_, items)| items.iter().any(|item| item == name));
+            status
+                .findings
+                .extend(own.map(|(finding, _)| finding.clone()));
         }
     }
     status.stopped = stopped.into_values().cloned().collect();
@@ -96,11 +137,16 @@ fn rank(reason: &str) -> u8 {
 
 /// The first of the node's errors that is this item's.
 fn failure<'a>(member: &Member<'a>, item: &str) -> Option<&'a str> {
-    let status = member.status().filter(|_| member.phase == NodePhase::Failed)?;
+    let status = member
+        .status()
+        .filter(|_| member.phase == NodePhase::Failed)?;
     let blamed = |error: &SettingError| culprits(member, error).contains(&item);
     match &status.errors[..] {
         [] => blamed(&SettingError::default()).then_some(&status.message),
-        errors => errors.iter().find(|error| blamed(error)).map(|error| &*error.message),
+        errors => errors
+            .iter()
+            .find(|error| blamed(error))
+            .map(|error| &*error.message),
     }
 }
 
@@ -108,16 +154,32 @@ fn failure<'a>(member: &Member<'a>, item: &str) -> Option<&'a str> {
 fn culprits<'a>(member: &Member<'a>, error: &SettingError) -> Vec<&'a str> {
     let entry = format!("[{}]", entry_key(&error.section, &error.key));
     let in_section = |setting: &str| setting.split(['.', '[']).next() == Some(&error.section);
-    let tests: [&dyn Fn(&str) -> bool; 3] = [&|it| in_section(it) && it.contains(&entry), &in_section, &|_| true];
+    let tests: [&dyn Fn(&str) -> bool; 3] = [
+        &|it| in_section(it) && it.contains(&entry),
+        &in_section,
+        &|_| true,
+    ];
     let spec = &member.config.spec;
     let setters = tests.iter().map(|test| -> Vec<_> {
-        spec.items.iter().filter(|item| item.settings.iter().any(|setting| test(setting))).collect()
+        spec.items
+            .iter()
+            .filter(|item| item.settings.iter().any(|setting| test(setting)))
+            .collect()
     });
-    let mut suspects = setters.into_iter().find(|items| !items.is_empty()).unwrap_or_default();
-    if suspects.iter().any(|item| !spec.unchanged.contains(&item.digest)) {
+    let mut suspects = setters
+        .into_iter()
+        .find(|items| !items.is_empty())
+        .unwrap_or_default();
+    if suspects
+        .iter()
+        .any(|item| !spec.unchanged.contains(&item.digest))
+    {
         suspects.retain(|item| !spec.unchanged.contains(&item.digest));
     }
-    suspects.into_iter().map(|item| item.name.as_str()).collect()
+    suspects
+        .into_iter()
+        .map(|item| item.name.as_str())
+        .collect()
 }
 
 fn health(status: &ItemStatus) -> Health {
@@ -125,10 +187,14 @@ fn health(status: &ItemStatus) -> Health {
     let about = |note: &NodeNote| format!("{count}; {}: {}", note.node, note.message);
     match (status.failed.first(), status.waiting.first()) {
         (Some(note), _) => Health::new(State::Stalled, "NodeFailed", about(note)),
-        (_, Some(note)) if rank(&note.reason) <= 1 => Health::new(State::Stalled, &note.reason, about(note)),
+        (_, Some(note)) if rank(&note.reason) <= 1 => {
+            Health::new(State::Stalled, &note.reason, about(note))
+        }
         (_, Some(note)) => Health::new(State::Reconciling, &note.reason, about(note)),
         _ if status.applied < status.planned => Health::new(State::Reconciling, "Applying", count),
-        _ if status.planned == 0 => Health::new(State::Ready, "NoNodes", "the selector matches no node"),
+        _ if status.planned == 0 => {
+            Health::new(State::Ready, "NoNodes", "the selector matches no node")
+        }
         _ => Health::new(State::Ready, "Applied", count),
     }
 }

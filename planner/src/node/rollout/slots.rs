@@ -15,17 +15,27 @@ pub(super) const HALTED: &str = "Halted";
 impl<'a> Member<'a> {
     /// The agent's request, if no grant covers it yet.
     pub(super) fn need(&self) -> Option<&'a Request> {
-        let request = self.status()?.request.as_ref().filter(|_| self.phase == NodePhase::NeedsDisruption)?;
-        (request.revision == self.config.spec.revision && !self.config.granted(request)).then_some(request)
+        let request = self
+            .status()?
+            .request
+            .as_ref()
+            .filter(|_| self.phase == NodePhase::NeedsDisruption)?;
+        (request.revision == self.config.spec.revision && !self.config.granted(request))
+            .then_some(request)
     }
 
     fn was_granted(&self) -> bool {
-        self.config.spec.slot.as_ref().is_some_and(|slot| slot.granted.is_some())
+        self.config
+            .spec
+            .slot
+            .as_ref()
+            .is_some_and(|slot| slot.granted.is_some())
     }
 
     /// Its disruption has begun, so it keeps its slot even if the budget has shrunk.
     fn is_committed(&self) -> bool {
-        self.was_granted() || (self.config.spec.slot.is_some() && self.node.mark(handoff::CORDONED).is_some())
+        self.was_granted()
+            || (self.config.spec.slot.is_some() && self.node.mark(handoff::CORDONED).is_some())
     }
 }
 
@@ -34,7 +44,10 @@ pub(super) fn is_replaced(node: &NodeView) -> bool {
 }
 
 fn waiting(reason: &str, message: impl Into<String>) -> Option<Waiting> {
-    Some(Waiting { reason: reason.into(), message: message.into() })
+    Some(Waiting {
+        reason: reason.into(),
+        message: message.into(),
+    })
 }
 
 /// Why this node in particular is not to be disrupted, whatever slots are free.
@@ -46,16 +59,24 @@ pub(super) fn exemption(member: &Member, request: &Request) -> Option<Waiting> {
             format!("the node is protected; run: kubectl annotate node {name} {approved}=true"),
         );
     }
-    let upgrade = member.node.mark(handoff::REPLACING).filter(|_| !member.was_granted())?;
-    waiting("Replacing", format!("upgrade {upgrade} is replacing the node"))
+    let upgrade = member
+        .node
+        .mark(handoff::REPLACING)
+        .filter(|_| !member.was_granted())?;
+    waiting(
+        "Replacing",
+        format!("upgrade {upgrade} is replacing the node"),
+    )
 }
 
 /// What still keeps a node that was granted a disruption from being back in service.
 pub(super) fn unfinished(member: &Member) -> Option<&'static str> {
     let (spec, node) = (&member.config.spec, member.node);
     let boot_id = member.status().map_or("", |status| &status.boot_id);
-    let reboot =
-        spec.grant.as_ref().filter(|grant| grant.kind == Disruption::Reboot && grant.revision == spec.revision);
+    let reboot = spec
+        .grant
+        .as_ref()
+        .filter(|grant| grant.kind == Disruption::Reboot && grant.revision == spec.revision);
     // Its kubelet may be unable to become Ready until it takes work, such as the network's operator.
     if !node.ready && !node.is_new() {
         Some("the node is not Ready")
@@ -92,25 +113,55 @@ impl<'a> Budget<'a> {
 
     /// Why no further disruption may begin, even on a node that is being drained.
     fn stop(&self, member: &Member, trials: &Trials) -> Option<Waiting> {
-        let failed = member.config.spec.items.iter().find_map(|item| trials.failure(&item.name, &item.digest));
-        let halt = || self.halt.clone().filter(|_| !member.node.is_new() || member.node.is_control_plane());
+        let failed = member
+            .config
+            .spec
+            .items
+            .iter()
+            .find_map(|item| trials.failure(&item.name, &item.digest));
+        let halt = || {
+            self.halt
+                .clone()
+                .filter(|_| !member.node.is_new() || member.node.is_control_plane())
+        };
         failed.or_else(halt).or_else(|| {
-            let nodes = self.cluster.nodes.iter().filter(|_| member.node.is_control_plane());
-            let mut others = nodes.filter(|(name, node)| *name != member.name && node.is_control_plane());
+            let nodes = self
+                .cluster
+                .nodes
+                .iter()
+                .filter(|_| member.node.is_control_plane());
+            let mut others =
+                nodes.filter(|(name, node)| *name != member.name && node.is_control_plane());
             let (name, _) = others.find(|(_, node)| !node.ready)?;
-            waiting("ControlPlaneDegraded", format!("control plane node {name} is not Ready"))
+            waiting(
+                "ControlPlaneDegraded",
+                format!("control plane node {name} is not Ready"),
+            )
         })
     }
 
     /// These do not name the holder, or each turn would rewrite every waiting node.
     fn shortage(&self, member: &Member, trials: &Trials) -> Option<Waiting> {
         let (new, control_plane) = (member.node.is_new(), member.node.is_control_plane());
-        let replacing = || self.cluster.nodes.values().any(|node| node.is_control_plane() && is_replaced(node));
+        let replacing = || {
+            self.cluster
+                .nodes
+                .values()
+                .any(|node| node.is_control_plane() && is_replaced(node))
+        };
         if control_plane && (self.control_plane_busy || (!new && replacing())) {
             waiting("ControlPlaneBusy", "control plane nodes go one at a time")
         } else if !new && self.free == 0 {
-            waiting("NoSlot", "every disruption slot is in use, by other nodes or by an upgrade")
-        } else if !new && trials.unproven(member).iter().any(|digest| self.on_trial.contains(digest)) {
+            waiting(
+                "NoSlot",
+                "every disruption slot is in use, by other nodes or by an upgrade",
+            )
+        } else if !new
+            && trials
+                .unproven(member)
+                .iter()
+                .any(|digest| self.on_trial.contains(digest))
+        {
             waiting("NoSlot", "another node is trying the change first")
         } else {
             None
@@ -125,15 +176,33 @@ pub(super) fn advance<'a>(
     limits: Limits,
     now: Timestamp,
 ) {
-    let replaced = cluster.nodes.values().filter(|node| is_replaced(node)).count();
+    let replaced = cluster
+        .nodes
+        .values()
+        .filter(|node| is_replaced(node))
+        .count();
     // A marked Node whose NodeConfig was deleted is still out.
     let orphans = cluster.nodes.iter().filter(|(name, node)| {
-        node.mark(handoff::DISRUPTED).is_some() && cluster.configs.get(*name).is_none_or(|it| it.spec.slot.is_none())
+        node.mark(handoff::DISRUPTED).is_some()
+            && cluster
+                .configs
+                .get(*name)
+                .is_none_or(|it| it.spec.slot.is_none())
     });
     let orphans: Vec<_> = orphans.map(|(_, node)| node).collect();
-    let halt = members.iter().filter(|member| member.was_granted()).find_map(|member| {
-        waiting(HALTED, format!("no disruption starts until {} recovers: {}", member.name, member.trouble()?))
-    });
+    let halt = members
+        .iter()
+        .filter(|member| member.was_granted())
+        .find_map(|member| {
+            waiting(
+                HALTED,
+                format!(
+                    "no disruption starts until {} recovers: {}",
+                    member.name,
+                    member.trouble()?
+                ),
+            )
+        });
     let mut budget = Budget {
         cluster,
         free: limits.slots.saturating_sub(replaced + orphans.len()),
@@ -144,19 +213,30 @@ pub(super) fn advance<'a>(
     let mut order: Vec<_> = members.iter_mut().collect();
     // Other nodes wait for a trial, so it goes before the rest of the queue.
     order.sort_by_cached_key(|member| {
-        (!member.is_committed(), member.config.spec.slot.is_none(), trials.unproven(member).is_empty())
+        (
+            !member.is_committed(),
+            member.config.spec.slot.is_none(),
+            trials.unproven(member).is_empty(),
+        )
     });
     for member in order {
         if let Some(cause) = member.overdue.clone() {
             member.waiting = waiting(OVERDUE, cause);
         }
-        match (&member.config.spec.slot, member.node.mark(handoff::DISRUPTED)) {
+        match (
+            &member.config.spec.slot,
+            member.node.mark(handoff::DISRUPTED),
+        ) {
             (Some(slot), _) => {
                 hold(member, slot, &budget, trials, now);
                 budget.take(member, trials);
             }
             (None, Some(id)) => {
-                let slot = Slot { id: id.into(), since: Time(now), granted: Some(Time(now)) };
+                let slot = Slot {
+                    id: id.into(),
+                    since: Time(now),
+                    granted: Some(Time(now)),
+                };
                 member.edit_spec(|spec| spec.slot = Some(slot));
             }
             (None, None) => admit(member, &mut budget, trials, now),
@@ -166,12 +246,24 @@ pub(super) fn advance<'a>(
 
 fn admit<'a>(member: &mut Member<'a>, budget: &mut Budget<'a>, trials: &Trials, now: Timestamp) {
     // With a new revision on its way, the request is out of date.
-    let Some(request) = member.need().filter(|_| member.write.is_none()) else { return };
+    let Some(request) = member.need().filter(|_| member.write.is_none()) else {
+        return;
+    };
     let refusal = exemption(member, request).or_else(|| budget.stop(member, trials));
     match refusal.or_else(|| budget.shortage(member, trials)) {
         None => {
-            let id = format!("{}-{}", now.as_second(), member.config.metadata.generation.unwrap_or_default());
-            member.edit_spec(|spec| spec.slot = Some(Slot { id, since: Time(now), granted: None }));
+            let id = format!(
+                "{}-{}",
+                now.as_second(),
+                member.config.metadata.generation.unwrap_or_default()
+            );
+            member.edit_spec(|spec| {
+                spec.slot = Some(Slot {
+                    id,
+                    since: Time(now),
+                    granted: None,
+                })
+            });
             budget.take(member, trials);
         }
         refusal => member.waiting = refusal,
@@ -183,7 +275,10 @@ fn hold(member: &mut Member, slot: &Slot, budget: &Budget, trials: &Trials, now:
         return;
     }
     // The manager has been told that this slot is over, so a further request needs a new one.
-    if slot.granted.is_some() && member.config.spec.grant.is_none() && member.node.mark(handoff::DISRUPTED).is_none() {
+    if slot.granted.is_some()
+        && member.config.spec.grant.is_none()
+        && member.node.mark(handoff::DISRUPTED).is_none()
+    {
         return release(member);
     }
     let Some(request) = member.need() else {
@@ -191,11 +286,23 @@ fn hold(member: &mut Member, slot: &Slot, budget: &Budget, trials: &Trials, now:
             Some(_) => unfinished(member).is_none(),
             None => matches!(member.phase, NodePhase::Applied | NodePhase::Failed),
         };
-        return if over { release(member) } else { member.marks.disrupted = Some(slot.id.clone()) };
+        return if over {
+            release(member)
+        } else {
+            member.marks.disrupted = Some(slot.id.clone())
+        };
     };
     let refusal = exemption(member, request)
-        .or_else(|| budget.stop(member, trials).filter(|_| !member.was_granted()))
-        .or_else(|| budget.shortage(member, trials).filter(|_| !member.is_committed()));
+        .or_else(|| {
+            budget
+                .stop(member, trials)
+                .filter(|_| !member.was_granted())
+        })
+        .or_else(|| {
+            budget
+                .shortage(member, trials)
+                .filter(|_| !member.is_committed())
+        });
     if refusal.is_none() {
         return prepare(member, slot, request, budget.cluster, now);
     }
@@ -211,8 +318,14 @@ fn prepare(member: &mut Member, slot: &Slot, request: &Request, cluster: &Cluste
     if node.mark(handoff::DISRUPTED) != Some(&slot.id) {
         return;
     }
-    if node.mark(handoff::GUARDED).is_some_and(|answer| answer != slot.id) {
-        member.waiting = waiting("AwaitingManager", "the manager has not yet shielded the Machine from remediation");
+    if node
+        .mark(handoff::GUARDED)
+        .is_some_and(|answer| answer != slot.id)
+    {
+        member.waiting = waiting(
+            "AwaitingManager",
+            "the manager has not yet shielded the Machine from remediation",
+        );
         return;
     }
     // A new node runs no work, and the pods of a lone node have nowhere to go.
@@ -221,7 +334,11 @@ fn prepare(member: &mut Member, slot: &Slot, request: &Request, cluster: &Cluste
             member.marks.cordon = true;
             return;
         }
-        let progress = cluster.drains.get(member.name).filter(|(id, _)| *id == slot.id).map(|(_, progress)| progress);
+        let progress = cluster
+            .drains
+            .get(member.name)
+            .filter(|(id, _)| *id == slot.id)
+            .map(|(_, progress)| progress);
         if progress != Some(&Progress::Empty) {
             member.drain = true;
             member.waiting = match progress {
@@ -231,17 +348,26 @@ fn prepare(member: &mut Member, slot: &Slot, request: &Request, cluster: &Cluste
             return;
         }
     }
-    let slot = Slot { granted: Some(Time(now)), ..slot.clone() };
+    let slot = Slot {
+        granted: Some(Time(now)),
+        ..slot.clone()
+    };
     member.edit_spec(|spec| (spec.slot, spec.grant) = (Some(slot), Some(request.clone())));
 }
 
 fn release(member: &mut Member) {
     let (node, grant) = (member.node, member.config.spec.grant.as_ref());
-    if grant.is_some_and(|grant| grant.kind >= Disruption::Drain) && node.mark(handoff::APPROVED).is_some() {
+    if grant.is_some_and(|grant| grant.kind >= Disruption::Drain)
+        && node.mark(handoff::APPROVED).is_some()
+    {
         member.marks.approval_used = true;
     } else if grant.is_some() {
         member.edit_spec(|spec| spec.grant = None);
-    } else if node.mark(handoff::DISRUPTED).or(node.mark(handoff::CORDONED)).is_some() {
+    } else if node
+        .mark(handoff::DISRUPTED)
+        .or(node.mark(handoff::CORDONED))
+        .is_some()
+    {
         member.marks.release = true;
     } else {
         member.edit_spec(|spec| spec.slot = None);

@@ -38,11 +38,18 @@ fn a_change_goes_to_one_worker_and_then_to_all_at_once() {
     world.control(|| true);
     assert_eq!(with_files(&world).len(), 4);
     world.settle();
-    assert_eq!((world.status("motd").applied, world.status("motd").planned), (4, 4));
+    assert_eq!(
+        (world.status("motd").applied, world.status("motd").planned),
+        (4, 4)
+    );
 
     world.put("other", file("/etc/issue"));
     world.run_until(|world| !is_true(&world.status("motd").conditions, READY));
-    assert_eq!(world.status("motd").applied, 4, "another item's rollout leaves this one applied");
+    assert_eq!(
+        world.status("motd").applied,
+        4,
+        "another item's rollout leaves this one applied"
+    );
 }
 
 #[test]
@@ -58,18 +65,41 @@ fn a_change_that_fails_on_its_first_node_spreads_no_further() {
     world.settle();
     let has_it = |world: &World| world.with(|spec| spec.config.files.len() == 2).join(",");
     assert_eq!(has_it(&world), "a");
-    assert_eq!((&*world.status("bad").failed[0].node, world.status("good").failed.len()), ("a", 0));
+    assert_eq!(
+        (
+            &*world.status("bad").failed[0].node,
+            world.status("good").failed.len()
+        ),
+        ("a", 0)
+    );
     assert!(is_true(&world.status("bad").conditions, STALLED));
-    assert_eq!(world.waits_for("b"), "TrialFailed: bad is stopped, after a: it broke");
-    assert!(handoff::configured(&world.node("new").annotations).unwrap_err().starts_with("TrialFailed"));
+    assert_eq!(
+        world.waits_for("b"),
+        "TrialFailed: bad is stopped, after a: it broke"
+    );
+    assert!(
+        handoff::configured(&world.node("new").annotations)
+            .unwrap_err()
+            .starts_with("TrialFailed")
+    );
 
     world.cluster.nodes.remove("a");
     world.settle();
-    assert_eq!(has_it(&world), "", "the loss of the first node does not start a second");
+    assert_eq!(
+        has_it(&world),
+        "",
+        "the loss of the first node does not start a second"
+    );
 
     world.put("bad", file("/corrected"));
     world.settle();
-    assert_eq!((world.status("bad").applied, world.status("bad").stopped.len()), (3, 0));
+    assert_eq!(
+        (
+            world.status("bad").applied,
+            world.status("bad").stopped.len()
+        ),
+        (3, 0)
+    );
 }
 
 #[test]
@@ -116,9 +146,14 @@ fn n1_a_node_that_is_deleted_or_recreated_loses_its_slot() {
 #[test]
 fn n2_a_protected_node_holds_no_slot_and_reboots_once_approved() {
     let mut world = World::new(&["a", "b", "c"], 1);
-    world.node("a").labels.insert(handoff::PROTECTED.into(), "".into());
+    world
+        .node("a")
+        .labels
+        .insert(handoff::PROTECTED.into(), "".into());
     world.put("boot", reboot("X"));
-    assert!(!world.run_until(|world| world.spec("a").slot.is_some() || world.node("a").unschedulable));
+    assert!(
+        !world.run_until(|world| world.spec("a").slot.is_some() || world.node("a").unschedulable)
+    );
     assert_eq!(world.disrupted, ["b", "c"]);
     assert!(world.waits_for("a").starts_with("Protected: "));
     assert_eq!(world.status("boot").waiting[0].node, "a");
@@ -127,7 +162,11 @@ fn n2_a_protected_node_holds_no_slot_and_reboots_once_approved() {
     world.settle();
     world.put("boot", reboot("Y"));
     world.settle();
-    assert_eq!(world.disrupted, ["b", "c", "a", "b", "c"], "an approval is good for one reboot");
+    assert_eq!(
+        world.disrupted,
+        ["b", "c", "a", "b", "c"],
+        "an approval is good for one reboot"
+    );
 }
 
 #[test]
@@ -137,14 +176,18 @@ fn n3_nothing_counts_as_finished_under_the_old_boot_id() {
     world.run_until(granted);
     world.silent.insert("a".into());
     let agent = world.agent("a");
-    (agent.phase, agent.request, agent.applied_revision) = (NodePhase::Applied, None, agent.observed_revision.clone());
+    (agent.phase, agent.request, agent.applied_revision) =
+        (NodePhase::Applied, None, agent.observed_revision.clone());
     let held = |world: &mut World| {
         world.settle();
         world.node("a").unschedulable && world.disrupted.is_empty()
     };
     assert!(held(&mut world));
     world.agent("a").boot_id = "next".into();
-    assert!(held(&mut world), "the Node's Ready is from before the reboot");
+    assert!(
+        held(&mut world),
+        "the Node's Ready is from before the reboot"
+    );
     (world.node("a").boot_id, world.node("a").ready) = ("next".into(), false);
     assert!(held(&mut world));
     world.node("a").ready = true;
@@ -159,8 +202,15 @@ fn n4_a_refused_eviction_is_named_and_outlasts_any_deadline() {
     world.settle();
     world.now += SignedDuration::from_hours(24);
     world.settle();
-    assert_eq!(world.waits_for("a"), "EvictionRefused: cannot evict pod shop/db-0: The disruption budget db needs 1");
-    assert!(world.status("boot").conditions[0].message.contains("shop/db-0"));
+    assert_eq!(
+        world.waits_for("a"),
+        "EvictionRefused: cannot evict pod shop/db-0: The disruption budget db needs 1"
+    );
+    assert!(
+        world.status("boot").conditions[0]
+            .message
+            .contains("shop/db-0")
+    );
     assert!(!granted(&mut world));
     world.pinned.clear();
     world.settle();
@@ -182,7 +232,11 @@ fn n5_a_silent_agent_is_reported_at_the_deadline_and_halts_the_rest() {
     world.silent.retain(|name| name == "b");
     world.settle();
     assert!(world.waits_for("b").starts_with("Overdue: "));
-    assert!(world.waits_for("c").starts_with("Halted: no disruption starts until b recovers"));
+    assert!(
+        world
+            .waits_for("c")
+            .starts_with("Halted: no disruption starts until b recovers")
+    );
     assert!(is_true(&world.status("boot").conditions, STALLED));
     assert_eq!((world.holders(), world.disrupted.len()), (vec!["b"], 2));
 
@@ -196,14 +250,20 @@ fn it_uncordons_only_what_it_cordoned() {
     let mut world = World::new(&["a", "b", "c"], 1);
     world.node("a").unschedulable = true;
     world.put("boot", reboot("X"));
-    assert!(world.run_until(|world| world.cluster.drains.contains_key("a")), "a cordoned node may still have pods");
+    assert!(
+        world.run_until(|world| world.cluster.drains.contains_key("a")),
+        "a cordoned node may still have pods"
+    );
     // Someone lifts our cordon of b, and then sets their own.
     world.run_until(|world| world.spec("b").grant.is_some());
     world.node("b").unschedulable = false;
     world.control(|| true);
     world.node("b").unschedulable = true;
     world.settle();
-    assert_eq!(["a", "b", "c"].map(|name| world.node(name).unschedulable), [true, true, false]);
+    assert_eq!(
+        ["a", "b", "c"].map(|name| world.node(name).unschedulable),
+        [true, true, false]
+    );
     assert_eq!(world.status("boot").applied, 3);
 }
 
@@ -213,10 +273,14 @@ fn control_planes_go_one_at_a_time_and_only_while_the_others_are_ready() {
     world.node("cp3").ready = false;
     world.put("api", json!({"kubeapi": {"featureGates": {"A": true}}}));
     world.settle();
-    assert_eq!(world.waits_for("cp1"), "ControlPlaneDegraded: control plane node cp3 is not Ready");
+    assert_eq!(
+        world.waits_for("cp1"),
+        "ControlPlaneDegraded: control plane node cp3 is not Ready"
+    );
     world.node("cp3").ready = true;
-    let breach =
-        |world: &mut World| world.holders().len() > 1 || world.cluster.nodes.values().any(|it| it.unschedulable);
+    let breach = |world: &mut World| {
+        world.holders().len() > 1 || world.cluster.nodes.values().any(|it| it.unschedulable)
+    };
     assert!(!world.run_until(breach));
     assert_eq!(world.disrupted, ["cp1", "cp2", "cp3"]);
 }
@@ -244,7 +308,9 @@ fn nothing_is_cordoned_before_the_manager_answers_and_an_upgrade_may_win_the_slo
     world.put("boot", reboot("X"));
     let answer = |world: &mut World| {
         world.settle();
-        assert!(world.waits_for("a").starts_with("AwaitingManager") && !world.node("a").unschedulable);
+        assert!(
+            world.waits_for("a").starts_with("AwaitingManager") && !world.node("a").unschedulable
+        );
         let id = world.node("a").annotations[handoff::DISRUPTED].clone();
         world.mark("a", handoff::GUARDED, &id);
     };
@@ -273,14 +339,22 @@ fn deleting_a_node_config_does_not_free_a_node_that_is_down() {
 #[test]
 fn the_startup_taint_goes_only_after_a_verified_apply_with_all_labels() {
     let mut world = World::new(&[], 1);
-    world.put("key", json!({"files": [{"path": "/key", "contentFrom": {"name": "keys", "key": "key"}}]}));
+    world.put(
+        "key",
+        json!({"files": [{"path": "/key", "contentFrom": {"name": "keys", "key": "key"}}]}),
+    );
     world.join("a");
-    world.node("a").taints.push(Taint { key: "node.cluster.x-k8s.io/uninitialized".into(), ..Taint::default() });
+    world.node("a").taints.push(Taint {
+        key: "node.cluster.x-k8s.io/uninitialized".into(),
+        ..Taint::default()
+    });
     world.silent.insert("a".into());
     let cause = |world: &mut World| {
         world.settle();
         let node = world.node("a");
-        let cause = handoff::configured(&node.annotations).err().and_then(|cause| cause.split(':').next());
+        let cause = handoff::configured(&node.annotations)
+            .err()
+            .and_then(|cause| cause.split(':').next());
         assert_eq!(cause.is_some(), node.has_taint(handoff::STARTUP_TAINT));
         cause.unwrap_or_default().to_owned()
     };
@@ -296,19 +370,32 @@ fn the_startup_taint_goes_only_after_a_verified_apply_with_all_labels() {
     assert_eq!(cause(&mut world), "");
     assert!(world.node("a").has_taint("other"));
     world.put("bad", file("/bad"));
-    assert_eq!(cause(&mut world), "", "a later failure does not take a running node back");
+    assert_eq!(
+        cause(&mut world),
+        "",
+        "a later failure does not take a running node back"
+    );
 }
 
 #[test]
 fn a_new_key_is_sealed_for_and_a_renewal_is_passed_on() {
     let mut world = World::new(&["a"], 1);
-    world.put("login", json!({"runtimecfg": {"registries": [{"name": "a", "host": "b", "license": "c"}]}}));
+    world.put(
+        "login",
+        json!({"runtimecfg": {"registries": [{"name": "a", "host": "b", "license": "c"}]}}),
+    );
     world.settle();
     world.agent("a").public_key = "another".into();
     world.agent("a").certificates_renewed = Some(Time(Timestamp::UNIX_EPOCH));
     world.settle();
-    assert_eq!(world.spec("a").sealed.as_ref().unwrap().recipient, "another");
-    assert_eq!(world.node("a").annotations[handoff::CERTIFICATES_RENEWED], "1970-01-01T00:00:00Z");
+    assert_eq!(
+        world.spec("a").sealed.as_ref().unwrap().recipient,
+        "another"
+    );
+    assert_eq!(
+        world.node("a").annotations[handoff::CERTIFICATES_RENEWED],
+        "1970-01-01T00:00:00Z"
+    );
 }
 
 #[test]
@@ -331,7 +418,9 @@ fn the_budget_holds_whatever_is_lost_edited_or_replaced() {
             }
             let granted = |name: &str| {
                 let config = world.cluster.configs.get(name);
-                config.is_some_and(|it| it.spec.grant.is_some() && it.spec.node_uid == world.cluster.nodes[name].uid)
+                config.is_some_and(|it| {
+                    it.spec.grant.is_some() && it.spec.node_uid == world.cluster.nodes[name].uid
+                })
             };
             let out: Vec<_> = world
                 .cluster
@@ -340,15 +429,36 @@ fn the_budget_holds_whatever_is_lost_edited_or_replaced() {
                 .filter(|(name, it)| it.unschedulable || !it.ready || granted(name))
                 .collect();
             let context = format!("seed {seed}, step {step}: {out:?}");
-            assert!(out.iter().filter(|(_, node)| !node.is_new()).count() <= slots, "{context}");
-            assert!(out.iter().filter(|(_, node)| node.is_control_plane()).count() <= 1, "{context}");
-            assert!(out.iter().all(|(_, node)| node.unschedulable || node.is_new()), "{context}");
+            assert!(
+                out.iter().filter(|(_, node)| !node.is_new()).count() <= slots,
+                "{context}"
+            );
+            assert!(
+                out.iter()
+                    .filter(|(_, node)| node.is_control_plane())
+                    .count()
+                    <= 1,
+                "{context}"
+            );
+            assert!(
+                out.iter()
+                    .all(|(_, node)| node.unschedulable || node.is_new()),
+                "{context}"
+            );
         }
         disruptions += world.disrupted.len();
         world.put("boot", reboot("LAST"));
         world.settle();
-        assert_eq!(world.status("boot").applied, 8, "seed {seed}: {:?}", world.status("boot"));
-        assert!(world.holders().is_empty() && world.cluster.nodes.values().all(|node| !node.unschedulable));
+        assert_eq!(
+            world.status("boot").applied,
+            8,
+            "seed {seed}: {:?}",
+            world.status("boot")
+        );
+        assert!(
+            world.holders().is_empty()
+                && world.cluster.nodes.values().all(|node| !node.unschedulable)
+        );
     }
     assert!(disruptions > 100, "{disruptions}");
 }

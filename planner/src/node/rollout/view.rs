@@ -28,7 +28,10 @@ pub struct NodeView {
 
 impl From<Node> for NodeView {
     fn from(node: Node) -> Self {
-        let (spec, status) = (node.spec.unwrap_or_default(), node.status.unwrap_or_default());
+        let (spec, status) = (
+            node.spec.unwrap_or_default(),
+            node.status.unwrap_or_default(),
+        );
         let doubts = labels::doubts(&node.metadata);
         let annotations = node.metadata.annotations.into_iter().flatten();
         let info = status.node_info.unwrap_or_default();
@@ -36,10 +39,16 @@ impl From<Node> for NodeView {
             uid: node.metadata.uid.unwrap_or_default(),
             labels: node.metadata.labels.unwrap_or_default(),
             doubts,
-            annotations: annotations.filter(|(key, _)| key.starts_with("node.refit.dev/")).collect(),
+            annotations: annotations
+                .filter(|(key, _)| key.starts_with("node.refit.dev/"))
+                .collect(),
             taints: spec.taints.unwrap_or_default(),
             unschedulable: spec.unschedulable == Some(true),
-            ready: status.conditions.iter().flatten().any(|it| it.type_ == "Ready" && it.status == "True"),
+            ready: status
+                .conditions
+                .iter()
+                .flatten()
+                .any(|it| it.type_ == "Ready" && it.status == "True"),
             boot_id: info.boot_id,
             kubelet: info.kubelet_version,
         }
@@ -50,7 +59,11 @@ impl NodeView {
     /// With only the labels that items select by.
     pub fn trusting(node: Node, config: Option<&NodeConfig>) -> Self {
         let view = Self::from(node);
-        Self { labels: labels::trusted(&view, config), doubts: BTreeMap::new(), ..view }
+        Self {
+            labels: labels::trusted(&view, config),
+            doubts: BTreeMap::new(),
+            ..view
+        }
     }
 
     pub(super) fn mark(&self, key: &str) -> Option<&str> {
@@ -62,7 +75,8 @@ impl NodeView {
     }
 
     pub(super) fn is_control_plane(&self) -> bool {
-        self.labels.contains_key("node-role.kubernetes.io/control-plane")
+        self.labels
+            .contains_key("node-role.kubernetes.io/control-plane")
     }
 
     /// It has never taken work.
@@ -76,10 +90,15 @@ impl NodeView {
     }
 
     pub fn is_protected(&self) -> bool {
-        self.labels.get(handoff::PROTECTED).is_some_and(|value| value != "false")
+        self.labels
+            .get(handoff::PROTECTED)
+            .is_some_and(|value| value != "false")
     }
 
     pub fn awaits_approval(&self) -> bool {
-        self.is_protected() && self.mark(handoff::APPROVED).is_none_or(|value| value == "false")
+        self.is_protected()
+            && self
+                .mark(handoff::APPROVED)
+                .is_none_or(|value| value == "false")
     }
 }

@@ -11,9 +11,16 @@ use super::world::{World, v};
 fn on_trial(canary: Value, policy: OnFailure) -> World {
     let mut world = World::prod();
     world.group("a").max_surge = 2;
-    world.edit(|spec| (spec.canary, spec.on_failure) = (serde_json::from_value(canary).unwrap(), policy));
+    world.edit(|spec| {
+        (spec.canary, spec.on_failure) = (serde_json::from_value(canary).unwrap(), policy)
+    });
     world.aim("1.34");
-    world.run_until(|world| world.status().waiting.is_some_and(|wait| wait.message.starts_with("canary")));
+    world.run_until(|world| {
+        world
+            .status()
+            .waiting
+            .is_some_and(|wait| wait.message.starts_with("canary"))
+    });
     world.tick();
     world
 }
@@ -23,27 +30,42 @@ fn job_gate() -> Value {
 }
 
 fn end_jobs(world: &mut World, condition: &str) {
-    for job in world.objects.values_mut().filter(|job| job["status"].is_null()) {
-        job["status"] =
-            json!({"conditions": [{"type": condition, "status": "True", "reason": "BackoffLimitExceeded"}]});
+    for job in world
+        .objects
+        .values_mut()
+        .filter(|job| job["status"].is_null())
+    {
+        job["status"] = json!({"conditions": [{"type": condition, "status": "True", "reason": "BackoffLimitExceeded"}]});
     }
 }
 
 fn old_nodes(world: &mut World, group: &str) -> usize {
-    world.group(group).standing().filter(|machine| machine.version == Some(v("v1.33.4"))).count()
+    world
+        .group(group)
+        .standing()
+        .filter(|machine| machine.version == Some(v("v1.33.4")))
+        .count()
 }
 
 #[test]
 fn no_old_node_goes_during_the_soak_which_starts_again_if_the_node_falters() {
     let mut world = on_trial(json!({"soakSeconds": 1000}), OnFailure::Halt);
     world.now += SignedDuration::from_secs(500);
-    world.unready.insert(world.status().waiting.unwrap().subject);
+    world
+        .unready
+        .insert(world.status().waiting.unwrap().subject);
     world.boot("a");
     world.unready.clear();
     world.boot("a");
     world.now += SignedDuration::from_secs(600);
     world.idle();
-    assert_eq!((old_nodes(&mut world, "a"), world.status().waiting.unwrap().reason.as_str()), (2, "Soaking"));
+    assert_eq!(
+        (
+            old_nodes(&mut world, "a"),
+            world.status().waiting.unwrap().reason.as_str()
+        ),
+        (2, "Soaking")
+    );
     world.finish();
     assert_eq!(world.created.len(), 7);
 }
@@ -52,11 +74,26 @@ fn no_old_node_goes_during_the_soak_which_starts_again_if_the_node_falters() {
 fn a_workload_gate_holds_until_every_pod_is_available() {
     let gate = json!({"name": "web", "namespace": "shop", "workload": {"kind": "Deployment", "name": "web"}});
     let mut world = on_trial(json!({"gates": [gate]}), OnFailure::Halt);
-    assert!(world.status().waiting.unwrap().message.ends_with("Deployment shop/web does not exist"));
-    world.objects.insert("web".into(), json!({"spec": {"replicas": 3}, "status": {"availableReplicas": 2}}));
+    assert!(
+        world
+            .status()
+            .waiting
+            .unwrap()
+            .message
+            .ends_with("Deployment shop/web does not exist")
+    );
+    world.objects.insert(
+        "web".into(),
+        json!({"spec": {"replicas": 3}, "status": {"availableReplicas": 2}}),
+    );
     world.now += SignedDuration::from_mins(10);
     world.idle();
-    assert!(world.finding("CanaryFailed").message.ends_with("has 2 of 3 pods available"));
+    assert!(
+        world
+            .finding("CanaryFailed")
+            .message
+            .ends_with("has 2 of 3 pods available")
+    );
     assert_eq!(old_nodes(&mut world, "a"), 2);
     world.objects.get_mut("web").unwrap()["status"]["availableReplicas"] = json!(3);
     world.finish();
@@ -67,10 +104,18 @@ fn a_failed_job_halts_until_it_is_retried() {
     let mut world = on_trial(job_gate(), OnFailure::Halt);
     world.tick();
     let canary = world.status().waiting.unwrap().subject;
-    assert_eq!(world.objects.values().next().unwrap()["spec"]["template"]["spec"]["nodeName"], canary);
+    assert_eq!(
+        world.objects.values().next().unwrap()["spec"]["template"]["spec"]["nodeName"],
+        canary
+    );
     end_jobs(&mut world, "Failed");
     world.idle();
-    assert!(world.finding("CanaryFailed").message.ends_with("failed (BackoffLimitExceeded)"));
+    assert!(
+        world
+            .finding("CanaryFailed")
+            .message
+            .ends_with("failed (BackoffLimitExceeded)")
+    );
     assert_eq!((old_nodes(&mut world, "a"), world.objects.len()), (2, 1));
     world.edit(|spec| spec.retry = Some(1));
     while world.status().phase != Phase::UpToDate {
@@ -87,7 +132,13 @@ fn a_failed_canary_is_not_released_when_its_image_is_corrected() {
     end_jobs(&mut world, "Failed");
     world.remap("v1.34.3", "mended");
     world.idle();
-    assert_eq!((old_nodes(&mut world, "a"), world.group("a").running().unwrap().to.image.as_str()), (2, "mended"));
+    assert_eq!(
+        (
+            old_nodes(&mut world, "a"),
+            world.group("a").running().unwrap().to.image.as_str()
+        ),
+        (2, "mended")
+    );
 }
 
 #[test]
@@ -96,8 +147,18 @@ fn a_failed_image_is_reverted_and_not_tried_again_until_something_changes() {
         |world| world.edit(|spec| spec.retry = Some(1)),
         |world| world.remap("v1.34.3", "mended"),
         |world| {
-            let entries = &mut world.snapshot.provider.as_mut().unwrap().status.as_mut().unwrap().templates;
-            entries.iter_mut().for_each(|entry| entry.found.as_mut().unwrap().id += "-uploaded-again");
+            let entries = &mut world
+                .snapshot
+                .provider
+                .as_mut()
+                .unwrap()
+                .status
+                .as_mut()
+                .unwrap()
+                .templates;
+            entries
+                .iter_mut()
+                .for_each(|entry| entry.found.as_mut().unwrap().id += "-uploaded-again");
         },
     ];
     for change in changes {
@@ -113,9 +174,16 @@ fn a_failed_image_is_reverted_and_not_tried_again_until_something_changes() {
         world.edit(|spec| spec.stall_after_seconds = Some(1000));
         let created = world.created.len();
         world.idle();
-        assert!(world.group("a").is_done() && world.group("a").version == v("v1.33.4") && !world.group("a").has_gate());
+        assert!(
+            world.group("a").is_done()
+                && world.group("a").version == v("v1.33.4")
+                && !world.group("a").has_gate()
+        );
         assert_eq!(world.finding("ImageFailed").subject, "kube-v1.34.3");
-        assert_eq!((world.created.len(), old_nodes(&mut world, "b")), (created, 2));
+        assert_eq!(
+            (world.created.len(), old_nodes(&mut world, "b")),
+            (created, 2)
+        );
         let last = world.snapshot.history.clone().unwrap().steps.pop().unwrap();
         assert_eq!((last.outcome, last.to), (Outcome::Reverted, v("v1.34.3")));
         assert!(last.cause.unwrap().contains("gate smoke"));
@@ -129,11 +197,18 @@ fn a_failed_image_is_reverted_and_not_tried_again_until_something_changes() {
 fn a_control_plane_whose_first_node_is_wrong_is_reverted_too() {
     let mut world = World::prod();
     let old = world.machine_names();
-    world.images.insert("kube-v1.34.3".into(), Some("v1.33.4".into()));
+    world
+        .images
+        .insert("kube-v1.34.3".into(), Some("v1.33.4".into()));
     world.edit(|spec| spec.on_failure = OnFailure::Revert);
     world.aim("1.34");
     world.idle();
-    assert!(world.finding("ImageFailed").message.contains("runs kubelet v1.33.4 instead of v1.34.3"));
+    assert!(
+        world
+            .finding("ImageFailed")
+            .message
+            .contains("runs kubelet v1.33.4 instead of v1.34.3")
+    );
     assert_eq!((world.machine_names(), world.created.len()), (old, 1));
 }
 
@@ -141,7 +216,9 @@ fn a_control_plane_whose_first_node_is_wrong_is_reverted_too() {
 fn a_step_past_a_stated_deadline_releases_no_further_node_until_it_is_retried() {
     for (deadline, halts) in [(Some(600), true), (None, false)] {
         let mut world = World::prod();
-        world.edit(|spec| (spec.step_deadline_seconds, spec.on_failure) = (deadline, OnFailure::Revert));
+        world.edit(|spec| {
+            (spec.step_deadline_seconds, spec.on_failure) = (deadline, OnFailure::Revert)
+        });
         world.aim("1.34");
         world.undrainable = world.machine_names();
         world.idle();
@@ -158,7 +235,9 @@ fn a_step_past_a_stated_deadline_releases_no_further_node_until_it_is_retried() 
 #[test]
 fn time_spent_suspended_does_not_count_against_a_step() {
     let mut world = World::prod();
-    world.edit(|spec| (spec.step_deadline_seconds, spec.on_failure) = (Some(600), OnFailure::Revert));
+    world.edit(|spec| {
+        (spec.step_deadline_seconds, spec.on_failure) = (Some(600), OnFailure::Revert)
+    });
     world.aim("1.34");
     world.tick();
     world.edit(|spec| spec.suspend = true);

@@ -44,7 +44,10 @@ fn a_running_version_is_lowered_only_when_asked_exactly() {
     world.unmap("v1.33.4");
     world.map("v1.33.2", "older");
     world.aim("1.33");
-    assert_eq!((world.status().phase, world.steps().len()), (Phase::UpToDate, 0));
+    assert_eq!(
+        (world.status().phase, world.steps().len()),
+        (Phase::UpToDate, 0)
+    );
     world.aim("v1.33.2");
     assert_eq!(first_step(&world), "cp v1.33.2 older");
     world.aim("1.32");
@@ -58,9 +61,15 @@ fn a_tie_goes_to_the_first_name_whatever_the_order() {
         world.unmap("v1.34.3");
         names.iter().for_each(|name| world.map("v1.34.3", name));
         world.aim("1.34");
-        assert_eq!(world.steps(), ["cp v1.34.3 Alpha", "a v1.34.3 Alpha", "b v1.34.3 Alpha"]);
+        assert_eq!(
+            world.steps(),
+            ["cp v1.34.3 Alpha", "a v1.34.3 Alpha", "b v1.34.3 Alpha"]
+        );
         let tie = world.finding("TemplateTie");
-        assert_eq!((tie.severity, tie.subject.as_str()), (Severity::Warning, "v1.34.3"));
+        assert_eq!(
+            (tie.severity, tie.subject.as_str()),
+            (Severity::Warning, "v1.34.3")
+        );
         assert!(tie.message.ends_with("Alpha is chosen over alpha, Zeta"));
     }
 }
@@ -81,12 +90,28 @@ fn a_group_takes_only_its_own_flavor() {
     let mut world = World::prod();
     world.map_flavor("v1.34.3", "a-gpu", Some("gpu"));
     world.edit(|spec| {
-        spec.groups = vec![GroupSpec { name: "b".into(), flavor: Some("gpu".into()), ..GroupSpec::default() }]
+        spec.groups = vec![GroupSpec {
+            name: "b".into(),
+            flavor: Some("gpu".into()),
+            ..GroupSpec::default()
+        }]
     });
     world.aim("1.34");
-    assert_eq!(world.steps(), ["cp v1.34.3 kube-v1.34.3", "b v1.34.3 a-gpu", "a v1.34.3 kube-v1.34.3"]);
+    assert_eq!(
+        world.steps(),
+        [
+            "cp v1.34.3 kube-v1.34.3",
+            "b v1.34.3 a-gpu",
+            "a v1.34.3 kube-v1.34.3"
+        ]
+    );
     world.aim("1.35");
-    assert!(world.finding("TemplateNotMapped").message.contains("flavor gpu"));
+    assert!(
+        world
+            .finding("TemplateNotMapped")
+            .message
+            .contains("flavor gpu")
+    );
     assert!(world.plan().actions.is_empty());
 }
 
@@ -94,7 +119,11 @@ fn a_group_takes_only_its_own_flavor() {
 fn a_misspelt_group_with_a_flavor_blocks() {
     let mut world = World::prod();
     world.edit(|spec| {
-        spec.groups = vec![GroupSpec { name: "bb".into(), flavor: Some("gpu".into()), ..GroupSpec::default() }]
+        spec.groups = vec![GroupSpec {
+            name: "bb".into(),
+            flavor: Some("gpu".into()),
+            ..GroupSpec::default()
+        }]
     });
     world.aim("1.34");
     assert!(world.finding("UnknownGroup").blocks());
@@ -107,12 +136,19 @@ fn an_outdated_template_rolls_only_once_approved() {
     world.idle();
     assert!(world.applied.is_empty());
     assert_eq!(world.status().phase, Phase::UpToDate);
-    assert_eq!(world.status().groups[1].outdated_by.as_deref(), Some("patched"));
+    assert_eq!(
+        world.status().groups[1].outdated_by.as_deref(),
+        Some("patched")
+    );
 
     world.edit(|spec| drop(spec.approved_templates.insert("a".into(), "patched".into())));
     world.finish();
     assert_eq!(
-        world.created.iter().map(|(group, _, image)| format!("{group} {image}")).collect::<Vec<_>>(),
+        world
+            .created
+            .iter()
+            .map(|(group, _, image)| format!("{group} {image}"))
+            .collect::<Vec<_>>(),
         ["a patched"; 2]
     );
 
@@ -127,14 +163,23 @@ fn an_outdated_template_rolls_only_once_approved() {
 #[test]
 fn a_changed_map_is_not_used_before_the_provider_is_checked() {
     let mut world = World::prod();
-    world.snapshot.provider.as_mut().unwrap().metadata.generation = Some(2);
+    world
+        .snapshot
+        .provider
+        .as_mut()
+        .unwrap()
+        .metadata
+        .generation = Some(2);
     world.aim("1.35");
     assert!(world.plan().actions.is_empty());
     assert_eq!(world.status().waiting.unwrap().reason, "WaitingForProvider");
 }
 
 fn pin(world: &mut World, template: &str) {
-    let pin = Pin { kube_version: v("v1.33.4"), template: template.into() };
+    let pin = Pin {
+        kube_version: v("v1.33.4"),
+        template: template.into(),
+    };
     world.edit(|spec| drop(spec.pinned_templates.insert("a".into(), pin)));
     world.edit(|spec| drop(spec.approved_templates.insert("a".into(), template.into())));
 }
@@ -148,7 +193,13 @@ fn a_pin_rolls_its_own_group_and_ends_with_its_version() {
     assert_eq!(world.steps(), ["a v1.33.4 own"]);
     world.finish();
     assert_eq!(world.created.len(), 2);
-    assert!(world.status().groups.iter().all(|group| group.outdated_by.is_none()));
+    assert!(
+        world
+            .status()
+            .groups
+            .iter()
+            .all(|group| group.outdated_by.is_none())
+    );
 
     world.map("v1.33.5", "patch");
     world.aim("1.33");
@@ -158,10 +209,24 @@ fn a_pin_rolls_its_own_group_and_ends_with_its_version() {
 #[test]
 fn a_pin_is_checked_against_the_platform_as_an_entry_is() {
     let mut world = World::prod();
-    let newer =
-        Template { id: "1".into(), name: "newer".into(), kube_version: Some("1.34.3".into()), ..Template::default() };
-    world.snapshot.provider.as_mut().unwrap().status.get_or_insert_default().inventory = vec![newer];
-    for (template, code) in [("newer", "TemplateWrongVersion"), ("gone", "TemplateMissing")] {
+    let newer = Template {
+        id: "1".into(),
+        name: "newer".into(),
+        kube_version: Some("1.34.3".into()),
+        ..Template::default()
+    };
+    world
+        .snapshot
+        .provider
+        .as_mut()
+        .unwrap()
+        .status
+        .get_or_insert_default()
+        .inventory = vec![newer];
+    for (template, code) in [
+        ("newer", "TemplateWrongVersion"),
+        ("gone", "TemplateMissing"),
+    ] {
         pin(&mut world, template);
         assert!(world.finding(code).blocks() && world.plan().actions.is_empty());
     }

@@ -16,19 +16,38 @@ fn control_plane(replicas: u32) -> World {
 }
 
 fn working(world: &World) -> usize {
-    world.snapshot.control_plane.standing().filter(|machine| machine.is_available()).count()
+    world
+        .snapshot
+        .control_plane
+        .standing()
+        .filter(|machine| machine.is_available())
+        .count()
 }
 
 fn newest(world: &World) -> String {
-    world.snapshot.control_plane.machines.last().unwrap().name.clone()
+    world
+        .snapshot
+        .control_plane
+        .machines
+        .last()
+        .unwrap()
+        .name
+        .clone()
 }
 
 fn deletions(world: &World) -> usize {
-    world.applied.iter().filter(|action| matches!(action, Action::DeleteMachine { .. })).count()
+    world
+        .applied
+        .iter()
+        .filter(|action| matches!(action, Action::DeleteMachine { .. }))
+        .count()
 }
 
 fn is_closed(group: &Group) -> bool {
-    group.standing().filter(|machine| !group.is_current(machine)).all(|machine| machine.held)
+    group
+        .standing()
+        .filter(|machine| !group.is_current(machine))
+        .all(|machine| machine.held)
 }
 
 #[test]
@@ -38,13 +57,22 @@ fn a_node_that_is_never_ready_opens_no_hold_and_can_be_reverted() {
         let old = world.machine_names();
         world.unready.insert("first".into());
         world.idle();
-        assert!(world.machine_names().is_superset(&old), "{replicas} replicas");
-        assert_eq!(world.status().waiting.unwrap().reason, "MachineNotAvailable");
+        assert!(
+            world.machine_names().is_superset(&old),
+            "{replicas} replicas"
+        );
+        assert_eq!(
+            world.status().waiting.unwrap().reason,
+            "MachineNotAvailable"
+        );
 
         world.edit(|spec| spec.on_failure = OnFailure::Revert);
         world.now += SignedDuration::from_mins(15);
         world.idle();
-        assert_eq!((world.machine_names(), world.finding("ImageFailed").subject), (old, "first".into()));
+        assert_eq!(
+            (world.machine_names(), world.finding("ImageFailed").subject),
+            (old, "first".into())
+        );
     }
 }
 
@@ -83,7 +111,9 @@ fn a_rejected_member_stays_until_the_control_plane_can_spare_it() {
         world.images.insert("first".into(), Some("v1.33.4".into()));
         world.idle();
         world.edit(|spec| spec.suspend = true);
-        old.iter().take(deleted).for_each(|name| world.delete_by_hand(name));
+        old.iter()
+            .take(deleted)
+            .for_each(|name| world.delete_by_hand(name));
         world.boot("cp");
         let least = working(&world).min(replicas as usize);
 
@@ -91,10 +121,16 @@ fn a_rejected_member_stays_until_the_control_plane_can_spare_it() {
         world.edit(|spec| spec.suspend = false);
         for _ in 0..100 {
             world.reconcile();
-            assert!(working(&world) >= least, "{replicas} replicas, of which {deleted} were deleted");
+            assert!(
+                working(&world) >= least,
+                "{replicas} replicas, of which {deleted} were deleted"
+            );
             world.roll_all();
         }
-        assert_eq!((world.status().phase, deletions(&world)), (Phase::UpToDate, 1));
+        assert_eq!(
+            (world.status().phase, deletions(&world)),
+            (Phase::UpToDate, 1)
+        );
     }
 }
 
@@ -136,7 +172,10 @@ fn no_member_is_deleted_or_released_while_that_would_leave_no_quorum() {
     world.unready.extend(["cp-2", "cp-3"].map(String::from));
     world.boot("cp");
     world.reconcile();
-    assert_eq!(["cp-1", "cp-2", "cp-3"].map(|name| world.machine(name).held), [true, false, false]);
+    assert_eq!(
+        ["cp-1", "cp-2", "cp-3"].map(|name| world.machine(name).held),
+        [true, false, false]
+    );
 }
 
 #[test]
@@ -169,7 +208,14 @@ fn a_step_that_has_cost_an_old_node_keeps_its_version_after_its_status_is_lost()
     for group in ["cp", "a"] {
         let mut world = World::prod();
         world.aim("1.34");
-        world.run_until(|world| world.created.iter().filter(|(name, ..)| name == group).count() == 2);
+        world.run_until(|world| {
+            world
+                .created
+                .iter()
+                .filter(|(name, ..)| name == group)
+                .count()
+                == 2
+        });
         world.map("v1.34.1", "older");
         world.unmap("v1.34.3");
         world.lose_status();

@@ -11,7 +11,9 @@ use crate::upgrade::lift_all;
 /// On its way to 1.34, whose image holds `kubelet`.
 fn with_image(kubelet: Option<&str>) -> World {
     let mut world = World::prod();
-    world.images.insert("kube-v1.34.3".into(), kubelet.map(Into::into));
+    world
+        .images
+        .insert("kube-v1.34.3".into(), kubelet.map(Into::into));
     world.aim("1.34");
     world
 }
@@ -22,7 +24,11 @@ fn with_wrong_worker_image() -> World {
     world.images.insert("bad".into(), Some("v1.33.4".into()));
     world.map_flavor("v1.34.3", "bad", Some("gpu"));
     world.edit(|spec| {
-        spec.groups = vec![GroupSpec { name: "a".into(), flavor: Some("gpu".into()), ..GroupSpec::default() }]
+        spec.groups = vec![GroupSpec {
+            name: "a".into(),
+            flavor: Some("gpu".into()),
+            ..GroupSpec::default()
+        }]
     });
     world.aim("1.34");
     world
@@ -60,10 +66,16 @@ fn u2_the_same_holds_for_a_worker_group_that_allows_unavailable_machines() {
     let mut world = with_wrong_worker_image();
     world.group("a").max_unavailable = Some(IntOrString::Int(1));
     world.idle();
-    assert_eq!((old_workers(&mut world), world.status().phase), (2, Phase::Blocked));
+    assert_eq!(
+        (old_workers(&mut world), world.status().phase),
+        (2, Phase::Blocked)
+    );
     world.map_flavor("v1.34.3", "a-good", Some("gpu"));
     world.run_until(|world| world.snapshot.workers[1].max_unavailable.is_some());
-    assert!(world.group("a").running().is_some(), "the budget comes back after the first node");
+    assert!(
+        world.group("a").running().is_some(),
+        "the budget comes back after the first node"
+    );
     world.finish();
     assert_eq!(world.group("a").max_unavailable, Some(IntOrString::Int(1)));
 }
@@ -81,11 +93,19 @@ fn u6_a_machine_that_never_joins_is_named_and_removed_once_the_map_is_corrected(
     let mut world = with_image(None);
     let old = world.machine_names();
     world.idle();
-    assert_eq!((world.status().phase, world.status().waiting.unwrap().subject.as_str()), (Phase::Upgrading, "cp-8"));
+    assert_eq!(
+        (
+            world.status().phase,
+            world.status().waiting.unwrap().subject.as_str()
+        ),
+        (Phase::Upgrading, "cp-8")
+    );
     world.now += SignedDuration::from_mins(15);
     assert_eq!(world.finding("MachineStalled").subject, "cp-8");
     world.remap("v1.34.3", "good");
-    world.run_until(|world| world.snapshot.control_plane.up_to_date() == 1 || world.created.len() == 2);
+    world.run_until(|world| {
+        world.snapshot.control_plane.up_to_date() == 1 || world.created.len() == 2
+    });
     assert!(world.machine_names().is_superset(&old) && !world.machine_names().contains("cp-8"));
     world.finish();
 }
@@ -99,7 +119,10 @@ fn taking_the_target_back_keeps_the_old_machines() {
         world.aim("1.33");
         world.finish();
         assert_eq!(world.machine_names(), old);
-        assert_eq!(world.snapshot.control_plane.template.name, "masters-v1.33.4");
+        assert_eq!(
+            world.snapshot.control_plane.template.name,
+            "masters-v1.33.4"
+        );
     }
 }
 
@@ -111,14 +134,21 @@ fn stalled_on_a_sick_node(group: &str, policy: OnFailure) -> World {
     if group == "a" {
         world.map_flavor("v1.34.3", "sick", Some("gpu"));
         world.edit(|spec| {
-            spec.groups = vec![GroupSpec { name: "a".into(), flavor: Some("gpu".into()), ..GroupSpec::default() }]
+            spec.groups = vec![GroupSpec {
+                name: "a".into(),
+                flavor: Some("gpu".into()),
+                ..GroupSpec::default()
+            }]
         });
     } else {
         world.remap("v1.34.3", "sick");
     }
     world.sick.insert("sick".into());
     world.idle();
-    assert_eq!((world.status().phase, world.group(group).up_to_date()), (Phase::Upgrading, 0));
+    assert_eq!(
+        (world.status().phase, world.group(group).up_to_date()),
+        (Phase::Upgrading, 0)
+    );
     world.now += SignedDuration::from_mins(15);
     world.idle();
     world
@@ -128,10 +158,25 @@ fn stalled_on_a_sick_node(group: &str, policy: OnFailure) -> World {
 fn a_node_that_registers_and_never_works_costs_no_old_node_and_is_reverted() {
     for (group, replicas) in [("cp", 3), ("a", 2)] {
         let mut world = stalled_on_a_sick_node(group, OnFailure::Revert);
-        assert!(world.finding("ImageFailed").message.contains("is not available"));
-        let versions: Vec<_> = world.group(group).machines.iter().map(|machine| machine.version.clone()).collect();
+        assert!(
+            world
+                .finding("ImageFailed")
+                .message
+                .contains("is not available")
+        );
+        let versions: Vec<_> = world
+            .group(group)
+            .machines
+            .iter()
+            .map(|machine| machine.version.clone())
+            .collect();
         assert_eq!(versions, vec![Some(v("v1.33.4")); replicas]);
-        assert!(world.created.iter().all(|(_, version, _)| *version == v("v1.34.3")));
+        assert!(
+            world
+                .created
+                .iter()
+                .all(|(_, version, _)| *version == v("v1.34.3"))
+        );
     }
 }
 
@@ -152,7 +197,10 @@ fn a_control_plane_that_never_worked_takes_another_image_or_its_old_version() {
     let mut world = stalled_on_a_sick_node("cp", OnFailure::Halt);
     world.aim("1.33");
     world.finish();
-    assert_eq!((world.machine_names(), world.created.len()), (World::prod().machine_names(), 1));
+    assert_eq!(
+        (world.machine_names(), world.created.len()),
+        (World::prod().machine_names(), 1)
+    );
 
     let mut world = stalled_on_a_sick_node("cp", OnFailure::Halt);
     world.remap("v1.34.3", "good");
@@ -198,19 +246,36 @@ fn lifting_removes_refits_holds_and_no_others() {
     world.group("a").max_unavailable = Some(IntOrString::Int(1));
     world.idle();
     assert_eq!(world.group("a").readiness_gates.len(), 2);
-    lift_all(&world.snapshot).into_iter().for_each(|action| world.apply(action));
+    lift_all(&world.snapshot)
+        .into_iter()
+        .for_each(|action| world.apply(action));
     assert_eq!(world.group("a").readiness_gates, [theirs]);
     assert_eq!(world.group("a").max_unavailable, Some(IntOrString::Int(1)));
 
     let mut world = with_image(None);
     world.idle();
-    lift_all(&world.snapshot).into_iter().for_each(|action| world.apply(action));
-    assert!(world.snapshot.control_plane.machines.iter().all(|machine| !machine.held));
+    lift_all(&world.snapshot)
+        .into_iter()
+        .for_each(|action| world.apply(action));
+    assert!(
+        world
+            .snapshot
+            .control_plane
+            .machines
+            .iter()
+            .all(|machine| !machine.held)
+    );
 }
 
 #[test]
 fn a_cluster_with_a_wrong_kubelet_is_not_called_up_to_date() {
     let mut world = World::prod();
     world.group("b").machines[0].kubelet = Some("v1.32.0".into());
-    assert_eq!((world.status().phase, world.finding("WrongKubelet").subject.as_str()), (Phase::Blocked, "b-4"));
+    assert_eq!(
+        (
+            world.status().phase,
+            world.finding("WrongKubelet").subject.as_str()
+        ),
+        (Phase::Blocked, "b-4")
+    );
 }

@@ -12,7 +12,12 @@ fn with_spares(budget: u32) -> World {
 }
 
 fn stock(world: &World) -> Vec<String> {
-    world.snapshot.spares.iter().map(|spare| format!("{} {}", spare.spec.group, spare.spec.machine.template)).collect()
+    world
+        .snapshot
+        .spares
+        .iter()
+        .map(|spare| format!("{} {}", spare.spec.group, spare.spec.machine.template))
+        .collect()
 }
 
 #[test]
@@ -23,26 +28,50 @@ fn one_spare_is_made_for_each_new_node_within_the_budget_and_none_is_left() {
             assert!(world.snapshot.spares.len() <= budget as usize);
             world.status().progress == 100
         });
-        let made = world.applied.iter().filter(|action| matches!(action, Action::CreateSpare(_))).count();
-        let wasted = world.applied.iter().any(|action| matches!(action, Action::DeleteSpare { .. }));
-        assert_eq!((made, wasted, stock(&world).len()), (10, false, 0), "with a budget of {budget}");
+        let made = world
+            .applied
+            .iter()
+            .filter(|action| matches!(action, Action::CreateSpare(_)))
+            .count();
+        let wasted = world
+            .applied
+            .iter()
+            .any(|action| matches!(action, Action::DeleteSpare { .. }));
+        assert_eq!(
+            (made, wasted, stock(&world).len()),
+            (10, false, 0),
+            "with a budget of {budget}"
+        );
     }
 }
 
 #[test]
 fn spares_wait_for_approval_but_not_for_a_window_and_follow_the_plan() {
     let mut world = with_spares(4);
-    world.edit(|spec| spec.windows = serde_json::from_str(r#"[{"start": "12:00", "end": "13:00"}]"#).unwrap());
+    world.edit(|spec| {
+        spec.windows = serde_json::from_str(r#"[{"start": "12:00", "end": "13:00"}]"#).unwrap()
+    });
     world.edit(|spec| spec.approval = Approval::Manual);
     world.idle();
     assert!(stock(&world).is_empty());
     world.edit(|spec| spec.approval = Approval::Automatic);
     world.idle();
-    assert_eq!(stock(&world), ["cp kube-v1.34.3", "cp kube-v1.34.3", "cp kube-v1.34.3", "cp kube-v1.35.1"]);
+    assert_eq!(
+        stock(&world),
+        [
+            "cp kube-v1.34.3",
+            "cp kube-v1.34.3",
+            "cp kube-v1.34.3",
+            "cp kube-v1.35.1"
+        ]
+    );
     assert_eq!(lift_all(&world.snapshot).len(), 4);
     world.remap("v1.34.3", "rebuilt");
     world.idle();
-    assert_eq!(stock(&world), ["cp kube-v1.35.1", "cp rebuilt", "cp rebuilt", "cp rebuilt"]);
+    assert_eq!(
+        stock(&world),
+        ["cp kube-v1.35.1", "cp rebuilt", "cp rebuilt", "cp rebuilt"]
+    );
     world.aim("1.33");
     world.idle();
     assert!(stock(&world).is_empty());

@@ -7,14 +7,25 @@ use super::world::{World, template_ref, v};
 use crate::upgrade::Action;
 
 fn rolling(group: &'static str) -> impl Fn(&World) -> bool {
-    move |world| world.snapshot.groups().any(|one| one.name == group && one.running().is_some())
+    move |world| {
+        world
+            .snapshot
+            .groups()
+            .any(|one| one.name == group && one.running().is_some())
+    }
 }
 
 fn rotated(world: &World) -> Vec<String> {
     world
         .rotations()
         .iter()
-        .map(|patch| format!("{} {}", patch.group, patch.revision.as_ref().unwrap().version))
+        .map(|patch| {
+            format!(
+                "{} {}",
+                patch.group,
+                patch.revision.as_ref().unwrap().version
+            )
+        })
         .collect()
 }
 
@@ -29,8 +40,14 @@ fn the_control_plane_visits_every_minor_and_progress_only_rises() {
         world.tick();
     }
     seen.dedup();
-    assert!(seen.is_sorted() && seen.len() >= 10 && seen.last() < Some(&100), "{seen:?}");
-    assert_eq!(rotated(&world), ["cp v1.34.3", "cp v1.35.1", "a v1.35.1", "b v1.35.1"]);
+    assert!(
+        seen.is_sorted() && seen.len() >= 10 && seen.last() < Some(&100),
+        "{seen:?}"
+    );
+    assert_eq!(
+        rotated(&world),
+        ["cp v1.34.3", "cp v1.35.1", "a v1.35.1", "b v1.35.1"]
+    );
     assert_eq!((world.created.len(), world.status().progress), (10, 100));
 }
 
@@ -41,7 +58,15 @@ fn progress_survives_the_loss_of_status() {
     world.run_until(rolling("a"));
     world.upgrade.status = None;
     let states: Vec<_> = world.status().steps.iter().map(|step| step.state).collect();
-    assert_eq!(states, [StepState::Done, StepState::Done, StepState::Running, StepState::Pending]);
+    assert_eq!(
+        states,
+        [
+            StepState::Done,
+            StepState::Done,
+            StepState::Running,
+            StepState::Pending
+        ]
+    );
     assert_eq!(world.status().progress, 60);
 }
 
@@ -51,7 +76,17 @@ fn every_minor_takes_the_workers_along() {
     world.edit(|spec| spec.worker_path = WorkerPath::EveryMinor);
     world.aim("1.35");
     world.finish();
-    assert_eq!(rotated(&world), ["cp v1.34.3", "a v1.34.3", "b v1.34.3", "cp v1.35.1", "a v1.35.1", "b v1.35.1"]);
+    assert_eq!(
+        rotated(&world),
+        [
+            "cp v1.34.3",
+            "a v1.34.3",
+            "b v1.34.3",
+            "cp v1.35.1",
+            "a v1.35.1",
+            "b v1.35.1"
+        ]
+    );
 }
 
 #[test]
@@ -62,10 +97,14 @@ fn workers_move_early_only_where_skew_forces_them() {
     ] {
         let version = format!("v1.{start}.0");
         let mut world = World::new(&[("cp", 1, &version), ("w", 1, &version)]);
-        (start..=start + 4).for_each(|minor| world.map(&format!("v1.{minor}.0"), &format!("kube-v1.{minor}.0")));
+        (start..=start + 4)
+            .for_each(|minor| world.map(&format!("v1.{minor}.0"), &format!("kube-v1.{minor}.0")));
         world.aim(&format!("1.{}", start + 4));
         world.finish();
-        assert_eq!(rotated(&world), expected.map(|step| step.replace(' ', " v1.") + ".0"));
+        assert_eq!(
+            rotated(&world),
+            expected.map(|step| step.replace(' ', " v1.") + ".0")
+        );
     }
 }
 
@@ -83,10 +122,16 @@ fn paused_clusters_and_suspended_upgrades_get_no_write() {
     let mut world = World::prod();
     world.aim("1.35");
     world.snapshot.paused = true;
-    assert_eq!((world.status().phase, world.plan().actions.len()), (Phase::Paused, 0));
+    assert_eq!(
+        (world.status().phase, world.plan().actions.len()),
+        (Phase::Paused, 0)
+    );
     world.snapshot.paused = false;
     world.edit(|spec| spec.suspend = true);
-    assert_eq!((world.status().phase, world.plan().actions.len()), (Phase::Suspended, 0));
+    assert_eq!(
+        (world.status().phase, world.plan().actions.len()),
+        (Phase::Suspended, 0)
+    );
 }
 
 #[test]
@@ -105,7 +150,13 @@ fn u1_a_missing_minor_blocks_until_it_is_mapped() {
     world.aim("1.35");
     world.idle();
     assert!(world.applied.is_empty());
-    assert_eq!((world.status().phase, world.finding("TemplateNotMapped").subject.as_str()), (Phase::Blocked, "1.34"));
+    assert_eq!(
+        (
+            world.status().phase,
+            world.finding("TemplateNotMapped").subject.as_str()
+        ),
+        (Phase::Blocked, "1.34")
+    );
     world.map("v1.34.3", "kube-v1.34.3");
     world.finish();
     assert_eq!(world.created.len(), 10);
@@ -121,8 +172,20 @@ fn u3_a_crash_after_any_write_makes_one_copy_and_one_patch_per_group() {
             world.roll_all();
             world.tick();
         }
-        assert_eq!((world.created.len(), world.rotations().len(), world.snapshot.templates.len()), (7, 3, 5));
-        assert!(world.created.iter().all(|(_, version, image)| *image == format!("kube-{version}")));
+        assert_eq!(
+            (
+                world.created.len(),
+                world.rotations().len(),
+                world.snapshot.templates.len()
+            ),
+            (7, 3, 5)
+        );
+        assert!(
+            world
+                .created
+                .iter()
+                .all(|(_, version, image)| *image == format!("kube-{version}"))
+        );
     }
 }
 
@@ -132,11 +195,19 @@ fn u4_the_next_group_waits_while_old_machines_exist() {
         let mut world = World::prod();
         if refresh_only {
             world.remap("v1.33.4", "patched");
-            world.edit(|spec| spec.approved_templates.extend(["a", "b"].map(|group| (group.into(), "patched".into()))));
+            world.edit(|spec| {
+                spec.approved_templates
+                    .extend(["a", "b"].map(|group| (group.into(), "patched".into())))
+            });
         } else {
             world.aim("1.34");
         }
-        world.run_until(|world| world.status().waiting.is_some_and(|wait| wait.subject == "a"));
+        world.run_until(|world| {
+            world
+                .status()
+                .waiting
+                .is_some_and(|wait| wait.subject == "a")
+        });
         (0..5).for_each(|_| world.reconcile());
         assert_eq!(world.rotations().last().unwrap().group, "a");
         assert!(world.group("a").running().is_some() && world.group("b").roll.is_none());
@@ -163,9 +234,21 @@ fn u7_a_group_that_cannot_scale_up_yet_still_gets_its_turn() {
     world.run_until(rolling("a"));
     world.group("b").replicas = 4;
     world.tick();
-    assert!(world.finding("ScaleUpHeld").message.starts_with("b has 2 of 4 Machines"));
+    assert!(
+        world
+            .finding("ScaleUpHeld")
+            .message
+            .starts_with("b has 2 of 4 Machines")
+    );
     world.finish();
-    assert_eq!(world.created.iter().filter(|(group, ..)| group == "b").count(), 4);
+    assert_eq!(
+        world
+            .created
+            .iter()
+            .filter(|(group, ..)| group == "b")
+            .count(),
+        4
+    );
 }
 
 #[test]
@@ -173,15 +256,30 @@ fn u8_a_shared_template_is_kept_and_its_deletion_is_reported() {
     let mut world = World::prod();
     world.aim("1.34");
     world.run_until(rolling("a"));
-    let shared = world.snapshot.templates.remove(&template_ref("workers-v1.33.4")).unwrap();
+    let shared = world
+        .snapshot
+        .templates
+        .remove(&template_ref("workers-v1.33.4"))
+        .unwrap();
     world.idle();
     assert!(
-        world.finding("MachineTemplateMissing").message.starts_with("b refers to RefitMachineTemplate workers-v1.33.4")
+        world
+            .finding("MachineTemplateMissing")
+            .message
+            .starts_with("b refers to RefitMachineTemplate workers-v1.33.4")
     );
     assert_eq!(world.group("b").version, v("v1.33.4"));
-    world.snapshot.templates.insert(template_ref("workers-v1.33.4"), shared);
+    world
+        .snapshot
+        .templates
+        .insert(template_ref("workers-v1.33.4"), shared);
     world.finish();
-    assert!(!world.applied.iter().any(|action| matches!(action, Action::DeleteTemplate(_))));
+    assert!(
+        !world
+            .applied
+            .iter()
+            .any(|action| matches!(action, Action::DeleteTemplate(_)))
+    );
 }
 
 #[test]
@@ -193,20 +291,38 @@ fn only_copies_that_nothing_needs_are_deleted() {
     let first = world.snapshot.control_plane.template.clone();
     let mut by_hand = world.snapshot.templates[&first].clone();
     by_hand["metadata"]["name"] = json!("by-hand");
-    world.snapshot.templates.insert(template_ref("by-hand"), by_hand);
+    world
+        .snapshot
+        .templates
+        .insert(template_ref("by-hand"), by_hand);
     world.aim("1.35");
     world.finish();
-    assert!(world.snapshot.templates.contains_key(&first), "the previous one is kept");
+    assert!(
+        world.snapshot.templates.contains_key(&first),
+        "the previous one is kept"
+    );
 
     world.snapshot.referenced.insert(first.clone());
     world.aim("1.36");
     world.finish();
-    assert!(world.snapshot.templates.contains_key(&first), "a MachineSet refers to it");
+    assert!(
+        world.snapshot.templates.contains_key(&first),
+        "a MachineSet refers to it"
+    );
     world.snapshot.referenced.clear();
     world.finish();
-    let left: Vec<_> =
-        world.snapshot.templates.keys().map(|reference| reference.name.split("-v").next().unwrap()).collect();
-    assert_eq!(left, ["a", "a", "b", "b", "by-hand", "cp", "cp", "masters", "workers"]);
+    let left: Vec<_> = world
+        .snapshot
+        .templates
+        .keys()
+        .map(|reference| reference.name.split("-v").next().unwrap())
+        .collect();
+    assert_eq!(
+        left,
+        [
+            "a", "a", "b", "b", "by-hand", "cp", "cp", "masters", "workers"
+        ]
+    );
 }
 
 #[test]
@@ -216,12 +332,17 @@ fn u9_a_copy_has_no_tracking_metadata() {
         "kustomize.toolkit.fluxcd.io/name": "prod", "helm.toolkit.fluxcd.io/name": "prod", "team": "blue"});
     let annotations = json!({"argocd.argoproj.io/tracking-id": "x", "meta.helm.sh/release-name": "prod",
         "kubectl.kubernetes.io/last-applied-configuration": "{}"});
-    let source = world.snapshot.templates.get_mut(&template_ref("masters-v1.33.4")).unwrap();
-    source["metadata"] =
-        json!({"name": "masters", "uid": "1", "finalizers": ["x"], "labels": labels, "annotations": annotations});
+    let source = world
+        .snapshot
+        .templates
+        .get_mut(&template_ref("masters-v1.33.4"))
+        .unwrap();
+    source["metadata"] = json!({"name": "masters", "uid": "1", "finalizers": ["x"], "labels": labels, "annotations": annotations});
     source["spec"]["template"]["metadata"] = json!({"labels": labels});
     world.aim("1.34");
-    let Action::CreateTemplate { reference, object } = &world.plan().actions[0] else { panic!("the copy comes first") };
+    let Action::CreateTemplate { reference, object } = &world.plan().actions[0] else {
+        panic!("the copy comes first")
+    };
     let expected = json!({
         "metadata": {
             "name": reference.name,
@@ -242,7 +363,9 @@ fn a_copy_is_named_as_the_strictest_kind_demands() {
     world.finish();
     let copy = &world.snapshot.control_plane.template.name;
     assert!(
-        copy.len() <= 57 && copy.starts_with("g1-long") && copy.chars().all(|c| c.is_ascii_alphanumeric() || c == '-'),
+        copy.len() <= 57
+            && copy.starts_with("g1-long")
+            && copy.chars().all(|c| c.is_ascii_alphanumeric() || c == '-'),
         "{copy}"
     );
 }
@@ -258,14 +381,32 @@ fn u10_a_manager_that_keeps_putting_a_group_back_is_named() {
             (0..pause).for_each(|_| world.tick());
             let group = world.group("a");
             (group.version, group.template) = (v("v1.33.4"), template_ref("workers-v1.33.4"));
-            group.rivals = vec![("kustomize-controller".into(), "spec.template.spec.version".into())];
+            group.rivals = vec![(
+                "kustomize-controller".into(),
+                "spec.template.spec.version".into(),
+            )];
         }
         world.idle();
-        assert_eq!(world.rotations().iter().filter(|patch| patch.group == "a").count(), 3);
-        assert!(
-            world.finding("FieldConflict").message.ends_with("kustomize-controller owns spec.template.spec.version")
+        assert_eq!(
+            world
+                .rotations()
+                .iter()
+                .filter(|patch| patch.group == "a")
+                .count(),
+            3
         );
-        assert!(world.rotations().iter().all(|patch| patch.to_json().pointer("/spec/replicas").is_none()));
+        assert!(
+            world
+                .finding("FieldConflict")
+                .message
+                .ends_with("kustomize-controller owns spec.template.spec.version")
+        );
+        assert!(
+            world
+                .rotations()
+                .iter()
+                .all(|patch| patch.to_json().pointer("/spec/replicas").is_none())
+        );
         world.edit(|_| {});
         world.finish();
     }
@@ -293,7 +434,16 @@ fn u12_a_step_that_has_replaced_nothing_is_corrected() {
     world.tick();
     world.map("v1.34.9", "later-patch");
     world.finish();
-    assert_eq!(rotated(&world), ["cp v1.34.3", "cp v1.34.9", "cp v1.35.1", "a v1.35.1", "b v1.35.1"]);
+    assert_eq!(
+        rotated(&world),
+        [
+            "cp v1.34.3",
+            "cp v1.34.9",
+            "cp v1.35.1",
+            "a v1.35.1",
+            "b v1.35.1"
+        ]
+    );
 }
 
 #[test]
@@ -303,5 +453,11 @@ fn m4_a_step_whose_image_leaves_the_map_takes_the_new_one() {
     world.run_until(|world| world.snapshot.control_plane.up_to_date() == 2);
     world.remap("v1.34.3", "rebuilt");
     world.finish();
-    assert!(world.status().groups.iter().all(|group| group.template.as_deref() == Some("rebuilt")));
+    assert!(
+        world
+            .status()
+            .groups
+            .iter()
+            .all(|group| group.template.as_deref() == Some("rebuilt"))
+    );
 }

@@ -18,7 +18,9 @@ impl World {
     pub(super) fn see_it_go(&mut self) -> bool {
         for _ in 0..100 {
             if !must_wait(&self.upgrade, &self.snapshot) {
-                lift_all(&self.snapshot).into_iter().for_each(|action| self.apply(action));
+                lift_all(&self.snapshot)
+                    .into_iter()
+                    .for_each(|action| self.apply(action));
                 (0..50).for_each(|_| self.roll_all());
                 return true;
             }
@@ -34,7 +36,11 @@ fn held_in(group: &str, kubelet: Option<&str>) -> World {
     world.images.insert("bad".into(), kubelet.map(Into::into));
     world.map_flavor("v1.34.3", "bad", Some("gpu"));
     world.edit(|spec| {
-        spec.groups = vec![GroupSpec { name: group.into(), flavor: Some("gpu".into()), ..GroupSpec::default() }]
+        spec.groups = vec![GroupSpec {
+            name: group.into(),
+            flavor: Some("gpu".into()),
+            ..GroupSpec::default()
+        }]
     });
     world.group("a").max_unavailable = Some(IntOrString::Int(1));
     world.aim("1.34");
@@ -44,23 +50,37 @@ fn held_in(group: &str, kubelet: Option<&str>) -> World {
 
 fn originals(world: &World, group: &str) -> usize {
     let kept = World::prod().machine_names();
-    kept.intersection(&world.machine_names()).filter(|name| name.starts_with(group)).count()
+    kept.intersection(&world.machine_names())
+        .filter(|name| name.starts_with(group))
+        .count()
 }
 
 #[test]
 fn a_step_that_is_not_proven_is_taken_back_first() {
     for (group, replicas) in [("cp", 3), ("a", 2)] {
-        for (kubelet, suspended) in [(Some("v1.33.4"), false), (None, false), (Some("v1.33.4"), true)] {
+        for (kubelet, suspended) in [
+            (Some("v1.33.4"), false),
+            (None, false),
+            (Some("v1.33.4"), true),
+        ] {
             let mut world = held_in(group, kubelet);
             world.edit(|spec| spec.suspend = suspended);
             // A prune takes the provider too.
             world.snapshot.provider = Err(crate::access::not_found("default", "dc1"));
             world.delete_upgrade();
             assert!(world.see_it_go(), "{group} {kubelet:?}");
-            assert_eq!((originals(&world, group), world.group(group).machines.len()), (replicas, replicas));
+            assert_eq!(
+                (originals(&world, group), world.group(group).machines.len()),
+                (replicas, replicas)
+            );
             assert_eq!(world.group(group).version, v("v1.33.4"));
             assert_eq!(world.group("a").max_unavailable, Some(IntOrString::Int(1)));
-            assert!(world.snapshot.groups().all(|it| !it.has_gate() && it.machines.iter().all(|it| !it.held)));
+            assert!(
+                world
+                    .snapshot
+                    .groups()
+                    .all(|it| !it.has_gate() && it.machines.iter().all(|it| !it.held))
+            );
         }
     }
 }
@@ -84,10 +104,16 @@ fn a_proven_step_ends_under_its_hold_and_no_other_starts() {
 fn a_step_that_cannot_go_back_stays_held_until_it_is_mended_or_a_person_lets_go() {
     let stuck = || {
         let mut world = held_in("a", Some("v1.33.4"));
-        world.snapshot.templates.remove(&template_ref("workers-v1.33.4"));
+        world
+            .snapshot
+            .templates
+            .remove(&template_ref("workers-v1.33.4"));
         world.delete_upgrade();
         assert!(!world.see_it_go());
-        assert_eq!((originals(&world, "a"), world.status().phase), (2, Phase::Blocked));
+        assert_eq!(
+            (originals(&world, "a"), world.status().phase),
+            (2, Phase::Blocked)
+        );
         assert_eq!(world.status().findings[0].code, "DeletionHeld");
         world
     };
@@ -96,7 +122,8 @@ fn a_step_that_cannot_go_back_stays_held_until_it_is_mended_or_a_person_lets_go(
     assert!(world.see_it_go() && world.group("a").is_done());
 
     let mut world = stuck();
-    world.upgrade.metadata.annotations = Some([("refit.dev/lift-holds".into(), "true".into())].into());
+    world.upgrade.metadata.annotations =
+        Some([("refit.dev/lift-holds".into(), "true".into())].into());
     assert!(world.see_it_go() && !world.group("a").has_gate());
 }
 

@@ -19,14 +19,31 @@ use crate::{
 pub const DROP_POINTS: [f64; 4] = [0.5, 0.25, 0.06, 0.0];
 const TOO_QUICK: &str = "create finished before it could be dropped";
 
-async fn creates_no_second(trial: &Trial, driver: &dyn Driver, started: &Started, when: &str) -> Check {
-    let (first, second) = (&started.vm.provider_id, trial.create(driver, &started.request).await?.provider_id);
-    require!(*first == second, "create gave the provider ID {first:?}, and {second:?} {when}");
+async fn creates_no_second(
+    trial: &Trial,
+    driver: &dyn Driver,
+    started: &Started,
+    when: &str,
+) -> Check {
+    let (first, second) = (
+        &started.vm.provider_id,
+        trial.create(driver, &started.request).await?.provider_id,
+    );
+    require!(
+        *first == second,
+        "create gave the provider ID {first:?}, and {second:?} {when}"
+    );
     trial.has_only(started, when).await
 }
 
 pub async fn repeated_create(trial: &Trial) -> Check {
-    creates_no_second(trial, &trial.driver, &trial.shared().await?, "after a repeated create").await
+    creates_no_second(
+        trial,
+        &trial.driver,
+        &trial.shared().await?,
+        "after a repeated create",
+    )
+    .await
 }
 
 pub async fn restart(trial: &Trial) -> Check {
@@ -37,7 +54,11 @@ pub async fn restart(trial: &Trial) -> Check {
     let fresh = trial.connect(&trial.subject.config, &trial.subject.credentials)?;
     let check = async {
         let found = retry::idempotent(|| fresh.find(&shared.request.owner)).await?;
-        require!(found.is_some(), "find says that {} is absent after a restart", shared.request.owner.name);
+        require!(
+            found.is_some(),
+            "find says that {} is absent after a restart",
+            shared.request.owner.name
+        );
         creates_no_second(trial, &fresh, &shared, "after a restart").await
     };
     let verdict = check.await;
@@ -53,20 +74,28 @@ pub async fn failed_look_up(trial: &Trial) -> Check {
             let restored = trial.set_outage(false).await;
             verdict.and(restored.map_err(Halt::from))
         }
-        Err(HookError::Absent(_)) if !trial.subject.is_plugin => through_a_cut_line(trial, &owner).await,
+        Err(HookError::Absent(_)) if !trial.subject.is_plugin => {
+            through_a_cut_line(trial, &owner).await
+        }
         Err(error) => Err(error.into()),
     }
 }
 
 /// The line is cut after the login, so it is the look-up itself that fails.
 async fn through_a_cut_line(trial: &Trial, owner: &Owner) -> Check {
-    let relay = Relay::start().await.map_err(|error| Halt::NotRun(format!("cannot listen on loopback: {error}")))?;
+    let relay = Relay::start()
+        .await
+        .map_err(|error| Halt::NotRun(format!("cannot listen on loopback: {error}")))?;
     let mut config = trial.subject.config.clone();
     config.insert("proxyURL".into(), relay.url().into());
     let driver = trial.connect(&config, &trial.subject.credentials)?;
     let verdict = match driver.find(owner).await {
-        Err(error) => Err(Halt::NotRun(format!("the suite's own proxy cannot reach the platform: {error}"))),
-        Ok(_) if relay.connections() == 0 => Err(Halt::NotRun("the driver ignores config.proxyURL".into())),
+        Err(error) => Err(Halt::NotRun(format!(
+            "the suite's own proxy cannot reach the platform: {error}"
+        ))),
+        Ok(_) if relay.connections() == 0 => {
+            Err(Halt::NotRun("the driver ignores config.proxyURL".into()))
+        }
         Ok(_) => {
             relay.set_cut(true);
             admits_ignorance(trial, &driver, owner).await
@@ -80,12 +109,25 @@ async fn through_a_cut_line(trial: &Trial, owner: &Owner) -> Check {
 async fn admits_ignorance(trial: &Trial, driver: &dyn Driver, owner: &Owner) -> Check {
     let (found, templates) = futures::join!(driver.find(owner), driver.templates());
     match found {
-        Ok(None) => return Err(Halt::Failed(format!("find says that {} is absent, unable to know", owner.name))),
-        Ok(Some(_)) => return Err(Halt::NotRun("the look-up succeeded in spite of the outage".into())),
+        Ok(None) => {
+            return Err(Halt::Failed(format!(
+                "find says that {} is absent, unable to know",
+                owner.name
+            )));
+        }
+        Ok(Some(_)) => {
+            return Err(Halt::NotRun(
+                "the look-up succeeded in spite of the outage".into(),
+            ));
+        }
         Err(_) => {}
     }
-    let shortened = templates.is_ok_and(|list| resolve(&list, &trial.options.machine.template).is_err());
-    require!(!shortened, "templates gives a shorter list in place of an error");
+    let shortened =
+        templates.is_ok_and(|list| resolve(&list, &trial.options.machine.template).is_err());
+    require!(
+        !shortened,
+        "templates gives a shorter list in place of an error"
+    );
     require!(
         driver.delete(owner).await != Ok(Deletion::Gone),
         "delete says that {} is gone, unable to know",
@@ -96,25 +138,36 @@ async fn admits_ignorance(trial: &Trial, driver: &dyn Driver, owner: &Owner) -> 
 
 pub async fn wrong_login(trial: &Trial) -> Check {
     let Some(credentials) = &trial.wrong_credentials else {
-        return Err(Halt::NotRun("the Secret has no password, token or key to spoil".into()));
+        return Err(Halt::NotRun(
+            "the Secret has no password, token or key to spoil".into(),
+        ));
     };
     let shared = trial.shared().await?;
     let driver = trial.connect(&trial.subject.config, credentials);
-    let driver = driver.map_err(|error| Halt::NotRun(format!("the wrong login is not even tried: {error}")))?;
+    let driver = driver
+        .map_err(|error| Halt::NotRun(format!("the wrong login is not even tried: {error}")))?;
     let mut answers = vec![("find", driver.find(&shared.request.owner).await.map(drop))];
     // A plugin guards each of its paths itself. A platform would count each try against the account.
     if trial.subject.is_plugin {
         answers.push(("templates", driver.templates().await.map(drop)));
         answers.push(("create", driver.create(&shared.request).await.map(drop)));
-        answers.push(("delete", driver.delete(&trial.owner("never")).await.map(drop)));
+        answers.push((
+            "delete",
+            driver.delete(&trial.owner("never")).await.map(drop),
+        ));
         answers.push(("capacity", driver.capacity().await.map(drop)));
     }
     driver.close().await;
     for (call, answer) in answers {
         let Err(error) = answer else {
-            return Err(Halt::Failed(format!("{call} gives an answer to a wrong login")));
+            return Err(Halt::Failed(format!(
+                "{call} gives an answer to a wrong login"
+            )));
         };
-        require!(error.kind == ErrorKind::LoginFailed, "LoginFailed was due, but {error}");
+        require!(
+            error.kind == ErrorKind::LoginFailed,
+            "LoginFailed was due, but {error}"
+        );
     }
     Ok(())
 }
@@ -122,7 +175,11 @@ pub async fn wrong_login(trial: &Trial) -> Check {
 /// `None` if the create was dropped.
 async fn create_for(trial: &Trial, request: &VmRequest, time: Duration) -> Option<Result<Vm>> {
     let create = trial.create(&trial.driver, request);
-    let finished = if time.is_zero() { create.now_or_never() } else { timeout(time, create).await.ok() };
+    let finished = if time.is_zero() {
+        create.now_or_never()
+    } else {
+        timeout(time, create).await.ok()
+    };
     if finished.is_none() {
         sleep(trial.options.restart_pause).await;
     }
@@ -140,16 +197,31 @@ pub async fn dropped_create(trial: &Trial) -> Check {
         if let Some(finished) = create_for(trial, &request, time).await {
             break finished?;
         }
-        require!(time < trial.options.patience, "{} never started after its create was dropped", request.owner.name);
-        ids.extend(trial.find(&request.owner).await?.map(|vm| vm.provider_id).filter(|id| !id.is_empty()));
+        require!(
+            time < trial.options.patience,
+            "{} never started after its create was dropped",
+            request.owner.name
+        );
+        ids.extend(
+            trial
+                .find(&request.owner)
+                .await?
+                .map(|vm| vm.provider_id)
+                .filter(|id| !id.is_empty()),
+        );
         time = (time * 3 / 2).max(step);
     };
     if time.is_zero() {
         return Err(Halt::NotRun(TOO_QUICK.into()));
     }
     ids.insert(vm.provider_id.clone());
-    require!(ids.len() == 1, "dropped creates gave one owner the provider IDs {ids:?}");
-    trial.has_only(&Started { request, vm, took }, "after dropped creates").await
+    require!(
+        ids.len() == 1,
+        "dropped creates gave one owner the provider IDs {ids:?}"
+    );
+    trial
+        .has_only(&Started { request, vm, took }, "after dropped creates")
+        .await
 }
 
 pub async fn delete_after_drop(trial: &Trial) -> Check {
@@ -157,7 +229,11 @@ pub async fn delete_after_drop(trial: &Trial) -> Check {
     let mut dropped = Vec::new();
     for (index, part) in DROP_POINTS.into_iter().enumerate() {
         let request = trial.request(trial.owner(&format!("abandoned-{index}")));
-        if create_for(trial, &request, took.mul_f64(part)).await.transpose()?.is_none() {
+        if create_for(trial, &request, took.mul_f64(part))
+            .await
+            .transpose()?
+            .is_none()
+        {
             trial.delete(&request.owner).await?;
             dropped.push(request.owner);
         }
@@ -167,16 +243,32 @@ pub async fn delete_after_drop(trial: &Trial) -> Check {
     }
     sleep(took).await;
     for owner in &dropped {
-        trial.has_none(owner, "after its create was dropped and delete answered Gone").await?;
+        trial
+            .has_none(
+                owner,
+                "after its create was dropped and delete answered Gone",
+            )
+            .await?;
     }
     Ok(())
 }
 
 /// Judges the errors of every rule before it, and one of its own.
 pub async fn no_secrets(trial: &Trial) -> Check {
-    let _ = trial.driver.create(&request_from(trial, "secrets", &trial.name("no-such-template"))).await;
+    let _ = trial
+        .driver
+        .create(&request_from(
+            trial,
+            "secrets",
+            &trial.name("no-such-template"),
+        ))
+        .await;
     let log = trial.log.lock();
-    require!(log.leaks.is_empty(), "{}", Vec::from_iter(log.leaks.iter().cloned()).join("; "));
+    require!(
+        log.leaks.is_empty(),
+        "{}",
+        Vec::from_iter(log.leaks.iter().cloned()).join("; ")
+    );
     if log.texts_read == 0 {
         return Err(Halt::NotRun("the driver gave no error to read".into()));
     }

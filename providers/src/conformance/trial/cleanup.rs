@@ -29,7 +29,10 @@ fn settle<T: PartialEq>(entries: &mut Vec<(T, Option<String>)>, thing: &T, remov
     match removal {
         Ok(()) => entries.retain(|(entry, _)| entry != thing),
         Err(Halt::Failed(cause) | Halt::NotRun(cause)) => {
-            entries.iter_mut().filter(|(entry, _)| entry == thing).for_each(|entry| entry.1 = Some(cause.clone()));
+            entries
+                .iter_mut()
+                .filter(|(entry, _)| entry == thing)
+                .for_each(|entry| entry.1 = Some(cause.clone()));
         }
     }
 }
@@ -54,7 +57,8 @@ impl Trial {
     /// Removes what the last rule made.
     pub async fn tidy(&self) {
         let shared = self.owner("shared");
-        self.remove(|owner, failure| *owner != shared && failure.is_none()).await;
+        self.remove(|owner, failure| *owner != shared && failure.is_none())
+            .await;
     }
 
     /// Removes everything, tries once more what would not go, and logs out.
@@ -72,11 +76,15 @@ impl Trial {
             let ledger = self.ledger.borrow();
             (ledger.vms.clone(), ledger.templates.clone())
         };
-        let removals = vms.iter().filter(|(owner, failure)| chosen(owner, failure)).map(|(owner, _)| async move {
-            let removal = AssertUnwindSafe(self.remove_vm(owner)).catch_unwind().await;
-            let removal = removal.unwrap_or_else(|_| Err(Halt::Failed("the driver panicked".into())));
-            settle(&mut self.ledger.borrow_mut().vms, owner, removal);
-        });
+        let removals = vms
+            .iter()
+            .filter(|(owner, failure)| chosen(owner, failure))
+            .map(|(owner, _)| async move {
+                let removal = AssertUnwindSafe(self.remove_vm(owner)).catch_unwind().await;
+                let removal =
+                    removal.unwrap_or_else(|_| Err(Halt::Failed("the driver panicked".into())));
+                settle(&mut self.ledger.borrow_mut().vms, owner, removal);
+            });
         join_all(removals).await;
         for (name, _) in &templates {
             let copies = templates.iter().filter(|(other, _)| other == name).count();
@@ -90,7 +98,10 @@ impl Trial {
         let shared = self.owner("shared");
         if owner.name == shared.name && *owner != shared {
             // The platform's list has only names, and this one is the shared VM's too.
-            super::require!(self.find(owner).await?.is_none(), "find shows it after delete answered Gone");
+            super::require!(
+                self.find(owner).await?.is_none(),
+                "find shows it after delete answered Gone"
+            );
             return Ok(());
         }
         self.has_none(owner, "after delete answered Gone").await
@@ -98,7 +109,12 @@ impl Trial {
 
     async fn remove_template(&self, name: &str, copies: usize) -> Check {
         for _ in 0..copies {
-            if self.templates().await?.iter().any(|template| template.name == name) {
+            if self
+                .templates()
+                .await?
+                .iter()
+                .any(|template| template.name == name)
+            {
                 self.options.hooks.remove_template(name).await?;
             }
         }
@@ -107,8 +123,14 @@ impl Trial {
 
     pub fn leftovers(&self) -> Vec<Leftover> {
         let ledger = self.ledger.borrow();
-        let vms = ledger.vms.iter().map(|(owner, failure)| ("VM", &owner.name, failure));
-        let templates = ledger.templates.iter().map(|(name, failure)| ("template", name, failure));
+        let vms = ledger
+            .vms
+            .iter()
+            .map(|(owner, failure)| ("VM", &owner.name, failure));
+        let templates = ledger
+            .templates
+            .iter()
+            .map(|(name, failure)| ("template", name, failure));
         let leftover = |(kind, name, failure): (_, &String, &Option<String>)| Leftover {
             kind,
             name: name.clone(),

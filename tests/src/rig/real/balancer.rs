@@ -19,7 +19,10 @@ pub async fn start() -> Result<()> {
     let listener = TcpListener::bind((GATEWAY, PORT)).await?;
     let (choice, chosen) = watch::channel(String::new());
     let builder = refit_mocks::http_client().danger_accept_invalid_certs(true);
-    tokio::spawn(choose(builder.timeout(Duration::from_secs(4)).build()?, choice));
+    tokio::spawn(choose(
+        builder.timeout(Duration::from_secs(4)).build()?,
+        choice,
+    ));
     tokio::spawn(async move {
         while let Ok((mut client, _)) = listener.accept().await {
             let mut chosen = chosen.clone();
@@ -44,7 +47,9 @@ async fn choose(client: reqwest::Client, choice: watch::Sender<String>) {
         let probes = GUESTS.map(async |host| {
             let backend = format!("{}.{host}:{PORT}", GATEWAY.trim_end_matches(".1"));
             let reply = client.get(format!("https://{backend}/readyz")).send().await;
-            reply.is_ok_and(|reply| reply.status().is_success()).then_some(backend)
+            reply
+                .is_ok_and(|reply| reply.status().is_success())
+                .then_some(backend)
         });
         let ready: Vec<_> = join_all(probes).await.into_iter().flatten().collect();
         if !ready.is_empty() && !ready.contains(&choice.borrow()) {

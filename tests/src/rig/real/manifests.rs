@@ -17,7 +17,10 @@ const CONTROLLERS: &str = "bootstrapsigner,csrapproving,csrsigning,nodelifecycle
     root-ca-cert-publisher,job,podgc";
 
 fn flags<const N: usize>(pairs: [(&str, &str); N]) -> Value {
-    pairs.iter().map(|(name, value)| json!({"name": name, "value": value})).collect()
+    pairs
+        .iter()
+        .map(|(name, value)| json!({"name": name, "value": value}))
+        .collect()
 }
 
 fn registration() -> Value {
@@ -40,18 +43,27 @@ fn registration() -> Value {
 }
 
 /// Under emulation, waking a thread or collecting garbage costs more than the work itself.
-const FRUGAL_GO: [(&str, &str); 3] = [("GOMAXPROCS", "1"), ("GOGC", "400"), ("GODEBUG", "asyncpreemptoff=1")];
+const FRUGAL_GO: [(&str, &str); 3] = [
+    ("GOMAXPROCS", "1"),
+    ("GOGC", "400"),
+    ("GODEBUG", "asyncpreemptoff=1"),
+];
 
 /// The template's agent may be older than the one under test.
 fn before_kubeadm() -> Value {
-    let settings = FRUGAL_GO.map(|(name, value)| format!("{name}={value}")).join(" ");
+    let settings = FRUGAL_GO
+        .map(|(name, value)| format!("{name}={value}"))
+        .join(" ");
     let folder = "/etc/systemd/system/service.d";
     let frugal = format!(
         "mkdir -p {folder} && printf '[Service]\\nEnvironment={settings}\\n' >{folder}/go.conf && \
          systemctl set-property system.slice CPUWeight=40 && systemctl daemon-reload && systemctl restart containerd"
     );
     let agent = "/usr/local/bin/refit-agent";
-    let fetch = format!("curl -fsS --retry 20 --retry-all-errors -o {agent}.new {}", network::url("refit-agent"));
+    let fetch = format!(
+        "curl -fsS --retry 20 --retry-all-errors -o {agent}.new {}",
+        network::url("refit-agent")
+    );
     let renew = format!(
         "{fetch} && chmod +x {agent}.new && mv {agent}.new {agent} && systemctl restart --no-block refit-agent"
     );
@@ -60,7 +72,8 @@ fn before_kubeadm() -> Value {
 
 fn patient_probes(name: &str) -> Value {
     let probe = |period: u32| json!({"periodSeconds": period, "failureThreshold": 200});
-    let mut container = json!({"name": name, "startupProbe": probe(15), "livenessProbe": probe(120)});
+    let mut container =
+        json!({"name": name, "startupProbe": probe(15), "livenessProbe": probe(120)});
     container["env"] = flags(FRUGAL_GO);
     // A request is a weight. The API server ends itself if its start takes too long.
     let cpu = match name {
@@ -79,11 +92,13 @@ fn patient_probes(name: &str) -> Value {
 pub fn cluster(shape: &Shape, platform: &dyn Platform) -> Manifests {
     let mut manifests = shape.manifests(platform, balancer::PORT);
     let [control_plane, workers] = ["cp", "workers"].map(|group| format!("{}-{group}", shape.name));
-    manifests.object("RefitCluster", &shape.name)["spec"]["controlPlaneEndpoint"]["host"] = json!(GATEWAY);
+    manifests.object("RefitCluster", &shape.name)["spec"]["controlPlaneEndpoint"]["host"] =
+        json!(GATEWAY);
     let upgrade = &mut manifests.object("ClusterUpgrade", &shape.name)["spec"];
     (upgrade["nodeAgent"], upgrade["stallAfterSeconds"]) = (json!({}), json!(1800));
     for (name, (cpus, memory)) in [&control_plane, &workers].into_iter().zip(SIZES) {
-        let machine = &mut manifests.object("RefitMachineTemplate", name)["spec"]["template"]["spec"];
+        let machine =
+            &mut manifests.object("RefitMachineTemplate", name)["spec"]["template"]["spec"];
         (machine["numCPUs"], machine["memoryMiB"]) = (json!(cpus), json!(memory));
     }
     manifests.object("KubeadmConfigTemplate", &workers)["spec"]["template"]["spec"] =
@@ -96,7 +111,8 @@ pub fn cluster(shape: &Shape, platform: &dyn Platform) -> Manifests {
     let alone = ("leader-elect", "false");
     let group = manifests.object("KubeadmControlPlane", &control_plane);
     for addon in ["coredns", "kube-proxy"] {
-        group["metadata"]["annotations"][format!("controlplane.cluster.x-k8s.io/skip-{addon}")] = json!("");
+        group["metadata"]["annotations"][format!("controlplane.cluster.x-k8s.io/skip-{addon}")] =
+            json!("");
     }
     group["spec"]["machineTemplate"] = json!({"spec": group["spec"]["machineTemplate"]["spec"]});
     group["spec"]["kubeadmConfigSpec"] = json!({

@@ -24,9 +24,17 @@ pub fn isolated(test: impl AsyncFnOnce() -> Result<()>) -> Result<()> {
     // Nothing can be installed from inside.
     super::templates()?;
     let mut again = Command::new("unshare");
-    again.arg("--net").args((!rustix::process::geteuid().is_root()).then_some("--map-root-user"));
-    again.arg(env::current_exe()?).args(["--nocapture", "--exact", thread::current().name().context("not a test")?]);
-    again.env(INSIDE, "1").env("PATH", format!("{}:/usr/sbin:/sbin", env::var("PATH")?));
+    again
+        .arg("--net")
+        .args((!rustix::process::geteuid().is_root()).then_some("--map-root-user"));
+    again.arg(env::current_exe()?).args([
+        "--nocapture",
+        "--exact",
+        thread::current().name().context("not a test")?,
+    ]);
+    again
+        .env(INSIDE, "1")
+        .env("PATH", format!("{}:/usr/sbin:/sbin", env::var("PATH")?));
     for name in ["http_proxy", "https_proxy", "all_proxy"] {
         again.env_remove(name).env_remove(name.to_uppercase());
     }
@@ -42,10 +50,15 @@ pub fn isolated(test: impl AsyncFnOnce() -> Result<()>) -> Result<()> {
 
 pub fn make_bridge() -> Result<()> {
     let ip = |arguments: &str| cache::run(Command::new("ip").args(arguments.split(' ')));
-    ensure!(ip("-oneline address")?.is_empty(), "this is not a new network namespace");
+    ensure!(
+        ip("-oneline address")?.is_empty(),
+        "this is not a new network namespace"
+    );
     ip("link set lo up")?;
     // Left alone, a bridge changes its MAC address as VMs come and go.
-    ip(&format!("link add {BRIDGE} address 02:00:00:00:00:01 up type bridge"))?;
+    ip(&format!(
+        "link add {BRIDGE} address 02:00:00:00:00:01 up type bridge"
+    ))?;
     ip(&format!("address add {GATEWAY}/24 dev {BRIDGE}")).map(drop)
 }
 
@@ -57,7 +70,11 @@ pub async fn serve(folder: PathBuf) -> Result<()> {
     let listener = tokio::net::TcpListener::bind((GATEWAY, 80)).await?;
     let file = move |uri: Uri| {
         let path = folder.join(uri.path().trim_start_matches('/'));
-        async move { tokio::fs::read(path).await.map_err(|_| StatusCode::NOT_FOUND) }
+        async move {
+            tokio::fs::read(path)
+                .await
+                .map_err(|_| StatusCode::NOT_FOUND)
+        }
     };
     tokio::spawn(axum::serve(listener, Router::new().fallback(file)).into_future());
     Ok(())

@@ -24,14 +24,24 @@ fn hook<T>(outcome: Result<T>) -> Hook<T> {
 #[async_trait]
 impl<P: Platform> Hooks for Administrator<P> {
     async fn vms(&self) -> Hook<Vec<SeenVm>> {
-        let seen = |PlatformVm { name, running, provider_id, hostname, user_data, .. }| SeenVm {
+        let seen = |PlatformVm {
+                        name,
+                        running,
+                        provider_id,
+                        hostname,
+                        user_data,
+                        ..
+                    }| SeenVm {
             name,
             running,
             provider_id,
             hostname,
             user_data,
         };
-        Ok(hook(self.platform.vms().await)?.into_iter().map(seen).collect())
+        Ok(hook(self.platform.vms().await)?
+            .into_iter()
+            .map(seen)
+            .collect())
     }
 
     async fn delete_vm(&self, name: &str) -> Hook<()> {
@@ -48,32 +58,66 @@ impl<P: Platform> Hooks for Administrator<P> {
 
     /// Its platform is its folder.
     async fn set_outage(&self, down: bool) -> Hook<()> {
-        let Some(plugin) = &self.qemu else { return NoHooks.set_outage(down).await };
+        let Some(plugin) = &self.qemu else {
+            return NoHooks.set_outage(down).await;
+        };
         let (there, away) = (plugin.path("vms"), plugin.path("away"));
-        hook(if down { fs::rename(there, away) } else { fs::rename(away, there) }.map_err(Into::into))
+        hook(
+            if down {
+                fs::rename(there, away)
+            } else {
+                fs::rename(away, there)
+            }
+            .map_err(Into::into),
+        )
     }
 
     async fn restart_plugin(&self) -> Hook<()> {
-        let Some(plugin) = &self.qemu else { return NoHooks.restart_plugin().await };
+        let Some(plugin) = &self.qemu else {
+            return NoHooks.restart_plugin().await;
+        };
         hook(plugin.restart().await)
     }
 }
 
 /// `not_run` names the rules that the platform gives no way to check.
 async fn conforms(platform: impl Platform + 'static, not_run: &[&str]) -> Result<()> {
-    conforms_under(Administrator { platform: Arc::new(platform), qemu: None }, not_run).await
+    conforms_under(
+        Administrator {
+            platform: Arc::new(platform),
+            qemu: None,
+        },
+        not_run,
+    )
+    .await
 }
 
-async fn conforms_under(administrator: Administrator<impl Platform + 'static>, not_run: &[&str]) -> Result<()> {
+async fn conforms_under(
+    administrator: Administrator<impl Platform + 'static>,
+    not_run: &[&str],
+) -> Result<()> {
     let platform = administrator.platform.clone();
     platform.add_template(TEMPLATE, Some("v1.33.4")).await?;
     let mut access = platform.access();
     access.machine.insert("template".into(), TEMPLATE.into());
     let machine = serde_json::from_value(access.machine.into())?;
-    let subject = Subject::provider(&access.type_, access.config, access.credentials.into_iter().collect())?;
+    let subject = Subject::provider(
+        &access.type_,
+        access.config,
+        access.credentials.into_iter().collect(),
+    )?;
     // Nova shares two cores with the other tests' cloud.
     let patience = Duration::from_secs(300);
-    assert_passes(subject, Options { machine, patience, ..options(Arc::new(administrator)) }, not_run).await;
+    assert_passes(
+        subject,
+        Options {
+            machine,
+            patience,
+            ..options(Arc::new(administrator))
+        },
+        not_run,
+    )
+    .await;
     assert_eq!(platform.vms().await?.len(), 0);
     Ok(())
 }
@@ -96,12 +140,20 @@ async fn m1_to_m4_on_ovirt() -> Result<()> {
 #[tokio::test]
 async fn m1_to_m4_on_yandex() -> Result<()> {
     // A folder holds no two images of one name.
-    conforms(refit_mocks::yandex::FakeYandex::start().await?, &["ambiguous-template"]).await
+    conforms(
+        refit_mocks::yandex::FakeYandex::start().await?,
+        &["ambiguous-template"],
+    )
+    .await
 }
 
 #[tokio::test]
 async fn m1_to_m4_on_cloud_director() -> Result<()> {
-    conforms(refit_mocks::cloud_director::FakeCloudDirector::start().await?, &[]).await
+    conforms(
+        refit_mocks::cloud_director::FakeCloudDirector::start().await?,
+        &[],
+    )
+    .await
 }
 
 /// `make test-nodes` runs this one, since it needs QEMU.
@@ -109,5 +161,12 @@ async fn m1_to_m4_on_cloud_director() -> Result<()> {
 async fn m1_to_m4_on_qemu() -> Result<()> {
     let plugin = Arc::new(Plugin::start(&[]).await?);
     // A folder holds no two files of one name.
-    conforms_under(Administrator { platform: plugin.clone(), qemu: Some(plugin) }, &["ambiguous-template"]).await
+    conforms_under(
+        Administrator {
+            platform: plugin.clone(),
+            qemu: Some(plugin),
+        },
+        &["ambiguous-template"],
+    )
+    .await
 }

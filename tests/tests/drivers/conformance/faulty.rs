@@ -9,7 +9,8 @@ use std::{
 use async_trait::async_trait;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use refit_providers::{
-    Capacity, Config, Deletion, Driver, Error, ErrorKind, Owner, Result, Template, Vm, VmRequest, VmState,
+    Capacity, Config, Deletion, Driver, Error, ErrorKind, Owner, Result, Template, Vm, VmRequest,
+    VmState,
     conformance::{Hook, Hooks, SeenVm},
     resolve,
 };
@@ -83,15 +84,35 @@ fn refuse<T>(kind: ErrorKind, message: &str) -> Result<T> {
 
 impl Record {
     fn vm(&self) -> Vm {
-        let state = if self.running { VmState::Running } else { VmState::Creating };
-        Vm { marker: self.marker.clone(), provider_id: self.id.clone(), state, addresses: Vec::new(), fault: None }
+        let state = if self.running {
+            VmState::Running
+        } else {
+            VmState::Creating
+        };
+        Vm {
+            marker: self.marker.clone(),
+            provider_id: self.id.clone(),
+            state,
+            addresses: Vec::new(),
+            fault: None,
+        }
     }
 }
 
 impl Memory {
     pub fn new(fault: Option<Fault>) -> Self {
-        let templates = vec![Template { id: "image-0".into(), name: TEMPLATE.into(), ..Default::default() }];
-        Self { world: Arc::new(Mutex::new(World { templates, ..Default::default() })), fault }
+        let templates = vec![Template {
+            id: "image-0".into(),
+            name: TEMPLATE.into(),
+            ..Default::default()
+        }];
+        Self {
+            world: Arc::new(Mutex::new(World {
+                templates,
+                ..Default::default()
+            })),
+            fault,
+        }
     }
 
     pub fn world(&self) -> MutexGuard<'_, World> {
@@ -104,7 +125,11 @@ impl Memory {
 
     fn reach(&self) -> Result<MutexGuard<'_, World>> {
         let world = self.world();
-        if world.down { refuse(ErrorKind::Unavailable, "the platform is down") } else { Ok(world) }
+        if world.down {
+            refuse(ErrorKind::Unavailable, "the platform is down")
+        } else {
+            Ok(world)
+        }
     }
 
     fn record(&self, owner: &Owner) -> Result<Option<Record>> {
@@ -112,16 +137,25 @@ impl Memory {
         if self.has(KeepsItsIndexInMemory) || self.has(CachesLookUps) {
             return Ok(world.remembered.get(&owner.marker).cloned());
         }
-        Ok(world.vms.iter().find(|vm| vm.marker == owner.marker).cloned())
+        Ok(world
+            .vms
+            .iter()
+            .find(|vm| vm.marker == owner.marker)
+            .cloned())
     }
 
     fn check_template(&self, request: &VmRequest) -> Result<()> {
-        let Err(mut error) = resolve(&self.reach()?.templates, &request.template).map(drop) else { return Ok(()) };
+        let Err(mut error) = resolve(&self.reach()?.templates, &request.template).map(drop) else {
+            return Ok(());
+        };
         if self.has(QuotesBootstrapData) {
             error.message += &format!(" for {}", BASE64_STANDARD.encode(&request.bootstrap.data));
         }
-        let excuse =
-            if error.kind == ErrorKind::TemplateMissing { FallsBackToAnyTemplate } else { TakesTheFirstNamesake };
+        let excuse = if error.kind == ErrorKind::TemplateMissing {
+            FallsBackToAnyTemplate
+        } else {
+            TakesTheFirstNamesake
+        };
         if self.has(excuse) { Ok(()) } else { Err(error) }
     }
 
@@ -138,13 +172,29 @@ impl Memory {
         world.made += 1;
         let id = match self.fault {
             Some(GivesBareIds) => world.made.to_string(),
-            Some(DerivesIdFromMachineName) => format!("memory://{}", name.rsplit_once('-').unwrap().0),
+            Some(DerivesIdFromMachineName) => {
+                format!("memory://{}", name.rsplit_once('-').unwrap().0)
+            }
             Some(RacesForIds) => format!("memory://{}", world.finished),
             _ => format!("memory://{}", world.made),
         };
-        let data = if self.has(TrimsBootstrapData) { data.trim() } else { data }.to_owned();
-        let record =
-            Record { name, data, id, marker: if self.has(MarksLast) { String::new() } else { marker }, running: false };
+        let data = if self.has(TrimsBootstrapData) {
+            data.trim()
+        } else {
+            data
+        }
+        .to_owned();
+        let record = Record {
+            name,
+            data,
+            id,
+            marker: if self.has(MarksLast) {
+                String::new()
+            } else {
+                marker
+            },
+            running: false,
+        };
         world.vms.push(record.clone());
         world.peak = world.peak.max(world.vms.len());
         Ok(record)
@@ -157,7 +207,10 @@ impl Memory {
     }
 
     async fn bring_up(&self, request: &VmRequest) -> Result<Vm> {
-        let mut record = match self.record(&request.owner)?.filter(|_| !self.has(AlwaysCreates)) {
+        let mut record = match self
+            .record(&request.owner)?
+            .filter(|_| !self.has(AlwaysCreates))
+        {
             Some(record) => record,
             None => self.add(request)?,
         };
@@ -168,8 +221,13 @@ impl Memory {
             (record.running, record.marker) = (true, request.owner.marker.clone());
             let mut world = self.reach()?;
             world.finished += 1;
-            world.remembered.insert(record.marker.clone(), record.clone());
-            let same = world.vms.iter_mut().filter(|vm| (&vm.name, &vm.id) == (&record.name, &record.id));
+            world
+                .remembered
+                .insert(record.marker.clone(), record.clone());
+            let same = world
+                .vms
+                .iter_mut()
+                .filter(|vm| (&vm.name, &vm.id) == (&record.name, &record.id));
             same.for_each(|vm| *vm = record.clone());
         }
         Ok(record.vm())
@@ -181,17 +239,30 @@ impl Driver for Memory {
     async fn templates(&self) -> Result<Vec<Template>> {
         let mut templates = self.reach()?.templates.clone();
         if self.has(RepeatsTemplateIds) {
-            templates.push(Template { name: "other".into(), ..templates[0].clone() });
+            templates.push(Template {
+                name: "other".into(),
+                ..templates[0].clone()
+            });
         }
-        for template in templates.iter_mut().filter(|_| self.has(ReadsVersionFromName)) {
-            template.kube_version = template.name.rsplit_once("-v").map(|(_, version)| version.replace('-', "."));
+        for template in templates
+            .iter_mut()
+            .filter(|_| self.has(ReadsVersionFromName))
+        {
+            template.kube_version = template
+                .name
+                .rsplit_once("-v")
+                .map(|(_, version)| version.replace('-', "."));
         }
         Ok(templates)
     }
 
     async fn find(&self, owner: &Owner) -> Result<Option<Vm>> {
-        let invented =
-            Record { marker: owner.marker.clone(), id: "memory://other".into(), running: true, ..Default::default() };
+        let invented = Record {
+            marker: owner.marker.clone(),
+            id: "memory://other".into(),
+            running: true,
+            ..Default::default()
+        };
         let record = match (self.record(owner), self.fault) {
             (Err(_), Some(TakesOutageForAbsence)) => None,
             (Ok(None), Some(InventsVms)) | (Ok(Some(_)), Some(FindsAnotherId)) => Some(invented),
@@ -207,7 +278,13 @@ impl Driver for Memory {
         if !self.has(ForgetsItsTasks) {
             return self.bring_up(request).await;
         }
-        let (queue, request) = (Self { fault: None, ..self.clone() }, request.clone());
+        let (queue, request) = (
+            Self {
+                fault: None,
+                ..self.clone()
+            },
+            request.clone(),
+        );
         let wait = self.build_time();
         let task = tokio::spawn(async move {
             tokio::time::sleep(wait).await;
@@ -218,14 +295,32 @@ impl Driver for Memory {
 
     async fn delete(&self, owner: &Owner) -> Result<Deletion> {
         let mut world = self.reach()?;
-        let ours =
-            |vm: &Record| if self.has(DeletesByName) { vm.name == owner.name } else { vm.marker == owner.marker };
-        let (exists, existed) = (world.vms.iter().any(ours), world.remembered.contains_key(&owner.marker));
-        if !exists && self.has(if existed { RefusesASecondDelete } else { RefusesToDeleteNothing }) {
+        let ours = |vm: &Record| {
+            if self.has(DeletesByName) {
+                vm.name == owner.name
+            } else {
+                vm.marker == owner.marker
+            }
+        };
+        let (exists, existed) = (
+            world.vms.iter().any(ours),
+            world.remembered.contains_key(&owner.marker),
+        );
+        if !exists
+            && self.has(if existed {
+                RefusesASecondDelete
+            } else {
+                RefusesToDeleteNothing
+            })
+        {
             return refuse(ErrorKind::InvalidRequest, "there is no such VM");
         }
         if self.has(OnlyUnmarks) {
-            world.vms.iter_mut().filter(|vm| ours(vm)).for_each(|vm| vm.marker.clear());
+            world
+                .vms
+                .iter_mut()
+                .filter(|vm| ours(vm))
+                .for_each(|vm| vm.marker.clear());
         }
         world.vms.retain(|vm| !ours(vm));
         Ok(Deletion::Gone)
@@ -243,7 +338,13 @@ impl Driver for Memory {
 #[async_trait]
 impl Hooks for Memory {
     async fn vms(&self) -> Hook<Vec<SeenVm>> {
-        let seen = |Record { name, data, id, running, .. }| SeenVm {
+        let seen = |Record {
+                        name,
+                        data,
+                        id,
+                        running,
+                        ..
+                    }| SeenVm {
             hostname: String::clone(&name),
             name,
             running,
@@ -259,13 +360,23 @@ impl Hooks for Memory {
     }
 
     async fn add_template(&self, name: &str, kube_version: Option<&str>) -> Hook<()> {
-        let (id, kube_version) = (format!("image-{}", fastrand::u64(..)), kube_version.map(str::to_owned));
-        self.world().templates.push(Template { id, name: name.into(), kube_version, ..Default::default() });
+        let (id, kube_version) = (
+            format!("image-{}", fastrand::u64(..)),
+            kube_version.map(str::to_owned),
+        );
+        self.world().templates.push(Template {
+            id,
+            name: name.into(),
+            kube_version,
+            ..Default::default()
+        });
         Ok(())
     }
 
     async fn remove_template(&self, name: &str) -> Hook<()> {
-        self.world().templates.retain(|template| template.name != name);
+        self.world()
+            .templates
+            .retain(|template| template.name != name);
         Ok(())
     }
 

@@ -23,7 +23,9 @@ pub async fn serve(memory: &Memory) -> Served {
     let mut routes = plugin::router(Arc::new(memory.clone()), &TOKEN.into());
     if memory.has(TakesAnyToken) {
         routes = routes.layer(map_request(|mut request: Request| async {
-            request.headers_mut().insert("authorization", format!("Bearer {TOKEN}").parse().unwrap());
+            request
+                .headers_mut()
+                .insert("authorization", format!("Bearer {TOKEN}").parse().unwrap());
             request
         }));
     }
@@ -31,44 +33,117 @@ pub async fn serve(memory: &Memory) -> Served {
 }
 
 fn subject(served: &Served) -> Subject {
-    Subject::provider("plugin", json!({"url": served.url}).as_object().unwrap().clone(), token()).unwrap()
+    Subject::provider(
+        "plugin",
+        json!({"url": served.url}).as_object().unwrap().clone(),
+        token(),
+    )
+    .unwrap()
 }
 
 fn only(memory: &Memory, rules: &[&str]) -> Options {
-    Options { only: rules.iter().map(|&rule| rule.into()).collect(), ..options(Arc::new(memory.clone())) }
+    Options {
+        only: rules.iter().map(|&rule| rule.into()).collect(),
+        ..options(Arc::new(memory.clone()))
+    }
 }
 
 const FAULTS: &[(&str, Fault, &str)] = &[
     ("templates", RepeatsTemplateIds, "two templates with the id"),
-    ("template-version", ReadsVersionFromName, "is listed with the version Some(\"1.30.0\")"),
+    (
+        "template-version",
+        ReadsVersionFromName,
+        "is listed with the version Some(\"1.30.0\")",
+    ),
     ("capacity", HidesCapacity, "no right to quotas"),
     ("find-absent", InventsVms, "though none was created"),
-    ("delete-absent", RefusesToDeleteNothing, "there is no such VM"),
+    (
+        "delete-absent",
+        RefusesToDeleteNothing,
+        "there is no such VM",
+    ),
     ("create", GivesBareIds, "not of the form platform://id"),
     ("find", FindsAnotherId, "the provider ID \"memory://other\""),
-    ("guest-data", TrimsBootstrapData, "bootstrap data is altered"),
-    ("repeated-create", AlwaysCreates, "\"memory://2\" after a repeated create"),
-    ("restart", KeepsItsIndexInMemory, "is absent after a restart"),
-    ("failed-look-up", TakesOutageForAbsence, "is absent, unable to know"),
-    ("wrong-login", TakesAnyToken, "gives an answer to a wrong login"),
+    (
+        "guest-data",
+        TrimsBootstrapData,
+        "bootstrap data is altered",
+    ),
+    (
+        "repeated-create",
+        AlwaysCreates,
+        "\"memory://2\" after a repeated create",
+    ),
+    (
+        "restart",
+        KeepsItsIndexInMemory,
+        "is absent after a restart",
+    ),
+    (
+        "failed-look-up",
+        TakesOutageForAbsence,
+        "is absent, unable to know",
+    ),
+    (
+        "wrong-login",
+        TakesAnyToken,
+        "gives an answer to a wrong login",
+    ),
     ("dropped-create", MarksLast, "NameTaken"),
-    ("delete-after-drop", ForgetsItsTasks, "after its create was dropped and delete answered Gone"),
-    ("foreign-marker", DeletesByName, "is absent after a delete for another marker"),
-    ("two-namespaces", DerivesIdFromMachineName, "both have the provider ID"),
+    (
+        "delete-after-drop",
+        ForgetsItsTasks,
+        "after its create was dropped and delete answered Gone",
+    ),
+    (
+        "foreign-marker",
+        DeletesByName,
+        "is absent after a delete for another marker",
+    ),
+    (
+        "two-namespaces",
+        DerivesIdFromMachineName,
+        "both have the provider ID",
+    ),
     ("ten-at-once", RacesForIds, "different provider IDs"),
     ("delete", OnlyUnmarks, "the platform has a VM named"),
     ("delete-twice", RefusesASecondDelete, "there is no such VM"),
-    ("console-delete", CachesLookUps, "gave up waiting for find to notice"),
-    ("unknown-option", IgnoresOptions, "made a VM where InvalidRequest was due"),
-    ("missing-template", FallsBackToAnyTemplate, "made a VM where TemplateMissing was due"),
-    ("ambiguous-template", TakesTheFirstNamesake, "made a VM where TemplateAmbiguous was due"),
+    (
+        "console-delete",
+        CachesLookUps,
+        "gave up waiting for find to notice",
+    ),
+    (
+        "unknown-option",
+        IgnoresOptions,
+        "made a VM where InvalidRequest was due",
+    ),
+    (
+        "missing-template",
+        FallsBackToAnyTemplate,
+        "made a VM where TemplateMissing was due",
+    ),
+    (
+        "ambiguous-template",
+        TakesTheFirstNamesake,
+        "made a VM where TemplateAmbiguous was due",
+    ),
     ("removed-template", ResolvesBeforeLooking, "TemplateMissing"),
-    ("no-secrets", QuotesBootstrapData, "an error of create holds bootstrap data"),
+    (
+        "no-secrets",
+        QuotesBootstrapData,
+        "an error of create holds bootstrap data",
+    ),
 ];
 
 #[tokio::test]
 async fn a_faulty_plugin_fails_each_rule() {
-    assert!(FAULTS.iter().map(|(rule, ..)| *rule).eq(RULES.iter().map(|rule| rule.name)));
+    assert!(
+        FAULTS
+            .iter()
+            .map(|(rule, ..)| *rule)
+            .eq(RULES.iter().map(|rule| rule.name))
+    );
     let checks = FAULTS.iter().map(|&(rule, fault, cause)| async move {
         let memory = Memory::new(Some(fault));
         let served = serve(&memory).await;
@@ -87,11 +162,21 @@ async fn a_faulty_plugin_fails_each_rule() {
 async fn the_same_plugin_without_a_fault_passes_and_a_strangers_vm_stays() {
     let memory = Memory::new(None);
     let stranger = Owner::new("default", "prod", "a");
-    memory.create(&VmRequest::new(stranger.clone(), TEMPLATE, Bootstrap::cloud_config(""))).await.unwrap();
+    memory
+        .create(&VmRequest::new(
+            stranger.clone(),
+            TEMPLATE,
+            Bootstrap::cloud_config(""),
+        ))
+        .await
+        .unwrap();
     let served = serve(&memory).await;
     assert_passes(subject(&served), only(&memory, &[]), &[]).await;
     let world = memory.world();
-    assert_eq!((world.vms.len(), &world.vms[0].name, world.templates.len()), (1, &stranger.name, 1));
+    assert_eq!(
+        (world.vms.len(), &world.vms[0].name, world.templates.len()),
+        (1, &stranger.name, 1)
+    );
 }
 
 #[tokio::test]
@@ -116,8 +201,14 @@ async fn templates_that_already_share_a_name_need_no_hook() {
         memory.add_template("twin", None).await.unwrap();
     }
     let served = serve(&memory).await;
-    let report =
-        run(subject(&served), Options { hooks: Arc::new(NoHooks), ..only(&memory, &["ambiguous-template"]) }).await;
+    let report = run(
+        subject(&served),
+        Options {
+            hooks: Arc::new(NoHooks),
+            ..only(&memory, &["ambiguous-template"])
+        },
+    )
+    .await;
     assert!(report.has_failure(), "{report:?}");
     let world = memory.world();
     assert_eq!((world.vms.len(), world.templates.len()), (0, 3));
@@ -127,8 +218,15 @@ async fn templates_that_already_share_a_name_need_no_hook() {
 async fn no_more_is_created_than_was_announced() {
     let memory = Memory::new(None);
     let served = serve(&memory).await;
-    let suite = Suite::new(subject(&served), only(&memory, &["find", "two-namespaces", "ten-at-once"])).unwrap();
-    assert_eq!(suite.announcement()[0], "Create up to 13 VMs from the template \"debian-12\", at most 11 at a time.");
+    let suite = Suite::new(
+        subject(&served),
+        only(&memory, &["find", "two-namespaces", "ten-at-once"]),
+    )
+    .unwrap();
+    assert_eq!(
+        suite.announcement()[0],
+        "Create up to 13 VMs from the template \"debian-12\", at most 11 at a time."
+    );
     assert!(!suite.run(pending(), |_| {}).await.has_failure());
     let world = memory.world();
     assert_eq!((world.made, world.peak, world.vms.len()), (13, 11, 0));
@@ -139,8 +237,15 @@ async fn without_its_template_the_suite_creates_nothing() {
     let memory = Memory::new(None);
     memory.remove_template(TEMPLATE).await.unwrap();
     let report = run(subject(&serve(&memory).await), only(&memory, &[])).await;
-    assert_eq!(report.rules[0].verdict, Verdict::Failed("the platform has no template \"debian-12\"".into()));
-    assert!(report.rules[1..].iter().all(|outcome| matches!(outcome.verdict, Verdict::NotRun(_))));
+    assert_eq!(
+        report.rules[0].verdict,
+        Verdict::Failed("the platform has no template \"debian-12\"".into())
+    );
+    assert!(
+        report.rules[1..]
+            .iter()
+            .all(|outcome| matches!(outcome.verdict, Verdict::NotRun(_)))
+    );
     assert_eq!(memory.world().made, 0);
 }
 
@@ -152,11 +257,26 @@ async fn an_interrupted_run_cleans_up_even_amid_an_outage() {
         // It is polled before the rule, each time that the rule wakes.
         let stop = std::future::poll_fn(|_| {
             let world = memory.world();
-            if world.vms.len() > 1 || world.down { std::task::Poll::Ready(()) } else { std::task::Poll::Pending }
+            if world.vms.len() > 1 || world.down {
+                std::task::Poll::Ready(())
+            } else {
+                std::task::Poll::Pending
+            }
         });
-        let report = Suite::new(subject(&served), only(&memory, &[rule, "delete"])).unwrap().run(stop, |_| {}).await;
-        assert!(report.interrupted && report.leftovers.is_empty(), "{report:?}");
-        assert!(report.rules[1..].iter().all(|outcome| matches!(outcome.verdict, Verdict::NotRun(_))), "{report:?}");
+        let report = Suite::new(subject(&served), only(&memory, &[rule, "delete"]))
+            .unwrap()
+            .run(stop, |_| {})
+            .await;
+        assert!(
+            report.interrupted && report.leftovers.is_empty(),
+            "{report:?}"
+        );
+        assert!(
+            report.rules[1..]
+                .iter()
+                .all(|outcome| matches!(outcome.verdict, Verdict::NotRun(_))),
+            "{report:?}"
+        );
         let world = memory.world();
         assert!(world.made > 0 && world.vms.is_empty() && !world.down);
     }
@@ -166,15 +286,28 @@ async fn an_interrupted_run_cleans_up_even_amid_an_outage() {
 async fn a_vm_that_will_not_go_is_named() {
     let memory = Memory::new(Some(OnlyUnmarks));
     let report = run(subject(&serve(&memory).await), only(&memory, &["create"])).await;
-    let [leftover] = &report.leftovers[..] else { panic!("{report:?}") };
-    assert_eq!((leftover.kind, &leftover.name), ("VM", &memory.world().vms[0].name));
-    assert!(leftover.reason.contains("after delete answered Gone"), "{leftover:?}");
+    let [leftover] = &report.leftovers[..] else {
+        panic!("{report:?}")
+    };
+    assert_eq!(
+        (leftover.kind, &leftover.name),
+        ("VM", &memory.world().vms[0].name)
+    );
+    assert!(
+        leftover.reason.contains("after delete answered Gone"),
+        "{leftover:?}"
+    );
 }
 
 #[test]
 fn the_manual_lists_every_rule() {
-    let manual = std::fs::read_to_string(refit_tests::checkout().join("docs/conformance.md")).unwrap();
+    let manual =
+        std::fs::read_to_string(refit_tests::checkout().join("docs/conformance.md")).unwrap();
     for rule in RULES {
-        assert!(manual.contains(&format!("| `{}` | {} |", rule.name, rule.requires)), "{}", rule.name);
+        assert!(
+            manual.contains(&format!("| `{}` | {} |", rule.name, rule.requires)),
+            "{}",
+            rule.name
+        );
     }
 }

@@ -20,13 +20,18 @@ use crate::conformance::faulty::Memory;
 
 async fn answering(response: ResponseTemplate) -> (MockServer, Arc<dyn Driver>) {
     let server = MockServer::builder().start().await;
-    Mock::given(any()).respond_with(response).mount(&server).await;
+    Mock::given(any())
+        .respond_with(response)
+        .mount(&server)
+        .await;
     let plugin = plugin_at(&server.uri(), json!({})).unwrap();
     (server, plugin)
 }
 
 fn says(status: u16, body: Value) -> ResponseTemplate {
-    ResponseTemplate::new(status).insert_header("refit-protocol", "1").set_body_json(body)
+    ResponseTemplate::new(status)
+        .insert_header("refit-protocol", "1")
+        .set_body_json(body)
 }
 
 fn vm_with(key: &str, value: Value) -> Value {
@@ -39,15 +44,39 @@ fn vm_with(key: &str, value: Value) -> Value {
 async fn a_vm_that_cannot_be_true_is_refused() {
     let address = |type_: &str, address: &str| json!({"type": type_, "address": address});
     for (key, value, cause) in [
-        ("marker", json!("00000000-0000-4000-8000-000000000000"), "another owner's marker"),
-        ("providerID", json!(""), "a Running VM without a provider ID"),
+        (
+            "marker",
+            json!("00000000-0000-4000-8000-000000000000"),
+            "another owner's marker",
+        ),
+        (
+            "providerID",
+            json!(""),
+            "a Running VM without a provider ID",
+        ),
         ("providerID", json!("x".repeat(513)), "512 ASCII characters"),
         ("providerID", json!("test://1\n"), "512 ASCII characters"),
         ("state", json!("Sleeping"), "at vm.state"),
-        ("addresses", json!(vec![address("InternalIP", "192.0.2.1"); 65]), "more than 64 addresses"),
-        ("addresses", json!([address("ExternalIP", "here")]), "addresses[0], which is no valid ExternalIP"),
-        ("addresses", json!([address("Hostname", &"x".repeat(254))]), "no valid Hostname"),
-        ("fault", json!("x".repeat(70_000)), "larger than 65536 bytes"),
+        (
+            "addresses",
+            json!(vec![address("InternalIP", "192.0.2.1"); 65]),
+            "more than 64 addresses",
+        ),
+        (
+            "addresses",
+            json!([address("ExternalIP", "here")]),
+            "addresses[0], which is no valid ExternalIP",
+        ),
+        (
+            "addresses",
+            json!([address("Hostname", &"x".repeat(254))]),
+            "no valid Hostname",
+        ),
+        (
+            "fault",
+            json!("x".repeat(70_000)),
+            "larger than 65536 bytes",
+        ),
     ] {
         let (_server, plugin) = answering(says(200, vm_with(key, value))).await;
         assert_fails(plugin.find(&owner()).await, UnexpectedReply, cause);
@@ -57,14 +86,28 @@ async fn a_vm_that_cannot_be_true_is_refused() {
 
 #[tokio::test]
 async fn a_list_that_would_bloat_status_is_refused() {
-    let many: Vec<_> = (0..10_001).map(|id| json!({"id": id.to_string(), "name": "a"})).collect();
+    let many: Vec<_> = (0..10_001)
+        .map(|id| json!({"id": id.to_string(), "name": "a"}))
+        .collect();
     for (templates, cause) in [
         (json!(many), "more than 10000 templates"),
-        (json!([{"id": "1", "name": "x".repeat(2000)}]), "templates[0], which takes more than 1024 bytes"),
-        (json!([{"id": "1", "name": "a", "snapshots": vec![""; 500]}]), "more than 1024 bytes"),
-        (json!([{"id": "1", "name": "a", "kubeVersion": "\u{1b}[2J"}]), "control character"),
+        (
+            json!([{"id": "1", "name": "x".repeat(2000)}]),
+            "templates[0], which takes more than 1024 bytes",
+        ),
+        (
+            json!([{"id": "1", "name": "a", "snapshots": vec![""; 500]}]),
+            "more than 1024 bytes",
+        ),
+        (
+            json!([{"id": "1", "name": "a", "kubeVersion": "\u{1b}[2J"}]),
+            "control character",
+        ),
         (json!([{"id": "", "name": "a"}]), "without an id"),
-        (json!([{"id": "1", "name": "a"}, {"id": "1", "name": "b"}]), "two templates with the id \"1\""),
+        (
+            json!([{"id": "1", "name": "a"}, {"id": "1", "name": "b"}]),
+            "two templates with the id \"1\"",
+        ),
     ] {
         let (_server, plugin) = answering(says(200, json!({"templates": templates}))).await;
         assert_fails(plugin.templates().await, UnexpectedReply, cause);
@@ -76,15 +119,35 @@ async fn only_a_plugins_written_null_means_absent() {
     let absent = json!({"vm": null});
     let plain = |status| ResponseTemplate::new(status).set_body_json(&absent);
     let cases: [(_, ErrorKind, _); 9] = [
-        (says(200, json!({})), UnexpectedReply, "not the expected JSON"),
+        (
+            says(200, json!({})),
+            UnexpectedReply,
+            "not the expected JSON",
+        ),
         (says(404, absent.clone()), UnexpectedReply, "HTTP 404"),
-        (says(500, json!({"kind": "Novel", "message": "a"})), UnexpectedReply, "at kind"),
-        (says(403, json!({"kind": "QuotaExceeded", "message": " "})), QuotaExceeded, "gave no cause"),
+        (
+            says(500, json!({"kind": "Novel", "message": "a"})),
+            UnexpectedReply,
+            "at kind",
+        ),
+        (
+            says(403, json!({"kind": "QuotaExceeded", "message": " "})),
+            QuotaExceeded,
+            "gave no cause",
+        ),
         (plain(200), UnexpectedReply, "no Refit-Protocol header"),
         (plain(404), UnexpectedReply, "no Refit-Protocol header"),
         (plain(502), Unavailable, "502 Bad Gateway"),
-        (plain(307).insert_header("location", "/elsewhere"), UnexpectedReply, "HTTP 307"),
-        (plain(200).insert_header("refit-protocol", "2"), InvalidConfig, "version 2, and this Refit speaks version 1"),
+        (
+            plain(307).insert_header("location", "/elsewhere"),
+            UnexpectedReply,
+            "HTTP 307",
+        ),
+        (
+            plain(200).insert_header("refit-protocol", "2"),
+            InvalidConfig,
+            "version 2, and this Refit speaks version 1",
+        ),
     ];
     for (response, kind, cause) in cases {
         let (server, plugin) = answering(response).await;
@@ -98,13 +161,17 @@ async fn only_a_plugins_written_null_means_absent() {
 #[tokio::test]
 async fn a_plugins_texts_are_cut_and_lose_the_token() {
     let text = format!("{TOKEN}\n{}", "on and ".repeat(5000));
-    let (_server, plugin) = answering(says(400, json!({"kind": "QuotaExceeded", "message": text}))).await;
+    let (_server, plugin) =
+        answering(says(400, json!({"kind": "QuotaExceeded", "message": text}))).await;
     let error = plugin.create(&request()).await.unwrap_err();
     let (_server, plugin) = answering(says(200, vm_with("fault", json!(text)))).await;
     let fault = plugin.find(&owner()).await.unwrap().unwrap().fault.unwrap();
     assert_eq!(error.kind, QuotaExceeded);
     for text in [error.message, fault] {
-        assert!(text.starts_with("[hidden] on and") && text.len() == 1000, "{text}");
+        assert!(
+            text.starts_with("[hidden] on and") && text.len() == 1000,
+            "{text}"
+        );
     }
 }
 
@@ -122,10 +189,18 @@ async fn streaming(chunk: &'static [u8], pause: Duration) -> Served {
 #[tokio::test]
 async fn an_endless_reply_is_cut_off_by_size_or_by_time() {
     let flood = streaming(&[b' '; 1 << 16], Duration::ZERO).await;
-    assert_fails(plugin_at(&flood.url, json!({})).unwrap().templates().await, UnexpectedReply, "larger than 4194304");
+    assert_fails(
+        plugin_at(&flood.url, json!({})).unwrap().templates().await,
+        UnexpectedReply,
+        "larger than 4194304",
+    );
     let trickle = streaming(b" ", Duration::from_millis(50)).await;
     let plugin = plugin_at(&trickle.url, json!({"timeoutSeconds": 1})).unwrap();
-    assert_fails(plugin.find(&owner()).await, Unavailable, "within 1 s (config.timeoutSeconds)");
+    assert_fails(
+        plugin.find(&owner()).await,
+        Unavailable,
+        "within 1 s (config.timeoutSeconds)",
+    );
 }
 
 #[tokio::test]
@@ -148,7 +223,11 @@ async fn a_stuck_plugin_holds_only_its_own_slots() {
     }))
     .await;
     let healthy = Served::start(Arc::new(Memory::new(None)), None).await;
-    let plugin = plugin_at(&stuck.url, json!({"maxConcurrentCalls": 2, "timeoutSeconds": 600})).unwrap();
+    let plugin = plugin_at(
+        &stuck.url,
+        json!({"maxConcurrentCalls": 2, "timeoutSeconds": 600}),
+    )
+    .unwrap();
     let neighbour = plugin_at(&healthy.url, json!({"maxConcurrentCalls": 1})).unwrap();
     let others = async {
         while arrived.load(Ordering::Relaxed) < 2 {

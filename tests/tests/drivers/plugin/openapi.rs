@@ -23,43 +23,78 @@ fn shape(schema: &Value, root: &Value) -> BTreeSet<String> {
         one => vec![one.clone()],
     };
     let mut facts = BTreeSet::new();
-    for (keyword, fact) in [("type", "is"), ("enum", "may be"), ("const", "may be"), ("required", "requires")] {
-        facts.extend(list(&schema[keyword]).iter().map(|value| format!(" {fact} {value}")));
+    for (keyword, fact) in [
+        ("type", "is"),
+        ("enum", "may be"),
+        ("const", "may be"),
+        ("required", "requires"),
+    ] {
+        facts.extend(
+            list(&schema[keyword])
+                .iter()
+                .map(|value| format!(" {fact} {value}")),
+        );
     }
     for alternative in [list(&schema["anyOf"]), list(&schema["oneOf"])].concat() {
         facts.extend(shape(&alternative, root));
     }
     let items = schema.get("items").map(|items| ("[]", items));
-    let fields = schema["properties"].as_object().into_iter().flatten().map(|(name, field)| (name.as_str(), field));
+    let fields = schema["properties"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(name, field)| (name.as_str(), field));
     for (name, inner) in fields.chain(items) {
-        facts.extend(shape(inner, root).iter().map(|fact| format!(".{name}{fact}")));
+        facts.extend(
+            shape(inner, root)
+                .iter()
+                .map(|fact| format!(".{name}{fact}")),
+        );
     }
     facts
 }
 
 fn assert_describes<T: JsonSchema>(body: &Value, document: &Value) {
     let derived = schema_for!(T).to_value();
-    let (real, written) = (shape(&derived, &derived), shape(&body["content"]["application/json"]["schema"], document));
+    let (real, written) = (
+        shape(&derived, &derived),
+        shape(&body["content"]["application/json"]["schema"], document),
+    );
     let differences: Vec<_> = real.symmetric_difference(&written).collect();
-    assert!(!real.is_empty() && differences.is_empty(), "{}: {differences:#?}", T::schema_name());
+    assert!(
+        !real.is_empty() && differences.is_empty(),
+        "{}: {differences:#?}",
+        T::schema_name()
+    );
 }
 
 /// Compares the schemas, and sends the file's example to a real server.
-async fn check<C: Call<Reply: JsonSchema> + JsonSchema>(document: &Value, served: &Served) -> &'static str {
+async fn check<C: Call<Reply: JsonSchema> + JsonSchema>(
+    document: &Value,
+    served: &Served,
+) -> &'static str {
     let operation = &document["paths"][C::PATH]["post"];
     assert_describes::<C>(&operation["requestBody"], document);
     assert_describes::<C::Reply>(&operation["responses"]["200"], document);
     let example = &operation["requestBody"]["content"]["application/json"]["example"];
-    assert_eq!(json!(serde_json::from_value::<C>(example.clone()).unwrap()), *example);
-    let (status, reply) =
-        post(&format!("{}{}", served.url, C::PATH), &format!("Bearer {TOKEN}"), example.to_string()).await;
+    assert_eq!(
+        json!(serde_json::from_value::<C>(example.clone()).unwrap()),
+        *example
+    );
+    let (status, reply) = post(
+        &format!("{}{}", served.url, C::PATH),
+        &format!("Bearer {TOKEN}"),
+        example.to_string(),
+    )
+    .await;
     assert_eq!(status, 200, "{reply}");
     C::PATH
 }
 
 #[tokio::test]
 async fn the_openapi_file_matches_the_wire_types() {
-    let text = fs::read_to_string(refit_tests::checkout().join("docs/plugin-v1.openapi.yaml")).unwrap();
+    let text =
+        fs::read_to_string(refit_tests::checkout().join("docs/plugin-v1.openapi.yaml")).unwrap();
     let document: Value = serde_saphyr::from_str(&text).unwrap();
     let served = Served::start(Arc::new(Memory::new(None)), None).await;
     let checked = BTreeSet::from([
@@ -69,7 +104,18 @@ async fn the_openapi_file_matches_the_wire_types() {
         check::<Delete>(&document, &served).await,
         check::<Measure>(&document, &served).await,
     ]);
-    assert_eq!(checked, document["paths"].as_object().unwrap().keys().map(String::as_str).collect());
+    assert_eq!(
+        checked,
+        document["paths"]
+            .as_object()
+            .unwrap()
+            .keys()
+            .map(String::as_str)
+            .collect()
+    );
     assert_describes::<Error>(&document["components"]["responses"]["Failure"], &document);
-    assert_eq!(document["components"]["headers"]["Refit-Protocol"]["schema"]["enum"], json!([VERSION]));
+    assert_eq!(
+        document["components"]["headers"]["Refit-Protocol"]["schema"]["enum"],
+        json!([VERSION])
+    );
 }

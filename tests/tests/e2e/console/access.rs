@@ -19,7 +19,10 @@ use crate::{
 
 /// The token of a cluster administrator of `default`. Another team has the cluster `theirs`.
 async fn tenant(management: &Management) -> Result<String> {
-    for role in chart(&[])?.iter().filter(|object| object["kind"] == "ClusterRole") {
+    for role in chart(&[])?
+        .iter()
+        .filter(|object| object["kind"] == "ClusterRole")
+    {
         management.apply(role).await?;
     }
     for name in ["platform", "green"] {
@@ -28,29 +31,55 @@ async fn tenant(management: &Management) -> Result<String> {
     let bindings = fs::read_to_string(checkout().join("examples/fleet/access.yaml"))?;
     let bindings = bindings.replace("namespace: blue", "namespace: default");
     management
-        .apply_yaml(&bindings.replace("name: blue-team", "name: \"system:serviceaccounts:refit-system\""))
+        .apply_yaml(&bindings.replace(
+            "name: blue-team",
+            "name: \"system:serviceaccounts:refit-system\"",
+        ))
         .await?;
-    let spec =
-        json!({"clusterName": "theirs", "providerRef": {"name": "none"}, "version": "1.34", "channel": "stable"});
-    management.apply(&object("refit.dev/v1beta1", "ClusterUpgrade", "green", "theirs", spec)).await?;
+    let spec = json!({"clusterName": "theirs", "providerRef": {"name": "none"}, "version": "1.34", "channel": "stable"});
+    management
+        .apply(&object(
+            "refit.dev/v1beta1",
+            "ClusterUpgrade",
+            "green",
+            "theirs",
+            spec,
+        ))
+        .await?;
     let metadata = json!({"name": "tenant", "namespace": "refit-system"});
-    management.apply(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})).await?;
-    let kubeconfig: Value = serde_json::from_slice(&fs::read(management.login("tenant", Value::Null).await?)?)?;
+    management
+        .apply(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}))
+        .await?;
+    let kubeconfig: Value =
+        serde_json::from_slice(&fs::read(management.login("tenant", Value::Null).await?)?)?;
     Ok(text(&kubeconfig, "/users/0/user/token").into())
 }
 
 #[tokio::test]
 async fn each_user_has_their_own_rights_and_no_others() -> Result<()> {
     let (management, _) = shop(&["v1beta1"], old_contract()).await?;
-    let (token, browser) = (tenant(&management).await?, Browser::start(management.folder()).await?);
+    let (token, browser) = (
+        tenant(&management).await?,
+        Browser::start(management.folder()).await?,
+    );
     // The chart's own arguments. The administrator's kubeconfig stands in for the pod's account, and must go unused.
-    let rendered = chart(&["--set=console.enabled=true", "--show-only=templates/console.yaml"])?;
+    let rendered = chart(&[
+        "--set=console.enabled=true",
+        "--show-only=templates/console.yaml",
+    ])?;
     for object in &rendered {
         management.apply(object).await?;
     }
-    let arguments = rendered.iter().flat_map(|it| items(it, "/spec/template/spec/containers/0/args"));
-    let arguments: Vec<_> = arguments.map(|it| text(it, "")).filter(|it| !it.starts_with("--listen")).collect();
-    let shared = management.console(&management.kubeconfig, &arguments).await?;
+    let arguments = rendered
+        .iter()
+        .flat_map(|it| items(it, "/spec/template/spec/containers/0/args"));
+    let arguments: Vec<_> = arguments
+        .map(|it| text(it, ""))
+        .filter(|it| !it.starts_with("--listen"))
+        .collect();
+    let shared = management
+        .console(&management.kubeconfig, &arguments)
+        .await?;
     needs_a_token(&shared, &token).await?;
     a_tenant_is_refused(&management, &shared, &browser, &token).await?;
     assert!(!shared.process.log().contains(&token));
@@ -62,19 +91,38 @@ async fn each_user_has_their_own_rights_and_no_others() -> Result<()> {
 
     let argo = json!({"metadata": {"annotations": {"argocd.argoproj.io/tracking-id": "shop"}}});
     management.patch("ClusterUpgrade", "shop", argo).await?;
-    browser.open(&format!("{}/clusters/default/shop/plan?to=1.34", local.url)).await?;
-    browser.shows("main", "Git owns this object, through Argo CD").await?;
+    browser
+        .open(&format!("{}/clusters/default/shop/plan?to=1.34", local.url))
+        .await?;
+    browser
+        .shows("main", "Git owns this object, through Argo CD")
+        .await?;
     browser.follow("#confirm").await?;
     let offered: Value = serde_saphyr::from_str(&browser.text("#refusal pre").await?)?;
-    assert_eq!(offered, object("refit.dev/v1beta1", "ClusterUpgrade", "default", "shop", json!({"version": "1.34"})));
-    assert_eq!(management.get("ClusterUpgrade", "shop").await?["spec"]["version"], "1.33");
+    assert_eq!(
+        offered,
+        object(
+            "refit.dev/v1beta1",
+            "ClusterUpgrade",
+            "default",
+            "shop",
+            json!({"version": "1.34"})
+        )
+    );
+    assert_eq!(
+        management.get("ClusterUpgrade", "shop").await?["spec"]["version"],
+        "1.33"
+    );
     browser.review("plan-in-git").await?;
     browser.close().await?;
     management.finish()
 }
 
 async fn needs_a_token(console: &Console, token: &str) -> Result<()> {
-    let (http, bearer) = (Console::client(HeaderMap::new())?, format!("Bearer {token}"));
+    let (http, bearer) = (
+        Console::client(HeaderMap::new())?,
+        format!("Bearer {token}"),
+    );
     for (header, value, status) in [
         ("x-forwarded-user", "admin", 401),
         ("authorization", "Bearer ", 401),
@@ -86,14 +134,21 @@ async fn needs_a_token(console: &Console, token: &str) -> Result<()> {
         assert_eq!(reply.status(), status, "{header}");
         let page = reply.text().await?;
         assert!(
-            page.contains("shop") == (status == 200) && !page.contains("theirs") && !page.contains(token),
+            page.contains("shop") == (status == 200)
+                && !page.contains("theirs")
+                && !page.contains(token),
             "{page}"
         );
     }
     Ok(())
 }
 
-async fn a_tenant_is_refused(management: &Management, console: &Console, browser: &Browser, token: &str) -> Result<()> {
+async fn a_tenant_is_refused(
+    management: &Management,
+    console: &Console,
+    browser: &Browser,
+    token: &str,
+) -> Result<()> {
     browser.open(&console.url).await?;
     browser.review("sign-in").await?;
     browser.fill("token", token).await?;
@@ -107,15 +162,21 @@ async fn a_tenant_is_refused(management: &Management, console: &Console, browser
         browser.shows("h1", "Not allowed").await?;
     }
     browser.review("refused").await?;
-    browser.open(&format!("{}/clusters/default/shop", console.url)).await?;
+    browser
+        .open(&format!("{}/clusters/default/shop", console.url))
+        .await?;
     browser.follow("#suspend").await?;
-    assert_eq!(management.get("ClusterUpgrade", "shop").await?["spec"]["suspend"], true);
+    assert_eq!(
+        management.get("ClusterUpgrade", "shop").await?["spec"]["suspend"],
+        true
+    );
 
     // The form is offered only while the right lasts, and the API server has the last word.
     let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "refit-platform-admin"});
     let mut loan = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "RoleBinding", "roleRef": role});
     loan["metadata"] = json!({"name": "loan", "namespace": "default"});
-    loan["subjects"] = json!([{"kind": "ServiceAccount", "name": "tenant", "namespace": "refit-system"}]);
+    loan["subjects"] =
+        json!([{"kind": "ServiceAccount", "name": "tenant", "namespace": "refit-system"}]);
     management.apply(&loan).await?;
     let before = management.get("InfrastructureProvider", "east").await?["spec"].take();
     browser.follow("#provider").await?;
@@ -124,47 +185,97 @@ async fn a_tenant_is_refused(management: &Management, console: &Console, browser
     browser.fill("version", "v1.36.0").await?;
     browser.follow("#add").await?;
     browser.shows("#refusal", "cannot patch resource").await?;
-    browser.shows("main", "You may view this, but not change it.").await?;
-    assert_eq!(management.get("InfrastructureProvider", "east").await?["spec"], before);
+    browser
+        .shows("main", "You may view this, but not change it.")
+        .await?;
+    assert_eq!(
+        management.get("InfrastructureProvider", "east").await?["spec"],
+        before
+    );
     browser.follow(".settings button").await?;
     browser.shows("h1", "Sign in").await
 }
 
-async fn needs_the_link_and_its_own_pages(management: &Management, console: &Console) -> Result<()> {
-    let exposed = management.refit(&["console", "--listen=192.0.2.1:8783"]).await?;
-    assert!(exposed.code == Some(1) && exposed.stderr.contains("only on loopback"), "{exposed:?}");
+async fn needs_the_link_and_its_own_pages(
+    management: &Management,
+    console: &Console,
+) -> Result<()> {
+    let exposed = management
+        .refit(&["console", "--listen=192.0.2.1:8783"])
+        .await?;
+    assert!(
+        exposed.code == Some(1) && exposed.stderr.contains("only on loopback"),
+        "{exposed:?}"
+    );
     let (stranger, link) = (Console::client(HeaderMap::new())?, console.link()?);
     let http = console.signed_in().await?;
     let page = format!("{}/clusters/default/shop", console.url);
-    for url in [&console.url, &page, &link, &format!("{}/sign-in", console.url)] {
+    for url in [
+        &console.url,
+        &page,
+        &link,
+        &format!("{}/sign-in", console.url),
+    ] {
         assert_eq!(stranger.get(url).send().await?.status(), 401, "{url}");
     }
     let shown = http.get(&page).send().await?.text().await?;
-    let seen = shown.split(r#"name="seen" value=""#).nth(1).and_then(|rest| rest.split('"').next()).unwrap();
-    for (origin, status, suspended) in
-        [("http://127.0.0.1:1", 403, true), (&console.url, 303, false), (&console.url, 409, false)]
-    {
-        let reply =
-            http.post(&page).header("origin", origin).form(&[("action", "resume"), ("seen", seen)]).send().await?;
+    let seen = shown
+        .split(r#"name="seen" value=""#)
+        .nth(1)
+        .and_then(|rest| rest.split('"').next())
+        .unwrap();
+    for (origin, status, suspended) in [
+        ("http://127.0.0.1:1", 403, true),
+        (&console.url, 303, false),
+        (&console.url, 409, false),
+    ] {
+        let reply = http
+            .post(&page)
+            .header("origin", origin)
+            .form(&[("action", "resume"), ("seen", seen)])
+            .send()
+            .await?;
         assert_eq!(reply.status(), status);
-        assert_eq!(management.get("ClusterUpgrade", "shop").await?["spec"]["suspend"], suspended);
+        assert_eq!(
+            management.get("ClusterUpgrade", "shop").await?["spec"]["suspend"],
+            suspended
+        );
     }
-    assert_eq!(http.get(format!("{}/clusters/default/..%2Fsecrets", console.url)).send().await?.status(), 404);
+    assert_eq!(
+        http.get(format!("{}/clusters/default/..%2Fsecrets", console.url))
+            .send()
+            .await?
+            .status(),
+        404
+    );
     Ok(())
 }
 
-async fn the_fleet_is_filtered_and_a_release_approved(management: &Management, browser: &Browser) -> Result<()> {
+async fn the_fleet_is_filtered_and_a_release_approved(
+    management: &Management,
+    browser: &Browser,
+) -> Result<()> {
     let sample = fs::read_to_string(checkout().join("examples/fleet/release.yaml"))?;
     let mut release: Value = serde_saphyr::from_str(&sample)?;
-    (release["spec"]["approval"], release["spec"]["channels"]) = (json!("Manual"), json!(["stable"]));
+    (release["spec"]["approval"], release["spec"]["channels"]) =
+        (json!("Manual"), json!(["stable"]));
     release["spec"]["waves"][0]["name"] = json!(MARKUP);
     management.apply(&release).await?;
     shows_markup_as_text(browser, "#releases").await?;
-    ready_reason(management, "ClusterUpgrade", "green/theirs", "ClusterNotFound").await?;
+    ready_reason(
+        management,
+        "ClusterUpgrade",
+        "green/theirs",
+        "ClusterNotFound",
+    )
+    .await?;
     browser.comes_to_show("#clusters", "Blocked").await?;
     browser.review("fleet").await?;
     browser.follow("#releases button").await?;
-    assert_eq!(management.list("PlatformRelease").await?[0]["spec"]["approved"], true);
+    assert_eq!(
+        management.list("PlatformRelease").await?[0]["spec"]["approved"],
+        true
+    );
 
     browser.follow("#count-Blocked").await?;
     assert_eq!(browser.text("#clusters tbody th").await?, "theirs\ngreen");

@@ -15,10 +15,19 @@ pub async fn are_created_and_edited(rig: &Rig, console: &Console, browser: &Brow
     let home = format!("{}/clusters/default/prod", console.url);
     let worker = rig.select("Machine", "pool=a").await?.remove(0);
     let node = text(&worker, "/status/nodeRef/name");
-    rig.workload().patch("Node", node, json!({"metadata": {"labels": {"role": "db"}}})).await?;
+    rig.workload()
+        .patch(
+            "Node",
+            node,
+            json!({"metadata": {"labels": {"role": "db"}}}),
+        )
+        .await?;
     browser.open(&format!("{home}/nodes/{node}")).await?;
     browser.follow("#protect").await?;
-    assert_eq!(rig.workload().get("Node", node).await?["metadata"]["labels"][PROTECTED], "true");
+    assert_eq!(
+        rig.workload().get("Node", node).await?["metadata"]["labels"][PROTECTED],
+        "true"
+    );
 
     browser.open(&format!("{home}/new-item")).await?;
     browser.review("editor-empty").await?;
@@ -30,10 +39,16 @@ pub async fn are_created_and_edited(rig: &Rig, console: &Console, browser: &Brow
     assert_eq!(host.reboots(), 0);
     browser.follow("#allow").await?;
     browser.comes_to_show("#node h2", "Applied").await?;
-    assert_eq!((host.read("/etc/motd"), host.reboots()), (Some(format!("{MARKUP}\ntwo")), 1));
+    assert_eq!(
+        (host.read("/etc/motd"), host.reboots()),
+        (Some(format!("{MARKUP}\ntwo")), 1)
+    );
 
     browser.open(&format!("{home}/items/motd")).await?;
-    assert_eq!(browser.value("spec.files.0.content").await?, format!("{MARKUP}\ntwo"));
+    assert_eq!(
+        browser.value("spec.files.0.content").await?,
+        format!("{MARKUP}\ntwo")
+    );
     a_stale_edit_is_refused_and_kept(rig, browser).await?;
     browser.comes_to_show("#items", "/etc/motd/below").await?;
     browser.shows("#items", "Created by admin").await?;
@@ -50,20 +65,35 @@ async fn creates_in_the_form(browser: &Browser, node: &str) -> Result<()> {
     browser.fill("name", "motd").await?;
     for (part, inputs) in [
         ("nodeconfigselector", [("key", "role"), ("value", "db")]),
-        ("files", [("path", "etc/motd"), ("content", &format!("{MARKUP}\ntwo"))]),
-        ("kernelarguments", [("param", "GRUB_CMDLINE_LINUX"), ("value", "hugepages=4")]),
+        (
+            "files",
+            [("path", "etc/motd"), ("content", &format!("{MARKUP}\ntwo"))],
+        ),
+        (
+            "kernelarguments",
+            [("param", "GRUB_CMDLINE_LINUX"), ("value", "hugepages=4")],
+        ),
     ] {
-        browser.follow(&format!("[value='add spec.{part}']")).await?;
+        browser
+            .follow(&format!("[value='add spec.{part}']"))
+            .await?;
         for (field, value) in inputs {
-            browser.fill(&format!("spec.{part}.0.{field}"), value).await?;
+            browser
+                .fill(&format!("spec.{part}.0.{field}"), value)
+                .await?;
         }
     }
     browser.enter("[name=name]").await?;
-    browser.shows("#refusal", "spec.files[0].path: must be an absolute path").await?;
+    browser
+        .shows("#refusal", "spec.files[0].path: must be an absolute path")
+        .await?;
     browser.review("editor-failing").await?;
     browser.fill("spec.files.0.path", "/etc/motd").await?;
     browser.follow("#check").await?;
-    assert_eq!(browser.text("#result ul").await?, format!("{node}\nProtected Will reboot"));
+    assert_eq!(
+        browser.text("#result ul").await?,
+        format!("{node}\nProtected Will reboot")
+    );
     browser.review("editor-checked").await?;
     browser.fill("spec.priority", "150").await?;
     browser.follow("#save").await?;
@@ -88,20 +118,36 @@ async fn a_stale_edit_is_refused_and_kept(rig: &Rig, browser: &Browser) -> Resul
     browser.shows("#refusal", "Out of date").await?;
     browser.shows("#newer", "priority: 7").await?;
     assert_eq!(browser.value("spec.files.1.path").await?, "/etc/motd/below");
-    assert_eq!(rig.workload().get("NodeConfigItem", "motd").await?["spec"]["priority"], 7);
+    assert_eq!(
+        rig.workload().get("NodeConfigItem", "motd").await?["spec"]["priority"],
+        7
+    );
     shows_markup_as_text(browser, "#newer").await?;
     browser.follow("#check").await?;
     browser.follow("#save").await
 }
 
-async fn every_field_survives_an_edit_and_no_secret_shows(rig: &Rig, home: &str, browser: &Browser) -> Result<()> {
+async fn every_field_survives_an_edit_and_no_secret_shows(
+    rig: &Rig,
+    home: &str,
+    browser: &Browser,
+) -> Result<()> {
     let sample = std::fs::read_to_string(checkout().join("examples/node-config/every-field.yaml"))?;
     let mut item: Value = serde_saphyr::from_str(&sample.replace("Bearer sample", "Bearer hush"))?;
-    item["metadata"]["annotations"] = json!({"kubectl.kubernetes.io/last-applied-configuration": item.to_string()});
+    item["metadata"]["annotations"] =
+        json!({"kubectl.kubernetes.io/last-applied-configuration": item.to_string()});
     let mut expected = rig.workload().apply(&item).await?["spec"].take();
-    let hides_it =
-        async || anyhow::Ok(browser.run("return !document.body.innerHTML.includes('hush')", "").await? == true);
-    browser.open(&format!("{home}/items/every-field?lang=ru&theme=dark")).await?;
+    let hides_it = async || {
+        anyhow::Ok(
+            browser
+                .run("return !document.body.innerHTML.includes('hush')", "")
+                .await?
+                == true,
+        )
+    };
+    browser
+        .open(&format!("{home}/items/every-field?lang=ru&theme=dark"))
+        .await?;
     browser.shows("main", "Селектор узлов").await?;
     browser.review("editor-every-field").await?;
     browser.fill("spec.priority", "101").await?;
@@ -111,10 +157,16 @@ async fn every_field_survives_an_edit_and_no_secret_shows(rig: &Rig, home: &str,
     }
     expected["priority"] = json!(101);
     let stored = rig.workload().get("NodeConfigItem", "every-field").await?;
-    assert_eq!(refit_crds::node::read_item(&stored)?.spec, serde_json::from_value(expected)?);
+    assert_eq!(
+        refit_crds::node::read_item(&stored)?.spec,
+        serde_json::from_value(expected)?
+    );
 
     let flux = json!({"metadata": {"labels": {"kustomize.toolkit.fluxcd.io/name": "nodes"}}});
-    let owned = rig.workload().patch("NodeConfigItem", "every-field", flux).await?;
+    let owned = rig
+        .workload()
+        .patch("NodeConfigItem", "every-field", flux)
+        .await?;
     browser.follow("#item-every-field").await?;
     browser.fill("spec.priority", "102").await?;
     for button in ["#switch", "#check", "#save"] {
@@ -122,11 +174,19 @@ async fn every_field_survives_an_edit_and_no_secret_shows(rig: &Rig, home: &str,
     }
     browser.shows("#refusal pre", "priority: 102").await?;
     assert!(hides_it().await?);
-    assert_eq!(rig.workload().get("NodeConfigItem", "every-field").await?["spec"], owned["spec"]);
+    assert_eq!(
+        rig.workload().get("NodeConfigItem", "every-field").await?["spec"],
+        owned["spec"]
+    );
 
     browser.open(&format!("{home}/items/motd")).await?;
     browser.click("#delete summary").await?;
     browser.follow("#delete button").await?;
-    assert!(rig.workload().find("NodeConfigItem", "motd").await?.is_none());
+    assert!(
+        rig.workload()
+            .find("NodeConfigItem", "motd")
+            .await?
+            .is_none()
+    );
     Ok(())
 }

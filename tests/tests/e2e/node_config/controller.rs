@@ -10,26 +10,43 @@ use serde_json::{Value, json};
 use super::{CONTROLLER, LIMIT, Workload, item};
 
 fn motd(content: &str) -> Value {
-    item("motd", json!({"nodeconfigselector": {"pool": "web"}, "files": [{"path": "/etc/motd", "content": content}]}))
+    item(
+        "motd",
+        json!({"nodeconfigselector": {"pool": "web"}, "files": [{"path": "/etc/motd", "content": content}]}),
+    )
 }
 
 /// Two configured nodes, and an item for which the agent of `a` has asked to reboot.
-async fn with_a_reboot_pending(cluster: &Workload, prepare: impl AsyncFnOnce() -> Result<()>) -> Result<()> {
+async fn with_a_reboot_pending(
+    cluster: &Workload,
+    prepare: impl AsyncFnOnce() -> Result<()>,
+) -> Result<()> {
     for name in ["a", "b"] {
         cluster.join(name, json!({})).await?;
         cluster.report_applied(name, 0).await?;
-        cluster.until("Node", name, |node| node["spec"]["taints"].is_null()).await?;
+        cluster
+            .until("Node", name, |node| node["spec"]["taints"].is_null())
+            .await?;
     }
     prepare().await?;
-    cluster.apply(&item("boot", json!({"kernelarguments": [{"param": "GRUB_TIMEOUT", "value": "1"}]}))).await?;
+    cluster
+        .apply(&item(
+            "boot",
+            json!({"kernelarguments": [{"param": "GRUB_TIMEOUT", "value": "1"}]}),
+        ))
+        .await?;
     ask_to_reboot(cluster, "a").await
 }
 
 async fn ask_to_reboot(cluster: &Workload, name: &str) -> Result<()> {
     let revision = cluster.revision(name, 1).await?;
     let request = json!({"revision": revision, "kind": "Reboot", "bootId": "first", "reason": "GRUB_TIMEOUT"});
-    let status = json!({"phase": "NeedsDisruption", "observedRevision": revision, "request": request});
-    cluster.patch_status("NodeConfig", name, status).await.map(drop)
+    let status =
+        json!({"phase": "NeedsDisruption", "observedRevision": revision, "request": request});
+    cluster
+        .patch_status("NodeConfig", name, status)
+        .await
+        .map(drop)
 }
 
 fn is_granted(config: &Value) -> bool {
@@ -46,28 +63,58 @@ async fn items_reach_their_nodes_are_counted_and_release_new_nodes() -> Result<(
         cluster.join(name, json!({"pool": pool})).await?;
     }
     cluster.report_applied("a", 1).await?;
-    let node = cluster.until("Node", "a", |node| node["metadata"]["annotations"][CONFIGURED] == "true").await?;
+    let node = cluster
+        .until("Node", "a", |node| {
+            node["metadata"]["annotations"][CONFIGURED] == "true"
+        })
+        .await?;
     assert!(node["spec"]["taints"].is_null(), "{node}");
     let config = cluster.get("NodeConfig", "a").await?;
     assert_eq!(config["spec"]["config"]["files"][0]["content"], "hello");
-    assert_eq!(config["metadata"]["ownerReferences"][0]["uid"], node["metadata"]["uid"]);
+    assert_eq!(
+        config["metadata"]["ownerReferences"][0]["uid"],
+        node["metadata"]["uid"]
+    );
 
     let errors = json!([{"section": "files", "key": "/etc/motd", "message": "the disk is full"}]);
     let failed = json!({"phase": "Failed", "observedRevision": cluster.revision("b", 1).await?, "errors": errors});
     cluster.patch_status("NodeConfig", "b", failed).await?;
-    let stalled = cluster.until("NodeConfigItem", "motd", |item| is_true(item, "Stalled")).await?;
-    assert_eq!([&stalled["status"]["applied"], &stalled["status"]["planned"]], [1, 2]);
-    assert_eq!(stalled["status"]["failed"], json!([{"node": "b", "reason": "Failed", "message": "the disk is full"}]));
-    let named = |node: &Value| node["metadata"]["annotations"][CONFIGURED] == "Failed: the disk is full";
-    assert_eq!(items(&cluster.until("Node", "b", named).await?, "/spec/taints").len(), 1);
+    let stalled = cluster
+        .until("NodeConfigItem", "motd", |item| is_true(item, "Stalled"))
+        .await?;
+    assert_eq!(
+        [&stalled["status"]["applied"], &stalled["status"]["planned"]],
+        [1, 2]
+    );
+    assert_eq!(
+        stalled["status"]["failed"],
+        json!([{"node": "b", "reason": "Failed", "message": "the disk is full"}])
+    );
+    let named =
+        |node: &Value| node["metadata"]["annotations"][CONFIGURED] == "Failed: the disk is full";
+    assert_eq!(
+        items(&cluster.until("Node", "b", named).await?, "/spec/taints").len(),
+        1
+    );
 
     cluster.report_applied("b", 1).await?;
-    cluster.until("NodeConfigItem", "motd", |item| is_true(item, "Ready") && item["status"]["applied"] == 2).await?;
-    let rendered = cluster.refit(&["node-config", "render", "--node", "a", "-o", "json"]).await?.json()?;
+    cluster
+        .until("NodeConfigItem", "motd", |item| {
+            is_true(item, "Ready") && item["status"]["applied"] == 2
+        })
+        .await?;
+    let rendered = cluster
+        .refit(&["node-config", "render", "--node", "a", "-o", "json"])
+        .await?
+        .json()?;
     assert_eq!(rendered["spec"], config["spec"]["config"]);
 
     cluster.delete("NodeConfigItem", "motd").await?;
-    cluster.wait_until("the item to go", LIMIT, async || Ok(cluster.list("NodeConfigItem").await?.is_empty())).await?;
+    cluster
+        .wait_until("the item to go", LIMIT, async || {
+            Ok(cluster.list("NodeConfigItem").await?.is_empty())
+        })
+        .await?;
     cluster.finish()
 }
 
@@ -79,49 +126,99 @@ async fn n4_a_disruption_budget_holds_the_drain_until_it_allows() -> Result<()> 
         for (name, node) in [("db-0", "a"), ("db-1", "b")] {
             let spec = json!({"nodeName": node, "containers": [{"name": "db", "image": "db"}]});
             let metadata = json!({"name": name, "labels": {"app": "db"}});
-            cluster.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})).await?;
-            let running = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
+            cluster
+                .apply(
+                    &json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}),
+                )
+                .await?;
+            let running =
+                json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
             cluster.patch_status("Pod", name, running).await?;
         }
         let spec = json!({"minAvailable": 2, "selector": {"matchLabels": {"app": "db"}}});
         let budget = json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "quorum"}, "spec": spec});
         cluster.apply(&budget).await?;
-        cluster.until("PodDisruptionBudget", "quorum", |it| it["status"]["currentHealthy"] == 2).await.map(drop)
+        cluster
+            .until("PodDisruptionBudget", "quorum", |it| {
+                it["status"]["currentHealthy"] == 2
+            })
+            .await
+            .map(drop)
     };
     with_a_reboot_pending(&cluster, protect).await?;
 
-    let config = cluster.until("NodeConfig", "a", |it| it["status"]["waiting"]["reason"] == "EvictionRefused").await?;
+    let config = cluster
+        .until("NodeConfig", "a", |it| {
+            it["status"]["waiting"]["reason"] == "EvictionRefused"
+        })
+        .await?;
     let message = text(&config, "/status/waiting/message");
-    assert!(message.contains("default/db-0") && message.contains("quorum"), "{message}");
+    assert!(
+        message.contains("default/db-0") && message.contains("quorum"),
+        "{message}"
+    );
     cluster
-        .until("NodeConfigItem", "boot", |item| text(condition(item, "Ready"), "/message").contains("quorum"))
+        .until("NodeConfigItem", "boot", |item| {
+            text(condition(item, "Ready"), "/message").contains("quorum")
+        })
         .await?;
     cluster.restart_controller().await?;
     let refusals = || {
         Ok::<_, anyhow::Error>(
-            cluster.writes()?.iter().filter(|it| it.resource == "pods/eviction" && it.code == 429).count(),
+            cluster
+                .writes()?
+                .iter()
+                .filter(|it| it.resource == "pods/eviction" && it.code == 429)
+                .count(),
         )
     };
     let before = refusals()?;
-    cluster.wait_until("another refusal", LIMIT, async || Ok(refusals()? > before)).await?;
+    cluster
+        .wait_until("another refusal", LIMIT, async || Ok(refusals()? > before))
+        .await?;
     assert!(!is_granted(&cluster.get("NodeConfig", "a").await?));
     assert!(cluster.get("Pod", "db-0").await?["metadata"]["deletionTimestamp"].is_null());
 
-    cluster.patch("PodDisruptionBudget", "quorum", json!({"spec": {"minAvailable": 1}})).await?;
-    cluster.until("Pod", "db-0", |pod| pod["metadata"]["deletionTimestamp"].is_string()).await?;
-    let config = cluster.until("NodeConfig", "a", |it| text(it, "/status/waiting/message").contains("to end")).await?;
+    cluster
+        .patch(
+            "PodDisruptionBudget",
+            "quorum",
+            json!({"spec": {"minAvailable": 1}}),
+        )
+        .await?;
+    cluster
+        .until("Pod", "db-0", |pod| {
+            pod["metadata"]["deletionTimestamp"].is_string()
+        })
+        .await?;
+    let config = cluster
+        .until("NodeConfig", "a", |it| {
+            text(it, "/status/waiting/message").contains("to end")
+        })
+        .await?;
     assert!(!is_granted(&config), "the pod is still running");
     let pods = Api::<k8s_openapi::api::core::v1::Pod>::namespaced(cluster.client(), "default");
-    pods.delete("db-0", &DeleteParams::default().grace_period(0)).await?;
+    pods.delete("db-0", &DeleteParams::default().grace_period(0))
+        .await?;
     cluster.until("NodeConfig", "a", is_granted).await?;
-    assert_eq!(cluster.get("Node", "a").await?["spec"]["unschedulable"], true);
+    assert_eq!(
+        cluster.get("Node", "a").await?["spec"]["unschedulable"],
+        true
+    );
 
     cluster.boot("a", "second").await?;
     cluster.report_applied("a", 1).await?;
-    let node = cluster.until("Node", "a", |node| node["spec"]["unschedulable"].is_null()).await?;
+    let node = cluster
+        .until("Node", "a", |node| node["spec"]["unschedulable"].is_null())
+        .await?;
     assert!(node["metadata"]["annotations"][DISRUPTED].is_null());
     cluster.revision("b", 1).await?;
-    assert!(!cluster.writes()?.iter().any(|it| it.user == CONTROLLER && it.resource == "pods"));
+    assert!(
+        !cluster
+            .writes()?
+            .iter()
+            .any(|it| it.user == CONTROLLER && it.resource == "pods")
+    );
     cluster.finish()
 }
 
@@ -137,8 +234,13 @@ async fn n1_the_slot_of_a_recreated_node_is_freed_with_an_event() -> Result<()> 
     cluster.until("NodeConfig", "b", is_granted).await?;
     let spec = &cluster.get("NodeConfig", "a").await?["spec"];
     assert!(spec["slot"].is_null() && spec["grant"].is_null(), "{spec}");
-    let freed = |event: &Value| event["reason"] == "SlotFreed" && event["involvedObject"]["name"] == "a";
-    cluster.wait_until("the event", LIMIT, async || Ok(cluster.list("Event").await?.iter().any(freed))).await?;
+    let freed =
+        |event: &Value| event["reason"] == "SlotFreed" && event["involvedObject"]["name"] == "a";
+    cluster
+        .wait_until("the event", LIMIT, async || {
+            Ok(cluster.list("Event").await?.iter().any(freed))
+        })
+        .await?;
     cluster.finish()
 }
 
@@ -150,11 +252,21 @@ async fn a_change_costs_one_write_a_node_and_a_settled_cluster_none() -> Result<
     let join = async |name: &String| {
         cluster.join(name, json!({"pool": "web"})).await?;
         cluster.report_applied(name, 0).await?;
-        cluster.until("Node", name, |node| node["spec"]["taints"].is_null()).await.map(drop)
+        cluster
+            .until("Node", name, |node| node["spec"]["taints"].is_null())
+            .await
+            .map(drop)
     };
-    stream::iter(&names).map(join).buffer_unordered(32).try_collect::<()>().await?;
+    stream::iter(&names)
+        .map(join)
+        .buffer_unordered(32)
+        .try_collect::<()>()
+        .await?;
     let writes = |cluster: &Workload, resource: &str| {
-        let made = cluster.writes()?.into_iter().filter(|it| it.user == CONTROLLER && it.code < 300);
+        let made = cluster
+            .writes()?
+            .into_iter()
+            .filter(|it| it.user == CONTROLLER && it.code < 300);
         anyhow::Ok(made.filter(|it| it.resource.starts_with(resource)).count())
     };
     let before = (writes(&cluster, "nodeconfigs")?, writes(&cluster, "nodes")?);
@@ -164,20 +276,42 @@ async fn a_change_costs_one_write_a_node_and_a_settled_cluster_none() -> Result<
     let start = Instant::now();
     cluster.revision(&names[count - 1], 1).await?;
     println!("sent to {count} nodes in {:?}", start.elapsed());
-    stream::iter(&names).map(|name| cluster.report_applied(name, 1)).buffer_unordered(32).try_collect::<()>().await?;
-    cluster
-        .until("NodeConfigItem", "motd", |item| is_true(item, "Ready") && item["status"]["applied"] == count)
+    stream::iter(&names)
+        .map(|name| cluster.report_applied(name, 1))
+        .buffer_unordered(32)
+        .try_collect::<()>()
         .await?;
-    assert_eq!((writes(&cluster, "nodeconfigs")?, writes(&cluster, "nodes")?), (before.0 + count, before.1));
+    cluster
+        .until("NodeConfigItem", "motd", |item| {
+            is_true(item, "Ready") && item["status"]["applied"] == count
+        })
+        .await?;
+    assert_eq!(
+        (writes(&cluster, "nodeconfigs")?, writes(&cluster, "nodes")?),
+        (before.0 + count, before.1)
+    );
 
     // Neither a restart nor a heartbeat is a reason to write. The new Node shows that the controller is up.
     cluster.restart_controller().await?;
     let settled = writes(&cluster, "")?;
-    let heartbeat = json!([{"type": "Ready", "status": "True", "lastHeartbeatTime": "2030-01-01T00:00:00Z"}]);
-    cluster.patch_status("Node", &names[0], json!({"conditions": heartbeat})).await?;
-    cluster.apply(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "late"}})).await?;
-    cluster.until("Node", "late", |node| node["metadata"]["annotations"][CONFIGURED].is_string()).await?;
+    let heartbeat =
+        json!([{"type": "Ready", "status": "True", "lastHeartbeatTime": "2030-01-01T00:00:00Z"}]);
+    cluster
+        .patch_status("Node", &names[0], json!({"conditions": heartbeat}))
+        .await?;
+    cluster
+        .apply(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "late"}}))
+        .await?;
+    cluster
+        .until("Node", "late", |node| {
+            node["metadata"]["annotations"][CONFIGURED].is_string()
+        })
+        .await?;
     tokio::time::sleep(Duration::from_secs(2)).await;
-    assert_eq!(writes(&cluster, "")?, settled + 2, "only the new node's NodeConfig and annotation");
+    assert_eq!(
+        writes(&cluster, "")?,
+        settled + 2,
+        "only the new node's NodeConfig and annotation"
+    );
     cluster.finish()
 }

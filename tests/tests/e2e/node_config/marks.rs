@@ -30,7 +30,10 @@ struct Writer {
 
 impl Writer {
     async fn write(&self, field_manager: &str, node: &str, metadata: Value) -> kube::Result<Node> {
-        let params = PatchParams { field_manager: Some(field_manager.into()), ..PatchParams::default() };
+        let params = PatchParams {
+            field_manager: Some(field_manager.into()),
+            ..PatchParams::default()
+        };
         let patch = Patch::Merge(json!({"metadata": metadata}));
         match self.through_status {
             true => self.nodes.patch_status(node, &params, &patch).await,
@@ -46,17 +49,34 @@ impl Writer {
 
 /// An identity with the right to patch, or create, that resource of every Node.
 async fn writer(cluster: &Workload, user: &str, group: &str, resource: &str) -> Result<Writer> {
-    let (version, name) = ("rbac.authorization.k8s.io/v1", format!("{user}-{}", resource.replace('/', "-")));
+    let (version, name) = (
+        "rbac.authorization.k8s.io/v1",
+        format!("{user}-{}", resource.replace('/', "-")),
+    );
     let rules = json!([{"apiGroups": [""], "resources": [resource], "verbs": ["patch", "create"]}]);
-    let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": name});
-    let (metadata, subjects) = (json!({"name": name}), json!([{"kind": "User", "name": user}]));
+    let role =
+        json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": name});
+    let (metadata, subjects) = (
+        json!({"name": name}),
+        json!([{"kind": "User", "name": user}]),
+    );
     cluster.apply(&json!({"apiVersion": version, "kind": "ClusterRole", "metadata": metadata, "rules": rules})).await?;
     let binding = json!({"apiVersion": version, "kind": "ClusterRoleBinding", "metadata": metadata, "roleRef": role, "subjects": subjects});
     cluster.apply(&binding).await?;
-    let writer =
-        Writer { nodes: Api::all(cluster.client_for(user, group).await?), through_status: resource != "nodes" };
-    let has_right =
-        async || Ok(writer.write("test", "mine", json!({"annotations": {"example.com/a": user}})).await.is_ok());
+    let writer = Writer {
+        nodes: Api::all(cluster.client_for(user, group).await?),
+        through_status: resource != "nodes",
+    };
+    let has_right = async || {
+        Ok(writer
+            .write(
+                "test",
+                "mine",
+                json!({"annotations": {"example.com/a": user}}),
+            )
+            .await
+            .is_ok())
+    };
     cluster.wait_until("the binding", LIMIT, has_right).await?;
     Ok(writer)
 }
@@ -79,10 +99,24 @@ async fn an_order_on_a_node_reaches_no_agent() -> Result<()> {
     let cluster = Workload::start().await?;
     cluster.join("mine", json!({})).await?;
     let order = json!({"version": "v1.34.3", "source": {"packages": {"mirror": "https://files.example.com"}}});
-    cluster.patch("Node", "mine", json!({"metadata": annotation("upgrade", json!(order.to_string()))})).await?;
-    cluster.apply(&item("later", json!({"nodeconfigselector": {}, "swap": {}}))).await?;
+    cluster
+        .patch(
+            "Node",
+            "mine",
+            json!({"metadata": annotation("upgrade", json!(order.to_string()))}),
+        )
+        .await?;
+    cluster
+        .apply(&item(
+            "later",
+            json!({"nodeconfigselector": {}, "swap": {}}),
+        ))
+        .await?;
     cluster.revision("mine", 1).await?;
-    assert_eq!(cluster.get("NodeConfig", "mine").await?["spec"]["upgrade"], Value::Null);
+    assert_eq!(
+        cluster.get("NodeConfig", "mine").await?["spec"]["upgrade"],
+        Value::Null
+    );
     cluster.finish()
 }
 
@@ -91,13 +125,28 @@ async fn marks_are_written_only_by_those_whose_they_are() -> Result<()> {
     let cluster = Workload::start().await?;
     let labels = json!({"pool": "a", "node-role.kubernetes.io/control-plane": "", "node.refit.dev/protected": "true"});
     cluster.join("mine", labels).await?;
-    cluster.patch("Node", "mine", json!({"metadata": annotation("guarded", json!(""))})).await?;
+    cluster
+        .patch(
+            "Node",
+            "mine",
+            json!({"metadata": annotation("guarded", json!(""))}),
+        )
+        .await?;
     let writers = untrusted_writers(&cluster).await?;
     for writer in &writers {
         for mark in MARKS {
-            assert!(writer.is_refused("mine", annotation(mark, json!("true"))).await, "{mark}");
+            assert!(
+                writer
+                    .is_refused("mine", annotation(mark, json!("true")))
+                    .await,
+                "{mark}"
+            );
         }
-        assert!(writer.is_refused("mine", annotation("guarded", Value::Null)).await);
+        assert!(
+            writer
+                .is_refused("mine", annotation("guarded", Value::Null))
+                .await
+        );
         for labels in [
             json!({"node.refit.dev/protected": null}),
             json!({"node.refit.dev/protected": "false"}),
@@ -107,30 +156,64 @@ async fn marks_are_written_only_by_those_whose_they_are() -> Result<()> {
             json!({"pool": null}),
             json!({"pool": "b"}),
         ] {
-            assert!(writer.is_refused("mine", json!({"labels": labels})).await, "{labels}");
+            assert!(
+                writer.is_refused("mine", json!({"labels": labels})).await,
+                "{labels}"
+            );
         }
     }
 
     // What kubelets and storage drivers really do goes on.
     let [_, status, kubelet] = writers;
     for zone in ["east", "west"] {
-        let labels = json!({"topology.csi.example.com/zone": "east", "topology.kubernetes.io/zone": zone});
-        status.write("kubelet", "mine", json!({"labels": labels})).await?;
+        let labels =
+            json!({"topology.csi.example.com/zone": "east", "topology.kubernetes.io/zone": zone});
+        status
+            .write("kubelet", "mine", json!({"labels": labels}))
+            .await?;
     }
     let register = async |name: &str, mut metadata: Value| {
         metadata["name"] = json!(name);
         let node = serde_json::from_value(json!({"metadata": metadata})).unwrap();
-        kubelet.nodes.create(&PostParams::default(), &node).await.is_ok()
+        kubelet
+            .nodes
+            .create(&PostParams::default(), &node)
+            .await
+            .is_ok()
     };
-    assert!(register("plain", json!({"labels": {"pool": "a", "node.refit.dev/protected": "true"}})).await);
+    assert!(
+        register(
+            "plain",
+            json!({"labels": {"pool": "a", "node.refit.dev/protected": "true"}})
+        )
+        .await
+    );
     assert!(!register("early", annotation("configured", json!("true"))).await);
-    assert!(!register("master", json!({"labels": {"node-role.kubernetes.io/control-plane": ""}})).await);
+    assert!(
+        !register(
+            "master",
+            json!({"labels": {"node-role.kubernetes.io/control-plane": ""}})
+        )
+        .await
+    );
 
     // Whoever may edit Nodes may protect one and approve its reboot, but not speak for Refit.
     let operator = writer(&cluster, "operator", "people", "nodes").await?;
-    operator.write("kubectl", "mine", annotation("approved", json!("true"))).await?;
-    operator.write("kubectl", "mine", json!({"labels": {"node.refit.dev/protected": null}})).await?;
-    assert!(operator.is_refused("mine", annotation("configured", json!("true"))).await);
+    operator
+        .write("kubectl", "mine", annotation("approved", json!("true")))
+        .await?;
+    operator
+        .write(
+            "kubectl",
+            "mine",
+            json!({"labels": {"node.refit.dev/protected": null}}),
+        )
+        .await?;
+    assert!(
+        operator
+            .is_refused("mine", annotation("configured", json!("true")))
+            .await
+    );
     cluster.finish()
 }
 
@@ -139,19 +222,28 @@ async fn a_label_that_a_node_gives_itself_selects_no_item() -> Result<()> {
     let cluster = Workload::start().await?;
     cluster.join("mine", json!({"pool": "a"})).await?;
     let [network, status, kubelet] = untrusted_writers(&cluster).await?;
-    network.write("kubectl-label", "mine", json!({"labels": {"vault": "yes"}})).await?;
-    status.write("kubectl-label", "mine", json!({"labels": {"safe": "yes"}})).await?;
+    network
+        .write("kubectl-label", "mine", json!({"labels": {"vault": "yes"}}))
+        .await?;
+    status
+        .write("kubectl-label", "mine", json!({"labels": {"safe": "yes"}}))
+        .await?;
     // The API server keeps ten writers apart, and forgets who the earlier ones were.
     for turn in 0..12 {
         let name = format!("writer-{turn}");
-        network.write(&name, "mine", json!({"annotations": {&name: ""}})).await?;
+        network
+            .write(&name, "mine", json!({"annotations": {&name: ""}}))
+            .await?;
     }
     let forged = json!([{
         "manager": "kubectl-label", "operation": "Update", "apiVersion": "v1", "fieldsType": "FieldsV1",
         "fieldsV1": {"f:metadata": {"f:labels": {"f:vault": {}}}},
     }]);
-    let forgeries =
-        [json!({"managedFields": forged}), json!({"managedFields": [{}]}), json!({"labels": {"key": "yes"}})];
+    let forgeries = [
+        json!({"managedFields": forged}),
+        json!({"managedFields": [{}]}),
+        json!({"labels": {"key": "yes"}}),
+    ];
     let mut refusals = Vec::new();
     for metadata in forgeries {
         refusals.push(kubelet.is_refused("mine", metadata).await);
@@ -159,24 +251,55 @@ async fn a_label_that_a_node_gives_itself_selects_no_item() -> Result<()> {
 
     let secret = json!({"registries": [{"name": "example.com", "host": "m.example.com", "license": "Bearer secret"}]});
     for label in ["vault", "safe", "key"] {
-        cluster.apply(&item(label, json!({"nodeconfigselector": {label: "yes"}, "runtimecfg": secret}))).await?;
+        cluster
+            .apply(&item(
+                label,
+                json!({"nodeconfigselector": {label: "yes"}, "runtimecfg": secret}),
+            ))
+            .await?;
     }
-    cluster.apply(&item("pool", json!({"nodeconfigselector": {"pool": "a"}, "swap": {}}))).await?;
-    let config = cluster.until("NodeConfig", "mine", |config| !config["spec"]["config"]["swap"].is_null()).await?;
+    cluster
+        .apply(&item(
+            "pool",
+            json!({"nodeconfigselector": {"pool": "a"}, "swap": {}}),
+        ))
+        .await?;
+    let config = cluster
+        .until("NodeConfig", "mine", |config| {
+            !config["spec"]["config"]["swap"].is_null()
+        })
+        .await?;
     assert_eq!(config["spec"]["sealed"], Value::Null);
     assert_eq!(refusals, [true; 3]);
-    let rendered = cluster.refit(&["node-config", "render", "--node", "mine", "-o", "json"]).await?.json()?;
+    let rendered = cluster
+        .refit(&["node-config", "render", "--node", "mine", "-o", "json"])
+        .await?
+        .json()?;
     assert_eq!(rendered["items"], json!(["pool"]));
 
-    cluster.patch("Node", "mine", json!({"metadata": {"labels": {"key": "yes"}}})).await?;
-    cluster.until("NodeConfig", "mine", |config| config["spec"]["sealed"].is_object()).await?;
+    cluster
+        .patch(
+            "Node",
+            "mine",
+            json!({"metadata": {"labels": {"key": "yes"}}}),
+        )
+        .await?;
+    cluster
+        .until("NodeConfig", "mine", |config| {
+            config["spec"]["sealed"].is_object()
+        })
+        .await?;
     cluster.finish()
 }
 
 #[test]
 fn the_node_controller_runs_only_on_a_control_plane_node() -> Result<()> {
-    let workloads: Vec<Value> = serde_saphyr::from_multiple(include_str!("../../../../deploy/node/workloads.yaml"))?;
-    let controller = workloads.iter().find(|it| it["metadata"]["name"] == "refit-node-controller").unwrap();
+    let workloads: Vec<Value> =
+        serde_saphyr::from_multiple(include_str!("../../../../deploy/node/workloads.yaml"))?;
+    let controller = workloads
+        .iter()
+        .find(|it| it["metadata"]["name"] == "refit-node-controller")
+        .unwrap();
     let required = &controller["spec"]["template"]["spec"]["affinity"]["nodeAffinity"];
     let role = json!({"key": "node-role.kubernetes.io/control-plane", "operator": "Exists"});
     assert_eq!(

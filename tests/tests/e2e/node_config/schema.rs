@@ -24,7 +24,10 @@ async fn the_published_manifests_apply_unchanged() -> Result<()> {
     let mut count = 0;
     for entry in fs::read_dir(fixture("node-config-items"))? {
         let path = entry?.path();
-        if path.extension().is_some_and(|extension| extension == "yaml") {
+        if path
+            .extension()
+            .is_some_and(|extension| extension == "yaml")
+        {
             let manifest: Value = serde_saphyr::from_str(&fs::read_to_string(path)?)?;
             let stored = api.apply(&manifest).await?;
             assert_eq!(read_item(&stored)?.spec, read_item(&manifest)?.spec);
@@ -37,11 +40,23 @@ async fn the_published_manifests_apply_unchanged() -> Result<()> {
 
 /// The API server's verdict, after checking that the Rust validation gives the same.
 async fn accepts(api: &Management, manifest: &Value) -> bool {
-    let items = Api::<DynamicObject>::all_with(api.client(), &ApiResource::erase::<NodeConfigItem>(&()));
+    let items =
+        Api::<DynamicObject>::all_with(api.client(), &ApiResource::erase::<NodeConfigItem>(&()));
     let params = PatchParams::apply("test").validation_strict().dry_run();
-    let verdict = items.patch(text(manifest, "/metadata/name"), &params, &Patch::Apply(manifest)).await;
+    let verdict = items
+        .patch(
+            text(manifest, "/metadata/name"),
+            &params,
+            &Patch::Apply(manifest),
+        )
+        .await;
     let problems = validate(manifest);
-    assert_eq!(verdict.is_ok(), problems.is_empty(), "{manifest}\n{:?}\n{problems:?}", verdict.as_ref().err());
+    assert_eq!(
+        verdict.is_ok(),
+        problems.is_empty(),
+        "{manifest}\n{:?}\n{problems:?}",
+        verdict.as_ref().err()
+    );
     if let Ok(stored) = verdict {
         parse::<NodeConfigItem>(&json!(stored)).expect("what the CRD accepts can be read");
     }
@@ -104,11 +119,20 @@ async fn bad_values_are_refused_with_and_without_an_api_server() -> Result<()> {
 
 fn pointers(value: &Value, at: String, all: &mut Vec<String>) {
     let children: Vec<(String, &Value)> = match value {
-        Value::Object(fields) => fields.iter().map(|(name, value)| (name.replace('/', "~1"), value)).collect(),
-        Value::Array(entries) => entries.iter().enumerate().map(|(index, it)| (index.to_string(), it)).collect(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(name, value)| (name.replace('/', "~1"), value))
+            .collect(),
+        Value::Array(entries) => entries
+            .iter()
+            .enumerate()
+            .map(|(index, it)| (index.to_string(), it))
+            .collect(),
         _ => Vec::new(),
     };
-    children.into_iter().for_each(|(name, value)| pointers(value, format!("{at}/{name}"), all));
+    children
+        .into_iter()
+        .for_each(|(name, value)| pointers(value, format!("{at}/{name}"), all));
     all.push(at);
 }
 
@@ -118,7 +142,22 @@ async fn the_rust_validation_agrees_with_the_crd_on_every_field() -> Result<()> 
     let example = fs::read_to_string(checkout().join("examples/node-config/every-field.yaml"))?;
     let example: Value = serde_saphyr::from_str(&example)?;
     assert!(accepts(&api, &example).await);
-    let odd = json!(["", "a", "é", "a\nb", "/a/..", "'$(a)\"", "1 s", -1, 400, 5_000_000_000_u64, 1.5, false, [], {}]);
+    let odd = json!([
+        "",
+        "a",
+        "é",
+        "a\nb",
+        "/a/..",
+        "'$(a)\"",
+        "1 s",
+        -1,
+        400,
+        5_000_000_000_u64,
+        1.5,
+        false,
+        [],
+        {}
+    ]);
     let mut verdicts = [0, 0];
     for (section, value) in example["spec"].as_object().unwrap() {
         let spec = json!({section: value});

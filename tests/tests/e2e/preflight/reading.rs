@@ -16,12 +16,20 @@ use super::{helm_release, server::Server};
 const SHOP: &str = include_str!("../../../../examples/upstream/vsphere.yaml");
 
 async fn apply(server: &Server, manager: &str, object: &Value) -> Result<()> {
-    let (client, resource) = (server.client.clone(), resource(text(object, "/apiVersion"), text(object, "/kind")));
+    let (client, resource) = (
+        server.client.clone(),
+        resource(text(object, "/apiVersion"), text(object, "/kind")),
+    );
     let api: Api<DynamicObject> = match object["metadata"]["namespace"].as_str() {
         Some(namespace) => Api::namespaced_with(client, namespace, &resource),
         None => Api::all_with(client, &resource),
     };
-    api.patch(text(object, "/metadata/name"), &PatchParams::apply(manager), &Patch::Apply(object)).await?;
+    api.patch(
+        text(object, "/metadata/name"),
+        &PatchParams::apply(manager),
+        &Patch::Apply(object),
+    )
+    .await?;
     Ok(())
 }
 
@@ -36,18 +44,35 @@ async fn findings(management: &Management, kubeconfig: &Value) -> Result<Vec<Str
     let output = management.refit(&["plan", "shop", "-o", "json"]).await?;
     assert!(!format!("{output:?}").contains("hunter2"));
     let plan = output.json()?;
-    let line =
-        |finding: &Value| ["/severity", "/code", "/subject", "/message"].map(|field| text(finding, field)).join(" ");
-    let subjects = ["api-requests", "api-objects", "helm-releases", "budgets", "node-configs"];
-    let is_ours = |finding: &&Value| {
-        text(finding, "/code").starts_with("Removed") || subjects.contains(&text(finding, "/subject"))
+    let line = |finding: &Value| {
+        ["/severity", "/code", "/subject", "/message"]
+            .map(|field| text(finding, field))
+            .join(" ")
     };
-    Ok(items(&plan, "/findings").iter().filter(is_ours).map(line).collect())
+    let subjects = [
+        "api-requests",
+        "api-objects",
+        "helm-releases",
+        "budgets",
+        "node-configs",
+    ];
+    let is_ours = |finding: &&Value| {
+        text(finding, "/code").starts_with("Removed")
+            || subjects.contains(&text(finding, "/subject"))
+    };
+    Ok(items(&plan, "/findings")
+        .iter()
+        .filter(is_ours)
+        .map(line)
+        .collect())
 }
 
 fn assert_begin(found: &[String], expected: &[&str]) {
-    let matches =
-        found.len() == expected.len() && found.iter().zip(expected).all(|(line, start)| line.starts_with(start));
+    let matches = found.len() == expected.len()
+        && found
+            .iter()
+            .zip(expected)
+            .all(|(line, start)| line.starts_with(start));
     assert!(matches, "{found:#?}");
 }
 
@@ -55,7 +80,10 @@ fn assert_begin(found: &[String], expected: &[&str]) {
 async fn uses_are_found_with_their_writers_and_failures_are_named() -> Result<()> {
     let (management, server) = tokio::try_join!(Management::start(), Server::start())?;
     management.install_cluster_api_crds().await?;
-    let shop = SHOP.replace("v1.33.4", "v1.36.1").replace("v1.35.1", "v1.37.0").replace("\"1.35\"", "\"1.37\"");
+    let shop = SHOP
+        .replace("v1.33.4", "v1.36.1")
+        .replace("v1.35.1", "v1.37.0")
+        .replace("\"1.35\"", "\"1.37\"");
     for mut object in serde_saphyr::from_multiple::<Value>(&shop)? {
         if object["kind"] == "KubeadmControlPlane" {
             object["spec"]["kubeadmConfigSpec"] = json!({"format": "cloud-config"});
@@ -78,20 +106,48 @@ async fn uses_are_found_with_their_writers_and_failures_are_named() -> Result<()
     };
     apply(&server, "storage-operator", &class("v1beta1")).await?;
     for number in 0..25 {
-        apply(&server, "helm", &helm_release(&format!("app-{number}"), "kind: Secret\npassword: hunter2")?).await?;
+        apply(
+            &server,
+            "helm",
+            &helm_release(&format!("app-{number}"), "kind: Secret\npassword: hunter2")?,
+        )
+        .await?;
     }
-    apply(&server, "helm", &helm_release("on-page-two", &class("v1beta1").to_string())?).await?;
-    apply(&server, "helm", &helm_release("torn", "apiVersion: batch/v1beta1\npassword: [hunter2")?).await?;
+    apply(
+        &server,
+        "helm",
+        &helm_release("on-page-two", &class("v1beta1").to_string())?,
+    )
+    .await?;
+    apply(
+        &server,
+        "helm",
+        &helm_release("torn", "apiVersion: batch/v1beta1\npassword: [hunter2")?,
+    )
+    .await?;
     let metadata = json!({"name": "kubelet-config", "namespace": "kube-system"});
     let data = json!({"kubelet": "featureGates: {SidecarContainers: true}"});
-    apply(&server, "kubeadm", &json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}))
+    apply(
+        &server,
+        "kubeadm",
+        &json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}),
+    )
+    .await?;
+    let mut definition = management
+        .get(
+            "CustomResourceDefinition",
+            "nodeconfigitems.node.shturval.tech",
+        )
         .await?;
-    let mut definition = management.get("CustomResourceDefinition", "nodeconfigitems.node.shturval.tech").await?;
     definition["metadata"] = json!({"name": definition["metadata"]["name"]});
     apply(&server, "refit", &definition).await?;
     let spec = json!({"kubeapi": {"featureGates": {"BtreeWatchCache": true}}});
     let item = json!({"apiVersion": "node.shturval.tech/v1beta2", "kind": "NodeConfigItem", "metadata": {"name": "tune"}, "spec": spec});
-    management.wait_until("the item", LIMIT, async || Ok(apply(&server, "admin", &item).await.is_ok())).await?;
+    management
+        .wait_until("the item", LIMIT, async || {
+            Ok(apply(&server, "admin", &item).await.is_ok())
+        })
+        .await?;
     let mut expected = vec![
         "Blocker RemovedApi volumeattributesclasses.v1beta1.storage.k8s.io a client has asked",
         "Blocker RemovedApi helm/default/on-page-two Helm release",
@@ -109,7 +165,10 @@ async fn uses_are_found_with_their_writers_and_failures_are_named() -> Result<()
     let silent = TcpListener::bind("127.0.0.1:0")?;
     let failures = [
         (server.kubeconfig("nobody", None)?, "forbidden"),
-        (server.kubeconfig(MASTERS, Some(silent.local_addr()?.port()))?, "did not answer"),
+        (
+            server.kubeconfig(MASTERS, Some(silent.local_addr()?.port()))?,
+            "did not answer",
+        ),
     ];
     for (kubeconfig, cause) in failures {
         let found = findings(&management, &kubeconfig).await?;

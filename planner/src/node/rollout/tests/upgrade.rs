@@ -15,16 +15,30 @@ const TARGET: &str = "v1.34.3";
 
 fn write_order(world: &mut World, name: &str, order: Value) {
     let node_uid = world.node(name).uid.clone();
-    world.cluster.orders.insert(name.into(), NodeUpgradeSpec { node_uid, order });
+    world
+        .cluster
+        .orders
+        .insert(name.into(), NodeUpgradeSpec { node_uid, order });
 }
 
 fn order(world: &mut World, name: &str, version: &str) {
-    write_order(world, name, json!(Order::new(version.parse().unwrap(), Packages::default().into(), false)));
+    write_order(
+        world,
+        name,
+        json!(Order::new(
+            version.parse().unwrap(),
+            Packages::default().into(),
+            false
+        )),
+    );
 }
 
 /// Runs the controller until it has nothing to write.
 fn control(world: &mut World) {
-    assert!((0..100).any(|_| !world.control(|| true)), "it never settles");
+    assert!(
+        (0..100).any(|_| !world.control(|| true)),
+        "it never settles"
+    );
 }
 
 fn state(world: &mut World, name: &str) -> (Phase, String) {
@@ -37,10 +51,23 @@ fn answer(world: &mut World, name: &str, phase: Phase) {
     control(world);
     let spec = world.spec(name).clone();
     let status = world.agent(name);
-    status.upgrade = Some(Progress { id: spec.upgrade.unwrap().id, phase, message: format!("{phase:?} here") });
-    status.phase = if phase == Phase::Running { NodePhase::NeedsDisruption } else { NodePhase::Applied };
+    status.upgrade = Some(Progress {
+        id: spec.upgrade.unwrap().id,
+        phase,
+        message: format!("{phase:?} here"),
+    });
+    status.phase = if phase == Phase::Running {
+        NodePhase::NeedsDisruption
+    } else {
+        NodePhase::Applied
+    };
     let (revision, boot_id) = (spec.revision, status.boot_id.clone());
-    let request = Request { revision, kind: Disruption::Drain, boot_id, reason: String::new() };
+    let request = Request {
+        revision,
+        kind: Disruption::Drain,
+        boot_id,
+        reason: String::new(),
+    };
     status.request = matches!(phase, Phase::Running | Phase::Failed).then_some(request);
     control(world);
 }
@@ -71,7 +98,13 @@ fn an_order_reaches_only_its_node_and_is_done_once_that_is_back_at_the_version()
     assert_eq!(granted(&world), ["a"]);
 
     answer(&mut world, "a", Phase::Done);
-    assert_eq!(state(&mut world, "a"), (Phase::Running, "the kubelet has not reported the new version".into()));
+    assert_eq!(
+        state(&mut world, "a"),
+        (
+            Phase::Running,
+            "the kubelet has not reported the new version".into()
+        )
+    );
     assert!(world.node("a").unschedulable);
     finish(&mut world, "a");
     assert_eq!(state(&mut world, "a").0, Phase::Done);
@@ -79,11 +112,17 @@ fn an_order_reaches_only_its_node_and_is_done_once_that_is_back_at_the_version()
 
     world.cluster.orders.remove("a");
     control(&mut world);
-    assert_eq!((world.spec("a").upgrade.is_none(), state(&mut world, "a").0), (true, Phase::Done));
+    assert_eq!(
+        (world.spec("a").upgrade.is_none(), state(&mut world, "a").0),
+        (true, Phase::Done)
+    );
     order(&mut world, "a", "v1.35.1");
     world.control(|| true);
     assert_eq!(state(&mut world, "a").0, Phase::Running);
-    assert_eq!((world.spec("b").clone(), world.node("b").clone()), untouched);
+    assert_eq!(
+        (world.spec("b").clone(), world.node("b").clone()),
+        untouched
+    );
 }
 
 #[test]
@@ -92,7 +131,10 @@ fn control_planes_go_one_at_a_time_and_only_after_the_manager_has_answered() {
     world.mark("cp1", handoff::GUARDED, "");
     ask(&mut world, "cp1");
     ask(&mut world, "cp2");
-    assert!(state(&mut world, "cp1").1.starts_with("AwaitingManager") && !world.node("cp1").unschedulable);
+    assert!(
+        state(&mut world, "cp1").1.starts_with("AwaitingManager")
+            && !world.node("cp1").unschedulable
+    );
     assert!(state(&mut world, "cp2").1.starts_with("ControlPlaneBusy"));
     let slot = world.node("cp1").annotations[handoff::DISRUPTED].clone();
     world.mark("cp1", handoff::GUARDED, &slot);
@@ -107,7 +149,10 @@ fn a_refusal_takes_no_slot_and_a_corrected_order_starts_afresh() {
     let mut world = World::new(&["a", "b"], 1);
     order(&mut world, "a", "v1.35.1");
     answer(&mut world, "a", Phase::Refused);
-    assert_eq!(state(&mut world, "a"), (Phase::Refused, "Refused here".into()));
+    assert_eq!(
+        state(&mut world, "a"),
+        (Phase::Refused, "Refused here".into())
+    );
     assert!(world.holders().is_empty() && !world.node("a").unschedulable);
     order(&mut world, "a", TARGET);
     control(&mut world);
@@ -123,14 +168,20 @@ fn a_failure_keeps_the_node_out_halts_the_others_and_lets_a_corrected_item_in() 
     ask(&mut world, "a");
     answer(&mut world, "a", Phase::Failed);
     ask(&mut world, "b");
-    assert_eq!(state(&mut world, "a"), (Phase::Failed, "Failed here".into()));
+    assert_eq!(
+        state(&mut world, "a"),
+        (Phase::Failed, "Failed here".into())
+    );
     assert!(state(&mut world, "b").1.starts_with("Halted") && world.node("a").unschedulable);
 
     world.put("cure", file("/etc/cure"));
     control(&mut world);
     world.act("a");
     control(&mut world);
-    assert_eq!((world.spec("a").config.files.len(), world.holders()), (1, vec!["a"]));
+    assert_eq!(
+        (world.spec("a").config.files.len(), world.holders()),
+        (1, vec!["a"])
+    );
     finish(&mut world, "a");
     assert_eq!(state(&mut world, "a").0, Phase::Done);
     assert!(world.status("cure").stopped.is_empty() && !world.node("a").unschedulable);
@@ -168,8 +219,17 @@ fn an_order_that_cannot_be_read_is_refused_and_holds_up_nothing() {
     world.put("motd", file("/etc/motd"));
     world.settle();
     let (phase, message) = state(&mut world, "a");
-    assert!(phase == Phase::Refused && message.contains("is not an order"), "{message}");
-    assert_eq!((world.status("motd").applied, world.with(|spec| spec.upgrade.is_some()).len()), (2, 0));
+    assert!(
+        phase == Phase::Refused && message.contains("is not an order"),
+        "{message}"
+    );
+    assert_eq!(
+        (
+            world.status("motd").applied,
+            world.with(|spec| spec.upgrade.is_some()).len()
+        ),
+        (2, 0)
+    );
 }
 
 #[test]

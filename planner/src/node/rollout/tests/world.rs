@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Taint;
 use refit_crds::node::{
-    Disruption, ItemStatus, NodeConfig, NodeConfigSpec, NodeConfigStatus, NodePhase, Request, Sealed, SettingError,
-    handoff,
+    Disruption, ItemStatus, NodeConfig, NodeConfigSpec, NodeConfigStatus, NodePhase, Request,
+    Sealed, SettingError, handoff,
 };
 use serde_json::Value;
 
@@ -34,7 +34,10 @@ impl World {
     pub fn new(names: &[&str], slots: usize) -> Self {
         let mut world = Self {
             cluster: Cluster::default(),
-            limits: Limits { slots, deadline: SignedDuration::from_secs(900) },
+            limits: Limits {
+                slots,
+                deadline: SignedDuration::from_secs(900),
+            },
             now: Timestamp::UNIX_EPOCH,
             silent: BTreeSet::new(),
             pinned: BTreeSet::new(),
@@ -52,9 +55,22 @@ impl World {
     }
 
     pub fn join(&mut self, name: &str) {
-        let mut node = NodeView { uid: self.fresh_id(), boot_id: self.fresh_id(), ready: true, ..NodeView::default() };
-        node.taints = ["other", handoff::STARTUP_TAINT].map(|key| Taint { key: key.into(), ..Taint::default() }).into();
-        node.labels.extend(name.starts_with("cp").then(|| ("node-role.kubernetes.io/control-plane".into(), "".into())));
+        let mut node = NodeView {
+            uid: self.fresh_id(),
+            boot_id: self.fresh_id(),
+            ready: true,
+            ..NodeView::default()
+        };
+        node.taints = ["other", handoff::STARTUP_TAINT]
+            .map(|key| Taint {
+                key: key.into(),
+                ..Taint::default()
+            })
+            .into();
+        node.labels.extend(
+            name.starts_with("cp")
+                .then(|| ("node-role.kubernetes.io/control-plane".into(), "".into())),
+        );
         self.cluster.nodes.insert(name.into(), node);
     }
 
@@ -62,7 +78,8 @@ impl World {
     pub fn put(&mut self, name: &str, spec: Value) {
         let mut item = item(name, spec);
         if let Some(Ok(old)) = self.cluster.items.remove(name) {
-            (item.status, item.metadata.generation) = (old.status, old.metadata.generation.map(|old| old + 1));
+            (item.status, item.metadata.generation) =
+                (old.status, old.metadata.generation.map(|old| old + 1));
         }
         self.cluster.items.insert(name.into(), Ok(item));
     }
@@ -80,19 +97,38 @@ impl World {
     }
 
     pub fn agent(&mut self, name: &str) -> &mut NodeConfigStatus {
-        self.cluster.configs.get_mut(name).unwrap().status.get_or_insert_default()
+        self.cluster
+            .configs
+            .get_mut(name)
+            .unwrap()
+            .status
+            .get_or_insert_default()
     }
 
     pub fn waits_for(&mut self, name: &str) -> String {
-        self.agent(name).waiting.as_ref().map(|it| format!("{}: {}", it.reason, it.message)).unwrap_or_default()
+        self.agent(name)
+            .waiting
+            .as_ref()
+            .map(|it| format!("{}: {}", it.reason, it.message))
+            .unwrap_or_default()
     }
 
     pub fn status(&self, item: &str) -> &ItemStatus {
-        self.cluster.items[item].as_ref().unwrap().status.as_ref().unwrap()
+        self.cluster.items[item]
+            .as_ref()
+            .unwrap()
+            .status
+            .as_ref()
+            .unwrap()
     }
 
     pub fn with(&self, test: impl Fn(&NodeConfigSpec) -> bool) -> Vec<&str> {
-        self.cluster.configs.iter().filter(|(_, config)| test(&config.spec)).map(|(name, _)| name.as_str()).collect()
+        self.cluster
+            .configs
+            .iter()
+            .filter(|(_, config)| test(&config.spec))
+            .map(|(name, _)| name.as_str())
+            .collect()
     }
 
     pub fn holders(&self) -> Vec<&str> {
@@ -107,14 +143,29 @@ impl World {
             self.write(name, write);
         }
         for (name, status) in plan.statuses.into_iter().filter(|_| arrives()) {
-            self.cluster.items.get_mut(&name).unwrap().as_mut().unwrap().status = Some(status);
+            self.cluster
+                .items
+                .get_mut(&name)
+                .unwrap()
+                .as_mut()
+                .unwrap()
+                .status = Some(status);
         }
         let before = std::mem::take(&mut self.cluster.drains);
         for (name, slot) in plan.drains {
-            assert!(self.cluster.nodes[&name].unschedulable, "{name} is drained without a cordon");
-            let refused =
-                Remaining { pod: "shop/db-0".into(), refusal: Some("The disruption budget db needs 1".into()) };
-            let found = if self.pinned.contains(&name) { progress(&[refused]) } else { Progress::Empty };
+            assert!(
+                self.cluster.nodes[&name].unschedulable,
+                "{name} is drained without a cordon"
+            );
+            let refused = Remaining {
+                pod: "shop/db-0".into(),
+                refusal: Some("The disruption budget db needs 1".into()),
+            };
+            let found = if self.pinned.contains(&name) {
+                progress(&[refused])
+            } else {
+                Progress::Empty
+            };
             self.cluster.drains.insert(name, (slot, found));
         }
         busy |= before != self.cluster.drains;
@@ -123,22 +174,32 @@ impl World {
 
     fn write(&mut self, name: String, write: Write) {
         match write {
-            Write::CreateConfig(spec) => drop(self.cluster.configs.insert(name.clone(), NodeConfig::new(&name, *spec))),
+            Write::CreateConfig(spec) => drop(
+                self.cluster
+                    .configs
+                    .insert(name.clone(), NodeConfig::new(&name, *spec)),
+            ),
             Write::DeleteConfig => drop(self.cluster.configs.remove(&name)),
             Write::Waiting(waiting) => self.agent(&name).waiting = waiting,
             Write::Spec { mut spec, seal } => {
                 if seal.is_some() {
                     let recipient = self.agent(&name).public_key.clone();
-                    spec.sealed = Some(Sealed { recipient, sender: String::new(), data: String::new() });
+                    spec.sealed = Some(Sealed {
+                        recipient,
+                        sender: String::new(),
+                        data: String::new(),
+                    });
                 }
                 let config = self.cluster.configs.get_mut(&name).unwrap();
-                (config.spec, config.metadata.generation) = (*spec, Some(config.metadata.generation.unwrap_or(1) + 1));
+                (config.spec, config.metadata.generation) =
+                    (*spec, Some(config.metadata.generation.unwrap_or(1) + 1));
             }
             Write::Node(patch) => {
                 let node = self.node(&name);
                 for (key, value) in patch["metadata"]["annotations"].as_object().unwrap() {
                     node.annotations.remove(key);
-                    node.annotations.extend(value.as_str().map(|value| (key.clone(), value.into())));
+                    node.annotations
+                        .extend(value.as_str().map(|value| (key.clone(), value.into())));
                 }
                 if let Some(cordon) = patch["spec"].get("unschedulable") {
                     node.unschedulable = *cordon == true;
@@ -152,11 +213,22 @@ impl World {
 
     /// One step of an agent. The file /bad fails at once, and a boot argument BAD after its reboot.
     pub fn act(&mut self, name: &str) -> bool {
-        let Some(config) = self.cluster.configs.get(name).filter(|_| !self.silent.contains(name)).cloned() else {
+        let Some(config) = self
+            .cluster
+            .configs
+            .get(name)
+            .filter(|_| !self.silent.contains(name))
+            .cloned()
+        else {
             return false;
         };
         let (spec, mut status) = (&config.spec, config.status.clone().unwrap_or_default());
-        if self.cluster.nodes.get(name).is_none_or(|node| node.uid != spec.node_uid) {
+        if self
+            .cluster
+            .nodes
+            .get(name)
+            .is_none_or(|node| node.uid != spec.node_uid)
+        {
             return false;
         }
         let kind = match &spec.config {
@@ -170,7 +242,11 @@ impl World {
                 message: "it broke".into(),
             };
             (status.request, status.errors) = (None, failure.map(error).into_iter().collect());
-            status.phase = if failure.is_some() { NodePhase::Failed } else { NodePhase::Applied };
+            status.phase = if failure.is_some() {
+                NodePhase::Failed
+            } else {
+                NodePhase::Applied
+            };
             if failure.is_none() {
                 status.applied_revision = status.observed_revision.clone();
             }
@@ -179,7 +255,11 @@ impl World {
             (status.public_key, status.boot_id) = ("key".into(), self.node(name).boot_id.clone());
         } else if status.phase == NodePhase::Rebooting {
             (status.boot_id, self.node(name).ready) = (self.node(name).boot_id.clone(), true);
-            let bad = spec.config.kernelarguments.iter().any(|argument| argument.param == "BAD");
+            let bad = spec
+                .config
+                .kernelarguments
+                .iter()
+                .any(|argument| argument.param == "BAD");
             end(&mut status, bad.then_some(("kernelarguments", "BAD")));
         } else if status.observed_revision != spec.revision {
             status.observed_revision = spec.revision.clone();
@@ -188,11 +268,20 @@ impl World {
                 None => end(&mut status, bad.then_some(("files", "/bad"))),
                 Some(kind) => {
                     let (revision, boot_id) = (spec.revision.clone(), status.boot_id.clone());
-                    status.request = Some(Request { revision, kind, boot_id, reason: String::new() });
+                    status.request = Some(Request {
+                        revision,
+                        kind,
+                        boot_id,
+                        reason: String::new(),
+                    });
                     status.phase = NodePhase::NeedsDisruption;
                 }
             }
-        } else if let Some(request) = status.request.clone().filter(|request| config.granted(request)) {
+        } else if let Some(request) = status
+            .request
+            .clone()
+            .filter(|request| config.granted(request))
+        {
             self.disrupted.push(name.into());
             if request.kind == Disruption::Reboot {
                 (self.node(name).boot_id, self.node(name).ready) = (self.fresh_id(), false);
