@@ -8,7 +8,7 @@ use kube::{
     Client, Config,
     config::{KubeConfigOptions, Kubeconfig},
 };
-use refit_controllers::objects::Objects;
+use refit_controllers::runtime::objects::Objects;
 
 #[derive(Args)]
 pub struct Connection {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::Args;
 use kube::{ResourceExt, api::PostParams};
-use refit_controllers::{Error, objects::Objects};
+use refit_controllers::{Error, runtime::objects::Objects};
 use refit_crds::{parse::parse, provider::ProviderRef, upgrade::ClusterUpgrade, version::Target};
 use refit_planner::upgrade::request;
 use serde_json::{Value, json};

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use kube::{Client, ResourceExt};
-use refit_controllers::objects::Objects;
+use refit_controllers::runtime::objects::Objects;
 use refit_crds::{
     condition::{self, READY},
     release::{PlatformRelease, ReleasePhase},

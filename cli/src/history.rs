@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Error, Result};
 use clap::Args;
-use refit_controllers::{objects::Objects, upgrade::history};
+use refit_controllers::{observe::history, runtime::objects::Objects};
 use refit_crds::{
     capi::Cluster,
     history::{History, PastStep},

@@ -6,11 +6,9 @@ use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 use futures::future::OptionFuture;
 use refit_controllers::{
-    election::Election,
-    hooks,
     manager::{self, ADMISSION_POLICIES, Options},
-    monitor::Monitor,
-    proof::Listener,
+    reconcilers::{hooks, proof::Listener},
+    runtime::{election::Election, monitor::Monitor},
 };
 use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};

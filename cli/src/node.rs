@@ -8,8 +8,8 @@ use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::{Node, Secret};
 use kube::{Api, Resource, ResourceExt, api::DynamicObject};
 use refit_controllers::{
-    node::{self, Limits},
-    objects::Objects,
+    reconcilers::node::{self, Limits},
+    runtime::objects::Objects,
 };
 use refit_crds::{
     capi::group_of,

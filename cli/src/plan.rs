@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 use clap::Args;
 use jiff::Timestamp;
 use kube::ResourceExt;
-use refit_controllers::{objects::Objects, upgrade::preview};
+use refit_controllers::{observe::preview, runtime::objects::Objects};
 use refit_crds::{
     finding::Finding,
     upgrade::{ClusterUpgrade, Step, StepState},

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{ArgGroup, Args, Subcommand, builder::PossibleValuesParser, value_parser};
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
-use refit_controllers::drivers;
+use refit_controllers::runtime::drivers;
 use refit_crds::{
     Settings,
     infrastructure::{Network, RefitMachineSpec},

@@ -3,8 +3,8 @@
 use anyhow::{Context, Result, bail, ensure};
 use kube::{ResourceExt, api::ListParams};
 use refit_controllers::{
-    objects::Objects,
-    upgrade::{likely_providers, of_cluster},
+    observe::{likely_providers, of_cluster},
+    runtime::objects::Objects,
 };
 use refit_crds::{
     capi::Cluster,

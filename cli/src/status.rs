@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Args;
 use jiff::Timestamp;
 use kube::{ResourceExt, api::ListParams};
-use refit_controllers::objects::{Kind, Objects};
+use refit_controllers::runtime::objects::{Kind, Objects};
 use refit_crds::{
     condition::{self, READY},
     parse::parse_own,

@@ -9,7 +9,7 @@ use kube::{
     api::{DeleteParams, PostParams},
     runtime::wait::{await_condition, conditions::is_deleted},
 };
-use refit_controllers::objects::Objects;
+use refit_controllers::runtime::objects::Objects;
 use refit_crds::{
     condition::{self, READY},
     proof::{Proof, TemplateProof},

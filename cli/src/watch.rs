@@ -9,7 +9,7 @@ use kube::{
     ResourceExt,
     runtime::{WatchStreamExt, watcher::watch_object},
 };
-use refit_controllers::objects::Objects;
+use refit_controllers::runtime::objects::Objects;
 use refit_crds::{
     parse::parse_own,
     upgrade::{ClusterUpgrade, NewNode, Phase, Step, StepState, UpgradeStatus},

@@ -6,7 +6,7 @@ use kube::{
     Api,
     api::{ObjectMeta, Patch, PatchParams, PostParams},
 };
-use refit_controllers::objects::{Kind, Objects};
+use refit_controllers::runtime::objects::{Kind, Objects};
 use refit_crds::parse::parse;
 use refit_planner::{digest::short_digest, ownership::git_tool};
 use serde_json::{Map, Value, json};

@@ -11,7 +11,7 @@ pub mod plan;
 pub mod providers;
 
 use kube::api::ListParams;
-use refit_controllers::objects::{Kind, Objects};
+use refit_controllers::runtime::objects::{Kind, Objects};
 use refit_crds::{
     condition::{self, Condition, READY},
     parse::parse_own,

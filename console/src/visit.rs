@@ -8,7 +8,7 @@ use axum::{
 };
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::{Api, Client, api::PostParams};
-use refit_controllers::{objects::Objects, workload};
+use refit_controllers::runtime::{objects::Objects, workload};
 use serde::Deserialize;
 
 use crate::{

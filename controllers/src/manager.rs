@@ -4,60 +4,30 @@ use std::sync::Arc;
 
 use futures::{FutureExt, StreamExt, future::OptionFuture, stream::FuturesUnordered};
 use k8s_openapi::api::core::v1::{Namespace, Secret};
-use kube::{Api, Client, Resource, api::ApiResource, core::DynamicResourceScope};
+use kube::Client;
 use refit_crds::{
-    capi, infrastructure::RefitCluster, names, provider::InfrastructureProvider,
-    release::PlatformRelease, spare::SpareVM, upgrade::ClusterUpgrade,
+    capi, infrastructure::RefitCluster, provider::InfrastructureProvider, release::PlatformRelease,
+    spare::SpareVM, upgrade::ClusterUpgrade,
 };
 use serde_json::Value;
 
 use crate::{
     Result,
-    clones::Clones,
-    cluster,
-    drivers::Pool,
-    election::Election,
-    hooks, machine,
-    metrics::Metrics,
-    monitor::Monitor,
-    proof, provider, release, runner, spare, upgrade,
-    wakeups::{Wakeups, watch},
+    reconcilers::{
+        clones::Clones, cluster, hooks, machine, proof, provider, release, spare, upgrade,
+    },
+    runtime::{
+        context::Context,
+        election::Election,
+        monitor::Monitor,
+        objects, runner,
+        wakeups::Key,
+        watch::{Notice, watch, watch_and},
+    },
 };
 
 /// The admission policies that the controllers rely on, as YAML.
 pub const ADMISSION_POLICIES: &str = include_str!("../../deploy/admission.yaml");
-
-pub(crate) struct Context {
-    pub client: Client,
-    /// The one namespace to serve, or all.
-    pub namespace: Option<String>,
-    watch_filter: Option<String>,
-    pub wakeups: Wakeups,
-    pub clones: Clones,
-    pub metrics: Metrics,
-    pub drivers: Pool,
-    pub providers: provider::Memory,
-    pub inbox: proof::Inbox,
-    pub inspections: upgrade::Inspections,
-    pub workloads: crate::workload::Links,
-}
-
-impl Context {
-    /// The label of the objects that this manager serves, and so of those that it creates for itself.
-    pub fn shard_label(&self) -> Option<(String, String)> {
-        Some((names::capi::WATCH_FILTER.into(), self.watch_filter.clone()?))
-    }
-
-    pub fn watched<K>(&self, resource: &ApiResource) -> Api<K>
-    where
-        K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,
-    {
-        match &self.namespace {
-            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, resource),
-            None => Api::all_with(self.client.clone(), resource),
-        }
-    }
-}
 
 #[derive(Default)]
 pub struct Options {
@@ -91,19 +61,7 @@ pub async fn run(
         monitor,
         mut election,
     } = options;
-    let context = Arc::new(Context {
-        client,
-        namespace,
-        watch_filter,
-        wakeups: Wakeups::default(),
-        drivers: Pool::default(),
-        clones: Clones::default(),
-        metrics: Metrics::default(),
-        providers: provider::Memory::default(),
-        inbox: proof::Inbox::new(reports.as_ref().map(|listener| listener.url.clone())),
-        inspections: upgrade::Inspections::default(),
-        workloads: Default::default(),
-    });
+    let context = Arc::new(Context::new(client, namespace, watch_filter));
     if let Some(monitor) = monitor {
         tokio::spawn(monitor.serve(context.clone()));
     }
@@ -137,29 +95,50 @@ async fn serve(
     hooks: Option<hooks::Server>,
 ) {
     let hooks = hooks.map(|server| server.serve(context.client.clone(), context.namespace.clone()));
+    let proof_url = reports.as_ref().map(|listener| listener.url.clone());
+    let inbox = Arc::new(proof::Inbox::new(proof_url.clone()));
+    let clones = Arc::new(Clones::default());
+    let providers = Arc::new(provider::Memory::new(proof_url));
+    let upgrades = Arc::new(upgrade::Memory::default());
+    let proofs = proof::Memory {
+        inbox: inbox.clone(),
+        clones: clones.clone(),
+    };
+    let on_provider = |key: &Key, notice| {
+        if notice == Notice::Deleted {
+            context.drivers.forget(&key.0, &key.1);
+            providers.forget(key);
+        }
+    };
+    let on_upgrade = |key: &Key, notice| {
+        if notice == Notice::Deleted {
+            upgrades.forget(key);
+        }
+        release::wake(context);
+    };
     let tasks = [
-        runner::run(context.clone(), provider::reconcile).boxed(),
-        runner::run(context.clone(), proof::reconcile).boxed(),
-        runner::run(context.clone(), cluster::reconcile).boxed(),
-        runner::run(context.clone(), machine::reconcile).boxed(),
-        runner::run(context.clone(), spare::reconcile).boxed(),
-        runner::run(context.clone(), upgrade::reconcile).boxed(),
-        OptionFuture::from(releases.then(|| runner::run(context.clone(), release::reconcile)))
+        runner::run(context.clone(), providers.clone(), provider::reconcile).boxed(),
+        runner::run(context.clone(), proofs, proof::reconcile).boxed(),
+        runner::run(context.clone(), (), cluster::reconcile).boxed(),
+        runner::run(context.clone(), clones.clone(), machine::reconcile).boxed(),
+        runner::run(context.clone(), clones, spare::reconcile).boxed(),
+        runner::run(context.clone(), upgrades.clone(), upgrade::reconcile).boxed(),
+        OptionFuture::from(releases.then(|| runner::run(context.clone(), (), release::reconcile)))
             .map(drop)
             .boxed(),
-        OptionFuture::from(reports.map(|listener| listener.serve(context.clone())))
+        OptionFuture::from(reports.map(|listener| listener.serve(context.clone(), inbox)))
             .map(drop)
             .boxed(),
         OptionFuture::from(hooks).map(drop).boxed(),
         provider::proofs::track(context).boxed(),
         provider::track_maps(context).boxed(),
-        provider::track_users(context).boxed(),
-        watch::<ClusterUpgrade>(context).boxed(),
-        watch::<PlatformRelease>(context).boxed(),
+        provider::track_users(context, &providers).boxed(),
+        watch_and::<ClusterUpgrade>(context, on_upgrade).boxed(),
+        watch_and::<PlatformRelease>(context, |_, _| release::wake(context)).boxed(),
         watch::<SpareVM>(context).boxed(),
         watch::<Namespace>(context).boxed(),
         watch::<Secret>(context).boxed(),
-        watch::<InfrastructureProvider>(context).boxed(),
+        watch_and::<InfrastructureProvider>(context, on_provider).boxed(),
         watch::<RefitCluster>(context).boxed(),
         watch::<capi::Cluster>(context).boxed(),
         watch::<capi::KubeadmControlPlane>(context).boxed(),
@@ -181,7 +160,7 @@ async fn apply_policies(client: &Client) {
     let policies: Vec<Value> =
         serde_saphyr::from_multiple(ADMISSION_POLICIES).expect("the policies are valid YAML");
     for policy in policies {
-        if let Err(error) = crate::objects::apply(client, &policy).await {
+        if let Err(error) = objects::apply(client, &policy).await {
             let (kind, name) = (policy["kind"].as_str(), policy["metadata"]["name"].as_str());
             tracing::warn!(kind, name, %error, "cannot apply an admission policy");
         }

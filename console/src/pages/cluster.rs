@@ -4,8 +4,8 @@ use askama::Template;
 use axum::{Form, response::Response};
 use kube::{ResourceExt, api::ObjectMeta};
 use refit_controllers::{
-    objects::Objects,
-    upgrade::{history, likely_providers, observe, of_cluster},
+    observe::{history, likely_providers, observe, of_cluster},
+    runtime::objects::Objects,
 };
 use refit_crds::{
     capi::Cluster,

@@ -6,7 +6,7 @@ use kube::{
     ResourceExt,
     api::{DeleteParams, Preconditions},
 };
-use refit_controllers::objects::Objects;
+use refit_controllers::runtime::objects::Objects;
 use refit_crds::{
     finding::Finding,
     names::{CHANGED_BY_ANNOTATION, CREATED_BY_ANNOTATION},

@@ -8,7 +8,7 @@ use kube::{
     Resource, ResourceExt,
     api::{ListParams, Request},
 };
-use refit_controllers::objects::Objects;
+use refit_controllers::runtime::objects::Objects;
 use refit_crds::{
     capi::Cluster,
     release::{PlatformRelease, ReleaseStatus},

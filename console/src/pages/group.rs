@@ -2,7 +2,7 @@
 
 use askama::Template;
 use axum::response::Response;
-use refit_controllers::upgrade::observe;
+use refit_controllers::observe::observe;
 use refit_crds::upgrade::ClusterUpgrade;
 use refit_planner::upgrade::{Group, Snapshot};
 

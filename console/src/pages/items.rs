@@ -6,7 +6,7 @@ use askama::Template;
 use axum::response::Response;
 use k8s_openapi::{api::core::v1::Node, apimachinery::pkg::apis::meta::v1::Time};
 use kube::{ResourceExt, api::ListParams};
-use refit_controllers::{objects::Objects, workload::within};
+use refit_controllers::runtime::{objects::Objects, workload::within};
 use refit_crds::{
     names,
     node::{ItemStatus, NodeConfig, NodeConfigItem},

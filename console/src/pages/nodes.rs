@@ -4,7 +4,7 @@ use askama::Template;
 use axum::{Form, response::Response};
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
-use refit_controllers::workload::within;
+use refit_controllers::runtime::workload::within;
 use refit_crds::node::{NodeConfig, NodeConfigItem, NodeConfigStatus, NodePhase, handoff};
 use refit_planner::node::{
     merge::selects,

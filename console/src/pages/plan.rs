@@ -5,8 +5,8 @@ use axum::{Form, extract::Query, response::Response};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use refit_controllers::{
-    objects::Objects,
-    upgrade::{history, observe, preview},
+    observe::{history, observe, preview},
+    runtime::objects::Objects,
 };
 use refit_crds::{
     finding::Finding,

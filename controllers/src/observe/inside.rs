@@ -1,0 +1,121 @@
+//! Reads the inside of a workload cluster into the snapshot.
+
+use std::collections::BTreeMap;
+
+use futures::future::try_join_all;
+use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams},
+};
+use refit_crds::{
+    capi::KubeadmConfigTemplate, node::upgrade::NodeUpgrade, parse::parse, upgrade::ClusterUpgrade,
+};
+use refit_planner::upgrade::{
+    self as planner, Component, GateObject, Group, Snapshot, Workload, gate_objects,
+    involves_handoff,
+};
+use serde_json::json;
+
+use crate::{
+    Result,
+    runtime::{links::Links, objects::Objects, runner::Pass, workload::within},
+};
+
+/// A cluster that cannot be read is a fact for the planner, and no error. The client is given if it answered.
+pub async fn observe(
+    pass: &Pass,
+    links: &Links,
+    upgrade: &ClusterUpgrade,
+    snapshot: &mut Snapshot,
+) -> Result<Option<Client>> {
+    let handoff = involves_handoff(upgrade, snapshot);
+    let templates = snapshot
+        .workers
+        .iter()
+        .filter_map(|group| group.bootstrap.clone());
+    for reference in templates
+        .filter(|it| handoff && it.is::<KubeadmConfigTemplate>())
+        .collect::<Vec<_>>()
+    {
+        let template = pass
+            .objects
+            .get_raw::<KubeadmConfigTemplate>(&reference.name)
+            .await?;
+        snapshot
+            .bootstrap
+            .extend(template.map(|template| (reference.name, template)));
+    }
+    let reading = async {
+        let client = links.client(pass, upgrade, handoff).await?;
+        let workload = within(read(&client, upgrade, snapshot, handoff)).await;
+        Ok((
+            client,
+            workload.inspect_err(|error| links.note_failure(pass, upgrade, error))?,
+        ))
+    };
+    match reading.await {
+        Ok((client, workload)) => {
+            snapshot.workload = Ok(workload);
+            Ok(Some(client))
+        }
+        Err::<_, crate::Error>(error) => {
+            snapshot.attach(BTreeMap::new());
+            snapshot.workload = Err(error.to_string());
+            Ok(None)
+        }
+    }
+}
+
+async fn read(
+    client: &Client,
+    upgrade: &ClusterUpgrade,
+    snapshot: &mut Snapshot,
+    with_nodes: bool,
+) -> Result<Workload> {
+    if with_nodes {
+        let nodes = Api::<Node>::all(client.clone())
+            .list(&ListParams::default())
+            .await?;
+        let mut nodes: BTreeMap<_, planner::Node> = nodes
+            .into_iter()
+            .map(|node| (node.name_any(), node.into()))
+            .collect();
+        if snapshot
+            .groups()
+            .filter_map(Group::running)
+            .any(|roll| roll.in_place.is_some())
+        {
+            for order in Objects::new(client, "")
+                .list_raw::<NodeUpgrade>(&ListParams::default())
+                .await?
+            {
+                let NodeUpgrade { metadata, spec } = parse(&order)?;
+                nodes
+                    .entry(metadata.name.unwrap_or_default())
+                    .and_modify(|node| node.order = Some(spec));
+            }
+        }
+        snapshot.attach(nodes);
+    }
+    let static_pods = ListParams::default().labels("tier=control-plane,component");
+    let pods = Api::<Pod>::namespaced(client.clone(), "kube-system")
+        .list(&static_pods)
+        .await?;
+    let gates = gate_objects(upgrade, snapshot)
+        .into_iter()
+        .map(async |object| {
+            let found = gate_api(client, &object).get_opt(&object.name).await?;
+            Ok::<_, kube::Error>((object, found.map(|found| json!(found))))
+        });
+    Ok(Workload {
+        components: pods.into_iter().filter_map(Component::of).collect(),
+        gate_objects: try_join_all(gates).await?.into_iter().collect(),
+        install_fault: None,
+    })
+}
+
+pub fn gate_api(client: &Client, object: &GateObject) -> Api<DynamicObject> {
+    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(object.group, "v1", &object.kind));
+    Api::namespaced_with(client.clone(), &object.namespace, &resource)
+}

@@ -1,0 +1,110 @@
+//! What the command line and the console read with a user's own rights, before they change a ClusterUpgrade.
+
+use jiff::Timestamp;
+use kube::{ResourceExt, api::ListParams};
+use refit_crds::{
+    capi::Cluster,
+    finding::Finding,
+    history::History,
+    infrastructure::RefitCluster,
+    names,
+    parse::parse_own,
+    provider::{InfrastructureProvider, ProviderRef},
+    upgrade::ClusterUpgrade,
+};
+use refit_planner::upgrade::{Snapshot, plan};
+
+use super::{inspect::inspect, snapshot::observe};
+use crate::{
+    Error, Result,
+    runtime::{
+        drivers,
+        objects::{Objects, has_finalizer},
+    },
+};
+
+/// The snapshot with its inspection. What the user may not read counts as not checked.
+pub async fn preview(
+    objects: &Objects,
+    upgrade: &ClusterUpgrade,
+) -> Result<Result<Snapshot, Finding>> {
+    let mut observed = observe(objects, upgrade).await?;
+    if let Ok(snapshot) = &mut observed
+        && let (Some(goal), Ok(provider)) = (
+            plan(upgrade, snapshot, Timestamp::now()).horizon,
+            &snapshot.provider,
+        )
+    {
+        let driver = drivers::connect(&objects.client, provider)
+            .await
+            .map_err(|error| error.to_string());
+        let inspection = inspect(objects, upgrade, snapshot, &goal, driver.clone()).await;
+        if let Ok(driver) = driver {
+            driver.close().await;
+        }
+        snapshot.inspection = Some(inspection.into());
+    }
+    Ok(observed)
+}
+
+/// The provider that runs the cluster's VMs, or else those of its namespace.
+pub async fn likely_providers(objects: &Objects, cluster: &Cluster) -> Result<Vec<ProviderRef>> {
+    if let Some(reference) = cluster
+        .spec
+        .infrastructure_ref
+        .as_ref()
+        .filter(|reference| reference.is::<RefitCluster>())
+        && let Some(infrastructure) = objects.get_own::<RefitCluster>(&reference.name).await?
+    {
+        return Ok(vec![infrastructure.spec.provider_ref]);
+    }
+    let listed = objects
+        .list_raw::<InfrastructureProvider>(&ListParams::default())
+        .await?;
+    let names = listed
+        .iter()
+        .filter_map(|object| object["metadata"]["name"].as_str());
+    Ok(names
+        .map(|name| ProviderRef {
+            name: name.into(),
+            namespace: None,
+        })
+        .collect())
+}
+
+pub async fn history(objects: &Objects, cluster: &Cluster) -> Result<History> {
+    let (key, name) = (names::HISTORY_ANNOTATION, cluster.name_any());
+    match cluster.annotations().get(key) {
+        Some(text) => serde_json::from_str(text).map_err(|error| {
+            Error::stalled(
+                "Malformed",
+                format!("the annotation {key} of {name} cannot be read: {error}"),
+            )
+        }),
+        None => {
+            let upgrade = of_cluster(objects, &name).await?.into_iter().next();
+            Ok(upgrade
+                .and_then(|upgrade| upgrade.status?.history)
+                .unwrap_or_default())
+        }
+    }
+}
+
+/// The ClusterUpgrades of a cluster, the one in charge first: the oldest.
+pub async fn of_cluster(objects: &Objects, cluster: &str) -> Result<Vec<ClusterUpgrade>> {
+    let params = ListParams::default().fields(&format!("spec.clusterName={cluster}"));
+    let listed = objects.list_raw::<ClusterUpgrade>(&params).await?;
+    let mut upgrades: Vec<ClusterUpgrade> = listed
+        .iter()
+        .filter_map(|object| parse_own(object).ok())
+        .collect();
+    // Creation times are whole seconds. Within one, the upgrade that has begun work stays in charge.
+    upgrades.sort_by_key(|upgrade| {
+        (
+            upgrade.creation_timestamp(),
+            !has_finalizer(&upgrade.metadata),
+            upgrade.name_any(),
+        )
+    });
+    Ok(upgrades)
+}

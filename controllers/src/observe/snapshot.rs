@@ -1,0 +1,230 @@
+//! Reads a live cluster into the planner's snapshot.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kube::{ResourceExt, api::ListParams};
+use refit_crds::{
+    capi::{
+        Cluster, KubeadmControlPlane, Machine, MachineDeployment, MachinePool, MachineSet,
+        ObjectRef,
+    },
+    finding::Finding,
+    names,
+    parse::{parse, parse_own},
+    provider::InfrastructureProvider,
+    upgrade::ClusterUpgrade,
+};
+use refit_planner::{
+    access,
+    findings::malformed,
+    upgrade::{self as planner, Snapshot},
+};
+use serde_json::{Value, json};
+
+use super::{hooks, kinds, spares};
+use crate::{Result, runtime::objects::Objects};
+
+/// The snapshot, or the finding that says why there is none.
+pub async fn observe(
+    objects: &Objects,
+    upgrade: &ClusterUpgrade,
+) -> Result<Result<Snapshot, Finding>> {
+    let name = &upgrade.spec.cluster_name;
+    let in_cluster = ListParams::default().labels(&format!("{}={name}", names::capi::CLUSTER_NAME));
+    let cluster = objects.get_raw::<Cluster>(name).await?;
+    let (control_plane, spares, deployments, pools, provider) = futures::try_join!(
+        control_plane(objects, cluster.as_ref()),
+        spares::of_cluster(objects, name),
+        objects.list_raw::<MachineDeployment>(&in_cluster),
+        objects.list_raw::<MachinePool>(&in_cluster),
+        provider(objects, upgrade),
+    )?;
+    // In this order, every Machine's MachineSet and InfraMachine exist by the time they are listed.
+    let machines = objects.list_raw::<Machine>(&in_cluster).await?;
+    let sets = objects.list_raw::<MachineSet>(&in_cluster).await?;
+    let found = planner::Objects {
+        live: true,
+        cluster,
+        control_plane,
+        deployments,
+        pools,
+        sets,
+        machines,
+    };
+    let mut snapshot = match planner::assemble(upgrade, provider, &found) {
+        Ok(snapshot) => snapshot,
+        Err(finding) => return Ok(Err(finding)),
+    };
+    let (mut origins, templates) = futures::try_join!(
+        origins(objects, name, &found.machines),
+        templates(objects, name, &snapshot)
+    )?;
+    snapshot
+        .control_plane
+        .machines
+        .iter_mut()
+        .for_each(|machine| machine.template = origins.remove(&machine.name));
+    (snapshot.templates, snapshot.spares) = (templates, spares);
+    planner::topology::overlay(&mut snapshot);
+    if planner::is_in_place(&upgrade.spec, &snapshot) {
+        snapshot.hooks = Some(hooks::observe(&objects.client).await);
+    }
+    if planner::unused_copies(&snapshot).next().is_some() {
+        snapshot
+            .referenced
+            .extend(references_in_namespace(objects).await?);
+    }
+    Ok(Ok(snapshot))
+}
+
+async fn control_plane(objects: &Objects, cluster: Option<&Value>) -> Result<Option<Value>> {
+    let Some(reference) =
+        cluster.and_then(|it| parse::<ObjectRef>(&it["spec"]["controlPlaneRef"]).ok())
+    else {
+        return Ok(None);
+    };
+    if reference.is::<KubeadmControlPlane>() {
+        return objects
+            .get_raw::<KubeadmControlPlane>(&reference.name)
+            .await;
+    }
+    let Some(resource) = kinds::resolve(objects, &reference.api_group, &reference.kind).await?
+    else {
+        return Ok(None);
+    };
+    Ok(objects
+        .api_of(&resource)
+        .get_opt(&reference.name)
+        .await?
+        .map(|object| json!(object)))
+}
+
+async fn provider(
+    objects: &Objects,
+    upgrade: &ClusterUpgrade,
+) -> Result<Result<InfrastructureProvider, Finding>> {
+    let reference = &upgrade.spec.provider_ref;
+    let home = Objects::new(&objects.client, reference.namespace_or(&objects.namespace));
+    let provider = match home
+        .get_raw::<InfrastructureProvider>(&reference.name)
+        .await?
+        .as_ref()
+        .map(parse_own)
+    {
+        None => return Ok(Err(access::not_found(&home.namespace, &reference.name))),
+        Some(Err(error)) => return Ok(Err(malformed(&error))),
+        Some(Ok(provider)) => provider,
+    };
+    Ok(access::check(
+        &provider,
+        &objects.namespace,
+        &objects.labels_for(&provider).await?,
+    )
+    .map(|()| provider))
+}
+
+/// By control plane Machine, its machine template, which only its InfraMachine records.
+async fn origins(
+    objects: &Objects,
+    cluster: &str,
+    machines: &[Value],
+) -> Result<BTreeMap<String, String>> {
+    let mut machine_of = BTreeMap::<ObjectRef, String>::new();
+    for machine in machines
+        .iter()
+        .filter(|machine| machine["metadata"]["labels"][names::capi::CONTROL_PLANE].is_string())
+    {
+        machine_of.insert(
+            parse(&machine["spec"]["infrastructureRef"])?,
+            parse(&machine["metadata"]["name"])?,
+        );
+    }
+    let labels = format!(
+        "{}={cluster},{}",
+        names::capi::CLUSTER_NAME,
+        names::capi::CONTROL_PLANE
+    );
+    let mut origins = BTreeMap::new();
+    for kind in machine_of
+        .keys()
+        .map(|reference| reference.sibling(""))
+        .collect::<BTreeSet<_>>()
+    {
+        let Some(resource) = kinds::resolve(objects, &kind.api_group, &kind.kind).await? else {
+            continue;
+        };
+        let listed = objects
+            .api_of(&resource)
+            .list_metadata(&ListParams::default().labels(&labels))
+            .await?;
+        origins.extend(listed.iter().filter_map(|object| {
+            let machine = machine_of.get(&kind.sibling(&object.name_any()))?;
+            Some((
+                machine.clone(),
+                object.annotations().get(names::capi::CLONED_FROM)?.clone(),
+            ))
+        }));
+    }
+    Ok(origins)
+}
+
+async fn templates(
+    objects: &Objects,
+    cluster: &str,
+    snapshot: &Snapshot,
+) -> Result<BTreeMap<ObjectRef, Value>> {
+    let mut templates = BTreeMap::new();
+    let mut wanted = BTreeMap::<ObjectRef, BTreeSet<String>>::new();
+    for group in snapshot.groups() {
+        let previous = group
+            .running()
+            .map(|roll| roll.from.machine_template.clone());
+        wanted
+            .entry(group.template.sibling(""))
+            .or_default()
+            .extend(previous.into_iter().chain([group.template.name.clone()]));
+    }
+    let copies = ListParams::default().labels(&format!(
+        "{}={cluster},{}",
+        names::capi::CLUSTER_NAME,
+        names::COPY_LABEL
+    ));
+    for (kind, mut template_names) in wanted {
+        let Some(resource) = kinds::resolve(objects, &kind.api_group, &kind.kind).await? else {
+            continue;
+        };
+        let api = objects.api_of(&resource);
+        let mut found = api.list(&copies).await?.items;
+        template_names.retain(|name| found.iter().all(|copy| copy.name_any() != *name));
+        for name in template_names {
+            found.extend(api.get_opt(&name).await?);
+        }
+        templates.extend(
+            found
+                .iter()
+                .map(|object| (kind.sibling(&object.name_any()), json!(object))),
+        );
+    }
+    Ok(templates)
+}
+
+/// Another cluster may have been pointed at one of this cluster's copies.
+async fn references_in_namespace(objects: &Objects) -> Result<Vec<ObjectRef>> {
+    let all = ListParams::default();
+    let (control_planes, deployments, sets) = futures::try_join!(
+        objects.list_raw::<KubeadmControlPlane>(&all),
+        objects.list_raw::<MachineDeployment>(&all),
+        objects.list_raw::<MachineSet>(&all),
+    )?;
+    let of_control_planes = control_planes
+        .iter()
+        .map(|object| &object["spec"]["machineTemplate"]);
+    let of_workers = deployments
+        .iter()
+        .chain(&sets)
+        .map(|object| &object["spec"]["template"]);
+    Ok(of_control_planes
+        .chain(of_workers)
+        .filter_map(|machine| parse(&machine["spec"]["infrastructureRef"]).ok())
+        .collect())
+}

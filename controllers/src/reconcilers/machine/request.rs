@@ -1,0 +1,112 @@
+//! What to ask of the driver for one machine.
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::Api;
+use refit_crds::{
+    capi::Machine,
+    infrastructure::{RefitCluster, RefitMachine, RefitMachineSpec},
+    provider::ProviderSpec,
+};
+use refit_providers::{Bootstrap, BootstrapFormat, Owner, VmRequest};
+
+use super::ipam;
+use crate::{
+    Error, Result,
+    runtime::{runner::Pass, wakeups::Change},
+};
+
+pub async fn build(
+    pass: &Pass,
+    object: &RefitMachine,
+    machine: &Machine,
+    cluster: &RefitCluster,
+    provider: &ProviderSpec,
+    owner: &Owner,
+) -> Result<VmRequest> {
+    let spec = &object.spec;
+    if spec.template.is_empty() && !provider.is_hosts() {
+        return Err(Error::stalled("InvalidRequest", "spec.template is missing"));
+    }
+    let outline = outline(spec, machine.spec.failure_domain.as_ref(), cluster, owner)?;
+    Ok(VmRequest {
+        interfaces: ipam::interfaces(pass, object, Some(&owner.cluster), &spec.networks).await?,
+        kube_version: machine.spec.version.clone(),
+        source: machine
+            .spec
+            .version
+            .as_ref()
+            .and_then(|version| provider.source(version))
+            .cloned(),
+        bootstrap: bootstrap(
+            pass,
+            machine
+                .spec
+                .bootstrap
+                .data_secret_name
+                .as_deref()
+                .unwrap_or_default(),
+        )
+        .await?,
+        ..outline
+    })
+}
+
+/// What is known of a VM before it has a Machine.
+pub fn outline(
+    spec: &RefitMachineSpec,
+    zone: Option<&String>,
+    cluster: &RefitCluster,
+    owner: &Owner,
+) -> Result<VmRequest> {
+    let mut options = spec.options.clone();
+    if let Some(zone) = zone {
+        let domain = cluster
+            .spec
+            .failure_domains
+            .iter()
+            .find(|domain| domain.name == *zone);
+        let unknown = || {
+            Error::stalled(
+                "InvalidRequest",
+                format!("the RefitCluster has no failure domain {zone}"),
+            )
+        };
+        options.extend(domain.ok_or_else(unknown)?.options.clone());
+    }
+    Ok(VmRequest {
+        cpus: spec.num_cpus,
+        memory_mib: spec.memory_mib,
+        disk_gib: spec.disk_gib,
+        zone: zone.cloned(),
+        options,
+        ..VmRequest::new(owner.clone(), &spec.template, Bootstrap::cloud_config(""))
+    })
+}
+
+async fn bootstrap(pass: &Pass, name: &str) -> Result<Bootstrap> {
+    pass.follow::<Secret>(&pass.objects.namespace, name, Change::Any);
+    let secret = Api::<Secret>::namespaced(pass.objects.client.clone(), &pass.objects.namespace)
+        .get_opt(name)
+        .await?;
+    let missing = || {
+        Error::waiting(
+            "WaitingForBootstrapData",
+            format!("Secret {name} has no bootstrap data"),
+        )
+    };
+    let mut keys = secret.and_then(|secret| secret.data).ok_or_else(missing)?;
+    let invalid = |problem| {
+        Error::stalled(
+            "InvalidRequest",
+            format!("the bootstrap data in Secret {name} {problem}"),
+        )
+    };
+    let data = String::from_utf8(keys.remove("value").ok_or_else(missing)?.0)
+        .map_err(|_| invalid("is not UTF-8 text"))?;
+    let format = match keys.get("format").map(|format| &format.0[..]) {
+        None | Some(b"cloud-config") => BootstrapFormat::CloudConfig,
+        Some(b"ignition") => BootstrapFormat::Ignition,
+        Some(_) => return Err(invalid("is neither cloud-config nor ignition")),
+    };
+    Ok(Bootstrap { format, data })
+}

@@ -1,0 +1,165 @@
+//! The node controller, which runs in a workload cluster.
+//!
+//! Slots and trials concern all nodes at once, and one edit can touch hundreds. So a single loop plans
+//! for the whole cluster from a cache. The cache takes in the reply to each write, and writes carry
+//! the version that was planned from, so a stale view costs a retry and nothing more.
+
+mod cache;
+mod drain;
+mod write;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use futures::{FutureExt, StreamExt, stream};
+use jiff::Timestamp;
+use kube::{Client, Config};
+pub use refit_planner::node::rollout::Limits;
+use refit_planner::node::rollout::{self, Plan};
+use tokio::time::{Instant, sleep_until};
+
+use self::{cache::Cache, drain::Drains};
+use crate::{Result, runtime::runner::RESYNC};
+
+/// Namespace, accounts, RBAC, and the policy that confines each agent, as YAML.
+pub const ACCESS: &str = include_str!("../../../deploy/node/access.yaml");
+/// The controller's Deployment and the agents' DaemonSet, as YAML.
+pub const WORKLOADS: &str = include_str!("../../../deploy/node/workloads.yaml");
+
+const PARALLEL_WRITES: usize = 32;
+/// The counts change with every node's report, and only people read them.
+const STATUS_PACE: Duration = Duration::from_millis(250);
+const TICK: Duration = Duration::from_secs(1);
+
+/// Runs until it is dropped. Items take their Secrets from `namespace`.
+pub async fn run(mut config: Config, namespace: &str, limits: Limits) -> Result<()> {
+    // The client would otherwise repeat a refused eviction for minutes, and hide why.
+    config.default_retry = false;
+    let client = Client::try_from(config)?;
+    let mut changes = cache::watch(&client, namespace);
+    let mut controller = Controller {
+        drains: Drains::new(client.clone()),
+        client,
+        cache: Cache::default(),
+        failures: BTreeMap::new(),
+        next_statuses: Instant::now(),
+    };
+    tracing::info!(
+        version = env!("CARGO_PKG_VERSION"),
+        "the node controller is running"
+    );
+    let mut next_pass = Instant::now() + RESYNC;
+    loop {
+        let mut due = tokio::select! {
+            Some(change) = changes.next() => controller.take(change),
+            () = controller.drains.next(&mut controller.cache.cluster) => true,
+            () = sleep_until(next_pass) => true,
+        };
+        while let Some(Some(change)) = changes.next().now_or_never() {
+            due |= controller.take(change);
+        }
+        if !controller.cache.is_complete() {
+            next_pass = Instant::now() + TICK;
+        } else if due {
+            let plan = rollout::plan(&controller.cache.cluster, limits, Timestamp::now());
+            next_pass = controller.carry_out(plan).await;
+        }
+    }
+}
+
+struct Controller {
+    client: Client,
+    cache: Cache,
+    drains: Drains,
+    /// By node, when a failed write may be tried again, and how long that wait is.
+    failures: BTreeMap<String, (Instant, Duration)>,
+    next_statuses: Instant,
+}
+
+impl Controller {
+    /// Whether the change could alter the plan.
+    fn take(&mut self, change: cache::Change) -> bool {
+        if let Some(config) = change
+            .deleted_config()
+            .filter(|config| config.spec.slot.is_some())
+        {
+            tokio::spawn(write::announce_freed_slot(
+                self.client.clone(),
+                config.clone(),
+            ));
+        }
+        self.cache.take(change)
+    }
+
+    /// Says when to plan again if nothing changes.
+    async fn carry_out(&mut self, plan: Plan) -> Instant {
+        let start = Instant::now();
+        let mut next = start + if plan.timed { TICK } else { RESYNC };
+        next = self
+            .drains
+            .follow(&plan.drains, &mut self.cache.cluster)
+            .fold(next, Instant::min);
+
+        self.failures
+            .retain(|name, _| plan.writes.iter().any(|(node, _)| node == name));
+        let ready = plan
+            .writes
+            .iter()
+            .filter(|(name, _)| self.failures.get(name).is_none_or(|(at, _)| *at <= start));
+        let writes: Vec<_> = ready
+            .map(|(name, it)| write::node(&self.client, &self.cache, name, it))
+            .collect();
+        let outcomes: Vec<_> = stream::iter(writes)
+            .buffer_unordered(PARALLEL_WRITES)
+            .collect()
+            .await;
+        for (name, outcome) in outcomes {
+            match outcome {
+                // A deletion shows only through the watch.
+                Ok(cache::Change::Nothing) => drop(
+                    self.failures
+                        .insert(name, (Instant::now() + TICK / 10, TICK)),
+                ),
+                Ok(change) => {
+                    self.cache.take(change);
+                    next = start;
+                }
+                Err(error) => {
+                    // A conflict is usually over as soon as the watch delivers the other write.
+                    let least = Duration::from_millis(if error.is_conflict() { 10 } else { 500 });
+                    let wait = self
+                        .failures
+                        .get(&name)
+                        .map_or(least, |(_, wait)| (*wait * 2).clamp(least, 30 * TICK));
+                    if !error.is_conflict() {
+                        tracing::warn!(node = name, %error, "a write failed and will be retried");
+                    }
+                    self.failures.insert(name, (Instant::now() + wait, wait));
+                }
+            }
+        }
+        next = self
+            .failures
+            .values()
+            .map(|(at, _)| *at)
+            .fold(next, Instant::min);
+
+        if plan.statuses.is_empty() && plan.finalize.is_empty() {
+            return next;
+        }
+        if self.next_statuses <= start {
+            let mut pause = STATUS_PACE;
+            for (name, outcome) in write::items(&self.client, &self.cache, &plan).await {
+                match outcome {
+                    Ok(change) => drop(self.cache.take(change)),
+                    Err(error) if error.is_conflict() => {}
+                    Err(error) => {
+                        tracing::warn!(item = name, %error, "a write failed and will be retried");
+                        pause = 5 * TICK;
+                    }
+                }
+            }
+            self.next_statuses = Instant::now() + pause;
+        }
+        next.min(self.next_statuses)
+    }
+}

@@ -1,0 +1,147 @@
+//! The InfrastructureProvider controller: lists the platform's templates, judges the map and orders proofs.
+
+mod memory;
+pub mod proofs;
+pub mod retain;
+mod tracking;
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use kube::{ResourceExt, runtime::events::EventType};
+pub use memory::Memory;
+use refit_crds::{
+    condition::{self, Health, READY, State},
+    provider::{InfrastructureProvider, Template},
+};
+use refit_planner::inventory::{self, Listing};
+use refit_providers::ErrorKind;
+pub use tracking::{track_maps, track_users};
+
+use self::memory::Listed;
+use crate::{
+    Result,
+    runtime::{
+        drivers,
+        runner::Pass,
+        wakeups::{Change, Key},
+    },
+};
+
+const LISTING_LIMIT: Duration = Duration::from_secs(90);
+/// Changes of users come in bursts, and none of them is a reason to ask the platform again.
+const LISTING_REUSE: Duration = Duration::from_secs(10);
+const RECHECK_HEALTHY: Duration = Duration::from_secs(300);
+/// A step waits when it finds that an image has changed since its proof.
+const RECHECK_PROVED: Duration = Duration::from_secs(30);
+const RECHECK_UNHEALTHY: Duration = Duration::from_secs(15);
+
+pub async fn reconcile(
+    pass: Pass,
+    memory: Arc<Memory>,
+    provider: InfrastructureProvider,
+) -> Result<Duration> {
+    let key = (pass.objects.namespace.clone(), provider.name_any());
+    pass.follow::<InfrastructureProvider>(&key.0, &key.1, Change::Users);
+    let dependent = retain::review(&pass, &provider).await?;
+    let Some(users) = memory.users_of(&key) else {
+        return Ok(Duration::from_millis(200));
+    };
+    let listing = match drivers::why_no_login(&provider) {
+        Some(why) => Listing::NotAsked(why),
+        None => list(&pass, &memory, &provider, &key)
+            .await
+            .map_or_else(|error| Listing::Failed(error.health()), Listing::Listed),
+    };
+    let platform = refit_providers::platform(&provider.spec.type_).ok();
+    let acts_on = |key: &str| platform.is_some_and(|platform| platform.acts_on(key));
+    let proofs = proofs::read(&pass, &key.1, memory.proof_url.clone()).await?;
+    let mut status =
+        inventory::status_with(&proofs, &provider, &listing, &users, acts_on, pass.now);
+    let warnings = pass
+        .driver(&provider)
+        .await
+        .map(|driver| driver.warnings())
+        .unwrap_or_default();
+    status.findings.extend(inventory::unusable_hosts(&warnings));
+    let previous = provider.status.clone().unwrap_or_default();
+    if let Some(dependent) = dependent.filter(|_| provider.metadata.deletion_timestamp.is_some()) {
+        let message = format!(
+            "it is being deleted, and stays until its last VM is gone, such as that of {dependent}"
+        );
+        let deleting = Health::new(State::Reconciling, "Deleting", message);
+        status.conditions =
+            deleting.conditions(&previous.conditions, provider.metadata.generation, pass.now);
+    }
+    let ready = condition::is_true(&status.conditions, READY);
+    pass.context.metrics.provider(&provider, &status.conditions);
+    if status != previous {
+        pass.objects
+            .apply_status::<InfrastructureProvider>(&key.1, &status)
+            .await?;
+        let reason_before =
+            condition::find(&previous.conditions, READY).map(|before| &before.reason);
+        if let Some(now) = condition::find(&status.conditions, READY)
+            .filter(|now| Some(&now.reason) != reason_before)
+        {
+            let type_ = if ready {
+                EventType::Normal
+            } else {
+                EventType::Warning
+            };
+            pass.event(&provider, type_, &now.reason, &now.message)
+                .await;
+        }
+    }
+    proofs::apply(
+        &pass,
+        proofs.actions(&provider, &listing, &status.templates, &users),
+    )
+    .await?;
+    Ok(match ready {
+        false => RECHECK_UNHEALTHY,
+        true if !warnings.is_empty() => RECHECK_PROVED,
+        true if !status.proofs.is_empty() && users.iter().any(|user| user.ahead) => RECHECK_PROVED,
+        true => RECHECK_HEALTHY,
+    })
+}
+
+async fn list(
+    pass: &Pass,
+    memory: &Memory,
+    provider: &InfrastructureProvider,
+    key: &Key,
+) -> Result<Vec<Template>> {
+    let driver = pass.driver(provider).await?;
+    let (listings, generation) = (&memory.listings, provider.metadata.generation);
+    let handle = Arc::downgrade(&driver);
+    if let Some(last) = listings.lock().expect("no holder panics").get(key)
+        && last.driver.ptr_eq(&handle)
+        && last.generation == generation
+        && last.at.elapsed() < LISTING_REUSE
+    {
+        return Ok(last.templates.clone()?);
+    }
+    let templates = tokio::time::timeout(LISTING_LIMIT, driver.templates())
+        .await
+        .unwrap_or_else(|_| {
+            let message = format!(
+                "the platform did not list its templates within {} s",
+                LISTING_LIMIT.as_secs()
+            );
+            Err(refit_providers::Error::new(ErrorKind::Unavailable, message))
+        });
+    let listed = Listed {
+        driver: handle,
+        generation,
+        at: Instant::now(),
+        templates: templates.clone(),
+    };
+    listings
+        .lock()
+        .expect("no holder panics")
+        .insert(key.clone(), listed);
+    Ok(templates?)
+}

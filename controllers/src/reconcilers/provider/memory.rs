@@ -1,0 +1,58 @@
+//! What the provider controller keeps between passes.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::{Mutex, Weak},
+    time::Instant,
+};
+
+use refit_crds::provider::Template;
+use refit_planner::inventory::User;
+use refit_providers::Driver;
+
+use crate::runtime::wakeups::Key;
+
+pub(super) struct Listed {
+    pub(super) driver: Weak<dyn Driver>,
+    pub(super) generation: Option<i64>,
+    pub(super) at: Instant,
+    pub(super) templates: refit_providers::Result<Vec<Template>>,
+}
+
+/// By ClusterUpgrade: its provider, and the templates that its groups use.
+pub(super) type Users = BTreeMap<Key, (Key, Vec<User>)>;
+
+pub struct Memory {
+    pub(super) listings: Mutex<HashMap<Key, Listed>>,
+    /// `None` until the first list of ClusterUpgrades is complete.
+    pub(super) users: Mutex<Option<Users>>,
+    /// Where the VMs of proofs report, if anywhere.
+    pub(super) proof_url: Option<String>,
+}
+
+impl Memory {
+    pub fn new(proof_url: Option<String>) -> Self {
+        Self {
+            listings: Mutex::default(),
+            users: Mutex::default(),
+            proof_url,
+        }
+    }
+
+    /// Drops what is kept for a provider that has been deleted.
+    pub fn forget(&self, key: &Key) {
+        self.listings.lock().expect("no holder panics").remove(key);
+    }
+
+    pub(super) fn users_of(&self, provider: &Key) -> Option<Vec<User>> {
+        let users = self.users.lock().expect("no holder panics");
+        Some(
+            users
+                .as_ref()?
+                .values()
+                .filter(|(key, _)| key == provider)
+                .flat_map(|(_, users)| users.clone())
+                .collect(),
+        )
+    }
+}

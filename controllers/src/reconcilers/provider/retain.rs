@@ -1,0 +1,187 @@
+//! Finalizers that keep a provider and its login for as long as a machine or a spare has a VM there.
+//!
+//! Whoever makes a VM first records the provider on itself, and then sees that the provider is not being deleted. The
+//! provider's controller first sees the deletion, and then looks for such records. So one of them notices the other.
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::{ResourceExt, api::ListParams};
+use refit_crds::{
+    infrastructure::RefitMachine, names, provider::InfrastructureProvider, spare::SpareVM,
+};
+use refit_planner::digest::short_digest;
+use serde_json::json;
+
+use crate::{
+    Error, Result,
+    runtime::{
+        objects::{Kind, Objects, has_finalizer},
+        runner::Pass,
+        wakeups::{Change, Topic},
+    },
+};
+
+const PAGE_SIZE: u32 = 100;
+
+fn home(pass: &Pass, provider: &InfrastructureProvider) -> Objects {
+    Objects::new(
+        &pass.objects.client,
+        &provider.namespace().unwrap_or_default(),
+    )
+}
+
+/// One for each provider, since several may share a login.
+fn login_finalizer(provider: &InfrastructureProvider) -> String {
+    format!(
+        "{}{}",
+        names::LOGIN_FINALIZER_PREFIX,
+        short_digest(&json!(provider.name_any()))
+    )
+}
+
+fn login(provider: &InfrastructureProvider) -> Option<&String> {
+    provider.spec.provider_ref.as_ref().map(|login| &login.name)
+}
+
+fn kept_login(provider: &InfrastructureProvider) -> Option<&String> {
+    provider.annotations().get(names::LOGIN_ANNOTATION)
+}
+
+/// Refuses a new VM on a provider, or with a login, that is being deleted: it might go before the VM.
+pub async fn admit(pass: &Pass, namespace: &str, name: &str) -> Result<InfrastructureProvider> {
+    let provider = pass.provider(namespace, name).await?;
+    if provider.metadata.deletion_timestamp.is_some() {
+        return Err(Error::stalled(
+            "ProviderDeleted",
+            format!("provider {namespace}/{name} is being deleted"),
+        ));
+    }
+    if let Some(login) = login(&provider)
+        && let Some(secret) = home(pass, &provider)
+            .api::<Secret>()
+            .get_metadata_opt(login)
+            .await?
+        && secret.metadata.deletion_timestamp.is_some()
+    {
+        let message = format!(
+            "Secret {login} is being deleted; point provider {namespace}/{name} at another"
+        );
+        return Err(Error::stalled("ProviderDeleted", message));
+    }
+    Ok(provider)
+}
+
+/// Call it between recording the provider and making the VM.
+pub async fn take(pass: &Pass, namespace: &str, name: &str) -> Result<()> {
+    keep(pass, &admit(pass, namespace, name).await?).await
+}
+
+/// For a VM that exists. It may be older than the provider object, or than these finalizers.
+pub async fn renew(pass: &Pass, provider: &InfrastructureProvider) -> Result<()> {
+    match has_finalizer(&provider.metadata) || provider.metadata.deletion_timestamp.is_some() {
+        true => Ok(()),
+        false => keep(pass, provider).await,
+    }
+}
+
+/// Has the provider's controller look again, after a VM has gone.
+pub fn announce_release(pass: &Pass, namespace: &str, name: &str) {
+    pass.context
+        .wakeups
+        .publish(&Topic::of::<InfrastructureProvider>(
+            namespace,
+            name,
+            Change::Users,
+        ));
+}
+
+/// The provider names its Secret before that gets its finalizer, so that none is ever forgotten.
+async fn keep(pass: &Pass, provider: &InfrastructureProvider) -> Result<()> {
+    let (home, finalizer) = (home(pass, provider), login_finalizer(provider));
+    let record = json!({names::LOGIN_ANNOTATION: login(provider)});
+    if let Some(former) = kept_login(provider).filter(|kept| Some(*kept) != login(provider)) {
+        home.set_named_finalizer::<Secret>(former, &finalizer, false)
+            .await?;
+    }
+    if !has_finalizer(&provider.metadata) {
+        home.set_finalizer::<InfrastructureProvider>(&provider.metadata, true, record)
+            .await?;
+    } else if kept_login(provider) != login(provider) {
+        home.merge::<InfrastructureProvider>(
+            &provider.name_any(),
+            json!({"metadata": {"annotations": record}}),
+        )
+        .await?;
+    }
+    let Some(login) = login(provider) else {
+        return Ok(());
+    };
+    match home
+        .set_named_finalizer::<Secret>(login, &finalizer, true)
+        .await
+    {
+        // A Secret that is being deleted takes no new finalizer.
+        Err(Error::Kube(kube::Error::Api(status))) if status.is_invalid() => Ok(()),
+        outcome => outcome,
+    }
+}
+
+/// Keeps both finalizers while something needs the provider, and names that. Otherwise it removes them.
+pub async fn review(pass: &Pass, provider: &InfrastructureProvider) -> Result<Option<String>> {
+    if !has_finalizer(&provider.metadata) {
+        return Ok(None);
+    }
+    let home = home(pass, provider);
+    // Most machines are beside their provider. Spares come first, since a machine takes over a spare's VM.
+    for scope in [&home, &Objects::new(&home.client, "")] {
+        let dependent = match find::<SpareVM>(scope, provider).await? {
+            None => find::<RefitMachine>(scope, provider).await?,
+            spare => spare,
+        };
+        if dependent.is_some() {
+            return keep(pass, provider).await.map(|()| dependent);
+        }
+    }
+    if let Some(login) = kept_login(provider) {
+        home.set_named_finalizer::<Secret>(login, &login_finalizer(provider), false)
+            .await?;
+    }
+    let forget = json!({names::LOGIN_ANNOTATION: null});
+    home.set_finalizer::<InfrastructureProvider>(&provider.metadata, false, forget)
+        .await
+        .map(|()| None)
+}
+
+/// The first object of that kind that may have a VM on the provider.
+async fn find<K: Kind>(
+    scope: &Objects,
+    provider: &InfrastructureProvider,
+) -> Result<Option<String>> {
+    let record = format!(
+        "{}/{}",
+        provider.namespace().unwrap_or_default(),
+        provider.name_any()
+    );
+    let mut params = ListParams::default().limit(PAGE_SIZE);
+    loop {
+        let page = scope.api::<K>().list_metadata(&params).await?;
+        let mut owners = page.iter().filter(|object| has_finalizer(&object.metadata));
+        if let Some(owner) = owners
+            .find(|object| object.annotations().get(names::PROVIDER_ANNOTATION) == Some(&record))
+        {
+            return Ok(Some(format!(
+                "{} {}/{}",
+                K::kind(&()),
+                owner.namespace().unwrap_or_default(),
+                owner.name_any()
+            )));
+        }
+        params.continue_token = page
+            .metadata
+            .continue_
+            .clone()
+            .filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(None);
+        }
+    }
+}

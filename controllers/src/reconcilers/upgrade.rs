@@ -1,0 +1,332 @@
+//! The ClusterUpgrade controller.
+
+mod apply;
+mod install;
+mod mirror;
+
+use std::{sync::Arc, time::Duration};
+
+use kube::{Client, ResourceExt, runtime::events::EventType};
+use refit_crds::{
+    capi::{Cluster, KubeadmControlPlane, Machine, MachineDeployment},
+    condition,
+    finding::Finding,
+    names,
+    provider::InfrastructureProvider,
+    spare::SpareVM,
+    upgrade::{ClusterUpgrade, NODE_AGENT_READY, Phase, StepState, UpgradeStatus},
+};
+use refit_planner::{
+    findings::Code,
+    upgrade::{
+        Plan, Snapshot, gate_objects, involves_handoff, lift_all, plan, unplannable, withdrawal,
+    },
+};
+use serde_json::json;
+
+use self::mirror::mirror;
+use crate::{
+    Result,
+    observe::{inside, inspect, observe, of_cluster},
+    reconcilers::release,
+    runtime::{
+        links::Links,
+        objects::has_finalizer,
+        runner::{Pass, RESYNC},
+        wakeups::{Change, Key},
+        workload::within,
+    },
+};
+
+/// Time spent in a wait, and machine templates, change without waking anyone.
+const RECHECK: Duration = Duration::from_secs(10);
+/// Nor do a canary's gates.
+const RECHECK_TRIAL: Duration = Duration::from_secs(3);
+const RECHECK_UNREACHABLE: Duration = Duration::from_secs(30);
+
+/// What is kept between passes, by ClusterUpgrade.
+#[derive(Default)]
+pub struct Memory {
+    inspections: inspect::Memory,
+    workloads: Links,
+}
+
+impl Memory {
+    /// Drops what is kept for a ClusterUpgrade that has been deleted.
+    pub fn forget(&self, key: &Key) {
+        self.workloads.forget(key);
+        self.inspections.forget(key);
+    }
+}
+
+pub async fn reconcile(
+    pass: Pass,
+    memory: Arc<Memory>,
+    upgrade: ClusterUpgrade,
+) -> Result<Duration> {
+    follow_inputs(&pass, &upgrade);
+    let objects = &pass.objects;
+    let cluster = objects
+        .api::<Cluster>()
+        .get_metadata_opt(&upgrade.spec.cluster_name)
+        .await?;
+    let deleting = upgrade.metadata.deletion_timestamp.is_some();
+    let cluster_leaves = cluster
+        .as_ref()
+        .is_some_and(|cluster| cluster.metadata.deletion_timestamp.is_some());
+    let mut marks = cluster
+        .iter()
+        .map(ResourceExt::annotations)
+        .chain([upgrade.annotations()]);
+    let moving = marks.any(|marks| marks.contains_key(names::capi::DELETE_FOR_MOVE));
+    let leaves = match deleting || cluster_leaves {
+        true if has_finalizer(&upgrade.metadata) && !moving => {
+            let_go(&pass, &memory, &upgrade, cluster_leaves).await?
+        }
+        leaves => leaves,
+    };
+    if leaves {
+        objects
+            .set_finalizer::<ClusterUpgrade>(&upgrade.metadata, false, json!({}))
+            .await?;
+        if !deleting {
+            let name = &upgrade.spec.cluster_name;
+            let gone = Code::ClusterNotFound.blocker(
+                name,
+                format!("Cluster {name} is being deleted"),
+                "Delete the ClusterUpgrade too.",
+            );
+            report(&pass, &upgrade, &unplannable(&upgrade, gone, pass.now)).await?;
+        }
+        return Ok(RESYNC);
+    }
+
+    let observed = match elder(&pass, &upgrade).await? {
+        Some(duplicate) => Err(duplicate),
+        None => observe(objects, &upgrade).await?,
+    };
+    let (readable, mut workload, mut on_trial) = (observed.is_ok(), None, false);
+    let (paused, watches_nodes) = observed.as_ref().map_or((false, false), |it| {
+        (it.paused, involves_handoff(&upgrade, it))
+    });
+    let Plan {
+        actions,
+        mut status,
+        ..
+    } = match observed {
+        Ok(mut snapshot) => {
+            workload = enter(&pass, &memory, &upgrade, &mut snapshot).await?;
+            on_trial = !gate_objects(&upgrade, &snapshot).is_empty();
+            checked_plan(&pass, &memory, &upgrade, snapshot).await
+        }
+        Err(blocker) => Plan {
+            status: unplannable(&upgrade, blocker, pass.now),
+            ..Plan::default()
+        },
+    };
+    let settled = actions.is_empty() && status.phase == Phase::UpToDate;
+    let rolling = status
+        .steps
+        .iter()
+        .any(|step| step.state == StepState::Running)
+        && readable;
+    if !deleting && (settled || rolling || !actions.is_empty()) {
+        let has_marks = !settled || upgrade.spec.node_agent.is_some();
+        objects
+            .set_finalizer::<ClusterUpgrade>(&upgrade.metadata, has_marks, json!({}))
+            .await?;
+    }
+    match apply::all(&pass, &upgrade, workload.as_ref(), &actions).await? {
+        Some(refusal) if refusal.blocks() => {
+            let planned = UpgradeStatus {
+                conditions: upgrade.status.clone().unwrap_or_default().conditions,
+                ..status
+            };
+            status = unplannable(
+                &ClusterUpgrade {
+                    status: Some(planned),
+                    ..upgrade.clone()
+                },
+                refusal,
+                pass.now,
+            );
+        }
+        delay => status.findings.extend(delay),
+    }
+    report(&pass, &upgrade, &status).await?;
+    if let Some(client) = &workload
+        && let Err(error) = within(mirror(client, &upgrade, &status)).await
+    {
+        tracing::warn!(%error, "cannot mirror the status to the workload cluster");
+    }
+    let agent_fault = condition::find(&status.conditions, NODE_AGENT_READY)
+        .is_some_and(|agent| agent.status != "True");
+    if (settled || paused) && !watches_nodes {
+        // A connection to each of a thousand idle clusters would be most of the manager's memory.
+        memory
+            .workloads
+            .forget(&(objects.namespace.clone(), upgrade.name_any()));
+    }
+    Ok(match settled {
+        _ if paused => RESYNC,
+        false if on_trial => RECHECK_TRIAL,
+        false => RECHECK,
+        true if workload.is_none() || agent_fault => RECHECK_UNREACHABLE,
+        true => RESYNC,
+    })
+}
+
+/// Reads the inside of the cluster, and installs the agent there. The client is given if the cluster answered.
+async fn enter(
+    pass: &Pass,
+    memory: &Memory,
+    upgrade: &ClusterUpgrade,
+    snapshot: &mut Snapshot,
+) -> Result<Option<Client>> {
+    let client = inside::observe(pass, &memory.workloads, upgrade, snapshot).await?;
+    if let (Some(client), Ok(workload)) = (&client, &mut snapshot.workload) {
+        workload.install_fault = install::agent(client, upgrade, snapshot.paused).await;
+    }
+    Ok(client)
+}
+
+/// The plan, made again on a new inspection unless it only sees running steps through.
+async fn checked_plan(
+    pass: &Pass,
+    memory: &Memory,
+    upgrade: &ClusterUpgrade,
+    mut snapshot: Snapshot,
+) -> Plan {
+    let (inspections, key) = (
+        &memory.inspections,
+        (pass.objects.namespace.clone(), upgrade.name_any()),
+    );
+    snapshot.inspection = inspections.last(&key);
+    let first = plan(upgrade, &snapshot, pass.now);
+    let idle = snapshot.groups().all(|group| group.running().is_none());
+    match &first.horizon {
+        Some(goal) if first.step_due || idle => {
+            snapshot.inspection = Some(
+                inspect::fresh(pass, inspections, upgrade, &snapshot, goal, first.step_due).await,
+            );
+            return plan(upgrade, &snapshot, pass.now);
+        }
+        Some(_) => {}
+        None => inspections.forget(&key),
+    }
+    first
+}
+
+fn follow_inputs(pass: &Pass, upgrade: &ClusterUpgrade) {
+    let (namespace, cluster, provider) = (
+        &pass.objects.namespace,
+        &upgrade.spec.cluster_name,
+        &upgrade.spec.provider_ref,
+    );
+    pass.follow::<Cluster>(namespace, cluster, Change::Intent);
+    pass.follow::<KubeadmControlPlane>(namespace, cluster, Change::InCluster);
+    pass.follow::<MachineDeployment>(namespace, cluster, Change::InCluster);
+    pass.follow::<Machine>(namespace, cluster, Change::InCluster);
+    pass.follow::<SpareVM>(namespace, cluster, Change::InCluster);
+    pass.follow::<InfrastructureProvider>(
+        provider.namespace_or(namespace),
+        &provider.name,
+        Change::Map,
+    );
+    pass.follow::<k8s_openapi::api::core::v1::Namespace>("", namespace, Change::Intent);
+}
+
+async fn elder(pass: &Pass, upgrade: &ClusterUpgrade) -> Result<Option<Finding>> {
+    let cluster = &upgrade.spec.cluster_name;
+    let first = of_cluster(&pass.objects, cluster)
+        .await?
+        .first()
+        .map(ResourceExt::name_any);
+    Ok(first
+        .filter(|first| *first != upgrade.name_any())
+        .map(|first| {
+            pass.follow::<ClusterUpgrade>(&pass.objects.namespace, &first, Change::Intent);
+            let message =
+                format!("ClusterUpgrade {first} is already in charge of cluster {cluster}");
+            Code::DuplicateUpgrade.blocker(cluster, message, "Keep one ClusterUpgrade per cluster.")
+        }))
+}
+
+/// Lifts every hold, because the ClusterUpgrade or its cluster is going. False if old nodes still depend on one.
+async fn let_go(
+    pass: &Pass,
+    memory: &Memory,
+    upgrade: &ClusterUpgrade,
+    cluster_leaves: bool,
+) -> Result<bool> {
+    let refusal = match observe(&pass.objects, upgrade).await? {
+        Ok(snapshot) if !cluster_leaves && withdrawal::must_wait(upgrade, &snapshot) => {
+            return Ok(false);
+        }
+        Ok(mut snapshot) => {
+            // A cluster that does not answer keeps the marks on its Nodes, and does not keep the ClusterUpgrade.
+            let workload = match involves_handoff(upgrade, &snapshot) {
+                true => enter(pass, memory, upgrade, &mut snapshot).await?,
+                false => None,
+            };
+            apply::all(pass, upgrade, workload.as_ref(), &lift_all(&snapshot)).await?
+        }
+        Err(finding) if finding.code == Code::Malformed.name() => Some(finding),
+        Err(_) => None,
+    };
+    match refusal {
+        None => Ok(true),
+        Some(finding) => {
+            report(
+                pass,
+                upgrade,
+                &unplannable(upgrade, finding.clone(), pass.now),
+            )
+            .await?;
+            Err(finding.into())
+        }
+    }
+}
+
+/// Writes the status if it has changed, with Events for what is new in it.
+async fn report(pass: &Pass, upgrade: &ClusterUpgrade, status: &UpgradeStatus) -> Result<()> {
+    let previous = upgrade.status.clone().unwrap_or_default();
+    pass.context.metrics.upgrade(upgrade, status);
+    if *status == previous {
+        return Ok(());
+    }
+    pass.objects
+        .apply_status::<ClusterUpgrade>(&upgrade.name_any(), status)
+        .await?;
+    if upgrade.spec.channel.is_some()
+        && (status.phase, &status.release) != (previous.phase, &previous.release)
+    {
+        release::wake(&pass.context);
+    }
+    let is_known = |finding: &Finding| {
+        previous
+            .findings
+            .iter()
+            .any(|old| old.blocks() && old.code == finding.code && old.subject == finding.subject)
+    };
+    for finding in status
+        .findings
+        .iter()
+        .filter(|finding| finding.blocks() && !is_known(finding))
+    {
+        pass.event(upgrade, EventType::Warning, &finding.code, &finding.message)
+            .await;
+    }
+    if let (Phase::UpToDate, Phase::Upgrading, Some(version)) =
+        (status.phase, previous.phase, &status.current_version)
+    {
+        pass.event(
+            upgrade,
+            EventType::Normal,
+            "UpgradeDone",
+            &format!("the cluster runs {version}"),
+        )
+        .await;
+    }
+    Ok(())
+}

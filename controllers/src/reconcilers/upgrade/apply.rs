@@ -1,0 +1,439 @@
+//! Makes the writes that the planner asked for.
+
+use k8s_openapi::api::core::v1::Node;
+use kube::{
+    Api, Client, Resource, ResourceExt,
+    api::{ApiResource, DeleteParams, DynamicObject, Patch, PostParams, Preconditions},
+    runtime::events::EventType,
+};
+use refit_crds::{
+    capi::{
+        Cluster, KubeadmConfig, KubeadmConfigTemplate, KubeadmControlPlane, Machine,
+        MachineDeployment, MachinePool, ObjectRef,
+    },
+    condition,
+    finding::Finding,
+    names,
+    node::upgrade::{NodeUpgrade, NodeUpgradeSpec},
+    parse::parse,
+    spare::{SpareSpec, SpareVM},
+    upgrade::ClusterUpgrade,
+};
+use refit_planner::{
+    findings::Code,
+    upgrade::{Action, GateObject, GroupKind},
+};
+use serde_json::{Value, json};
+
+use crate::{
+    Error, Result,
+    observe::{inside::gate_api, kinds},
+    runtime::{
+        objects::{self, Kind, Objects, patching},
+        runner::Pass,
+        workload::within,
+    },
+};
+
+/// Applies the actions in order. A write that a retry alone will not get through ends the list and
+/// becomes a finding.
+pub async fn all(
+    pass: &Pass,
+    upgrade: &ClusterUpgrade,
+    workload: Option<&Client>,
+    actions: &[Action],
+) -> Result<Option<Finding>> {
+    for action in actions {
+        match one(pass, upgrade, workload, action).await {
+            Ok(None) => {}
+            Err(Error::Kube(kube::Error::Api(status)))
+                if matches!(status.code, 400 | 403 | 422) =>
+            {
+                let remedy = "Correct what the message names. Refit tries again by itself.";
+                return Ok(Some(Code::WriteRefused.blocker(
+                    &upgrade.spec.cluster_name,
+                    status.message,
+                    remedy,
+                )));
+            }
+            outcome => return outcome,
+        }
+    }
+    Ok(None)
+}
+
+async fn one(
+    pass: &Pass,
+    upgrade: &ClusterUpgrade,
+    workload: Option<&Client>,
+    action: &Action,
+) -> Result<Option<Finding>> {
+    let objects = &pass.objects;
+    let workload = || {
+        workload.ok_or_else(|| {
+            Error::waiting("WorkloadUnreachable", "the cluster has stopped answering")
+        })
+    };
+    match action {
+        Action::CreateTemplate { reference, object } => {
+            return create_template(pass, reference, object).await;
+        }
+        Action::ProveHold { machine } => return prove_hold(pass, machine).await,
+        Action::DeleteTemplate(reference) => {
+            api_of(pass, reference)
+                .await?
+                .0
+                .delete_opt(&reference.name, &DeleteParams::default())
+                .await?;
+            let message = format!(
+                "deleted {} {}, which nothing refers to",
+                reference.kind, reference.name
+            );
+            pass.event(upgrade, EventType::Normal, "TemplateDeleted", &message)
+                .await;
+        }
+        Action::MarkChecked {
+            machine,
+            passed,
+            reason,
+            message,
+        } => {
+            let verdict =
+                condition::transition(&[], names::NODE_CHECKED, *passed, reason, message, pass.now);
+            objects
+                .apply_status::<Machine>(machine, json!({"conditions": [verdict]}))
+                .await?;
+        }
+        Action::Uncheck { machine } => {
+            objects
+                .apply_status::<Machine>(machine, json!({"conditions": []}))
+                .await?
+        }
+        Action::Restate {
+            machine,
+            infrastructure,
+            revision,
+        } => {
+            let mut patch = json!({"metadata": {"annotations": {names::capi::CLONED_FROM: revision.machine_template}}});
+            if !revision.image.is_empty() {
+                patch["spec"] = json!({"template": revision.image});
+            }
+            api_of(pass, infrastructure)
+                .await?
+                .0
+                .patch(&infrastructure.name, &patching(), &Patch::Merge(patch))
+                .await?;
+            objects
+                .merge::<Machine>(machine, json!({"spec": {"version": revision.version}}))
+                .await?;
+        }
+        Action::Hold { machine, held } => {
+            let value = upgrade.metadata.name.as_deref().filter(|_| *held);
+            annotate::<Machine>(pass, machine, names::HOLD_ANNOTATION, value).await?;
+        }
+        Action::Annotate {
+            machine,
+            key,
+            value,
+        } => annotate::<Machine>(pass, machine, key, value.as_deref()).await?,
+        Action::ForgetExpiry { config } => {
+            annotate::<KubeadmConfig>(pass, config, names::capi::CERTIFICATES_EXPIRY, None).await?;
+        }
+        Action::Record(history) => {
+            let (cluster, text) = (&upgrade.spec.cluster_name, json!(history).to_string());
+            annotate::<Cluster>(pass, cluster, names::HISTORY_ANNOTATION, Some(&text)).await?;
+        }
+        Action::PatchBootstrap { template, patch } => {
+            objects
+                .merge::<KubeadmConfigTemplate>(template, patch.clone())
+                .await?;
+        }
+        Action::MarkNode { node, key, value } => {
+            patch_node(
+                workload()?,
+                node,
+                json!({"metadata": {"annotations": {*key: value}}}),
+            )
+            .await?;
+        }
+        Action::OrderUpgrade { node, order } => {
+            return within(order_upgrade(workload()?, node, order.as_ref())).await;
+        }
+        Action::TaintNode {
+            node,
+            resource_version,
+            taints,
+        } => {
+            let patch = json!({"metadata": {"resourceVersion": resource_version}, "spec": {"taints": taints}});
+            patch_node(workload()?, node, patch).await?;
+        }
+        Action::StartJob { object, job } => {
+            return within(start_job(workload()?, object, job)).await;
+        }
+        Action::DeleteMachine { machine } => {
+            objects
+                .api::<Machine>()
+                .delete_opt(machine, &DeleteParams::default())
+                .await?;
+            let message = format!(
+                "deleted Machine {machine}, whose template was given up before it passed its check"
+            );
+            pass.event(upgrade, EventType::Normal, "MachineRejected", &message)
+                .await;
+        }
+        Action::PatchPool {
+            reference,
+            resource_version,
+            spec,
+        } => {
+            let patch = json!({"metadata": {"resourceVersion": resource_version}, "spec": spec});
+            api_of(pass, reference)
+                .await?
+                .0
+                .patch(&reference.name, &patching(), &Patch::Merge(patch))
+                .await?;
+        }
+        Action::PatchTopology { patch, events } => {
+            return patch_topology(pass, upgrade, patch, events).await;
+        }
+        Action::CreateSpare(spec) => create_spare(pass, spec).await?,
+        Action::DeleteSpare {
+            name,
+            resource_version,
+        } => {
+            let unclaimed = Preconditions {
+                resource_version: resource_version.clone(),
+                uid: None,
+            };
+            objects
+                .api::<SpareVM>()
+                .delete_opt(name, &DeleteParams::default().preconditions(unclaimed))
+                .await?;
+        }
+        Action::Patch(patch) => {
+            let api = match &patch.kind {
+                GroupKind::Deployment => objects.api::<MachineDeployment>(),
+                GroupKind::Pool => objects.api::<MachinePool>(),
+                GroupKind::ControlPlane { reference, .. }
+                    if reference.is::<KubeadmControlPlane>() =>
+                {
+                    objects.api::<KubeadmControlPlane>()
+                }
+                GroupKind::ControlPlane { reference, .. } => api_of(pass, reference).await?.0,
+            };
+            api.patch(&patch.group, &patching(), &Patch::Merge(patch.to_json()))
+                .await?;
+            if let Some((reason, message)) = &patch.event {
+                pass.event(upgrade, EventType::Normal, reason, message)
+                    .await;
+            }
+        }
+    }
+    Ok(None)
+}
+
+async fn patch_topology(
+    pass: &Pass,
+    upgrade: &ClusterUpgrade,
+    patch: &Value,
+    events: &[(&str, String)],
+) -> Result<Option<Finding>> {
+    let cluster = &upgrade.spec.cluster_name;
+    match pass.objects.merge::<Cluster>(cluster, patch.clone()).await {
+        // Cluster API's counters lag a moment behind the Machines, and its lifecycle hooks may take longer.
+        Err(Error::Kube(kube::Error::Api(status)))
+            if status.message.contains("version cannot be changed") =>
+        {
+            return Ok(Some(Code::WriteRefused.warning(
+                cluster,
+                status.message,
+                "Refit tries again by itself.",
+            )));
+        }
+        outcome => drop(outcome?),
+    }
+    for (reason, message) in events {
+        pass.event(upgrade, EventType::Normal, reason, message)
+            .await;
+    }
+    Ok(None)
+}
+
+async fn create_spare(pass: &Pass, spec: &SpareSpec) -> Result<()> {
+    let cluster = pass
+        .objects
+        .api::<Cluster>()
+        .get_metadata(&spec.cluster_name)
+        .await?;
+    // The name lives on as a machine's VM, so it must never come twice: generateName has too few letters.
+    let stem: String = spec
+        .group
+        .chars()
+        .filter(|c| c.is_ascii_alphanumeric() || *c == '-')
+        .take(38)
+        .collect();
+    let name = format!(
+        "{}-{:012x}",
+        stem.to_lowercase().trim_matches('-'),
+        fastrand::u64(..1 << 48)
+    );
+    let mut spare = SpareVM::new(&name, spec.clone());
+    spare
+        .labels_mut()
+        .insert(names::capi::CLUSTER_NAME.into(), spec.cluster_name.clone());
+    spare.labels_mut().extend(pass.context.shard_label());
+    spare.metadata.owner_references = Some(
+        cluster
+            .owner_ref(&ApiResource::erase::<Cluster>(&()))
+            .into_iter()
+            .collect(),
+    );
+    let params = PostParams {
+        field_manager: Some(names::MANAGER.into()),
+        ..PostParams::default()
+    };
+    Ok(pass
+        .objects
+        .api::<SpareVM>()
+        .create(&params, &parse(&json!(spare))?)
+        .await
+        .map(drop)?)
+}
+
+fn unless_gone<T>(outcome: Result<T>) -> Result<()> {
+    match outcome {
+        Err(Error::Kube(kube::Error::Api(status))) if status.is_not_found() => Ok(()),
+        outcome => outcome.map(drop),
+    }
+}
+
+async fn annotate<K: Kind>(pass: &Pass, name: &str, key: &str, value: Option<&str>) -> Result<()> {
+    unless_gone(
+        pass.objects
+            .merge::<K>(name, json!({"metadata": {"annotations": {key: value}}}))
+            .await,
+    )
+}
+
+async fn patch_node(workload: &Client, name: &str, patch: Value) -> Result<()> {
+    let nodes = Api::<Node>::all(workload.clone());
+    unless_gone(
+        within(async { Ok(nodes.patch(name, &patching(), &Patch::Merge(patch)).await?) }).await,
+    )
+}
+
+async fn order_upgrade(
+    workload: &Client,
+    node: &str,
+    order: Option<&NodeUpgradeSpec>,
+) -> Result<Option<Finding>> {
+    let Some(order) = order else {
+        Objects::new(workload, "")
+            .api::<NodeUpgrade>()
+            .delete_opt(node, &DeleteParams::default())
+            .await?;
+        return Ok(None);
+    };
+    let mut object = json!(NodeUpgrade::new(node, order.clone()));
+    object["metadata"]["ownerReferences"] =
+        json!([{"apiVersion": "v1", "kind": "Node", "name": node, "uid": order.node_uid}]);
+    match objects::apply(workload, &object).await {
+        Err(Error::Kube(kube::Error::Api(status))) if status.code == 404 => {
+            let remedy =
+                "In the workload cluster, apply `refit crds` and deploy/node of this release.";
+            Ok(Some(Code::WriteRefused.blocker(
+                node,
+                "the workload cluster does not have the kind NodeUpgrade",
+                remedy,
+            )))
+        }
+        outcome => outcome.map(|()| None),
+    }
+}
+
+async fn start_job(workload: &Client, object: &GateObject, job: &Value) -> Result<Option<Finding>> {
+    match gate_api(workload, object)
+        .create(&PostParams::default(), &parse(job)?)
+        .await
+    {
+        Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(None),
+        Err(kube::Error::Api(status)) if status.is_not_found() => {
+            Ok(Some(Code::WriteRefused.blocker(
+                &object.name,
+                status.message,
+                "Create the gate's namespace.",
+            )))
+        }
+        outcome => Ok(outcome.map(|_| None)?),
+    }
+}
+
+/// The API of the object's kind, and its `apiVersion`.
+async fn api_of(pass: &Pass, reference: &ObjectRef) -> Result<(Api<DynamicObject>, String)> {
+    let resource = kinds::resolve(&pass.objects, &reference.api_group, &reference.kind).await?;
+    let resource = resource.ok_or_else(|| {
+        Error::waiting(
+            "KindMissing",
+            format!("{} is not installed", reference.kind),
+        )
+    })?;
+    Ok((pass.objects.api_of(&resource), resource.api_version))
+}
+
+async fn create_template(
+    pass: &Pass,
+    reference: &ObjectRef,
+    object: &Value,
+) -> Result<Option<Finding>> {
+    let (api, api_version) = api_of(pass, reference).await?;
+    let ObjectRef { kind, name, .. } = reference;
+    if let Some(existing) = api.get_opt(name).await? {
+        let intact = existing.metadata.deletion_timestamp.is_none()
+            && contains(&existing.data["spec"], &object["spec"]);
+        let message = format!("{kind} {name} exists and is not the copy that Refit would make");
+        return Ok((!intact).then(|| {
+            Code::WriteRefused.blocker(name, message, "Delete it. Refit then makes it anew.")
+        }));
+    }
+    let mut object = object.clone();
+    object["apiVersion"] = api_version.into();
+    object["kind"] = kind.as_str().into();
+    api.create(
+        &PostParams {
+            field_manager: Some(names::MANAGER.into()),
+            ..PostParams::default()
+        },
+        &parse(&object)?,
+    )
+    .await?;
+    Ok(None)
+}
+
+/// Whether `stored` is `wanted`, give or take fields that a webhook has defaulted.
+fn contains(stored: &Value, wanted: &Value) -> bool {
+    match (stored, wanted) {
+        (_, Value::Object(fields)) => fields
+            .iter()
+            .all(|(key, value)| contains(&stored[key], value)),
+        (Value::Array(stored), Value::Array(wanted)) => {
+            stored.len() == wanted.len()
+                && stored
+                    .iter()
+                    .zip(wanted)
+                    .all(|(stored, wanted)| contains(stored, wanted))
+        }
+        _ => stored == wanted,
+    }
+}
+
+async fn prove_hold(pass: &Pass, machine: &str) -> Result<Option<Finding>> {
+    match pass.objects.api::<Machine>().delete(machine, &DeleteParams::default().dry_run()).await {
+        Err(kube::Error::Api(status)) if status.message.contains(names::HOLD_POLICY) => Ok(None),
+        Err(error) => Err(error.into()),
+        Ok(_) => Ok(Some(Code::HoldUnavailable.blocker(
+            names::HOLD_POLICY,
+            format!("the API server would delete the held Machine {machine}, so a wrong image could cost old nodes"),
+            "Run `refit crds --with-policies | kubectl apply --server-side -f -`, and remove any delete-machine annotation.",
+        ))),
+    }
+}

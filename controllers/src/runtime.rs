@@ -1,0 +1,15 @@
+//! What every controller runs on: the queue, the election, wake-ups, metrics and clients.
+
+pub(crate) mod context;
+pub mod drivers;
+pub mod election;
+pub(crate) mod error;
+pub(crate) mod http;
+pub(crate) mod links;
+pub(crate) mod metrics;
+pub mod monitor;
+pub mod objects;
+pub(crate) mod runner;
+pub(crate) mod wakeups;
+pub(crate) mod watch;
+pub mod workload;
