@@ -7,6 +7,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 
 use crate::{
     change::{Action, Change, Effect, Origin},
@@ -23,20 +24,20 @@ const TIMER_PROBE_SECONDS: u64 = 30;
 pub const REMOVE_CHECKPOINTS: &str =
     "rm -f /var/lib/kubelet/cpu_manager_state /var/lib/kubelet/memory_manager_state";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, IntoStaticStr,
+)]
+#[strum(serialize_all = "lowercase")]
 pub enum Service {
     Containerd,
     Kubelet,
+    #[strum(serialize = "kube-apiserver")]
     ApiServer,
 }
 
 impl Service {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Containerd => "containerd",
-            Self::Kubelet => "kubelet",
-            Self::ApiServer => API_SERVER,
-        }
+        self.into()
     }
 
     /// How long it may take to come back.

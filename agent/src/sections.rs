@@ -19,11 +19,26 @@ mod users;
 use refit_crds::node::Config;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use strum::{Display, VariantArray};
 
 use crate::{problem::Result, survey::Survey};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// In the order in which they are applied: each may need what those before it bring.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    Display,
+    VariantArray,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Section {
     Users,
     Certificates,
@@ -43,24 +58,7 @@ pub enum Section {
 }
 
 impl Section {
-    /// In the order in which they are applied: each may need what those before it bring.
-    pub const ALL: [Self; 15] = [
-        Self::Users,
-        Self::Certificates,
-        Self::Repositories,
-        Self::Packages,
-        Self::Files,
-        Self::KernelModules,
-        Self::Sysctl,
-        Self::Swap,
-        Self::Ntp,
-        Self::RuntimeCfg,
-        Self::Kubelet,
-        Self::SystemdUnits,
-        Self::KubeCerts,
-        Self::KubeApi,
-        Self::KernelArguments,
-    ];
+    pub const ALL: [Self; Self::VARIANTS.len()] = *Self::VARIANTS.first_chunk().unwrap();
 
     /// The section after which its effects are due. An API server that restarts for its settings then has its
     /// renewed certificate too, and need not restart again.
@@ -74,7 +72,7 @@ impl Section {
 
     /// Its field in an item.
     pub fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
+        self.to_string()
     }
 
     /// Whether `config` has the section and, if that is a list, an entry with this name or path.

@@ -1,11 +1,10 @@
 //! Where the kubeadm, kubelet and kubectl of one Kubernetes version come from.
 
-use std::fmt;
-
 use kube::KubeSchema;
 use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use strum::{Display, IntoStaticStr, VariantArray};
 
 use crate::version::Version;
 
@@ -14,8 +13,22 @@ const LOCATION: &str = r"^(https?://[-.:a-zA-Z0-9\[\]]+(/[!-~]*)?|/[^\x00-\x1f\x
 const SHA256: &str = "^[0-9a-fA-F]{64}$";
 const ONE_KIND: &str = "give either binaries or packages";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    Display,
+    IntoStaticStr,
+    VariantArray,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Program {
     Kubeadm,
     Kubelet,
@@ -23,20 +36,10 @@ pub enum Program {
 }
 
 impl Program {
-    pub const ALL: [Self; 3] = [Self::Kubeadm, Self::Kubelet, Self::Kubectl];
+    pub const ALL: [Self; Self::VARIANTS.len()] = *Self::VARIANTS.first_chunk().unwrap();
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Kubeadm => "kubeadm",
-            Self::Kubelet => "kubelet",
-            Self::Kubectl => "kubectl",
-        }
-    }
-}
-
-impl fmt::Display for Program {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(self.name())
+        self.into()
     }
 }
 

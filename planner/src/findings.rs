@@ -4,42 +4,102 @@ use refit_crds::{
     finding::{Finding, Severity},
     parse::Malformed,
 };
+use strum::{IntoStaticStr, VariantArray};
 
-macro_rules! codes {
-    ($($code:ident),* $(,)?) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum Code { $($code),* }
-
-        impl Code {
-            pub const ALL: &[Self] = &[$(Self::$code),*];
-
-            pub fn name(self) -> &'static str {
-                match self { $(Self::$code => stringify!($code)),* }
-            }
-        }
-    };
-}
-
-codes! {
-    TemplateNotMapped, TemplateMissing, TemplateAmbiguous, TemplateWrongVersion, TemplateUnverified, TemplateTie,
-    TemplateOutdated, KeyIgnored, ProviderNotFound, NamespaceNotAllowed, ClusterNotFound, DuplicateUpgrade, Malformed,
-    Unsupported, Downgrade, UnknownGroup, MachineTemplateMissing, ImageFieldUnknown, ImageIdUnknown, RotationSideEffect,
-    WrongKubelet, MachineStalled, FieldConflict, HoldUnavailable, UnguardedRollout, ScaleUpHeld, NotChecked,
-    WriteRefused, ReleaseAwaited, VersionNotSupported, SparesUnavailable, QuorumAtRisk, DeletionHeld,
-    RemovedApi, RemovedFlag, RemovedGate, LockedGate, UnknownGate, UnknownMinor, BudgetBlocksDrain,
-    ControlPlaneUnhealthy, NoRoomForSurge,
-    DeprecatedApi, RewriteWithoutRegex, PassthroughDefaultBackend, IngressClassAnnotation, IngressClassConflict,
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
+pub enum Code {
+    TemplateNotMapped,
+    TemplateMissing,
+    TemplateAmbiguous,
+    TemplateWrongVersion,
+    TemplateUnverified,
+    TemplateTie,
+    TemplateOutdated,
+    KeyIgnored,
+    ProviderNotFound,
+    NamespaceNotAllowed,
+    ClusterNotFound,
+    DuplicateUpgrade,
+    Malformed,
+    Unsupported,
+    Downgrade,
+    UnknownGroup,
+    MachineTemplateMissing,
+    ImageFieldUnknown,
+    ImageIdUnknown,
+    RotationSideEffect,
+    WrongKubelet,
+    MachineStalled,
+    FieldConflict,
+    HoldUnavailable,
+    UnguardedRollout,
+    ScaleUpHeld,
+    NotChecked,
+    WriteRefused,
+    ReleaseAwaited,
+    VersionNotSupported,
+    SparesUnavailable,
+    QuorumAtRisk,
+    DeletionHeld,
+    RemovedApi,
+    RemovedFlag,
+    RemovedGate,
+    LockedGate,
+    UnknownGate,
+    UnknownMinor,
+    BudgetBlocksDrain,
+    ControlPlaneUnhealthy,
+    NoRoomForSurge,
+    DeprecatedApi,
+    RewriteWithoutRegex,
+    PassthroughDefaultBackend,
+    IngressClassAnnotation,
+    IngressClassConflict,
     IngressNginxRetired,
-    ProofFailed, ProofRequired, TemplateUnfit, CgroupV1, RuntimeTooOld, KernelTooOld, NextNodeUnfit,
-    HandoffOverdue, StartupTaintMissing, CanaryFailed, StepOverdue, ImageFailed, WindowInvalid,
-    RollbackUnsafe, ConsentNeeded, SourceMissing, InPlaceUnavailable, InPlaceRefused, InPlaceFailed, HostUnusable,
-    TemplateLacksProgram, TemplateWrongProgram, TemplateBootsCgroupV1, TemplateRuntimeUnfit, TemplateLacksImage,
-    TemplateUnitDisabled, TemplateKernelSetting, TemplateSwapOn, TemplateCloudInitOff, TemplateRecordDiffers,
-    TemplateKeepsIdentity, TemplateHasJoined,
-    SettingTie, SettingUnusable, SecretUnusable,
+    ProofFailed,
+    ProofRequired,
+    TemplateUnfit,
+    CgroupV1,
+    RuntimeTooOld,
+    KernelTooOld,
+    NextNodeUnfit,
+    HandoffOverdue,
+    StartupTaintMissing,
+    CanaryFailed,
+    StepOverdue,
+    ImageFailed,
+    WindowInvalid,
+    RollbackUnsafe,
+    ConsentNeeded,
+    SourceMissing,
+    InPlaceUnavailable,
+    InPlaceRefused,
+    InPlaceFailed,
+    HostUnusable,
+    TemplateLacksProgram,
+    TemplateWrongProgram,
+    TemplateBootsCgroupV1,
+    TemplateRuntimeUnfit,
+    TemplateLacksImage,
+    TemplateUnitDisabled,
+    TemplateKernelSetting,
+    TemplateSwapOn,
+    TemplateCloudInitOff,
+    TemplateRecordDiffers,
+    TemplateKeepsIdentity,
+    TemplateHasJoined,
+    SettingTie,
+    SettingUnusable,
+    SecretUnusable,
 }
 
 impl Code {
+    pub const ALL: &[Self] = Self::VARIANTS;
+
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+
     pub fn blocker(
         self,
         subject: impl ToString,

@@ -1,12 +1,13 @@
 //! What each minor of Kubernetes takes away, read from `rules/releases.yaml`.
 
-use std::{collections::BTreeMap, fmt, ops::RangeInclusive, sync::LazyLock};
+use std::{collections::BTreeMap, ops::RangeInclusive, sync::LazyLock};
 
 use refit_crds::{
     finding::Finding,
     version::{Minor, Target},
 };
 use serde::{Deserialize, Deserializer, de};
+use strum::Display;
 
 use crate::findings::Code;
 
@@ -55,26 +56,15 @@ pub struct Api {
     pub transient: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Component {
     Kubelet,
     KubeApiserver,
     KubeControllerManager,
     KubeScheduler,
     Kubeadm,
-}
-
-impl fmt::Display for Component {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Kubelet => "kubelet",
-            Self::KubeApiserver => "kube-apiserver",
-            Self::KubeControllerManager => "kube-controller-manager",
-            Self::KubeScheduler => "kube-scheduler",
-            Self::Kubeadm => "kubeadm",
-        })
-    }
 }
 
 fn minor<'de, D: Deserializer<'de>>(input: D) -> Result<Minor, D::Error> {

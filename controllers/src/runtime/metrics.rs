@@ -1,10 +1,16 @@
 //! The manager's Prometheus metrics. docs/operations.md lists them.
 
-use std::{collections::BTreeMap, sync::Mutex, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{Mutex, atomic::AtomicU64},
+    time::Duration,
+};
 
 use kube::ResourceExt;
-use prometheus::{
-    HistogramOpts, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
+use prometheus_client::{
+    encoding::prometheus_text,
+    metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
+    registry::Registry,
 };
 use refit_crds::{
     condition::{self, Condition, READY},
@@ -14,87 +20,64 @@ use refit_crds::{
 
 use crate::runtime::{objects::Kind, wakeups::Key};
 
-const VALID: &str = "the metrics' names and labels are fixed";
+const DURATION_BUCKETS: [f64; 7] = [0.01, 0.05, 0.25, 1.0, 5.0, 30.0, 300.0];
 
 /// A gauge that describes objects.
-struct Family {
+struct Described {
     name: &'static str,
     help: &'static str,
     labels: &'static [&'static str],
 }
 
-const UPGRADE: Family = Family {
+const UPGRADE: Described = Described {
     name: "refit_upgrade_info",
     help: "1 for each ClusterUpgrade, with its phase and the reason of its Ready condition",
     labels: &["namespace", "name", "phase", "reason", "version", "target"],
 };
-const PROGRESS: Family = Family {
+const PROGRESS: Described = Described {
     name: "refit_upgrade_progress_ratio",
     help: "The share of the path's node replacements that are done",
     labels: &["namespace", "name"],
 };
-const NEXT_NODE_FAILS: Family = Family {
+const NEXT_NODE_FAILS: Described = Described {
     name: "refit_upgrade_next_node_fails",
     help: "1 if a node that a group created now would not work",
     labels: &["namespace", "name"],
 };
-const PROVIDER: Family = Family {
+const PROVIDER: Described = Described {
     name: "refit_provider_ready",
     help: "1 if the InfrastructureProvider is Ready",
     labels: &["namespace", "name", "reason"],
 };
-const RELEASE: Family = Family {
+const RELEASE: Described = Described {
     name: "refit_release_info",
     help: "1 for each PlatformRelease, with its phase",
     labels: &["name", "phase"],
 };
-const WAVE: Family = Family {
+const WAVE: Described = Described {
     name: "refit_release_clusters",
     help: "A wave's clusters that are waiting, upgrading or done",
     labels: &["name", "wave", "state"],
 };
 
-struct Sample(&'static Family, Vec<String>, f64);
+struct Sample(&'static Described, Vec<String>, f64);
+
+type Labels = Vec<(&'static str, String)>;
 
 pub struct Metrics {
-    registry: Registry,
-    pub leader: IntGauge,
-    reconciles: IntCounterVec,
-    durations: HistogramVec,
+    pub leader: Gauge,
+    reconciles: Family<Labels, Counter>,
+    durations: Family<Labels, Histogram>,
     /// By kind and object. They are replaced whole, so that no series outlasts its state.
     objects: Mutex<BTreeMap<(String, Key), Vec<Sample>>>,
 }
 
 impl Default for Metrics {
     fn default() -> Self {
-        let leader =
-            IntGauge::new("refit_leader", "1 if this process runs the controllers").expect(VALID);
-        let reconciles = Opts::new("refit_reconciles_total", "Reconciles, by how they ended");
-        let reconciles = IntCounterVec::new(reconciles, &["kind", "result"]).expect(VALID);
-        let durations = HistogramOpts::new(
-            "refit_reconcile_duration_seconds",
-            "How long a reconcile took",
-        )
-        .buckets(vec![0.01, 0.05, 0.25, 1.0, 5.0, 30.0, 300.0]);
-        let durations = HistogramVec::new(durations, &["kind"]).expect(VALID);
-        let build = IntGaugeVec::new(
-            Opts::new("refit_build_info", "1, with Refit's version"),
-            &["version"],
-        )
-        .expect(VALID);
-        build.with_label_values(&[env!("CARGO_PKG_VERSION")]).set(1);
-        let registry = Registry::new();
-        registry.register(Box::new(leader.clone())).expect(VALID);
-        registry
-            .register(Box::new(reconciles.clone()))
-            .expect(VALID);
-        registry.register(Box::new(durations.clone())).expect(VALID);
-        registry.register(Box::new(build)).expect(VALID);
         Self {
-            registry,
-            leader,
-            reconciles,
-            durations,
+            leader: Gauge::default(),
+            reconciles: Family::default(),
+            durations: Family::new_with_constructor(|| Histogram::new(DURATION_BUCKETS)),
             objects: Mutex::default(),
         }
     }
@@ -108,9 +91,11 @@ fn reason(conditions: &[Condition]) -> String {
 
 impl Metrics {
     pub fn reconciled(&self, kind: &str, result: &str, took: Duration) {
-        self.reconciles.with_label_values(&[kind, result]).inc();
+        let by_kind = vec![("kind", kind.to_owned())];
+        let by_result = vec![("kind", kind.to_owned()), ("result", result.to_owned())];
+        self.reconciles.get_or_create(&by_result).inc();
         self.durations
-            .with_label_values(&[kind])
+            .get_or_create(&by_kind)
             .observe(took.as_secs_f64());
     }
 
@@ -193,25 +178,80 @@ impl Metrics {
 
     /// In Prometheus's text format.
     pub fn render(&self) -> String {
-        let (of_objects, mut gauges) = (Registry::new(), BTreeMap::new());
-        for Sample(family, labels, value) in self
-            .objects
-            .lock()
-            .expect("no holder panics")
-            .values()
-            .flatten()
-        {
-            let gauge = gauges.entry(family.name).or_insert_with(|| {
-                let gauge =
-                    prometheus::GaugeVec::new(Opts::new(family.name, family.help), family.labels)
-                        .expect(VALID);
-                of_objects.register(Box::new(gauge.clone())).expect(VALID);
-                gauge
+        let mut registry = Registry::default();
+        self.register_own(&mut registry);
+        self.register_objects(&mut registry);
+        let mut text = String::new();
+        prometheus_text::encode(&mut text, &registry).expect("a String takes any text");
+        text
+    }
+
+    fn register_own(&self, registry: &mut Registry) {
+        let build = Family::<_, Gauge>::default();
+        build
+            .get_or_create(&[("version", env!("CARGO_PKG_VERSION"))])
+            .set(1);
+        registry.register("refit_build_info", "1, with Refit's version", build);
+        registry.register(
+            "refit_leader",
+            "1 if this process runs the controllers",
+            self.leader.clone(),
+        );
+        // The encoder adds `_total` to a counter's name.
+        registry.register(
+            "refit_reconciles",
+            "Reconciles, by how they ended",
+            self.reconciles.clone(),
+        );
+        registry.register(
+            "refit_reconcile_duration_seconds",
+            "How long a reconcile took",
+            self.durations.clone(),
+        );
+    }
+
+    fn register_objects(&self, registry: &mut Registry) {
+        let mut families = BTreeMap::new();
+        let objects = self.objects.lock().expect("no holder panics");
+        for Sample(described, values, value) in objects.values().flatten() {
+            let family = families.entry(described.name).or_insert_with(|| {
+                let family = Family::<Labels, Gauge<f64, AtomicU64>>::default();
+                registry.register(described.name, described.help, family.clone());
+                family
             });
-            gauge.with_label_values(labels).set(*value);
+            let keys = described.labels.iter().copied();
+            let labels = keys.zip(values.clone()).collect();
+            family.get_or_create(&labels).set(*value);
         }
-        TextEncoder::new()
-            .encode_to_string(&[self.registry.gather(), of_objects.gather()].concat())
-            .expect(VALID)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::Secret;
+
+    use super::*;
+
+    #[test]
+    fn series_keep_their_names_types_and_labels() {
+        let metrics = Metrics::default();
+        metrics.reconciled("SpareVM", "done", Duration::from_millis(500));
+        let mut object = Secret::default();
+        object.metadata.name = Some("a\"b".into());
+        metrics.provider(&object, &[]);
+        let text = metrics.render();
+        for line in [
+            "# TYPE refit_build_info gauge",
+            "refit_leader 0",
+            "# TYPE refit_reconciles_total counter",
+            r#"refit_reconciles_total{kind="SpareVM",result="done"} 1"#,
+            "# TYPE refit_reconcile_duration_seconds histogram",
+            r#"refit_reconcile_duration_seconds_count{kind="SpareVM"} 1"#,
+            "# TYPE refit_provider_ready gauge",
+            r#"refit_provider_ready{namespace="",name="a\"b",reason=""} 0.0"#,
+        ] {
+            assert!(text.lines().any(|it| it == line), "no {line} in\n{text}");
+        }
+        assert!(text.contains(r#"le="1""#), "{text}");
     }
 }

@@ -16,6 +16,7 @@ use kube::{
     Api,
     api::{ApiResource, DynamicObject, ListParams},
 };
+use prometheus_client::encoding::prometheus_text;
 use refit_crds::upgrade::ClusterUpgrade;
 use tokio::{
     net::TcpListener,
@@ -58,7 +59,7 @@ impl Monitor {
                 )
                     .into_response(),
                 "/metrics" => (
-                    [(CONTENT_TYPE, prometheus::TEXT_FORMAT)],
+                    [(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)],
                     context.metrics.render(),
                 )
                     .into_response(),
