@@ -12,7 +12,7 @@ use crate::{Error, ErrorKind, Result, http::Reply};
 /// It has no `Debug`: a VM's document holds its bootstrap data.
 #[derive(Clone, Default)]
 pub struct Element {
-    name: String,
+    pub name: String,
     attributes: Vec<(String, String)>,
     pub text: String,
     pub children: Vec<Element>,
@@ -37,7 +37,16 @@ impl Element {
         }
     }
 
+    pub fn renamed(&self, name: &str) -> Self {
+        Self {
+            name: name.into(),
+            ..self.clone()
+        }
+    }
+
+    /// Replaces any attribute of that name.
     pub fn attr(mut self, name: &str, value: impl ToString) -> Self {
+        self.attributes.retain(|(known, _)| known != name);
         self.attributes.push((name.into(), value.to_string()));
         self
     }
@@ -45,6 +54,18 @@ impl Element {
     pub fn with(mut self, children: impl IntoIterator<Item = Self>) -> Self {
         self.children.extend(children);
         self
+    }
+
+    pub fn child(self, child: Self) -> Self {
+        self.with([child])
+    }
+
+    pub fn field(self, name: &str, value: impl ToString) -> Self {
+        self.child(Self::leaf(name, value))
+    }
+
+    pub fn optional(self, name: &str, value: Option<impl ToString>) -> Self {
+        self.with(value.map(|value| Self::leaf(name, value)))
     }
 
     /// The reply's document, whose root must be `root`.
@@ -130,8 +151,27 @@ impl Element {
         self.find(path).map_or("", |element| &element.text)
     }
 
+    /// `None` if there is no such element, or it is empty.
+    pub fn value_at(&self, path: &str) -> Option<&str> {
+        Some(self.text_at(path)).filter(|text| !text.is_empty())
+    }
+
+    pub fn required_text(&self, path: &str) -> Result<&str> {
+        self.value_at(path).ok_or_else(|| self.lacks(path))
+    }
+
+    pub fn signed_at(&self, path: &str) -> Option<i64> {
+        self.text_at(path).parse().ok()
+    }
+
     pub fn number_at(&self, path: &str) -> Option<u64> {
         self.text_at(path).parse().ok()
+    }
+
+    /// By its whole name, where two attributes differ only in their prefix.
+    pub fn get_exact(&self, attribute: &str) -> Option<&str> {
+        let found = self.attributes.iter().find(|(name, _)| name == attribute);
+        found.map(|(_, value)| value.as_str())
     }
 
     /// Empty if there is no such attribute.

@@ -10,10 +10,11 @@ use secrecy::{ExposeSecret, SecretString};
 
 use super::{
     fault,
-    xml::{Element, Ref, SCHEMA_INSTANCE},
+    xml::{self, Ref, SCHEMA_INSTANCE},
 };
 use crate::{
     Config, Credentials, Error, ErrorKind, Result,
+    element::Element,
     http::{self, Login, Reply},
     retry,
 };
@@ -40,7 +41,7 @@ impl Call {
             api: Api::Vim,
             body: Element::new(method)
                 .child(this.named("_this"))
-                .extended(arguments),
+                .with(arguments),
         }
     }
 
@@ -167,7 +168,7 @@ impl Client {
         );
         let reply = self.send(&session, &greeting).await?;
         session.content = reply
-            .get("returnval")
+            .find("returnval")
             .ok_or_else(|| reply.lacks("returnval"))?
             .renamed("ServiceContent");
         session.version = session.content.required_text("about/apiVersion")?.into();
@@ -239,7 +240,7 @@ fn response(method: &str, reply: &Reply) -> Result<Element> {
             .root_element()
             .children()
             .find(|node| node.has_tag_name("Body"))?;
-        body.first_element_child().map(Element::from)
+        body.first_element_child().map(xml::read)
     });
     match content {
         Some(content) if content.name == "Fault" => Err(fault::of_call(method, &content)),

@@ -8,9 +8,9 @@ use super::{
     placement::Compute,
     settings::{Choice, Choices},
     templates::{self, Source},
-    xml::{Element, Ref},
+    xml::Ref,
 };
-use crate::{Error, ErrorKind, Result, VmRequest, resolve};
+use crate::{Error, ErrorKind, Result, VmRequest, element::Element, resolve};
 
 pub struct CloneSpec {
     pub source: Ref,
@@ -29,7 +29,7 @@ impl CloneSpec {
             // The clone gets the devices that the template had then.
             let then = collector::read_existing(client, snapshot, &["config.hardware"]).await?;
             source.hardware = then
-                .get("config.hardware")
+                .find("config.hardware")
                 .ok_or_else(|| then.lacks("config.hardware"))?
                 .clone();
         }
@@ -43,7 +43,7 @@ impl CloneSpec {
             &request.options,
         )?;
         let config = config(request, &source.hardware)
-            .extended(network_changes(client, &compute, &choices, request, &source.hardware).await?)
+            .with(network_changes(client, &compute, &choices, request, &source.hardware).await?)
             .child(machine::own_disks(&source.hardware))
             // Otherwise cloud-init may take the OVF datasource and never read guestinfo.
             .field("vAppConfigRemoved", true);
@@ -52,7 +52,7 @@ impl CloneSpec {
             .field("template", false)
             .child(config)
             .field("powerOn", false)
-            .extended(snapshot.map(|snapshot| snapshot.named("snapshot")));
+            .with(snapshot.map(|snapshot| snapshot.named("snapshot")));
         let arguments = [
             folder.named("folder"),
             Element::leaf("name", &request.owner.name),
@@ -151,7 +151,7 @@ fn config(request: &VmRequest, hardware: &Element) -> Element {
     let owner = &request.owner;
     // vSphere wants whole sockets.
     let cores = hardware
-        .number_at("numCoresPerSocket")
+        .signed_at("numCoresPerSocket")
         .and_then(|cores| u32::try_from(cores).ok())
         .unwrap_or(1);
     let uneven = request.cpus.is_some_and(|cpus| !cpus.is_multiple_of(cores));
@@ -211,7 +211,7 @@ async fn location(
         Element::leaf("diskMoveType", disk_move),
     ];
     let location = Element::new("location")
-        .extended(destination.clone())
+        .with(destination.clone())
         .child(compute.pool.id.named("pool"));
     let Some(policy) = policy else {
         return Ok(location);
@@ -219,8 +219,8 @@ async fn location(
     let disks = devices::disks(hardware).into_iter().map(|disk| {
         Element::new("disk")
             .field("diskId", devices::key(disk))
-            .extended(destination.clone())
+            .with(destination.clone())
             .child(policy.profile())
     });
-    Ok(location.extended(disks).child(policy.profile()))
+    Ok(location.with(disks).child(policy.profile()))
 }

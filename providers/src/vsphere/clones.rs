@@ -117,9 +117,9 @@ impl Clones {
         .await?;
         let running = tasks.into_iter().filter(|task| {
             let info = &task.properties;
-            info.text_at("info.descriptionId")
+            info.value_at("info.descriptionId")
                 .is_some_and(|id| id.starts_with("VirtualMachine.clone"))
-                && matches!(info.text_at("info.state"), Some("queued" | "running"))
+                && matches!(info.value_at("info.state"), Some("queued" | "running"))
         });
         Ok(running
             .map(|task| (task.id, task.properties.ref_at("info.entity")))

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::{
     client::{Call, Client, Session},
     fault,
-    xml::{Element, Ref},
+    xml::Ref,
 };
-use crate::{Error, ErrorKind, Result, retry};
+use crate::{Error, ErrorKind, Result, element::Element, retry};
 
 const PAGE_SIZE: u32 = 100;
 
@@ -26,7 +26,7 @@ pub async fn read_all(client: &Client, ids: &[Ref], paths: &[&str]) -> Result<Ve
     };
     let spec = Element::new("specSet")
         .child(property_spec(&first.kind, paths))
-        .extended(
+        .with(
             ids.iter()
                 .map(|id| Element::new("objectSet").child(id.named("obj"))),
         )
@@ -69,14 +69,14 @@ pub async fn walk(
             .field("type", edge.0)
             .field("path", edge.1)
             .field("skip", false)
-            .extended(
+            .with(
                 edges
                     .iter()
                     .map(|next| Element::new("selectSet").field("name", name(next))),
             )
     });
     let spec = Element::new("specSet")
-        .extended(
+        .with(
             wanted
                 .iter()
                 .map(|(kind, paths)| property_spec(kind, paths)),
@@ -85,7 +85,7 @@ pub async fn walk(
             Element::new("objectSet")
                 .child(root.named("obj"))
                 .field("skip", false)
-                .extended(traversals),
+                .with(traversals),
         );
     let objects = retrieve(client, &spec).await?;
     // The root proves that an otherwise empty answer is a real one.
@@ -106,7 +106,7 @@ fn gone(id: &Ref) -> Error {
 fn property_spec(kind: &str, paths: &[&str]) -> Element {
     Element::new("propSet")
         .field("type", kind)
-        .extended(paths.iter().map(|path| Element::leaf("pathSet", path)))
+        .with(paths.iter().map(|path| Element::leaf("pathSet", path)))
 }
 
 async fn retrieve(client: &Client, spec: &Element) -> Result<Vec<Object>> {
@@ -121,10 +121,14 @@ async fn pages(client: &Client, session: Arc<Session>, spec: &Element) -> Result
     let mut objects = Vec::new();
     loop {
         let reply = client.send(&session, &call).await?;
-        for content in reply.all("returnval").flat_map(|page| page.all("objects")) {
+        for content in reply
+            .all("returnval")
+            .into_iter()
+            .flat_map(|page| page.all("objects"))
+        {
             objects.extend(object(content)?);
         }
-        let Some(token) = reply.text_at("returnval/token") else {
+        let Some(token) = reply.value_at("returnval/token") else {
             return Ok(objects);
         };
         call = Call::new(
@@ -140,10 +144,12 @@ fn object(content: &Element) -> Result<Option<Object>> {
     let mut denial = None;
     // An ended login shows here, in a reply that is otherwise a success.
     for missing in content.all("missingSet") {
-        let cause = missing.get("fault").ok_or_else(|| missing.lacks("fault"))?;
+        let cause = missing
+            .find("fault")
+            .ok_or_else(|| missing.lacks("fault"))?;
         if cause
-            .get("fault")
-            .is_some_and(|fault| fault.schema_type == "ManagedObjectNotFound")
+            .find("fault")
+            .is_some_and(|fault| fault.schema_type() == "ManagedObjectNotFound")
         {
             return Ok(None);
         }
@@ -155,9 +161,10 @@ fn object(content: &Element) -> Result<Option<Object>> {
     }
     let values = content
         .all("propSet")
-        .filter_map(|entry| Some(entry.get("val")?.renamed(entry.text_at("name")?)));
+        .into_iter()
+        .filter_map(|entry| Some(entry.find("val")?.renamed(entry.value_at("name")?)));
     Ok(Some(Object {
-        properties: Element::new(&id.kind).extended(values),
+        properties: Element::new(&id.kind).with(values),
         id,
         denial,
     }))

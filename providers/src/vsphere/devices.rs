@@ -4,9 +4,8 @@ use super::{
     client::Client,
     collector::{self, Object},
     inventory,
-    xml::Element,
 };
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, element::Element};
 
 const KIB_PER_GIB: u64 = 1 << 20;
 const CARD_TYPES: &[&str] = &[
@@ -17,13 +16,14 @@ const CARD_TYPES: &[&str] = &[
 ];
 
 pub fn key(device: &Element) -> i64 {
-    device.number_at("key").unwrap_or_default()
+    device.signed_at("key").unwrap_or_default()
 }
 
 fn select(hardware: &Element, wanted: impl Fn(&str) -> bool) -> Vec<&Element> {
     let mut devices: Vec<_> = hardware
         .all("device")
-        .filter(|device| wanted(&device.schema_type))
+        .into_iter()
+        .filter(|device| wanted(device.schema_type()))
         .collect();
     devices.sort_by_key(|device| key(device));
     devices
@@ -43,7 +43,7 @@ pub fn cards(hardware: &Element) -> Vec<&Element> {
 
 /// Rounded up.
 pub fn size_gib(disk: &Element) -> Option<u32> {
-    u64::try_from(disk.number_at("capacityInKB")?)
+    u64::try_from(disk.signed_at("capacityInKB")?)
         .ok()?
         .div_ceil(KIB_PER_GIB)
         .try_into()

@@ -1,14 +1,13 @@
 //! vSphere's faults as driver errors.
 
-use super::xml::Element;
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, element::Element};
 
 /// The error for a SOAP `Fault`.
 pub fn of_call(method: &str, fault: &Element) -> Error {
     describe(
         method,
         fault.items("detail").first(),
-        fault.text_at("faultstring"),
+        fault.value_at("faultstring"),
         ErrorKind::InvalidRequest,
     )
 }
@@ -17,8 +16,8 @@ pub fn of_call(method: &str, fault: &Element) -> Error {
 pub fn localized(action: &str, error: &Element, otherwise: ErrorKind) -> Error {
     describe(
         action,
-        error.get("fault"),
-        error.text_at("localizedMessage"),
+        error.find("fault"),
+        error.value_at("localizedMessage"),
         otherwise,
     )
 }
@@ -29,17 +28,18 @@ fn describe(
     words: Option<&str>,
     otherwise: ErrorKind,
 ) -> Error {
-    let name = fault.map_or("a fault", |fault| &fault.schema_type);
+    let name = fault.map_or("a fault", |fault| fault.schema_type());
     let kind = kind(name).unwrap_or(otherwise);
     let details = fault.into_iter().flat_map(|fault| {
         let privilege = fault
-            .text_at("privilegeId")
+            .value_at("privilegeId")
             .filter(|_| kind == ErrorKind::Forbidden);
         let privilege =
             privilege.map(|privilege| format!("the login lacks the privilege {privilege}"));
         let messages = fault
             .all("faultMessage")
-            .filter_map(|message| message.text_at("message"));
+            .into_iter()
+            .filter_map(|message| message.value_at("message"));
         privilege.into_iter().chain(messages.map(str::to_owned))
     });
     let parts = [format!("{action} failed with {name}")]

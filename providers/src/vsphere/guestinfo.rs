@@ -3,8 +3,9 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::json;
 
-use super::xml::Element;
-use crate::{BootstrapFormat, Error, ErrorKind, Interface, Result, VmRequest, cloud_init};
+use crate::{
+    BootstrapFormat, Error, ErrorKind, Interface, Result, VmRequest, cloud_init, element::Element,
+};
 
 const VALUE_LIMIT: usize = 64 << 10;
 

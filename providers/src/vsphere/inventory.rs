@@ -6,9 +6,9 @@ use super::{
     client::Client,
     collector::{self, Object},
     settings::Choice,
-    xml::{Element, Ref},
+    xml::Ref,
 };
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, element::Element};
 
 pub const CHILDREN: (&str, &str) = ("Folder", "childEntity");
 const EDGES: &[(&str, &str)] = &[
@@ -103,7 +103,7 @@ impl Inventory {
         below_root.fold(String::new(), |path, object| {
             format!(
                 "/{}{path}",
-                object.properties.text_at("name").unwrap_or_default()
+                object.properties.value_at("name").unwrap_or_default()
             )
         })
     }
@@ -126,7 +126,7 @@ impl Inventory {
         let (path, trimmed) = (self.path(object), reference.trim_end_matches('/'));
         let url = object
             .properties
-            .text_at("summary/url")
+            .value_at("summary/url")
             .map(|url| url.trim_end_matches('/'));
         name(&object.properties) == reference
             || object.id.value == reference
@@ -188,7 +188,7 @@ pub fn holds(references: &[Element], object: &Object) -> bool {
 /// An object's name as its owner typed it: vCenter escapes three characters.
 pub fn name(properties: &Element) -> String {
     properties
-        .text_at("name")
+        .value_at("name")
         .unwrap_or_default()
         .replace("%2f", "/")
         .replace("%5c", "\\")

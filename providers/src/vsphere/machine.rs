@@ -6,9 +6,12 @@ use std::net::IpAddr;
 use super::{
     client::{Call, Client},
     collector, devices, guestinfo, task,
-    xml::{Element, Ref},
+    xml::Ref,
 };
-use crate::{Address, AddressType, Error, ErrorKind, Owner, Result, Vm, VmRequest, VmState, retry};
+use crate::{
+    Address, AddressType, Error, ErrorKind, Owner, Result, Vm, VmRequest, VmState,
+    element::Element, retry,
+};
 
 /// Set after the first power-on: it tells a stopped VM from an unfinished one. The value is the
 /// marker, so a template that was made from a node passes nothing on.
@@ -61,7 +64,7 @@ impl Machine {
         let Some(properties) = collector::read(client, id, PROPERTIES).await? else {
             return Ok(None);
         };
-        let Some(hardware) = properties.get("config.hardware").cloned() else {
+        let Some(hardware) = properties.find("config.hardware").cloned() else {
             let connection = properties.required_text("runtime.connectionState")?;
             let message = format!(
                 "vCenter has no configuration for the VM {}, which is {connection}",
@@ -89,7 +92,7 @@ impl Machine {
 
     /// A node that someone turned into a template is theirs now.
     pub fn belongs_to(&self, owner: &Owner) -> bool {
-        self.marker == owner.marker && self.properties.text_at("config.template") != Some("true")
+        self.marker == owner.marker && self.properties.value_at("config.template") != Some("true")
     }
 
     pub fn has_started(&self) -> bool {
@@ -97,18 +100,18 @@ impl Machine {
     }
 
     fn is(&self, power_state: &str) -> bool {
-        self.properties.text_at("runtime.powerState") == Some(power_state)
+        self.properties.value_at("runtime.powerState") == Some(power_state)
     }
 
     fn setting(&self, key: &str) -> Option<&str> {
         let mut settings = self.properties.items("config.extraConfig").iter();
         settings
-            .find(|setting| setting.text_at("key") == Some(key))?
-            .text_at("value")
+            .find(|setting| setting.value_at("key") == Some(key))?
+            .value_at("value")
     }
 
     pub fn describe(&self, owner: &Owner) -> Vm {
-        let connection = self.properties.text_at("runtime.connectionState");
+        let connection = self.properties.value_at("runtime.connectionState");
         let broken = connection.filter(|connection| matches!(*connection, "orphaned" | "invalid"));
         let state = match (broken, self.has_started(), self.is("poweredOn")) {
             (Some(_), ..) => VmState::Failed,
@@ -141,7 +144,7 @@ impl Machine {
             .flat_map(move |card| {
                 reported
                     .iter()
-                    .filter(move |nic| nic.number_at("deviceConfigId") == Some(devices::key(card)))
+                    .filter(move |nic| nic.signed_at("deviceConfigId") == Some(devices::key(card)))
             });
         let ips = own
             .flat_map(|nic| nic.all("ipAddress"))
@@ -161,7 +164,7 @@ impl Machine {
         let cards = devices::cards(&self.hardware);
         let macs: Vec<_> = cards
             .iter()
-            .filter_map(|card| card.text_at("macAddress"))
+            .filter_map(|card| card.value_at("macAddress"))
             .collect();
         Ok(growth
             .into_iter()
@@ -180,7 +183,7 @@ impl Machine {
             .collect();
         // A first class disk, as CSI volumes are, may have taken the key of a disk that was removed.
         let foreign =
-            |disk: &&Element| !own.contains(&devices::key(disk)) || disk.get("vDiskId").is_some();
+            |disk: &&Element| !own.contains(&devices::key(disk)) || disk.find("vDiskId").is_some();
         devices::disks(&self.hardware)
             .into_iter()
             .filter(foreign)
@@ -213,7 +216,7 @@ async fn reconfigure(client: &Client, id: &Ref, changes: Vec<Element>) -> Result
         client,
         "ReconfigVM_Task",
         id,
-        Some(Element::new("spec").extended(changes)),
+        Some(Element::new("spec").with(changes)),
     )
     .await
 }

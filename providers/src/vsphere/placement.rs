@@ -136,7 +136,7 @@ impl<'a> Compute<'a> {
     /// The network that `choice` names, or else the cluster's only one.
     pub fn network(&self, choice: Option<&Choice>) -> Result<&'a Object> {
         let mut networks = self.inventory.of_kind(NETWORKS);
-        networks.retain(|network| network.properties.text_at("config.uplink") != Some("true"));
+        networks.retain(|network| network.properties.value_at("config.uplink") != Some("true"));
         self.inventory.choose(
             "network",
             choice,
@@ -147,17 +147,17 @@ impl<'a> Compute<'a> {
 }
 
 fn takes_new_disks(datastore: &Object) -> bool {
-    datastore.properties.text_at("summary/accessible") == Some("true")
+    datastore.properties.value_at("summary/accessible") == Some("true")
         && datastore
             .properties
-            .text_at("summary/maintenanceMode")
+            .value_at("summary/maintenanceMode")
             .is_none_or(|mode| mode == "normal")
 }
 
 fn free_bytes(datastore: &Object) -> Option<u64> {
     datastore
         .properties
-        .number_at("summary/freeSpace")?
+        .signed_at("summary/freeSpace")?
         .try_into()
         .ok()
 }
@@ -178,8 +178,8 @@ pub async fn capacity(
     };
     let pool = collector::read_existing(client, &compute.pool.id, &["runtime"]).await?;
     let usage = pool
-        .number_at("runtime/memory/maxUsage")
-        .zip(pool.number_at("runtime/memory/overallUsage"));
+        .signed_at("runtime/memory/maxUsage")
+        .zip(pool.signed_at("runtime/memory/overallUsage"));
     let memory = usage.map(|(limit, used)| u64::try_from(limit.saturating_sub(used)).unwrap_or(0));
     Ok(Capacity {
         memory_mib: memory.map(|bytes| bytes >> 20),

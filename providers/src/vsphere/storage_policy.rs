@@ -4,9 +4,9 @@ use super::{
     client::{Api, Call, Client},
     collector::Object,
     settings::Choice,
-    xml::{Element, Ref},
+    xml::Ref,
 };
-use crate::Result;
+use crate::{Result, element::Element};
 
 pub struct StoragePolicy {
     id: String,
@@ -25,6 +25,7 @@ impl StoragePolicy {
         let listed = ask(client, "PbmQueryProfile", &manager, filter).await?;
         let ids: Vec<_> = listed
             .all("returnval")
+            .into_iter()
             .map(|id| id.renamed("profileIds"))
             .collect();
         // vCenter refuses an empty list of ids.
@@ -35,7 +36,8 @@ impl StoragePolicy {
         };
         let policy = policies
             .all("returnval")
-            .find(|policy| policy.text_at("name") == Some(&name.value));
+            .into_iter()
+            .find(|policy| policy.value_at("name") == Some(&name.value));
         let policy =
             policy.ok_or_else(|| name.invalid("is not a storage policy that the login can see"))?;
         let solver = content.required_ref("returnval/placementSolver")?;
@@ -62,9 +64,9 @@ impl StoragePolicy {
         let arguments = hubs.chain([requirement]).collect();
         let verdicts = ask(client, "PbmCheckRequirements", &self.solver, arguments).await?;
         datastores.retain(|datastore| {
-            verdicts.all("returnval").any(|verdict| {
-                verdict.text_at("hub/hubId") == Some(&datastore.id.value)
-                    && verdict.get("error").is_none()
+            verdicts.all("returnval").into_iter().any(|verdict| {
+                verdict.value_at("hub/hubId") == Some(&datastore.id.value)
+                    && verdict.find("error").is_none()
             })
         });
         Ok(datastores)

@@ -5,9 +5,9 @@ use std::time::Duration;
 use super::{
     client::{Call, Client},
     collector, fault,
-    xml::{Element, Ref},
+    xml::Ref,
 };
-use crate::{Error, ErrorKind, Result, retry};
+use crate::{Error, ErrorKind, Result, element::Element, retry};
 
 /// A full clone of a large disk takes many minutes.
 pub const PATIENCE: Duration = Duration::from_secs(30 * 60);
@@ -51,7 +51,7 @@ pub async fn outcome(client: &Client, method: &str, task: &Ref) -> Result<Option
         "success" => Some(Ok(task.ref_at("info/result"))),
         "error" => {
             let error = task
-                .get("info/error")
+                .find("info/error")
                 .ok_or_else(|| task.lacks("info.error"))?;
             Some(Err(fault::localized(method, error, ErrorKind::TaskFailed)))
         }

@@ -6,9 +6,9 @@ use super::{
     devices,
     inventory::{self, CHILDREN, Inventory},
     settings::Choice,
-    xml::{Element, Ref},
+    xml::Ref,
 };
-use crate::{Result, Template};
+use crate::{Result, Template, element::Element};
 
 /// The vApp property that image-builder stamps on an OVA. A line `KEY=value` in the notes also serves.
 const VERSION_KEY: &str = "KUBERNETES_SEMVER";
@@ -44,7 +44,7 @@ pub async fn list(
     let vms = collector::walk(client, &inventory.vm_folder(folder)?, &[CHILDREN], wanted).await?;
     let templates = vms
         .into_iter()
-        .filter(|vm| vm.properties.text_at("config.template") == Some("true"));
+        .filter(|vm| vm.properties.value_at("config.template") == Some("true"));
     let ids: Vec<_> = templates.map(|vm| vm.id).collect();
     Ok(collector::read_all(client, &ids, DETAILS)
         .await?
@@ -56,18 +56,18 @@ pub async fn list(
 fn source(inventory: &Inventory, vm: &Object) -> Source {
     let properties = &vm.properties;
     let hardware = properties
-        .get("config.hardware")
+        .find("config.hardware")
         .cloned()
         .unwrap_or_default();
     let snapshots = snapshots(properties.items("snapshot"));
     let template = Template {
         id: properties
-            .text_at("config.instanceUuid")
+            .value_at("config.instanceUuid")
             .unwrap_or(&vm.id.value)
             .into(),
         // A template can be turned into a VM, changed, and turned back.
         revision: properties
-            .text_at("config.changeVersion")
+            .value_at("config.changeVersion")
             .map(str::to_owned),
         name: inventory::name(properties),
         path: Some(inventory.path(vm)),
@@ -90,9 +90,10 @@ fn source(inventory: &Inventory, vm: &Object) -> Source {
 fn kube_version(vm: &Element) -> Option<&str> {
     let mut properties = vm.items("config.vAppConfig").iter();
     let stamp = properties
-        .find(|entry| entry.name == "property" && entry.text_at("id") == Some(VERSION_KEY));
-    let stamped = stamp.and_then(|stamp| stamp.text_at("value").or(stamp.text_at("defaultValue")));
-    let mut notes = vm.text_at("config.annotation").unwrap_or_default().lines();
+        .find(|entry| entry.name == "property" && entry.value_at("id") == Some(VERSION_KEY));
+    let stamped =
+        stamp.and_then(|stamp| stamp.value_at("value").or(stamp.value_at("defaultValue")));
+    let mut notes = vm.value_at("config.annotation").unwrap_or_default().lines();
     stamped
         .or_else(|| notes.find_map(|line| line.trim().strip_prefix(VERSION_KEY)?.strip_prefix('=')))
         .map(str::trim)

@@ -1,12 +1,12 @@
-//! An owned XML tree, for requests and replies alike: vSphere takes a changed device back whole.
+//! What vSphere's SOAP adds to XML: references to managed objects, and schema types.
 
-use std::fmt::{self, Display};
+use roxmltree::Node;
 
-use quick_xml::escape::escape;
-
-use crate::{Error, ErrorKind, Result};
+use crate::{Result, element::Element};
 
 pub const SCHEMA_INSTANCE: &str = "http://www.w3.org/2001/XMLSchema-instance";
+const SCHEMA_TYPE: &str = "xsi:type";
+const REF_KIND: &str = "type";
 
 /// Names a managed object.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -24,158 +24,76 @@ impl Ref {
     }
 
     pub fn named(&self, name: &str) -> Element {
-        Element {
-            ref_kind: Some(self.kind.clone()),
-            ..Element::leaf(name, &self.value)
-        }
+        Element::leaf(name, &self.value).attr(REF_KIND, &self.kind)
     }
 }
 
-/// Children keep their order, which must be the schema's. There is no `Debug`: it may hold secrets.
-#[derive(Clone, Default)]
-pub struct Element {
-    pub name: String,
-    /// The `xsi:type`, or empty.
-    pub schema_type: String,
-    ref_kind: Option<String>,
-    pub text: String,
-    pub children: Vec<Element>,
+/// Leaves out the reply's prefixes, so that a changed device can go back whole in a request's envelope.
+pub fn read(node: Node) -> Element {
+    let children = node.children().filter(Node::is_element).map(read);
+    let mut element = Element::new(node.tag_name().name()).with(children);
+    if element.children.is_empty() {
+        element.text = node.text().unwrap_or_default().into();
+    }
+    for attribute in node.attributes().filter(|it| it.name() == "type") {
+        element = match attribute.namespace() {
+            None => element.attr(REF_KIND, attribute.value()),
+            Some(SCHEMA_INSTANCE) => element.typed(attribute.value()),
+            Some(_) => element,
+        };
+    }
+    element
 }
 
 impl Element {
-    pub fn new(name: &str) -> Self {
-        Self {
-            name: name.into(),
-            ..Self::default()
-        }
-    }
-
-    pub fn leaf(name: &str, value: impl Display) -> Self {
-        Self {
-            text: value.to_string(),
-            ..Self::new(name)
-        }
-    }
-
     pub fn typed(self, schema_type: &str) -> Self {
-        Self {
-            schema_type: schema_type.into(),
-            ..self
+        if schema_type.is_empty() {
+            return self;
         }
+        self.attr(SCHEMA_TYPE, schema_type)
     }
 
-    pub fn renamed(&self, name: &str) -> Self {
-        Self {
-            name: name.into(),
-            ..self.clone()
-        }
-    }
-
-    pub fn child(self, child: Element) -> Self {
-        self.extended([child])
-    }
-
-    pub fn extended(mut self, children: impl IntoIterator<Item = Element>) -> Self {
-        self.children.extend(children);
-        self
-    }
-
-    pub fn field(self, name: &str, value: impl Display) -> Self {
-        self.child(Self::leaf(name, value))
-    }
-
-    pub fn optional(self, name: &str, value: Option<impl Display>) -> Self {
-        self.extended(value.map(|value| Self::leaf(name, value)))
-    }
-
-    pub fn all<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Element> {
-        self.children.iter().filter(move |child| child.name == name)
-    }
-
-    /// The first descendant at a path such as `port/switchUuid`.
-    pub fn get(&self, path: &str) -> Option<&Element> {
-        path.split('/').try_fold(self, |parent, name| {
-            parent.children.iter().find(|child| child.name == name)
-        })
-    }
-
-    pub fn text_at(&self, path: &str) -> Option<&str> {
-        self.get(path)
-            .map(|element| element.text.as_str())
-            .filter(|text| !text.is_empty())
-    }
-
-    pub fn number_at(&self, path: &str) -> Option<i64> {
-        self.text_at(path)?.parse().ok()
-    }
-
-    pub fn ref_at(&self, path: &str) -> Option<Ref> {
-        self.get(path)?.to_ref()
+    /// The `xsi:type`, or empty.
+    pub fn schema_type(&self) -> &str {
+        self.get_exact(SCHEMA_TYPE).unwrap_or_default()
     }
 
     pub fn to_ref(&self) -> Option<Ref> {
-        Some(Ref::new(self.ref_kind.as_ref()?, &self.text))
+        Some(Ref::new(self.get_exact(REF_KIND)?, &self.text))
     }
 
-    /// The items of the array at `path`, which vSphere leaves out when it is empty.
-    pub fn items(&self, path: &str) -> &[Element] {
-        self.get(path).map_or(&[], |array| &array.children)
-    }
-
-    pub fn required_text(&self, path: &str) -> Result<&str> {
-        self.text_at(path).ok_or_else(|| self.lacks(path))
+    pub fn ref_at(&self, path: &str) -> Option<Ref> {
+        self.find(path)?.to_ref()
     }
 
     pub fn required_ref(&self, path: &str) -> Result<Ref> {
         self.ref_at(path).ok_or_else(|| self.lacks(path))
     }
 
-    pub fn lacks(&self, path: &str) -> Error {
-        Error::new(
-            ErrorKind::UnexpectedReply,
-            format!("vCenter's {} has no {path}", self.name),
-        )
+    /// The items of the array at `path`, which vSphere leaves out when it is empty.
+    pub fn items(&self, path: &str) -> &[Element] {
+        self.find(path).map_or(&[], |array| &array.children)
     }
 }
 
-impl From<roxmltree::Node<'_, '_>> for Element {
-    fn from(node: roxmltree::Node) -> Self {
-        let type_in = |namespace| {
-            let mut attributes = node.attributes();
-            let found = attributes
-                .find(|attribute| attribute.name() == "type" && attribute.namespace() == namespace);
-            found.map(|attribute| attribute.value().to_owned())
-        };
-        let children: Vec<_> = node
-            .children()
-            .filter(roxmltree::Node::is_element)
-            .map(Self::from)
-            .collect();
-        Self {
-            name: node.tag_name().name().into(),
-            schema_type: type_in(Some(SCHEMA_INSTANCE)).unwrap_or_default(),
-            ref_kind: type_in(None),
-            text: node
-                .text()
-                .filter(|_| children.is_empty())
-                .unwrap_or_default()
-                .into(),
-            children,
-        }
-    }
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-impl Display for Element {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "<{}", self.name)?;
-        if let Some(kind) = &self.ref_kind {
-            write!(f, r#" type="{}""#, escape(kind))?;
-        }
-        if !self.schema_type.is_empty() {
-            write!(f, r#" xsi:type="{}""#, escape(&self.schema_type))?;
-        }
-        write!(f, ">{}", escape(&self.text))?;
-        self.children.iter().try_for_each(|child| child.fmt(f))?;
-        write!(f, "</{}>", self.name)
+    #[test]
+    fn a_device_goes_back_with_its_types_and_without_the_replys_prefixes() {
+        let reply = format!(
+            r#"<device xmlns="urn:vim25" xmlns:i="{SCHEMA_INSTANCE}" i:type="VirtualDisk">
+                <store i:type="ManagedObjectReference" type="Datastore">a&amp;b</store>
+            </device>"#
+        );
+        let device = read(roxmltree::Document::parse(&reply).unwrap().root_element());
+        assert_eq!(device.schema_type(), "VirtualDisk");
+        assert_eq!(device.to_ref(), None);
+        assert_eq!(device.ref_at("store"), Some(Ref::new("Datastore", "a&b")));
+        assert_eq!(
+            device.typed("Other").to_string(),
+            r#"<device xsi:type="Other"><store xsi:type="ManagedObjectReference" type="Datastore">a&amp;b</store></device>"#
+        );
     }
 }
