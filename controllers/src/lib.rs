@@ -6,6 +6,8 @@
 //!
 //! Imports point from [`reconcilers`] to [`observe`] to [`runtime`]. [`manager`] wires them.
 
+#[cfg(test)]
+mod imports;
 pub mod manager;
 pub mod observe;
 pub mod reconcilers;
