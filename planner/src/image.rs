@@ -1,6 +1,7 @@
 //! Where each kind of InfraMachineTemplate names its image. To add a kind, add a row to [`KINDS`].
 
 mod kubevirt;
+mod rule;
 #[cfg(test)]
 mod tests;
 mod upstream;
@@ -9,80 +10,18 @@ use refit_crds::{
     capi::ObjectRef,
     finding::Finding,
     names::capi::INFRASTRUCTURE_GROUP,
-    provider::{ImageValue, InfrastructureProvider, ProviderSpec, Template},
+    provider::{ImageValue, ProviderSpec},
 };
+pub use rule::Image;
 use serde_json::Value;
 
+use self::rule::{Refusal, Rule, SideEffects, scalar};
 use crate::findings::Code;
-
-/// The image that a map entry names.
-#[derive(Clone, Copy, Debug)]
-pub struct Image<'a> {
-    pub name: &'a str,
-    /// What the platform says of it, if it could be asked.
-    pub found: Option<&'a Template>,
-}
-
-impl<'a> Image<'a> {
-    /// The image of that name in the provider's map.
-    pub fn named(name: &'a str, provider: Option<&'a InfrastructureProvider>) -> Self {
-        let mut entries = provider
-            .into_iter()
-            .flat_map(|it| &it.status)
-            .flat_map(|status| &status.templates);
-        Self {
-            name,
-            found: entries
-                .find(|entry| entry.template == name)
-                .and_then(|entry| entry.found.as_ref()),
-        }
-    }
-
-    /// Its id: the platform's, or the entry itself if that has the form of one.
-    fn id(&self, is_id: impl Fn(&str) -> bool) -> Result<&str, Refusal> {
-        self.found
-            .map(|found| found.id.as_str())
-            .or(is_id(self.name).then_some(self.name))
-            .ok_or(Refusal::NeedsId)
-    }
-
-    /// Changes when another image takes its name.
-    pub fn identity(&self) -> Option<String> {
-        self.found.map(|found| match &found.revision {
-            Some(revision) => format!("{}@{revision}", found.id),
-            None => found.id.clone(),
-        })
-    }
-
-    pub fn answers_to(&self, reference: &str) -> bool {
-        reference == self.name || self.found.is_some_and(|found| found.answers_to(reference))
-    }
-}
-
-enum Refusal {
-    NeedsId,
-    /// The text completes "the template ...".
-    Shape(String),
-}
-
-/// Changes that come with the image and that a user would not expect.
-type SideEffects = Vec<String>;
 
 struct Kind {
     group: &'static str,
     kind: &'static str,
     rule: Rule,
-}
-
-#[derive(Clone, Copy)]
-enum Rule {
-    /// One text field of the machine's spec takes the name.
-    Name(&'static str),
-    /// Functions over the machine's spec.
-    Code {
-        read: fn(&Value) -> Option<String>,
-        write: fn(&mut Value, Image, &ProviderSpec) -> Result<SideEffects, Refusal>,
-    },
 }
 
 const fn row(kind: &'static str, rule: Rule) -> Kind {
@@ -261,11 +200,4 @@ fn write_at(
         _ => return Err(Refusal::Shape(format!("has no text or number at {path}"))),
     }
     Ok(Vec::new())
-}
-
-fn scalar(value: &Value) -> Option<String> {
-    value
-        .as_str()
-        .map(str::to_owned)
-        .or_else(|| value.as_number().map(ToString::to_string))
 }

@@ -10,6 +10,7 @@ use refit_crds::{
     },
 };
 
+pub use crate::listing::{Listing, User};
 use crate::{
     choice::{self, Want},
     findings::{self, Code},
@@ -20,27 +21,6 @@ use crate::{
 const INVENTORY_LIMIT: usize = 500;
 const USERS_LIMIT: usize = 100;
 const CANDIDATES_LIMIT: usize = 10;
-
-/// The outcome of asking the platform for its templates.
-#[derive(Clone, Debug)]
-pub enum Listing {
-    Listed(Vec<Template>),
-    /// The provider is only a map. The text says why.
-    NotAsked(String),
-    Failed(Health),
-}
-
-/// A group that creates nodes from a template, or is about to.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct User {
-    /// namespace/cluster/group
-    pub name: String,
-    pub template: String,
-    /// A step to the template is running or still to come.
-    pub ahead: bool,
-    /// The group names the template itself, so the map need not.
-    pub pinned: bool,
-}
 
 /// Whether an image that the inventory lacks is not on the platform.
 pub fn is_complete(status: &ProviderStatus) -> bool {

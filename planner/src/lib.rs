@@ -7,6 +7,7 @@ pub mod findings;
 pub mod fitness;
 pub mod image;
 pub mod inventory;
+mod listing;
 pub mod machine;
 pub mod node;
 pub mod ownership;

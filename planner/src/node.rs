@@ -1,5 +1,6 @@
 //! Node configuration: what each node should have, and when it may be disrupted to get it.
 
+mod doubt;
 pub mod drain;
 pub mod eligibility;
 pub mod forecast;
@@ -10,8 +11,7 @@ pub mod rollout;
 pub mod seal;
 pub mod secrets;
 pub mod standing;
+mod view;
 
 #[cfg(test)]
 mod tests;
-
-use crate::digest::short_digest;

@@ -12,7 +12,7 @@ use refit_crds::{
     provider::{EntryStatus, InfrastructureProvider, Template},
 };
 
-use crate::inventory::{Listing, User};
+use crate::listing::{Listing, User};
 
 const DEFAULT_TIMEOUT_SECONDS: u32 = 900;
 /// Proof VMs of one provider.

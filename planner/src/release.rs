@@ -1,17 +1,19 @@
 //! How a PlatformRelease spreads: which clusters are given it now.
 
 mod follower;
+pub mod offer;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeSet;
 
-pub use follower::{Follower, offer_of};
+pub use follower::Follower;
 use jiff::{SignedDuration, Timestamp};
 use kube::{
     ResourceExt,
     core::{Selector, SelectorExt},
 };
+pub use offer::offer_of;
 use refit_crds::{
     condition::{Health, State},
     release::{Offer, PlatformRelease, ReleasePhase, ReleaseStatus, Wave, WaveStatus},

@@ -5,6 +5,7 @@ mod ingress;
 use refit_crds::{finding::Finding, manifests::Manifest, version::Minor};
 use serde::Serialize;
 
+use self::ingress::Keyed;
 use crate::{findings::Code, rules};
 
 /// A finding, and where its cause is written.
@@ -38,9 +39,6 @@ impl From<Finding> for Placed {
         }
     }
 }
-
-/// A finding, with the key whose line it concerns.
-type Keyed = (&'static str, Finding);
 
 /// `line_of` gives the line of `apiVersion` or of an annotation.
 pub fn check(manifest: &Manifest, target: Minor, line_of: impl Fn(&str) -> u64) -> Vec<Placed> {

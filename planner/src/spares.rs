@@ -1,14 +1,14 @@
 //! Which VMs to clone ahead, and which spare a machine takes.
 
+pub mod room;
+
 use kube::ResourceExt;
 use refit_crds::{
     infrastructure::{RefitMachine, RefitMachineSpec},
     names::capi,
     provider::ProviderSpec,
-    spare::{SpareSpec, SpareVM},
+    spare::SpareVM,
 };
-
-use crate::preflight::room::Room;
 
 /// Why the platform cannot clone such a machine before it has its bootstrap data.
 pub fn obstacle(provider: &ProviderSpec, machine: &RefitMachineSpec) -> Option<&'static str> {
@@ -52,26 +52,12 @@ pub fn best_for<'a>(
     })
 }
 
-/// Whether the spare fits beside the clones `under_way`, and still leaves room for a machine that has no spare.
-pub fn fits(room: &Room, spare: &SpareSpec, under_way: usize) -> bool {
-    let machine = &spare.machine;
-    let needs = [
-        (room.vms, None),
-        (room.cpus, machine.num_cpus),
-        (room.memory_mib, machine.memory_mib),
-        (room.disk_gib, machine.disk_gib),
-    ];
-    let count = under_way as u64 + 2;
-    needs
-        .iter()
-        .all(|(free, size)| free.is_none_or(|free| free >= u64::from(size.unwrap_or(1)) * count))
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
-    use super::*;
+    use super::{room::fits, *};
+    use crate::preflight::room::Room;
 
     #[test]
     fn a_machine_takes_only_a_free_spare_of_its_group_spec_and_zone() {

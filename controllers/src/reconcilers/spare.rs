@@ -125,7 +125,7 @@ async fn prepare(
             memory_mib,
             disk_gib,
         } = driver.capacity().await?;
-        if !spares::fits(
+        if !spares::room::fits(
             &Room {
                 vms,
                 cpus,

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Refusal, Rule, scalar};
+use super::rule::{Refusal, Rule, scalar};
 
 const VM: &str = "/virtualMachineTemplate/spec";
 

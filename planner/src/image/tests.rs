@@ -1,4 +1,4 @@
-use refit_crds::provider::ImageField;
+use refit_crds::provider::{ImageField, Template};
 use serde_json::json;
 
 use super::*;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Image, Refusal, Rule, SideEffects, scalar};
+use super::rule::{Image, Refusal, Rule, SideEffects, scalar};
 
 pub const VSPHERE: Rule = Rule::Code {
     read: |spec| scalar(&spec["template"]),

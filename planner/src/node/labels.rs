@@ -7,65 +7,10 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
+use k8s_openapi::api::core::v1::Node;
 use refit_crds::node::NodeConfig;
 
-use super::{merge::Labels, rollout::NodeView};
-
-/// Into this entry the API server folds the oldest writers of an object, of whatever kind, once there are more than ten.
-const FOLDED_WRITERS: &str = "ancient-changes";
-
-/// Why a label's present value cannot be taken on trust.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Doubt {
-    SetThroughStatus,
-    WriterUnknown,
-}
-
-/// By key, the labels that neither the registration nor a writer of the Node itself stands behind.
-pub fn doubts(metadata: &ObjectMeta) -> BTreeMap<String, Doubt> {
-    let Some(entries) = &metadata.managed_fields else {
-        return BTreeMap::new();
-    };
-    let is_status = |entry: &ManagedFieldsEntry| {
-        entry
-            .subresource
-            .as_ref()
-            .is_some_and(|name| !name.is_empty())
-    };
-    let doubt = |key: &String| {
-        let field = format!("f:{key}");
-        let owns = |entry: &&ManagedFieldsEntry| {
-            entry
-                .fields_v1
-                .as_ref()
-                .is_some_and(|fields| fields.0["f:metadata"]["f:labels"][&field].is_object())
-        };
-        let owners = || {
-            entries
-                .iter()
-                .filter(owns)
-                .filter(|entry| entry.manager.as_deref() != Some(FOLDED_WRITERS))
-        };
-        if owners().any(|entry| !is_status(entry)) {
-            return None;
-        }
-        Some((
-            key.clone(),
-            if owners().next().is_some() {
-                Doubt::SetThroughStatus
-            } else {
-                Doubt::WriterUnknown
-            },
-        ))
-    };
-    metadata
-        .labels
-        .iter()
-        .flat_map(BTreeMap::keys)
-        .filter_map(doubt)
-        .collect()
-}
+use super::{doubt::Doubt, merge::Labels, view::NodeView};
 
 /// A label in doubt keeps the value, or the absence, that the NodeConfig has recorded.
 pub fn trusted(node: &NodeView, config: Option<&NodeConfig>) -> Labels {
@@ -87,13 +32,26 @@ pub fn trusted(node: &NodeView, config: Option<&NodeConfig>) -> Labels {
         .collect()
 }
 
+impl NodeView {
+    /// With only the labels that items select by.
+    pub fn trusting(node: Node, config: Option<&NodeConfig>) -> Self {
+        let view = Self::from(node);
+        Self {
+            labels: trusted(&view, config),
+            doubts: BTreeMap::new(),
+            ..view
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
-    use k8s_openapi::api::core::v1::Node;
+
     use refit_crds::node::NodeConfigSpec;
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::node::doubt::FOLDED_WRITERS;
 
     fn entry(manager: &str, subresource: Option<&str>, keys: &[&str]) -> Value {
         let labels: BTreeMap<_, _> = keys

@@ -12,11 +12,11 @@ use refit_crds::{
 };
 use serde_json::{Value, json};
 
-use super::{
-    secrets::{self, Hidden, Secrets},
-    short_digest,
+use super::secrets::{self, Hidden, Secrets};
+use crate::{
+    digest::short_digest,
+    findings::{Code, tidy},
 };
-use crate::findings::{Code, tidy};
 
 /// Leaves room, within what the API server stores, for secret values in base64.
 const SIZE_LIMIT: usize = 900 << 10;

@@ -9,7 +9,7 @@ use refit_crds::node::{Config, REDACTED, Sensitive};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::short_digest;
+use crate::digest::short_digest;
 
 /// The Secrets that items may name.
 #[derive(Clone, Default)]

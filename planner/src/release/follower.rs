@@ -6,20 +6,13 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use refit_crds::{
     condition::{self, STALLED},
-    names,
     release::{FollowedRelease, Offer, PlatformRelease},
     upgrade::{ClusterUpgrade, Phase, Window},
     version::{Target, Version},
 };
 
+use super::offer::offer_of;
 use crate::upgrade::is_window_open;
-
-/// What the cluster has been given in the channel that it follows now. One that cannot be read is given again.
-pub fn offer_of(upgrade: &ClusterUpgrade) -> Option<Offer> {
-    let offer: Offer =
-        serde_json::from_str(upgrade.annotations().get(names::RELEASE_ANNOTATION)?).ok()?;
-    (Some(&offer.channel) == upgrade.spec.channel.as_ref()).then_some(offer)
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Follower {

@@ -1,9 +1,8 @@
 //! What ingress-nginx makes of an Ingress beyond its schema, and a conversion therefore misses.
 
-use refit_crds::manifests::Manifest;
+use refit_crds::{finding::Finding, manifests::Manifest};
 use serde_json::Value;
 
-use super::Keyed;
 use crate::findings::Code;
 
 const PREFIX: &str = "nginx.ingress.kubernetes.io/";
@@ -12,6 +11,9 @@ const USE_REGEX: &str = "nginx.ingress.kubernetes.io/use-regex";
 const PASSTHROUGH: &str = "nginx.ingress.kubernetes.io/ssl-passthrough";
 const DEFAULT_BACKEND: &str = "nginx.ingress.kubernetes.io/default-backend";
 const CLASS: &str = "kubernetes.io/ingress.class";
+
+/// A finding, with the key whose line it concerns.
+pub(super) type Keyed = (&'static str, Finding);
 
 pub(super) fn check(manifest: &Manifest, subject: &str) -> Vec<Keyed> {
     let is_ingress =

@@ -6,16 +6,7 @@ use refit_crds::node::{
 };
 use serde_json::{Map, Value, json};
 
-use super::Member;
-
-/// What the node's slot calls for.
-#[derive(Default)]
-pub(super) struct Marks {
-    pub disrupted: Option<String>,
-    pub cordon: bool,
-    pub release: bool,
-    pub approval_used: bool,
-}
+use super::member::{Member, brief};
 
 /// The merge patch that brings the Node in line, if it is not.
 pub(super) fn patch(member: &Member) -> Option<Value> {
@@ -94,7 +85,7 @@ fn unconfigured(member: &Member) -> Option<String> {
         .filter(|_| member.phase == NodePhase::Applying);
     match doing.filter(|message| !message.is_empty()) {
         _ if done => None,
-        Some(message) => Some(format!("Applying: {}", super::brief(message))),
+        Some(message) => Some(format!("Applying: {}", brief(message))),
         None => Some("Applying: the agent has not yet verified the node's configuration".into()),
     }
 }

@@ -9,7 +9,8 @@ use refit_crds::{
 };
 
 use super::{
-    Cluster, Member, brief,
+    member::{Member, brief},
+    model::Cluster,
     slots::{HALTED, OVERDUE},
     trial::{TRIAL, TRIAL_FAILED, Trials},
 };

@@ -6,90 +6,16 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use refit_crds::node::{Disruption, NodePhase, Request, Slot, Waiting, handoff};
 
-use super::{Cluster, Limits, Member, NodeView, trial::Trials};
+use super::{
+    exemption::{exemption, is_replaced, waiting},
+    member::{Member, unfinished},
+    model::{Cluster, Limits},
+    trial::Trials,
+};
 use crate::node::drain::Progress;
 
 pub(super) const OVERDUE: &str = "Overdue";
 pub(super) const HALTED: &str = "Halted";
-
-impl<'a> Member<'a> {
-    /// The agent's request, if no grant covers it yet.
-    pub(super) fn need(&self) -> Option<&'a Request> {
-        let request = self
-            .status()?
-            .request
-            .as_ref()
-            .filter(|_| self.phase == NodePhase::NeedsDisruption)?;
-        (request.revision == self.config.spec.revision && !self.config.granted(request))
-            .then_some(request)
-    }
-
-    fn was_granted(&self) -> bool {
-        self.config
-            .spec
-            .slot
-            .as_ref()
-            .is_some_and(|slot| slot.granted.is_some())
-    }
-
-    /// Its disruption has begun, so it keeps its slot even if the budget has shrunk.
-    fn is_committed(&self) -> bool {
-        self.was_granted()
-            || (self.config.spec.slot.is_some() && self.node.mark(handoff::CORDONED).is_some())
-    }
-}
-
-pub(super) fn is_replaced(node: &NodeView) -> bool {
-    node.mark(handoff::REPLACING).is_some()
-}
-
-fn waiting(reason: &str, message: impl Into<String>) -> Option<Waiting> {
-    Some(Waiting {
-        reason: reason.into(),
-        message: message.into(),
-    })
-}
-
-/// Why this node in particular is not to be disrupted, whatever slots are free.
-pub(super) fn exemption(member: &Member, request: &Request) -> Option<Waiting> {
-    if request.kind >= Disruption::Drain && member.node.awaits_approval() {
-        let (name, approved) = (member.name, handoff::APPROVED);
-        return waiting(
-            "Protected",
-            format!("the node is protected; run: kubectl annotate node {name} {approved}=true"),
-        );
-    }
-    let upgrade = member
-        .node
-        .mark(handoff::REPLACING)
-        .filter(|_| !member.was_granted())?;
-    waiting(
-        "Replacing",
-        format!("upgrade {upgrade} is replacing the node"),
-    )
-}
-
-/// What still keeps a node that was granted a disruption from being back in service.
-pub(super) fn unfinished(member: &Member) -> Option<&'static str> {
-    let (spec, node) = (&member.config.spec, member.node);
-    let boot_id = member.status().map_or("", |status| &status.boot_id);
-    let reboot = spec
-        .grant
-        .as_ref()
-        .filter(|grant| grant.kind == Disruption::Reboot && grant.revision == spec.revision);
-    // Its kubelet may be unable to become Ready until it takes work, such as the network's operator.
-    if !node.ready && !node.is_new() {
-        Some("the node is not Ready")
-    } else if !node.boot_id.is_empty() && node.boot_id != boot_id {
-        Some("the kubelet and the agent have not both reported since the node booted")
-    } else if reboot.is_some_and(|grant| grant.boot_id == boot_id) {
-        Some("the node has not rebooted")
-    } else if member.phase != NodePhase::Applied {
-        Some("its agent has not finished")
-    } else {
-        super::upgrade::unfinished(member)
-    }
-}
 
 /// The slots in use.
 struct Budget<'a> {

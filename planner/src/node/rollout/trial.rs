@@ -8,7 +8,11 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use refit_crds::node::{NodeConfigSpec, NodePhase, Stop, Waiting};
 
-use super::{Cluster, Member, Write, slots};
+use super::{
+    exemption::{exemption, is_replaced},
+    member::Member,
+    model::{Cluster, Write},
+};
 
 pub(super) const TRIAL: &str = "Trial";
 pub(super) const TRIAL_FAILED: &str = "TrialFailed";
@@ -52,7 +56,7 @@ impl Trials {
                 });
             } else if member
                 .need()
-                .is_none_or(|request| slots::exemption(member, request).is_none())
+                .is_none_or(|request| exemption(member, request).is_none())
             {
                 trials.running.entry(digest).or_insert(node);
             }
@@ -173,7 +177,7 @@ fn unfitness(member: &Member) -> [bool; 6] {
         member.phase != NodePhase::Failed || !corrects(member),
         !node.ready,
         member.phase != NodePhase::Applied,
-        node.awaits_approval() || slots::is_replaced(node),
+        node.awaits_approval() || is_replaced(node),
         node.is_control_plane(),
     ]
 }

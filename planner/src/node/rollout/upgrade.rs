@@ -6,48 +6,13 @@ use jiff::Timestamp;
 use refit_crds::{
     node::{
         NodePhase,
-        upgrade::{Assignment, Order, Phase, Progress, State},
+        upgrade::{Assignment, Order, Phase, State},
     },
     version::Version,
 };
 use serde::Deserialize;
 
-use super::{Member, brief, slots};
-
-/// The agent's answer to the order that it has.
-fn progress<'a>(member: &Member<'a>) -> Option<&'a Progress> {
-    let id = &member.config.spec.upgrade.as_ref()?.id;
-    member
-        .status()?
-        .upgrade
-        .as_ref()
-        .filter(|progress| progress.id == *id)
-}
-
-pub(super) fn failure<'a>(member: &Member<'a>) -> Option<&'a String> {
-    progress(member)
-        .filter(|progress| progress.phase == Phase::Failed)
-        .map(|progress| &progress.message)
-}
-
-/// What about its upgrade keeps a node that was granted a disruption out of service.
-pub(super) fn unfinished(member: &Member) -> Option<&'static str> {
-    let (sent, reported) = (
-        member.config.spec.upgrade.as_ref(),
-        member.status()?.upgrade.as_ref(),
-    );
-    // Any answer counts, not only one to the present order: a half-upgraded node waits for the agent's next word.
-    match reported?.phase {
-        Phase::Running | Phase::Failed => Some("its upgrade has not finished"),
-        Phase::Done
-            if progress(member).is_some()
-                && !sent?.order.version.is_reported_as(&member.node.kubelet) =>
-        {
-            Some("the kubelet has not reported the new version")
-        }
-        Phase::Done | Phase::Refused => None,
-    }
-}
+use super::member::{Member, brief, progress, unfinished};
 
 pub(super) fn assign(member: &mut Member, now: Timestamp) {
     let (spec, wanted) = (
@@ -112,9 +77,7 @@ fn describe(member: &Member, order: &Order) -> (Phase, String) {
             };
             return (phase, format!("an item fails on the node: {cause}"));
         }
-        (Some((Phase::Done, _)), _)
-            if spec.slot.is_none() && slots::unfinished(member).is_none() =>
-        {
+        (Some((Phase::Done, _)), _) if spec.slot.is_none() && unfinished(member).is_none() => {
             return (Phase::Done, String::new());
         }
         _ => {}
@@ -126,7 +89,7 @@ fn describe(member: &Member, order: &Order) -> (Phase, String) {
         (Some(waiting), ..) => format!("{}: {}", waiting.reason, waiting.message),
         (_, Some(status), _) => status.message.clone(),
         (.., None) => "the agent is checking the node and fetching the programs".into(),
-        (.., Some(Phase::Done)) => slots::unfinished(member)
+        (.., Some(Phase::Done)) => unfinished(member)
             .unwrap_or("the node is returning to service")
             .into(),
         _ => "the node is being upgraded".into(),

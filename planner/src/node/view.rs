@@ -3,17 +3,17 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{Node, Taint};
-use refit_crds::node::{NodeConfig, handoff};
+use refit_crds::node::handoff;
 
-use crate::node::{
-    labels::{self, Doubt},
+use super::{
+    doubt::{Doubt, doubts},
     merge::Labels,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeView {
     pub uid: String,
-    /// As they stand. Items go by [`labels::trusted`].
+    /// As they stand. Items go by [`super::labels::trusted`].
     pub labels: Labels,
     pub doubts: BTreeMap<String, Doubt>,
     /// Refit's own.
@@ -32,7 +32,7 @@ impl From<Node> for NodeView {
             node.spec.unwrap_or_default(),
             node.status.unwrap_or_default(),
         );
-        let doubts = labels::doubts(&node.metadata);
+        let doubts = doubts(&node.metadata);
         let annotations = node.metadata.annotations.into_iter().flatten();
         let info = status.node_info.unwrap_or_default();
         Self {
@@ -56,16 +56,6 @@ impl From<Node> for NodeView {
 }
 
 impl NodeView {
-    /// With only the labels that items select by.
-    pub fn trusting(node: Node, config: Option<&NodeConfig>) -> Self {
-        let view = Self::from(node);
-        Self {
-            labels: labels::trusted(&view, config),
-            doubts: BTreeMap::new(),
-            ..view
-        }
-    }
-
     pub(super) fn mark(&self, key: &str) -> Option<&str> {
         self.annotations.get(key).map(String::as_str)
     }

@@ -1,0 +1,36 @@
+//! Why a node is left undisturbed, whatever slots are free.
+
+use refit_crds::node::{Disruption, Request, Waiting, handoff};
+
+use super::member::Member;
+use crate::node::view::NodeView;
+
+pub(super) fn is_replaced(node: &NodeView) -> bool {
+    node.mark(handoff::REPLACING).is_some()
+}
+
+pub(super) fn waiting(reason: &str, message: impl Into<String>) -> Option<Waiting> {
+    Some(Waiting {
+        reason: reason.into(),
+        message: message.into(),
+    })
+}
+
+/// Why this node in particular is not to be disrupted, whatever slots are free.
+pub(super) fn exemption(member: &Member, request: &Request) -> Option<Waiting> {
+    if request.kind >= Disruption::Drain && member.node.awaits_approval() {
+        let (name, approved) = (member.name, handoff::APPROVED);
+        return waiting(
+            "Protected",
+            format!("the node is protected; run: kubectl annotate node {name} {approved}=true"),
+        );
+    }
+    let upgrade = member
+        .node
+        .mark(handoff::REPLACING)
+        .filter(|_| !member.was_granted())?;
+    waiting(
+        "Replacing",
+        format!("upgrade {upgrade} is replacing the node"),
+    )
+}
