@@ -171,7 +171,7 @@ impl State {
         match task {
             Task::Effects(effects) => effects.iter().for_each(|effect| self.forget(effect)),
             Task::Step { package, id, .. } => {
-                drop(self.steps_done.entry(package).or_default().insert(id))
+                self.steps_done.entry(package).or_default().insert(id);
             }
             Task::Reboot => self.reboot_ordered = true,
         }

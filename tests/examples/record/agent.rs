@@ -66,7 +66,7 @@ fn shape(value: &Value, path: &str, paths: &mut BTreeSet<String>) {
             .for_each(|(key, value)| shape(value, &format!("{path}.{key}"), paths)),
         Value::Array(items) => items.iter().for_each(|item| shape(item, path, paths)),
         Value::String(name) if name.chars().all(char::is_alphabetic) => {
-            drop(paths.insert(format!("{path}={name}")))
+            paths.insert(format!("{path}={name}"));
         }
         other => drop(paths.insert(format!("{path} {}", other.is_null()))),
     }
