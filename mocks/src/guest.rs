@@ -3,6 +3,7 @@
 
 mod agent;
 mod bootstrap;
+mod etcd;
 mod kubeadm;
 mod kubelet;
 mod probe;
@@ -25,6 +26,7 @@ use crate::{
 };
 use agent::Agent;
 use bootstrap::Bootstrap;
+pub use etcd::StackedEtcd;
 use kubelet::Pods;
 pub use probe::{Cgroups, Probe};
 
@@ -83,6 +85,10 @@ struct State {
     probed: Vec<(String, String)>,
     /// By control plane endpoint. A guest never dials an endpoint that is not here.
     clusters: BTreeMap<String, (Client, Arc<Pods>)>,
+    /// By control plane endpoint. Other clusters have an external one.
+    etcds: BTreeMap<String, StackedEtcd>,
+    /// The Nodes whose guests do nothing, though their VMs run.
+    frozen: BTreeSet<String>,
     seen: Vec<PlatformVm>,
     /// By the VM's provider ID.
     nodes: BTreeMap<String, Joined>,
@@ -94,6 +100,8 @@ struct Joined {
     node: kubelet::Registered,
     /// Its image, until it has got past its start.
     starting: Option<String>,
+    /// The one that it joined as a member.
+    etcd: Option<StackedEtcd>,
     pods: Arc<Pods>,
     client: Client,
     host: FakeHost,
@@ -191,6 +199,20 @@ impl Guests {
             .insert(endpoint.into(), (client, pods));
     }
 
+    /// Makes the cluster's new control plane nodes members of `etcd`.
+    pub fn stack_etcd(&self, endpoint: &str, etcd: StackedEtcd) {
+        self.world.state().etcds.insert(endpoint.into(), etcd);
+    }
+
+    pub fn etcd_of(&self, endpoint: &str) -> Option<StackedEtcd> {
+        self.world.state().etcds.get(endpoint).cloned()
+    }
+
+    /// Silences a node for good while its VM runs on, as a kernel panic does.
+    pub fn freeze(&self, node: &str) {
+        self.world.state().frozen.insert(node.into());
+    }
+
     /// Every VM made from an image that the platform has shown, in order of appearance, as it last looked.
     pub async fn vms_seen(&self) -> Result<Vec<PlatformVm>> {
         self.world.look().await?;
@@ -265,9 +287,9 @@ impl World {
             if guest.starting.is_some() {
                 continue;
             }
-            let outcome = guest
-                .run(running.iter().any(|vm| vm.provider_id == id), runs_agents)
-                .await;
+            let is_frozen = self.state().frozen.contains(&guest.node.name);
+            let is_running = !is_frozen && running.iter().any(|vm| vm.provider_id == id);
+            let outcome = guest.run(is_running, runs_agents).await;
             self.note(&format!("Node {}", guest.node.name), outcome);
             self.state().nodes.insert(id, guest);
         }
@@ -317,6 +339,12 @@ impl World {
         if control_plane.is_some() {
             kubeadm::mirror_static_pods(&client, bootstrap.node_name(vm), &version).await?;
         }
+        let etcd = self.state().etcds.get(&bootstrap.endpoint).cloned();
+        let etcd = etcd.filter(|_| bootstrap.control_plane);
+        if let Some(etcd) = &etcd {
+            etcd.add(bootstrap.node_name(vm))?;
+            kubeadm::mirror_etcd_pod(&client, bootstrap.node_name(vm)).await?;
+        }
         let host = if bootstrap.control_plane {
             FakeHost::control_plane
         } else {
@@ -331,16 +359,14 @@ impl World {
         }
         let (boot_id, now) = (host.boot_id(), Instant::now());
         let ready = starting.is_none() || (bootstrap.control_plane && !lacks_network);
-        let node = kubelet::register(
-            client.clone(),
-            &bootstrap,
-            vm,
-            &version,
+        let registration = kubelet::Registration {
+            version: &version,
             provider_id,
-            &boot_id,
+            boot_id: &boot_id,
             ready,
-        )
-        .await?;
+            port: etcd.as_ref().map(|etcd| etcd.kubelet_port),
+        };
+        let node = kubelet::register(client.clone(), &bootstrap, vm, registration).await?;
         let reported = Reported {
             boot_id,
             kubelet: version,
@@ -349,6 +375,7 @@ impl World {
         let guest = Joined {
             node,
             starting,
+            etcd,
             pods,
             client,
             host,
@@ -405,6 +432,9 @@ impl Joined {
         }
         let ready = self.last_running.elapsed() < SILENCE_BEFORE_NOT_READY || vm_is_running;
         if ready != self.ready {
+            if let Some(etcd) = &self.etcd {
+                etcd.set_running(&self.node.name, ready)?;
+            }
             self.node.set_ready(ready).await?;
             self.ready = ready;
         }

@@ -18,6 +18,7 @@ pub mod real;
 mod shape;
 mod shared;
 mod site;
+mod surroundings;
 
 use std::{
     collections::BTreeMap,

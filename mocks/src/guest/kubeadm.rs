@@ -1,4 +1,4 @@
-//! What `kubeadm init` and `kubeadm join` leave in a cluster whose etcd is external.
+//! What `kubeadm init` and `kubeadm join` leave in a cluster.
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
@@ -15,6 +15,7 @@ use super::{
 
 const NAMESPACE: &str = "kube-system";
 const CONFIG_MAP: &str = "kubeadm-config";
+const ETCD_TAG: &str = "3.6.5-0";
 const STATIC_PODS: [&str; 3] = [
     "kube-apiserver",
     "kube-controller-manager",
@@ -45,24 +46,32 @@ pub async fn run(client: &Client, bootstrap: &Bootstrap) -> Result<()> {
 }
 
 pub async fn mirror_static_pods(client: &Client, node: &str, version: &str) -> Result<()> {
-    let apply = PatchParams::apply("kubeadm").force();
-    let pods = Api::<Pod>::namespaced(client.clone(), NAMESPACE);
     for component in STATIC_PODS {
-        let name = format!("{component}-{node}");
-        let pod = json!({
-            "apiVersion": "v1",
-            "kind": "Pod",
-            "metadata": {
-                "name": name,
-                "labels": {"tier": "control-plane", "component": component},
-                "annotations": {"kubernetes.io/config.mirror": name},
-            },
-            "spec": {"nodeName": node, "containers": [{"name": component, "image": format!("{component}:{version}")}]},
-        });
-        pods.patch(&name, &apply, &Patch::Apply(pod)).await?;
-        kubelet::start_pod(&pods, &name).await?;
+        mirror_pod(client, node, component, version).await?;
     }
     Ok(())
+}
+
+pub async fn mirror_etcd_pod(client: &Client, node: &str) -> Result<()> {
+    mirror_pod(client, node, "etcd", ETCD_TAG).await
+}
+
+async fn mirror_pod(client: &Client, node: &str, component: &str, tag: &str) -> Result<()> {
+    let apply = PatchParams::apply("kubeadm").force();
+    let pods = Api::<Pod>::namespaced(client.clone(), NAMESPACE);
+    let name = format!("{component}-{node}");
+    let pod = json!({
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {
+            "name": name,
+            "labels": {"tier": "control-plane", "component": component},
+            "annotations": {"kubernetes.io/config.mirror": name},
+        },
+        "spec": {"nodeName": node, "containers": [{"name": component, "image": format!("{component}:{tag}")}]},
+    });
+    pods.patch(&name, &apply, &Patch::Apply(pod)).await?;
+    kubelet::start_pod(&pods, &name).await
 }
 
 async fn check_token(client: &Client, token: &str) -> Result<()> {

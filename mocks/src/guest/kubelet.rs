@@ -22,14 +22,21 @@ pub struct Registered {
     nodes: Api<Node>,
 }
 
+/// What a kubelet says of itself.
+pub struct Registration<'a> {
+    pub version: &'a str,
+    pub provider_id: Option<&'a str>,
+    pub boot_id: &'a str,
+    pub ready: bool,
+    /// Where it listens on loopback, if it does.
+    pub port: Option<u16>,
+}
+
 pub async fn register(
     client: Client,
     bootstrap: &Bootstrap,
     vm: &PlatformVm,
-    version: &str,
-    provider_id: Option<&str>,
-    boot_id: &str,
-    ready: bool,
+    kubelet: Registration<'_>,
 ) -> Result<Registered> {
     let name = bootstrap.node_name(vm);
     let mut labels = bootstrap.labels();
@@ -42,23 +49,27 @@ pub async fn register(
         .addresses
         .iter()
         .map(|address| json!({"type": "InternalIP", "address": address}));
+    let loopback = json!({"type": "ExternalIP", "address": "127.0.0.1"});
     let addresses: Vec<_> = addresses
+        .chain(kubelet.port.map(|_| loopback))
         .chain([json!({"type": "Hostname", "address": vm.hostname})])
         .collect();
     let mut conditions = conditions(true);
-    if !ready {
+    if !kubelet.ready {
         (conditions[0]["status"], conditions[0]["reason"]) =
             (json!("False"), json!("KubeletNotReady"));
     }
     let node = serde_json::from_value(json!({
         "metadata": {"name": name, "labels": labels},
-        "spec": {"providerID": provider_id, "taints": bootstrap.taints()},
+        "spec": {"providerID": kubelet.provider_id, "taints": bootstrap.taints()},
         "status": {
             "addresses": addresses,
+            "capacity": {"cpu": "2", "memory": "4Gi", "pods": "110"},
             "conditions": conditions,
+            "daemonEndpoints": kubelet.port.map(|port| json!({"kubeletEndpoint": {"Port": port}})),
             "nodeInfo": {
-                "kubeletVersion": version,
-                "bootID": boot_id,
+                "kubeletVersion": kubelet.version,
+                "bootID": kubelet.boot_id,
                 "operatingSystem": "linux",
                 "architecture": "amd64",
                 "osImage": vm.image,

@@ -101,6 +101,8 @@ impl ApiServer {
             "--service-account-issuer=https://kubernetes.default.svc",
             "--service-cluster-ip-range=10.96.0.0/16",
             "--allow-privileged",
+            // A simulated kubelet that listens gives loopback as this address. Its others lead nowhere.
+            "--kubelet-preferred-address-types=ExternalIP",
             // No controller here would create default accounts in time, or lift the not-ready taint.
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
         ]);

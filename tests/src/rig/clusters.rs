@@ -67,6 +67,9 @@ impl Rig {
             }
         }
         let workload = self.assign_workload(shape).await?;
+        if shape.stacked_etcd {
+            self.stack_etcd(&workload)?;
+        }
         let mut manifests = shape.manifests(&*self.platform, workload.port);
         manifests.0.splice(..0, shape.cluster_secrets(&workload)?);
         edit(&mut manifests);

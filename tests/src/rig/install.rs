@@ -109,6 +109,22 @@ pub fn clusterctl() -> Result<Command> {
     Ok(clusterctl)
 }
 
+/// The server that answers for a simulated control plane's etcd members.
+pub fn stacked_etcd() -> Result<PathBuf> {
+    let sources = concat!(
+        include_str!("../../tools/go.mod"),
+        include_str!("../../tools/etcd/main.go"),
+        include_str!("../../tools/etcd/members.go"),
+    );
+    let name = format!("stacked-etcd-{}", cache::digest(sources.as_bytes()));
+    let folder = cache::installed(&name, |folder| {
+        let mut build = go();
+        build.args(["build", "-buildvcs=false", "-ldflags", "-s -w", "-o"]);
+        cache::run(build.arg(folder.join("etcd")).arg("./etcd")).map(drop)
+    })?;
+    Ok(folder.join("etcd"))
+}
+
 /// The chart's objects for the release `refit` in refit-system, with further arguments of `helm template`.
 pub fn chart(arguments: &[&str]) -> Result<Vec<Value>> {
     let mut helm = tool("helm")?;

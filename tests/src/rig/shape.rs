@@ -21,6 +21,8 @@ pub struct Shape {
     pub control_plane: u32,
     /// For `("a", 2)`, a MachineDeployment `NAME-a` of 2. All share the templates `NAME-workers`.
     pub workers: Vec<(String, u32)>,
+    /// Whether each control plane node has a simulated etcd member, which remediation needs.
+    pub stacked_etcd: bool,
 }
 
 /// The usual name of the image for a version, before the platform's own spelling.
@@ -47,6 +49,7 @@ impl Shape {
                 .iter()
                 .map(|(name, replicas)| (name.to_string(), *replicas))
                 .collect(),
+            stacked_etcd: false,
         }
     }
 
@@ -169,7 +172,7 @@ impl Shape {
 
     /// External etcd and a stated certificate expiry spare it the two port-forwards, which need a real kubelet.
     fn control_plane(&self, name: &str) -> Value {
-        let spec = json!({
+        let mut spec = json!({
             "replicas": self.control_plane,
             "version": self.version,
             "machineTemplate": {
@@ -177,16 +180,18 @@ impl Shape {
                 "spec": {"infrastructureRef": reference(INFRASTRUCTURE, "RefitMachineTemplate", name)},
             },
             "kubeadmConfigSpec": {
-                "clusterConfiguration": {"etcd": {"external": {
-                    "endpoints": ["https://etcd.invalid:2379"],
-                    "caFile": "/etc/kubernetes/pki/etcd/ca.crt",
-                    "certFile": "/etc/kubernetes/pki/apiserver-etcd-client.crt",
-                    "keyFile": "/etc/kubernetes/pki/apiserver-etcd-client.key",
-                }}},
                 "initConfiguration": registration(),
                 "joinConfiguration": registration(),
             },
         });
+        if !self.stacked_etcd {
+            spec["kubeadmConfigSpec"]["clusterConfiguration"] = json!({"etcd": {"external": {
+                "endpoints": ["https://etcd.invalid:2379"],
+                "caFile": "/etc/kubernetes/pki/etcd/ca.crt",
+                "certFile": "/etc/kubernetes/pki/apiserver-etcd-client.crt",
+                "keyFile": "/etc/kubernetes/pki/apiserver-etcd-client.key",
+            }}});
+        }
         self.object(
             "controlplane.cluster.x-k8s.io/v1beta2",
             "KubeadmControlPlane",
