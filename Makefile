@@ -23,7 +23,8 @@ TEST := cargo test --locked --workspace --no-fail-fast
 # Scenarios wait half of the time, so four keep two cores busy.
 HARNESS := --test-threads 4 $(if $(REFIT_FIXTURES),--include-ignored)
 
-.PHONY: build test test-guest test-platforms test-self-upgrade test-sections test-nodes test-all rig demo bench crds record
+.PHONY: build test test-guest test-platforms test-self-upgrade test-surroundings test-sections test-nodes test-all
+.PHONY: simulate rig demo bench crds record
 .PHONY: lint lint-rust lint-dependencies lint-shell lint-go lint-python lint-openapi lint-web
 .NOTPARALLEL:
 
@@ -31,13 +32,19 @@ build:
 	cargo build --locked --workspace --bins
 
 test: build
-	$(TEST) -- $(HARNESS) --skip on_qemu --skip self_upgrade:: --skip demo::elsewhere::
+	$(TEST) -- $(HARNESS) --skip on_qemu --skip self_upgrade:: --skip demo::elsewhere:: --skip surroundings::
 
 test-guest: build
 	$(TEST) --test nodes -- host::
 
 test-platforms: build
 	$(TEST) --test e2e -- $(HARNESS) demo::elsewhere::
+
+test-surroundings: build
+	$(TEST) --test e2e -- $(HARNESS) surroundings::
+
+simulate:
+	REFIT_SIMULATED_EVENTS=1000000 cargo test --locked --release -p refit-planner --lib simulator::
 
 test-self-upgrade: export REFIT_RELEASED := $(CACHE)/refit-$(RELEASED)/bin/refit
 test-self-upgrade: build $(CACHE)/refit-$(RELEASED)/bin/refit
@@ -51,7 +58,7 @@ test-nodes: build
 	$(TEST) --test drivers on_qemu
 	$(TEST) --test nodes --test cluster -- --test-threads 1 $(TESTS)
 
-test-all: lint test test-platforms test-self-upgrade test-nodes
+test-all: lint test simulate test-surroundings test-platforms test-self-upgrade test-nodes
 
 $(CACHE)/refit-$(RELEASED)/bin/refit:
 	mkdir -p $(@D)/../source

@@ -28,4 +28,5 @@ mod site;
 mod spares;
 mod stored;
 mod support;
+mod surroundings;
 mod topology;
