@@ -12,6 +12,7 @@ mod overview;
 mod property;
 mod rollback;
 mod spares;
+mod traces;
 mod walking;
 mod withdrawal;
 mod world;

@@ -29,7 +29,7 @@ impl World {
         self.configure("true");
     }
 
-    fn in_place(control_plane: u32) -> Self {
+    pub fn in_place(control_plane: u32) -> Self {
         let mut world = Self::new(&[("cp", control_plane, "v1.33.4"), ("a", 2, "v1.33.4")]);
         ["v1.33.4", "v1.34.3", "v1.35.1"]
             .iter()
@@ -108,7 +108,7 @@ impl World {
         }
     }
 
-    fn turns(&mut self, count: usize, phase: NodePhase) {
+    pub fn turns(&mut self, count: usize, phase: NodePhase) {
         for _ in 0..count {
             self.reconcile();
             self.update();
