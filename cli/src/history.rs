@@ -8,7 +8,7 @@ use refit_crds::{
     history::{History, PastStep},
     version::Target,
 };
-use refit_planner::upgrade::{elapsed, request};
+use refit_planner::{findings::elapsed, upgrade::request};
 use serde_json::json;
 
 use crate::{

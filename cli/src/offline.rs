@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::{core::v1::Namespace, policy::v1::PodDisruptionBudget};
 use kube::{Resource, ResourceExt};
+use refit_controllers::observe::Preview;
 use refit_crds::{
     capi::{Cluster, KubeadmControlPlane, MachineDeployment, MachinePool, ObjectRef},
     finding::Finding,
@@ -15,15 +16,19 @@ use refit_crds::{
 };
 use refit_planner::{
     access,
-    findings::Code,
-    preflight::{
+    checks::Inspection,
+    checks::preflight::{
         Facts, Reading,
         apis::{Use, Writer},
         budgets,
         settings::{BOOTSTRAP_GROUP, BOOTSTRAP_KIND, Config, bootstrap_template},
     },
+    cluster::{
+        Snapshot,
+        read::{Objects, assemble},
+    },
+    findings::Code,
     release,
-    upgrade::{Inspection, Objects, Snapshot, assemble},
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -96,10 +101,11 @@ fn of_kind<'a, K: Resource<DynamicType = ()>>(
         .filter(move |manifest| manifest.is::<K>() && manifest.namespace() == namespace)
 }
 
-pub fn snapshot(
+/// The cluster in the files, with notes on what files cannot show.
+pub fn preview(
     manifests: &[Manifest],
     upgrade: &ClusterUpgrade,
-) -> Result<Result<Snapshot, Finding>> {
+) -> Result<Result<(Preview, Vec<Finding>), Finding>> {
     let namespace = &upgrade.namespace().unwrap_or_default();
     let object = |manifest: &Manifest| -> Value { manifest.object.clone() };
     let cluster = of_kind::<Cluster>(manifests, namespace)
@@ -170,12 +176,15 @@ pub fn snapshot(
             cluster: Facts { kubeadm, ..facts },
             ..Inspection::default()
         };
-        Snapshot {
-            offer: offer.or(snapshot.offer),
-            findings: notes,
-            inspection: Some(inspection.into()),
-            ..snapshot
-        }
+        snapshot.offer = offer.or(snapshot.offer);
+        let inspection = Some(inspection);
+        (
+            Preview {
+                snapshot,
+                inspection,
+            },
+            notes,
+        )
     }))
 }
 

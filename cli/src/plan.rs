@@ -4,18 +4,17 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
 use clap::Args;
-use jiff::Timestamp;
 use kube::ResourceExt;
-use refit_controllers::{observe::preview, runtime::objects::Objects};
+use refit_controllers::{
+    observe::{Preview, preview},
+    runtime::objects::Objects,
+};
 use refit_crds::{
     finding::Finding,
-    upgrade::{ClusterUpgrade, Step, StepState},
+    upgrade::{ClusterUpgrade, Step},
     version::{Target, Version},
 };
-use refit_planner::{
-    findings::Code,
-    upgrade::{Snapshot, plan},
-};
+use refit_planner::findings::{Code, tidy};
 use serde::Serialize;
 
 use crate::{Global, Outcome, manifests, offline, output, select};
@@ -64,11 +63,12 @@ pub async fn run(global: &Global, args: PlanArgs) -> Result<Outcome> {
         let namespace = global.connection.namespace.as_deref();
         let manifests = manifests::read(&files, namespace.unwrap_or("default"))?;
         let upgrade = offline::intended(&manifests, namespace, cluster.as_deref(), to, provider)?;
-        match offline::snapshot(&manifests, &upgrade)? {
+        match offline::preview(&manifests, &upgrade)? {
             Err(finding) if finding.code == Code::Malformed.name() => {
                 return Err(anyhow!(finding.message));
             }
-            snapshot => Report::new(&upgrade, snapshot),
+            Err(finding) => Report::new(&upgrade, Err(finding), Vec::new()),
+            Ok((preview, notes)) => Report::new(&upgrade, Ok(preview), notes),
         }
     };
     report.print(global)
@@ -77,13 +77,21 @@ pub async fn run(global: &Global, args: PlanArgs) -> Result<Outcome> {
 impl Report {
     /// Inspects the cluster with the user's own rights. What they may not read is listed as not checked.
     pub async fn live(objects: &Objects, upgrade: &ClusterUpgrade) -> Result<Self> {
-        Ok(Self::new(upgrade, preview(objects, upgrade).await?))
+        Ok(Self::new(
+            upgrade,
+            preview(objects, upgrade).await?,
+            Vec::new(),
+        ))
     }
 
-    pub fn new(upgrade: &ClusterUpgrade, snapshot: Result<Snapshot, Finding>) -> Self {
+    fn new(
+        upgrade: &ClusterUpgrade,
+        preview: Result<Preview, Finding>,
+        notes: Vec<Finding>,
+    ) -> Self {
         let cluster = upgrade.spec.cluster_name.clone();
-        let snapshot = match snapshot {
-            Ok(snapshot) => snapshot,
+        let preview = match preview {
+            Ok(preview) => preview,
             Err(finding) => {
                 return Self {
                     cluster,
@@ -94,9 +102,9 @@ impl Report {
                 };
             }
         };
-        let mut status = plan(upgrade, &snapshot, Timestamp::now()).status;
-        status.steps.retain(|step| step.state != StepState::Done);
-        if let Ok(provider) = &snapshot.provider
+        let mut status = preview.status(upgrade);
+        status.findings = tidy([notes, status.findings].concat());
+        if let Ok(provider) = &preview.snapshot.provider
             && provider
                 .status
                 .as_ref()
@@ -127,13 +135,9 @@ impl Report {
         if let Some(format) = global.output {
             return output::data(format, self).map(|()| self.outcome());
         }
-        let (cluster, replaced) = (
-            &self.cluster,
-            self.steps
-                .iter()
-                .map(|step| u64::from(step.machines))
-                .sum::<u64>(),
-        );
+        let cluster = &self.cluster;
+        let replacing = self.steps.iter().filter(|step| !step.in_place);
+        let replaced: u64 = replacing.map(|step| u64::from(step.machines)).sum();
         output::line(match (&self.from, &self.to, self.outcome()) {
             (.., Outcome::Blocked) => format!("Cluster {cluster} is blocked."),
             (Some(from), Some(to), _) if !self.steps.is_empty() => {

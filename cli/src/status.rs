@@ -14,7 +14,7 @@ use refit_crds::{
     },
     version::Minor,
 };
-use refit_planner::upgrade::elapsed;
+use refit_planner::findings::elapsed;
 use serde_json::{Value, json};
 
 use crate::{Global, Outcome, fleet, output, select};

@@ -60,6 +60,7 @@ const STATES: &[(&str, &str, &str)] = &[
     ("Usable", "good", say("Usable")),
     ("Waiting", "warn", say("Waiting")),
     ("Warning", "warn", say("Warning")),
+    ("Suspect", "bad", say("Suspect")),
     ("WrongVersion", "bad", say("Wrong version")),
 ];
 

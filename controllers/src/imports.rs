@@ -12,7 +12,7 @@ use proc_macro2::{TokenStream, TokenTree};
 use syn::{Item, UseTree, visit::Visit};
 
 /// The folders of the workspace's crates that must have no cycle.
-const ACYCLIC: &[&str] = &["controllers"];
+const ACYCLIC: &[&str] = &["controllers", "planner"];
 /// A file may import from its own layer and from those before it.
 const LAYERS: [&str; 4] = ["runtime", "observe", "reconcilers", "manager"];
 

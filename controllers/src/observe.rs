@@ -11,5 +11,5 @@ mod snapshot;
 mod sources;
 pub(crate) mod spares;
 
-pub use lookup::{history, likely_providers, of_cluster, preview};
+pub use lookup::{Preview, history, likely_providers, of_cluster, preview};
 pub use snapshot::observe;

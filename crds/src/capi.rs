@@ -160,6 +160,14 @@ impl From<AnyRef> for ObjectRef {
 }
 
 impl ObjectRef {
+    pub fn to<K: Resource<DynamicType = ()>>(name: &str) -> Self {
+        Self {
+            api_group: K::group(&()).into(),
+            kind: K::kind(&()).into(),
+            name: name.into(),
+        }
+    }
+
     pub fn is<K: Resource<DynamicType = ()>>(&self) -> bool {
         self.kind == K::kind(&()) && self.api_group == K::group(&())
     }
@@ -227,6 +235,7 @@ impl PartialEndpoint {
 #[serde(default)]
 pub struct ClusterStatus {
     pub initialization: ClusterInitialization,
+    pub conditions: Vec<AnyCondition>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

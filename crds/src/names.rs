@@ -3,7 +3,7 @@
 /// The field manager of every write.
 pub const MANAGER: &str = "refit";
 /// On a RefitMachine, SpareVM or TemplateProof until its VM is gone, on a provider while a machine or a spare has a VM
-/// there, and on a ClusterUpgrade while it has holds to lift.
+/// there, and on a ClusterUpgrade while it has holds and guards to lift.
 pub const FINALIZER: &str = "refit.dev/cleanup";
 /// On a RefitMachine: `namespace/name` of the provider that holds its VM.
 pub const PROVIDER_ANNOTATION: &str = "refit.dev/provider";
@@ -43,6 +43,14 @@ pub const RENEWAL_ANNOTATION: &str = "refit.dev/certificates-renewed";
 pub const INSTALLED_ANNOTATION: &str = "refit.dev/installed";
 /// On an old control plane Machine, and on any that is to be upgraded in place: the admission policy refuses its deletion.
 pub const HOLD_ANNOTATION: &str = "refit.dev/hold";
+/// On a control plane Machine: the admission policy refuses its deletion while Cluster API calls it outdated.
+pub const GUARD_ANNOTATION: &str = "refit.dev/guard";
+/// On a MachineSet: the admission policy refuses to shrink it below this count, or for [`DESIRED`] below the
+/// replicas of its MachineDeployment.
+pub const FLOOR_ANNOTATION: &str = "refit.dev/min-replicas";
+pub const DESIRED: &str = "desired";
+/// On a MachineSet: the admission policy refuses to grow it past this count.
+pub const CEILING_ANNOTATION: &str = "refit.dev/max-replicas";
 /// On a Machine: the version at which its node was seen to work. Unlike a condition, it outlasts a move or a restore.
 pub const PROVEN_ANNOTATION: &str = "refit.dev/proven";
 /// On a ClusterUpgrade that is being deleted, by a person: with "true", it lifts its holds and goes at once.
@@ -71,6 +79,7 @@ pub mod capi {
     pub const MACHINE: &str = "cluster.x-k8s.io/machine";
     pub const CLONED_FROM: &str = "cluster.x-k8s.io/cloned-from-name";
     pub const PAUSED: &str = "cluster.x-k8s.io/paused";
+    pub const DELETE_MACHINE: &str = "cluster.x-k8s.io/delete-machine";
     pub const SKIP_REMEDIATION: &str = "cluster.x-k8s.io/skip-remediation";
     pub const SKIP_PREFLIGHT: &str = "machineset.cluster.x-k8s.io/skip-preflight-checks";
     pub const CERTIFICATES_EXPIRY: &str = "machine.cluster.x-k8s.io/certificates-expiry";

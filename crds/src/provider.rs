@@ -1,6 +1,7 @@
 //! InfrastructureProvider: a VM platform, and the map from Kubernetes versions to its templates.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -282,6 +283,9 @@ pub struct EntryStatus {
     /// The groups that create nodes from it, as namespace/cluster/group: the first 100.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub used_by: Vec<String>,
+    /// The first failures, while the state is Suspect or Failed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failures: Vec<TemplateFailure>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -291,12 +295,27 @@ pub enum EntryState {
     Ambiguous,
     WrongVersion,
     Unverified,
+    Suspect,
+    Failed,
 }
 
 impl EntryState {
+    /// Whether no cluster may take the template. Whether to take one that has failed is each cluster's choice.
     pub fn blocks(self) -> bool {
-        !matches!(self, Self::Usable | Self::Unverified)
+        matches!(self, Self::Missing | Self::Ambiguous | Self::WrongVersion)
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TemplateFailure {
+    /// The cluster's namespace.
+    pub namespace: String,
+    /// The cluster in which a step to the template has failed.
+    pub cluster: String,
+    /// The code of its finding.
+    pub code: String,
+    /// When it failed.
+    pub since: Time,
 }
 
 /// A VM template or image, as the platform describes it.

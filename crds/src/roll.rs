@@ -5,7 +5,7 @@ use k8s_openapi::apimachinery::pkg::{apis::meta::v1::Time, util::intstr::IntOrSt
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::version::Version;
+use crate::{finding::Finding, version::Version};
 
 /// What a group creates nodes from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -34,13 +34,16 @@ pub struct Roll {
     pub started: Time,
     /// True until the group is done and its holds are lifted.
     pub held: bool,
+    /// Whether someone else gave the group `to`, so that Refit only holds the rollout.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adopted: bool,
     /// Machine templates that this roll tried and gave up.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub abandoned: Vec<String>,
     /// How often Refit has patched again after someone put the group back.
     #[serde(default)]
     pub reverts: u32,
-    /// The user's maxUnavailable, while Refit keeps it at 0 for the first new node.
+    /// The user's maxUnavailable, while Refit keeps it at its least for the first new node.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_unavailable: Option<IntOrString>,
     /// The group's finished steps toward the same goal.
@@ -52,6 +55,12 @@ pub struct Roll {
     /// The last change of the ClusterUpgrade during the roll, from which its deadline counts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restarted: Option<Restart>,
+    /// The last time that the cluster could not be read during the roll.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outage: Option<Outage>,
+    /// What has been seen of an image that no node has proven.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub evidence: Option<Evidence>,
     /// What the roll aimed at before it was taken back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub given_up: Option<GivenUp>,
@@ -94,6 +103,37 @@ pub struct Restart {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Outage {
+    /// When the cluster answered again. Time limits count from then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended: Option<Time>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Evidence {
+    /// The version that the image was to hold.
+    pub version: Version,
+    /// The VM template.
+    pub image: String,
+    /// A digest of the image's identity and of the checks. The evidence counts while they stay.
+    pub circumstances: String,
+    /// The Machines that were made from it, one after the other.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tried: Vec<String>,
+    /// How it failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Failure>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Failure {
+    /// The first finding against the image.
+    pub finding: Finding,
+    /// When it was found.
+    pub since: Time,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct GivenUp {
     /// The version.
     pub version: Version,
@@ -128,6 +168,12 @@ impl Roll {
         self.given_up.is_some() || self.to.version.minor() < self.from.version.minor()
     }
 
+    /// Whether its two ends differ. They do not once it has been taken back.
+    pub fn moves(&self) -> bool {
+        self.from.machine_template != self.to.machine_template
+            || self.from.version != self.to.version
+    }
+
     pub fn give_up(&self, cause: &str) -> GivenUp {
         GivenUp {
             version: self.to.version.clone(),
@@ -146,13 +192,10 @@ impl Roll {
             started: self.started.clone(),
             in_place: self.in_place.is_some(),
         };
-        // A roll that was taken back went nowhere.
-        let moved = self.from.machine_template != self.to.machine_template
-            || self.from.version != self.to.version;
         self.earlier
             .iter()
             .cloned()
-            .chain(moved.then_some(this))
+            .chain(self.moves().then_some(this))
             .collect()
     }
 }

@@ -8,13 +8,15 @@ use std::collections::BTreeMap;
 
 pub use control::*;
 pub use gates::*;
-use kube::{CustomResource, KubeSchema};
+use kube::{CustomResource, KubeSchema, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use status::*;
 
 use crate::{
+    names,
     provider::ProviderRef,
+    release::Offer,
     version::{Target, Version},
 };
 
@@ -171,6 +173,15 @@ pub struct UpgradeSpec {
     pub rollback: Option<Rollback>,
 }
 
+impl ClusterUpgrade {
+    /// What the cluster has been given in the channel that it follows now. One that cannot be read is given again.
+    pub fn offer(&self) -> Option<Offer> {
+        let text = self.annotations().get(names::RELEASE_ANNOTATION)?;
+        let offer: Offer = serde_json::from_str(text).ok()?;
+        (Some(&offer.channel) == self.spec.channel.as_ref()).then_some(offer)
+    }
+}
+
 impl UpgradeSpec {
     pub fn new(cluster_name: &str, provider_ref: ProviderRef, version: Target) -> Self {
         Self {
@@ -205,6 +216,18 @@ impl UpgradeSpec {
 
     pub fn group(&self, name: &str) -> Option<&GroupSpec> {
         self.groups.iter().find(|listed| listed.name == name)
+    }
+
+    /// A worker group's own canary, or else the cluster's.
+    pub fn canary_of(&self, group: &str, role: Role) -> Option<&Canary> {
+        let own = self.group(group).and_then(|listed| listed.canary.as_ref());
+        own.or(self.canary.as_ref())
+            .filter(|_| role == Role::Worker)
+    }
+
+    pub fn is_in_place(&self, on_hosts: bool) -> bool {
+        self.strategy
+            .map_or(on_hosts, |strategy| strategy == Strategy::InPlace)
     }
 
     pub fn flavor_of(&self, group: &str) -> Option<&str> {

@@ -198,7 +198,8 @@ pub fn state_finding(status: &EntryStatus) -> Option<Finding> {
     } = status;
     let message = format!("template {template} for {kube_version}: {message}");
     Some(match status.state {
-        EntryState::Usable => return None,
+        // The checks judge a failure, by where it was and when.
+        EntryState::Usable | EntryState::Suspect | EntryState::Failed => return None,
         EntryState::Missing => Code::TemplateMissing.blocker(
             template,
             message,

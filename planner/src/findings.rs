@@ -1,5 +1,6 @@
 //! The codes of findings. Each has an entry in docs/findings.md.
 
+use jiff::Timestamp;
 use refit_crds::{
     finding::{Finding, Severity},
     parse::Malformed,
@@ -41,6 +42,11 @@ pub enum Code {
     SparesUnavailable,
     QuorumAtRisk,
     DeletionHeld,
+    MachinesLost,
+    WorkloadUnreachable,
+    StrayMachines,
+    TemplateSuspect,
+    TemplateFailed,
     RemovedApi,
     RemovedFlag,
     RemovedGate,
@@ -161,4 +167,13 @@ pub fn tidy(mut findings: Vec<Finding>) -> Vec<Finding> {
         ))
     });
     findings
+}
+
+/// Coarse on purpose: the text is in status, which should not change every second.
+pub fn elapsed(since: Timestamp, now: Timestamp) -> String {
+    match now.duration_since(since).as_mins() {
+        ..1 => "under a minute".into(),
+        minutes @ ..60 => format!("{minutes} min"),
+        minutes => format!("{} h {} min", minutes / 60, minutes % 60),
+    }
 }

@@ -1,5 +1,7 @@
 //! The state of each entry of a provider's map, given what the platform lists.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use refit_crds::{
     condition::{Health, State},
@@ -10,7 +12,7 @@ use refit_crds::{
     },
 };
 
-pub use crate::listing::{Listing, User};
+pub use crate::listing::{Experience, Listing, User};
 use crate::{
     choice::{self, Want},
     findings::{self, Code},
@@ -20,6 +22,7 @@ use crate::{
 // These keep the object far below etcd's size limit.
 const INVENTORY_LIMIT: usize = 500;
 const USERS_LIMIT: usize = 100;
+const FAILURES_LIMIT: usize = 10;
 const CANDIDATES_LIMIT: usize = 10;
 
 /// Whether an image that the inventory lacks is not on the platform.
@@ -75,6 +78,8 @@ pub fn status_with(
         }
         findings.extend(choice::state_finding(status).filter(|finding| finding.blocks()));
         status.used_by = users_of(status, users);
+        weigh_failures(status, users);
+        findings.extend(failure_finding(status));
     }
     let ignored_keys = ignored_keys(provider, acts_on);
     if !ignored_keys.is_empty() {
@@ -159,6 +164,7 @@ fn judge(
         found,
         loses_to: None,
         used_by: Vec::new(),
+        failures: Vec::new(),
     }
 }
 
@@ -249,17 +255,79 @@ fn weigh_proof(status: &mut EntryStatus, proofs: &[Proof]) {
     };
 }
 
+fn uses(status: &EntryStatus, user: &User) -> bool {
+    let found = status.found.as_ref();
+    user.template == status.template || found.is_some_and(|found| found.answers_to(&user.template))
+}
+
 fn users_of(status: &EntryStatus, users: &[User]) -> Vec<String> {
-    let uses = |user: &&User| {
-        user.template == status.template
-            || status
-                .found
-                .as_ref()
-                .is_some_and(|found| found.answers_to(&user.template))
-    };
-    let names: std::collections::BTreeSet<_> =
-        users.iter().filter(uses).map(|user| &user.name).collect();
+    // A group that has been put back only reports on it.
+    let is_using =
+        |user: &&User| uses(status, user) && !matches!(user.experience, Experience::Failed(..));
+    let names: BTreeSet<_> = users
+        .iter()
+        .filter(is_using)
+        .map(|user| &user.name)
+        .collect();
     names.into_iter().take(USERS_LIMIT).cloned().collect()
+}
+
+/// One tenant's broken cluster makes an image suspect. It takes two tenants to condemn it, and working
+/// nodes in any cluster where it has not failed clear it.
+fn weigh_failures(status: &mut EntryStatus, users: &[User]) {
+    let users: Vec<_> = users.iter().filter(|user| uses(status, user)).collect();
+    let mut failures = Vec::new();
+    for user in &users {
+        if let Experience::Failed(version, failure) = &user.experience
+            && *version == status.kube_version
+        {
+            failures.push(failure.clone());
+        }
+    }
+    let is_witness = |user: &&User| {
+        let mut clusters = failures
+            .iter()
+            .map(|it| format!("{}/{}/", it.namespace, it.cluster));
+        user.experience == Experience::Works
+            && !clusters.any(|cluster| user.name.starts_with(&cluster))
+    };
+    if failures.is_empty() || status.state.blocks() || users.iter().any(is_witness) {
+        return;
+    }
+    let namespaces: BTreeSet<_> = failures.iter().map(|failure| &failure.namespace).collect();
+    status.state = match namespaces.len() {
+        1 => EntryState::Suspect,
+        _ => EntryState::Failed,
+    };
+    failures.sort_by_key(|failure| failure.since.0);
+    failures.truncate(FAILURES_LIMIT);
+    let first = &failures[0];
+    status.message = format!(
+        "it has failed in {}/{} with {}",
+        first.namespace, first.cluster, first.code
+    );
+    status.failures = failures;
+}
+
+/// It is a warning here: each cluster decides for itself whether to wait.
+fn failure_finding(status: &EntryStatus) -> Option<Finding> {
+    let code = match status.state {
+        EntryState::Suspect => Code::TemplateSuspect,
+        EntryState::Failed => Code::TemplateFailed,
+        _ => return None,
+    };
+    let EntryStatus {
+        template,
+        kube_version,
+        message,
+        ..
+    } = status;
+    let remedy = "Map another image, or mend the cause and run `refit retry` where it failed.";
+    Some(code.warning(
+        template,
+        format!("template {template} for {kube_version}: {message}"),
+        remedy,
+    ))
 }
 
 fn ignored_keys(provider: &InfrastructureProvider, acts_on: impl Fn(&str) -> bool) -> Vec<String> {
@@ -308,6 +376,7 @@ mod tests {
             template: "1".into(),
             ahead: false,
             pinned: false,
+            experience: Default::default(),
         }];
         status(
             provider,

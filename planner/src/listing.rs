@@ -1,6 +1,8 @@
 //! What a provider's map and its proofs are judged by: the platform's templates, and who uses them.
 
-use refit_crds::{condition::Health, provider::Template};
+use refit_crds::{
+    condition::Health, provider::Template, provider::TemplateFailure, version::Version,
+};
 
 /// The outcome of asking the platform for its templates.
 #[derive(Clone, Debug)]
@@ -12,7 +14,7 @@ pub enum Listing {
 }
 
 /// A group that creates nodes from a template, or is about to.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct User {
     /// namespace/cluster/group
     pub name: String,
@@ -21,4 +23,16 @@ pub struct User {
     pub ahead: bool,
     /// The group names the template itself, so the map need not.
     pub pinned: bool,
+    pub experience: Experience,
+}
+
+/// What a group has seen of a template.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Experience {
+    #[default]
+    None,
+    /// It has working nodes of it.
+    Works,
+    /// A step to it has failed, as an image of this version.
+    Failed(Version, TemplateFailure),
 }

@@ -1,7 +1,6 @@
 //! How a PlatformRelease spreads: which clusters are given it now.
 
 mod follower;
-pub mod offer;
 #[cfg(test)]
 mod tests;
 
@@ -13,7 +12,6 @@ use kube::{
     ResourceExt,
     core::{Selector, SelectorExt},
 };
-pub use offer::offer_of;
 use refit_crds::{
     condition::{Health, State},
     release::{Offer, PlatformRelease, ReleasePhase, ReleaseStatus, Wave, WaveStatus},

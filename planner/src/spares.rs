@@ -57,7 +57,7 @@ mod tests {
     use serde_json::json;
 
     use super::{room::fits, *};
-    use crate::preflight::room::Room;
+    use crate::checks::preflight::room::Room;
 
     #[test]
     fn a_machine_takes_only_a_free_spare_of_its_group_spec_and_zone() {

@@ -15,8 +15,10 @@ use refit_crds::{
     version::Minor,
 };
 use refit_planner::{
+    cluster::{MachineState, Snapshot},
     digest::short_digest,
-    upgrade::{MachineState, Snapshot, elapsed, request},
+    findings::elapsed,
+    upgrade::request,
 };
 use serde::Deserialize;
 use serde_json::json;

@@ -4,7 +4,7 @@ use askama::Template;
 use axum::response::Response;
 use refit_controllers::observe::observe;
 use refit_crds::upgrade::ClusterUpgrade;
-use refit_planner::upgrade::{Group, Snapshot};
+use refit_planner::cluster::{Group, Snapshot};
 
 use super::cluster;
 use crate::{

@@ -2,7 +2,6 @@
 
 use askama::Template;
 use axum::{Form, extract::Query, response::Response};
-use jiff::Timestamp;
 use kube::ResourceExt;
 use refit_controllers::{
     observe::{history, observe, preview},
@@ -11,14 +10,10 @@ use refit_controllers::{
 use refit_crds::{
     finding::Finding,
     provider::ProviderRef,
-    upgrade::{ClusterUpgrade, StepState, UpgradeSpec, UpgradeStatus},
+    upgrade::{ClusterUpgrade, UpgradeSpec, UpgradeStatus},
     version::Target,
 };
-use refit_planner::{
-    digest::short_digest,
-    findings::Code,
-    upgrade::{plan, request},
-};
+use refit_planner::{digest::short_digest, findings::Code, upgrade::request};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -156,16 +151,15 @@ async fn propose(objects: &Objects, ui: &Ui, place: &Place, wish: &Wish) -> Resu
         );
     }
 
-    let snapshot = preview(objects, &intended).await??;
-    let mut status = plan(&intended, &snapshot, Timestamp::now()).status;
-    status.steps.retain(|step| step.state != StepState::Done);
+    let preview = preview(objects, &intended).await??;
+    let (status, snapshot) = (preview.status(&intended), preview.snapshot);
     let effects = snapshot.groups().filter_map(|group| {
         let steps: Vec<_> = status
             .steps
             .iter()
             .filter(|step| step.group == group.name)
             .collect();
-        let nodes = group.standing().map(|machine| machine.shown_name().into());
+        let nodes = group.members().map(|machine| machine.shown_name().into());
         let in_place = steps.first()?.in_place;
         Some(Effect {
             group: group.name.clone(),

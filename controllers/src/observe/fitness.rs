@@ -11,7 +11,7 @@ use refit_crds::{
     provider::Template,
     version::Minor,
 };
-use refit_planner::fitness::{self, Facts};
+use refit_planner::checks::fitness::{self, Facts};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::{Error, observe::sources::Sources};

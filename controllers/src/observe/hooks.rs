@@ -3,7 +3,7 @@
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::{Api, Client, api::ListParams};
 use refit_crds::names;
-use refit_planner::upgrade::Hooks;
+use refit_planner::cluster::Hooks;
 use serde_json::{Value, json};
 
 use crate::{Error, runtime::objects::api_for};

@@ -11,11 +11,11 @@ use kube::{
 use refit_crds::{
     capi::KubeadmConfigTemplate, node::upgrade::NodeUpgrade, parse::parse, upgrade::ClusterUpgrade,
 };
-use refit_planner::upgrade::{
-    self as planner, Component, GateObject, Group, Snapshot, Workload, gate_objects,
-    involves_handoff,
+use refit_planner::{
+    cluster::{self, Component, GateObject, Group, Observed, Snapshot, Workload},
+    upgrade::{gate_objects, involves_handoff},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     Result,
@@ -30,21 +30,8 @@ pub async fn observe(
     snapshot: &mut Snapshot,
 ) -> Result<Option<Client>> {
     let handoff = involves_handoff(upgrade, snapshot);
-    let templates = snapshot
-        .workers
-        .iter()
-        .filter_map(|group| group.bootstrap.clone());
-    for reference in templates
-        .filter(|it| handoff && it.is::<KubeadmConfigTemplate>())
-        .collect::<Vec<_>>()
-    {
-        let template = pass
-            .objects
-            .get_raw::<KubeadmConfigTemplate>(&reference.name)
-            .await?;
-        snapshot
-            .bootstrap
-            .extend(template.map(|template| (reference.name, template)));
+    if handoff {
+        snapshot.bootstrap = Observed::Read(bootstrap_templates(&pass.objects, snapshot).await?);
     }
     let reading = async {
         let client = links.client(pass, upgrade, handoff).await?;
@@ -56,15 +43,33 @@ pub async fn observe(
     };
     match reading.await {
         Ok((client, workload)) => {
-            snapshot.workload = Ok(workload);
+            snapshot.workload = Observed::Read(workload);
             Ok(Some(client))
         }
         Err::<_, crate::Error>(error) => {
             snapshot.attach(BTreeMap::new());
-            snapshot.workload = Err(error.to_string());
+            snapshot.workload = Observed::Failed(error.to_string());
             Ok(None)
         }
     }
+}
+
+async fn bootstrap_templates(
+    objects: &Objects,
+    snapshot: &Snapshot,
+) -> Result<BTreeMap<String, Value>> {
+    let mut templates = BTreeMap::new();
+    for group in &snapshot.workers {
+        if let Some(reference) = &group.bootstrap
+            && reference.is::<KubeadmConfigTemplate>()
+            && let Some(template) = objects
+                .get_raw::<KubeadmConfigTemplate>(&reference.name)
+                .await?
+        {
+            templates.insert(reference.name.clone(), template);
+        }
+    }
+    Ok(templates)
 }
 
 async fn read(
@@ -77,7 +82,7 @@ async fn read(
         let nodes = Api::<Node>::all(client.clone())
             .list(&ListParams::default())
             .await?;
-        let mut nodes: BTreeMap<_, planner::Node> = nodes
+        let mut nodes: BTreeMap<_, cluster::Node> = nodes
             .into_iter()
             .map(|node| (node.name_any(), node.into()))
             .collect();

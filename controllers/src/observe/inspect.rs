@@ -8,7 +8,7 @@ use std::{
 
 use kube::ResourceExt;
 use refit_crds::{upgrade::ClusterUpgrade, version::Version};
-use refit_planner::upgrade::{Inspection, Snapshot};
+use refit_planner::{checks::Inspection, cluster::Snapshot};
 use refit_providers::Driver;
 
 use crate::{

@@ -10,9 +10,9 @@ use refit_crds::{
     names,
     parse::parse_own,
     provider::{InfrastructureProvider, ProviderRef},
-    upgrade::ClusterUpgrade,
+    upgrade::{ClusterUpgrade, StepState, UpgradeStatus},
 };
-use refit_planner::upgrade::{Snapshot, plan};
+use refit_planner::{checks::Inspection, cluster::Snapshot, upgrade::plan};
 
 use super::{inspect::inspect, snapshot::observe};
 use crate::{
@@ -23,28 +23,45 @@ use crate::{
     },
 };
 
-/// The snapshot with its inspection. What the user may not read counts as not checked.
+/// A cluster as a user's own rights show it. What they may not read counts as not checked.
+pub struct Preview {
+    pub snapshot: Snapshot,
+    /// Absent where no step is left.
+    pub inspection: Option<Inspection>,
+}
+
+impl Preview {
+    /// The status that the manager would write, with only the steps that are left.
+    pub fn status(&self, upgrade: &ClusterUpgrade) -> UpgradeStatus {
+        let inspection = self.inspection.as_ref();
+        let mut status = plan(upgrade, &self.snapshot, inspection, Timestamp::now()).status;
+        status.steps.retain(|step| step.state != StepState::Done);
+        status
+    }
+}
+
 pub async fn preview(
     objects: &Objects,
     upgrade: &ClusterUpgrade,
-) -> Result<Result<Snapshot, Finding>> {
-    let mut observed = observe(objects, upgrade).await?;
-    if let Ok(snapshot) = &mut observed
-        && let (Some(goal), Ok(provider)) = (
-            plan(upgrade, snapshot, Timestamp::now()).horizon,
-            &snapshot.provider,
-        )
-    {
-        let driver = drivers::connect(&objects.client, provider)
-            .await
-            .map_err(|error| error.to_string());
-        let inspection = inspect(objects, upgrade, snapshot, &goal, driver.clone()).await;
+) -> Result<Result<Preview, Finding>> {
+    let snapshot = match observe(objects, upgrade).await? {
+        Ok(snapshot) => snapshot,
+        Err(finding) => return Ok(Err(finding)),
+    };
+    let horizon = plan(upgrade, &snapshot, None, Timestamp::now()).horizon;
+    let mut inspection = None;
+    if let (Some(goal), Ok(provider)) = (horizon, &snapshot.provider) {
+        let driver = drivers::connect(&objects.client, provider).await;
+        let driver = driver.map_err(|error| error.to_string());
+        inspection = Some(inspect(objects, upgrade, &snapshot, &goal, driver.clone()).await);
         if let Ok(driver) = driver {
             driver.close().await;
         }
-        snapshot.inspection = Some(inspection.into());
     }
-    Ok(observed)
+    Ok(Ok(Preview {
+        snapshot,
+        inspection,
+    }))
 }
 
 /// The provider that runs the cluster's VMs, or else those of its namespace.

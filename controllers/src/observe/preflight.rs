@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use kube::Client;
-use refit_planner::preflight::{Facts, Reading, apis::Span, room::Room};
+use refit_planner::checks::preflight::{Facts, Reading, apis::Span, room::Room};
 use refit_providers::Capacity;
 use tokio::time::timeout;
 

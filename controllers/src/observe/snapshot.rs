@@ -16,8 +16,9 @@ use refit_crds::{
 };
 use refit_planner::{
     access,
+    cluster::{Observed, Snapshot, Source, read},
     findings::malformed,
-    upgrade::{self as planner, Snapshot},
+    write::unused_copies,
 };
 use serde_json::{Value, json};
 
@@ -42,8 +43,9 @@ pub async fn observe(
     // In this order, every Machine's MachineSet and InfraMachine exist by the time they are listed.
     let machines = objects.list_raw::<Machine>(&in_cluster).await?;
     let sets = objects.list_raw::<MachineSet>(&in_cluster).await?;
-    let found = planner::Objects {
-        live: true,
+    let found = read::Objects {
+        source: Source::Live,
+        spares,
         cluster,
         control_plane,
         deployments,
@@ -51,25 +53,19 @@ pub async fn observe(
         sets,
         machines,
     };
-    let mut snapshot = match planner::assemble(upgrade, provider, &found) {
+    let mut snapshot = match read::assemble(upgrade, provider, &found) {
         Ok(snapshot) => snapshot,
         Err(finding) => return Ok(Err(finding)),
     };
-    let (mut origins, templates) = futures::try_join!(
+    let (origins, templates) = futures::try_join!(
         origins(objects, name, &found.machines),
         templates(objects, name, &snapshot)
     )?;
-    snapshot
-        .control_plane
-        .machines
-        .iter_mut()
-        .for_each(|machine| machine.template = origins.remove(&machine.name));
-    (snapshot.templates, snapshot.spares) = (templates, spares);
-    planner::topology::overlay(&mut snapshot);
-    if planner::is_in_place(&upgrade.spec, &snapshot) {
-        snapshot.hooks = Some(hooks::observe(&objects.client).await);
+    read::complete(upgrade, &mut snapshot, templates, origins);
+    if upgrade.spec.is_in_place(snapshot.is_on_hosts()) {
+        snapshot.hooks = Observed::Read(hooks::observe(&objects.client).await);
     }
-    if planner::unused_copies(&snapshot).next().is_some() {
+    if unused_copies(&snapshot).next().is_some() {
         snapshot
             .referenced
             .extend(references_in_namespace(objects).await?);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kube::Client;
 use refit_crds::{upgrade::ClusterUpgrade, version::Version};
-use refit_planner::upgrade::Snapshot;
+use refit_planner::cluster::Snapshot;
 use refit_providers::Driver;
 
 use crate::runtime::objects::Objects;

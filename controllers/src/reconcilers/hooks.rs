@@ -16,7 +16,7 @@ use refit_crds::{
     roll::Roll,
     upgrade::Role,
 };
-use refit_planner::upgrade::hooks::{self, Question};
+use refit_planner::write::hooks::{self, Question};
 use rustls::{ServerConfig, pki_types::PrivatePkcs8KeyDer};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;

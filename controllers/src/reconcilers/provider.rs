@@ -16,7 +16,7 @@ use refit_crds::{
     condition::{self, Health, READY, State},
     provider::{InfrastructureProvider, Template},
 };
-use refit_planner::inventory::{self, Listing};
+use refit_planner::inventory::{self, Listing, User};
 use refit_providers::ErrorKind;
 pub use tracking::{track_maps, track_users};
 
@@ -100,8 +100,11 @@ pub async fn reconcile(
         proofs.actions(&provider, &listing, &status.templates, &users),
     )
     .await?;
+    // A group may pin a template that was uploaded after the last listing.
+    let lacks = |user: &User| user.pinned && status.images_named(&user.template).is_empty();
     Ok(match ready {
         false => RECHECK_UNHEALTHY,
+        true if users.iter().any(|user| user.ahead && lacks(user)) => RECHECK_UNHEALTHY,
         true if !warnings.is_empty() => RECHECK_PROVED,
         true if !status.proofs.is_empty() && users.iter().any(|user| user.ahead) => RECHECK_PROVED,
         true => RECHECK_HEALTHY,

@@ -13,7 +13,7 @@ use refit_crds::{
     names,
     spare::{SpareStatus, SpareVM},
 };
-use refit_planner::{preflight::room::Room, spares};
+use refit_planner::{checks::preflight::room::Room, spares};
 use refit_providers::{Capacity, Deletion, Interface, Owner, VmRequest};
 use serde_json::json;
 

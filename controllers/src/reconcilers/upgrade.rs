@@ -3,6 +3,7 @@
 mod apply;
 mod install;
 mod mirror;
+mod workload;
 
 use std::{sync::Arc, time::Duration};
 
@@ -14,13 +15,14 @@ use refit_crds::{
     names,
     provider::InfrastructureProvider,
     spare::SpareVM,
-    upgrade::{ClusterUpgrade, NODE_AGENT_READY, Phase, StepState, UpgradeStatus},
+    upgrade::{ClusterUpgrade, NODE_AGENT_READY, Phase, UpgradeStatus},
 };
 use refit_planner::{
+    cluster::{Observed, Snapshot},
     findings::Code,
-    upgrade::{
-        Plan, Snapshot, gate_objects, involves_handoff, lift_all, plan, unplannable, withdrawal,
-    },
+    report::unplannable,
+    upgrade::{Plan, gate_objects, involves_handoff, must_stay, plan},
+    write::lift_all,
 };
 use serde_json::json;
 
@@ -117,7 +119,7 @@ pub async fn reconcile(
         Ok(mut snapshot) => {
             workload = enter(&pass, &memory, &upgrade, &mut snapshot).await?;
             on_trial = !gate_objects(&upgrade, &snapshot).is_empty();
-            checked_plan(&pass, &memory, &upgrade, snapshot).await
+            checked_plan(&pass, &memory, &upgrade, &snapshot).await
         }
         Err(blocker) => Plan {
             status: unplannable(&upgrade, blocker, pass.now),
@@ -125,15 +127,10 @@ pub async fn reconcile(
         },
     };
     let settled = actions.is_empty() && status.phase == Phase::UpToDate;
-    let rolling = status
-        .steps
-        .iter()
-        .any(|step| step.state == StepState::Running)
-        && readable;
-    if !deleting && (settled || rolling || !actions.is_empty()) {
-        let has_marks = !settled || upgrade.spec.node_agent.is_some();
+    if readable && !deleting && !paused {
+        // Even a settled cluster carries guards, which have to be lifted before the object goes.
         objects
-            .set_finalizer::<ClusterUpgrade>(&upgrade.metadata, has_marks, json!({}))
+            .set_finalizer::<ClusterUpgrade>(&upgrade.metadata, true, json!({}))
             .await?;
     }
     match apply::all(&pass, &upgrade, workload.as_ref(), &actions).await? {
@@ -184,7 +181,7 @@ async fn enter(
     snapshot: &mut Snapshot,
 ) -> Result<Option<Client>> {
     let client = inside::observe(pass, &memory.workloads, upgrade, snapshot).await?;
-    if let (Some(client), Ok(workload)) = (&client, &mut snapshot.workload) {
+    if let (Some(client), Observed::Read(workload)) = (&client, &mut snapshot.workload) {
         workload.install_fault = install::agent(client, upgrade, snapshot.paused).await;
     }
     Ok(client)
@@ -195,21 +192,19 @@ async fn checked_plan(
     pass: &Pass,
     memory: &Memory,
     upgrade: &ClusterUpgrade,
-    mut snapshot: Snapshot,
+    snapshot: &Snapshot,
 ) -> Plan {
     let (inspections, key) = (
         &memory.inspections,
         (pass.objects.namespace.clone(), upgrade.name_any()),
     );
-    snapshot.inspection = inspections.last(&key);
-    let first = plan(upgrade, &snapshot, pass.now);
-    let idle = snapshot.groups().all(|group| group.running().is_none());
+    let last = inspections.last(&key);
+    let first = plan(upgrade, snapshot, last.as_deref(), pass.now);
     match &first.horizon {
-        Some(goal) if first.step_due || idle => {
-            snapshot.inspection = Some(
-                inspect::fresh(pass, inspections, upgrade, &snapshot, goal, first.step_due).await,
-            );
-            return plan(upgrade, &snapshot, pass.now);
+        Some(goal) if first.step_due || !snapshot.is_rolling() => {
+            let fresh =
+                inspect::fresh(pass, inspections, upgrade, snapshot, goal, first.step_due).await;
+            return plan(upgrade, snapshot, Some(&fresh), pass.now);
         }
         Some(_) => {}
         None => inspections.forget(&key),
@@ -260,12 +255,12 @@ async fn let_go(
     cluster_leaves: bool,
 ) -> Result<bool> {
     let refusal = match observe(&pass.objects, upgrade).await? {
-        Ok(snapshot) if !cluster_leaves && withdrawal::must_wait(upgrade, &snapshot) => {
+        Ok(snapshot) if !cluster_leaves && must_stay(upgrade, &snapshot) => {
             return Ok(false);
         }
         Ok(mut snapshot) => {
             // A cluster that does not answer keeps the marks on its Nodes, and does not keep the ClusterUpgrade.
-            let workload = match involves_handoff(upgrade, &snapshot) {
+            let workload = match involves_handoff(upgrade, &snapshot) || snapshot.is_rolling() {
                 true => enter(pass, memory, upgrade, &mut snapshot).await?,
                 false => None,
             };

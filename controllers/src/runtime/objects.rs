@@ -243,3 +243,11 @@ pub fn has_finalizer(metadata: &ObjectMeta) -> bool {
         .flatten()
         .any(|name| name == names::FINALIZER)
 }
+
+/// An object that has gone meanwhile needs no write.
+pub fn unless_gone<T>(outcome: Result<T>) -> Result<()> {
+    match outcome {
+        Err(crate::Error::Kube(kube::Error::Api(status))) if status.is_not_found() => Ok(()),
+        outcome => outcome.map(drop),
+    }
+}

@@ -177,9 +177,25 @@ pub struct GroupStatus {
     /// Whether a node created now would join and run. A finding gives the cause.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub next_node: Option<NextNode>,
+    /// The template that has failed in its last step. The provider marks it for other clusters.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failed_template: Option<FailedTemplate>,
     /// A copy of the group's refit.dev/roll annotation, in case a tool replaces the whole group.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub roll: Option<Roll>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct FailedTemplate {
+    /// The VM template.
+    pub template: String,
+    /// The version that it was to hold.
+    pub kube_version: Version,
+    /// The code of the finding.
+    pub code: String,
+    /// When it failed.
+    pub since: Time,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

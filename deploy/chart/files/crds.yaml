@@ -611,6 +611,30 @@ spec:
                 description: The state of each map entry.
                 items:
                   properties:
+                    failures:
+                      description: The first failures, while the state is Suspect or Failed.
+                      items:
+                        properties:
+                          cluster:
+                            description: The cluster in which a step to the template has failed.
+                            type: string
+                          code:
+                            description: The code of its finding.
+                            type: string
+                          namespace:
+                            description: The cluster's namespace.
+                            type: string
+                          since:
+                            description: When it failed.
+                            format: date-time
+                            type: string
+                        required:
+                        - cluster
+                        - code
+                        - namespace
+                        - since
+                        type: object
+                      type: array
                     flavor:
                       description: The entry's flavor.
                       nullable: true
@@ -674,6 +698,8 @@ spec:
                       - Ambiguous
                       - WrongVersion
                       - Unverified
+                      - Suspect
+                      - Failed
                       type: string
                     template:
                       description: The entry's template.
@@ -1846,6 +1872,34 @@ spec:
                 description: Each group as it stands.
                 items:
                   properties:
+                    failedTemplate:
+                      description: >-
+                        The template that has failed in its last step. The provider marks it for other
+                        clusters.
+                      nullable: true
+                      properties:
+                        code:
+                          description: The code of the finding.
+                          type: string
+                        kubeVersion:
+                          description: The version that it was to hold.
+                          maxLength: 128
+                          pattern: >-
+                            ^v?(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})(-[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?(\+[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?$
+                          type: string
+                        since:
+                          description: When it failed.
+                          format: date-time
+                          type: string
+                        template:
+                          description: The VM template.
+                          type: string
+                      required:
+                      - code
+                      - kubeVersion
+                      - since
+                      - template
+                      type: object
                     name:
                       description: The group's name.
                       type: string
@@ -1884,6 +1938,9 @@ spec:
                           items:
                             type: string
                           type: array
+                        adopted:
+                          description: Whether someone else gave the group `to`, so that Refit only holds the rollout.
+                          type: boolean
                         earlier:
                           description: The group's finished steps toward the same goal.
                           items:
@@ -1922,6 +1979,75 @@ spec:
                           format: date-time
                           nullable: true
                           type: string
+                        evidence:
+                          description: What has been seen of an image that no node has proven.
+                          nullable: true
+                          properties:
+                            circumstances:
+                              description: >-
+                                A digest of the image's identity and of the checks. The evidence counts while
+                                they stay.
+                              type: string
+                            failure:
+                              description: How it failed.
+                              nullable: true
+                              properties:
+                                finding:
+                                  description: The first finding against the image.
+                                  properties:
+                                    code:
+                                      description: A stable name for this kind of finding.
+                                      type: string
+                                    message:
+                                      description: The cause.
+                                      type: string
+                                    remedy:
+                                      description: What to do about it.
+                                      type: string
+                                    severity:
+                                      description: A Blocker keeps new steps from starting.
+                                      enum:
+                                      - Blocker
+                                      - Warning
+                                      - Info
+                                      type: string
+                                    subject:
+                                      description: The version, template, group or Machine concerned.
+                                      type: string
+                                  required:
+                                  - code
+                                  - message
+                                  - remedy
+                                  - severity
+                                  - subject
+                                  type: object
+                                since:
+                                  description: When it was found.
+                                  format: date-time
+                                  type: string
+                              required:
+                              - finding
+                              - since
+                              type: object
+                            image:
+                              description: The VM template.
+                              type: string
+                            tried:
+                              description: The Machines that were made from it, one after the other.
+                              items:
+                                type: string
+                              type: array
+                            version:
+                              description: The version that the image was to hold.
+                              maxLength: 128
+                              pattern: >-
+                                ^v?(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})(-[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?(\+[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?$
+                              type: string
+                          required:
+                          - circumstances
+                          - image
+                          - version
+                          type: object
                         from:
                           description: What the group had before.
                           properties:
@@ -2009,9 +2135,21 @@ spec:
                               type: object
                           type: object
                         maxUnavailable:
-                          description: The user's maxUnavailable, while Refit keeps it at 0 for the first new node.
+                          description: >-
+                            The user's maxUnavailable, while Refit keeps it at its least for the first new
+                            node.
                           nullable: true
                           x-kubernetes-int-or-string: true
+                        outage:
+                          description: The last time that the cluster could not be read during the roll.
+                          nullable: true
+                          properties:
+                            ended:
+                              description: When the cluster answered again. Time limits count from then.
+                              format: date-time
+                              nullable: true
+                              type: string
+                          type: object
                         restarted:
                           description: >-
                             The last change of the ClusterUpgrade during the roll, from which its deadline

@@ -35,7 +35,7 @@ rules:
     verbs: [get, list, watch, patch]
   - apiGroups: [cluster.x-k8s.io]
     resources: [machinesets]
-    verbs: [list]
+    verbs: [list, patch]
   - apiGroups: [cluster.x-k8s.io]
     resources: [machines]
     verbs: [delete]
@@ -64,7 +64,7 @@ rules:
   # The manager applies its own policies, so that the hold outlasts an uninstall.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
-    resourceNames: [hold.refit.dev, immutable-templates.refit.dev]
+    resourceNames: [bounds.refit.dev, hold.refit.dev, immutable-templates.refit.dev]
     verbs: [create, patch]
   - apiGroups: [runtime.cluster.x-k8s.io]
     resources: [extensionconfigs]

@@ -52,6 +52,7 @@ impl Site {
             template: name.into(),
             ahead: self.ahead.contains(&name),
             pinned: name == self.pinned,
+            experience: Default::default(),
         };
         let (users, listing) = (
             ["a", "b", "c", "d", "e"].map(user),

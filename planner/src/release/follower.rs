@@ -11,8 +11,7 @@ use refit_crds::{
     version::{Target, Version},
 };
 
-use super::offer::offer_of;
-use crate::upgrade::is_window_open;
+use crate::admit::window;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Follower {
@@ -65,7 +64,7 @@ impl Follower {
                 .groups
                 .iter()
                 .all(|group| group.up_to_date >= group.replicas),
-            offer: offer_of(upgrade),
+            offer: upgrade.offer(),
             reported: status.release,
             target: upgrade.spec.version.clone(),
             versions: status
@@ -117,7 +116,7 @@ impl Follower {
         } else if self.stopped {
             Some("is paused")
         } else {
-            (!is_window_open(&self.windows, now)).then_some("waits for its maintenance window")
+            (!window::is_open(&self.windows, now)).then_some("waits for its maintenance window")
         }
     }
 }

@@ -7,7 +7,7 @@ use refit_crds::{
 };
 use serde_json::{Value, json};
 
-use super::{Follower, offer_of, plan};
+use super::{Follower, plan};
 
 struct Fleet {
     releases: Vec<PlatformRelease>,
@@ -97,7 +97,10 @@ impl Fleet {
     fn report(&mut self, name: &str, arrived: bool, blocker: Option<&str>) {
         let now = self.now.to_string();
         let upgrade = self.upgrade(name);
-        let offer = offer_of(&serde_json::from_value(upgrade.clone()).unwrap()).unwrap();
+        let offer = serde_json::from_value::<ClusterUpgrade>(upgrade.clone())
+            .unwrap()
+            .offer()
+            .unwrap();
         let stalled = blocker.map(|message| {
             json!({"type": "Stalled", "status": "True", "reason": "X", "message": message, "lastTransitionTime": now})
         });

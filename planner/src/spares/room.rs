@@ -2,7 +2,7 @@
 
 use refit_crds::spare::SpareSpec;
 
-use crate::preflight::room::Room;
+use crate::checks::preflight::room::Room;
 
 /// Whether the spare fits beside the clones `under_way`, and still leaves room for a machine that has no spare.
 pub fn fits(room: &Room, spare: &SpareSpec, under_way: usize) -> bool {

@@ -8,8 +8,10 @@ use refit_crds::{
 };
 use serde_json::{Map, Value, json};
 
-use super::manner;
-use crate::choice::{Want, choose};
+use crate::{
+    choice::{Want, choose},
+    write::manner,
+};
 
 pub fn state_version(spec: &mut UpgradeSpec, version: Target) {
     // A request for a rollback, and its consent, end with the version that they were given for.

@@ -230,7 +230,15 @@ async fn u6_a_machine_that_never_joins_is_removed_once_a_good_image_is_mapped() 
         json!({"spec": {"version": "1.34", "stallAfterSeconds": 2}}),
     )
     .await?;
-    let stalled = ready_reason(&rig, "ClusterUpgrade", "prod", "MachineStalled").await?;
+    // On a busy machine, Cluster API itself is called stalled first.
+    let has_stuck_machine = async || {
+        let upgrade = ready_reason(&rig, "ClusterUpgrade", "prod", "MachineStalled").await?;
+        let is_of_machine = finding(&upgrade, "MachineStalled")["subject"] != "prod-cp";
+        Ok(is_of_machine.then_some(upgrade))
+    };
+    let stalled = rig
+        .wait_for("a Machine to stall", LIMIT, has_stuck_machine)
+        .await?;
     let stuck = text(finding(&stalled, "MachineStalled"), "/subject");
     assert_eq!(
         standing_machines(&rig)

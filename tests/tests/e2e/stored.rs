@@ -17,7 +17,7 @@ use refit_crds::{
     spare::SpareVM,
     upgrade::ClusterUpgrade,
 };
-use refit_planner::upgrade::topology::Record;
+use refit_planner::cluster::topology::Record;
 use refit_providers::{Bootstrap, Owner, VmRequest, VmState, retry::poll};
 use refit_tests::{
     rig::{LIMIT, Management, Objects, Rig, Shape, items, key, text},

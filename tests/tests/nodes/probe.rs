@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use refit_mocks::guest::Probe;
-use refit_planner::fitness::cgroup_in_metric;
+use refit_planner::checks::fitness::cgroup_in_metric;
 use refit_tests::{
     qemu::{Guest, Image},
     rig::ProofSite,

@@ -6,7 +6,7 @@ use kube::{
     api::{DynamicObject, ListParams},
     core,
 };
-use refit_planner::preflight::{
+use refit_planner::checks::preflight::{
     Reading,
     apis::{Listing, Request, Span, Use, resource},
 };

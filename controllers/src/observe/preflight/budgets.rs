@@ -3,7 +3,7 @@
 use k8s_openapi::api::{core::v1::Pod, policy::v1::PodDisruptionBudget};
 use kube::{Client, Resource, api::ListParams};
 use refit_crds::{capi::Machine, names};
-use refit_planner::preflight::{
+use refit_planner::checks::preflight::{
     Reading,
     budgets::{self, Placed, Suspect},
 };

@@ -6,12 +6,12 @@ use refit_crds::{
     capi::{KubeadmControlPlane, MachineDeployment},
     node::NodeConfigItem,
 };
-use refit_planner::preflight::{
+use refit_planner::checks::preflight::{
     Reading,
     apis::resource,
     settings::{BOOTSTRAP_GROUP, BOOTSTRAP_KIND, Config, bootstrap_template},
 };
-use refit_planner::upgrade::Group;
+use refit_planner::cluster::Group;
 use serde_json::{Value, json};
 
 use super::pages::{Gap, Pages};
@@ -40,11 +40,11 @@ pub async fn of_kubeadm(sources: &Sources<'_>, reading: &mut Reading<Config>) ->
 }
 
 async fn of_workers(objects: &Objects, group: &Group) -> Result<Config, Gap> {
-    if group.is_pool() {
+    if !group.object.is::<MachineDeployment>() {
         return Err(Gap(format!("{} is a MachinePool", group.name)));
     }
     let deployment = objects
-        .get_raw::<MachineDeployment>(&group.object_name)
+        .get_raw::<MachineDeployment>(&group.object.name)
         .await?
         .ok_or_else(|| gone(&group.name))?;
     let name = bootstrap_template(&deployment).map_err(Gap)?;

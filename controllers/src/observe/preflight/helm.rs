@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::{Client, Resource, ResourceExt, api::ListParams};
 use refit_crds::manifests::{self, RepeatedKeys};
 use refit_planner::{
-    preflight::{
+    checks::preflight::{
         Reading,
         apis::{Use, Writer},
     },

@@ -10,10 +10,13 @@ use kube::{
 };
 use refit_crds::{
     parse::parse,
-    provider::InfrastructureProvider,
+    provider::{InfrastructureProvider, TemplateFailure},
     upgrade::{ClusterUpgrade, StepState},
 };
-use refit_planner::{digest::short_digest, inventory::User};
+use refit_planner::{
+    digest::short_digest,
+    inventory::{Experience, User},
+};
 use serde_json::{Value, json};
 
 use super::memory::{Memory, Users};
@@ -29,30 +32,49 @@ fn uses(object: &DynamicObject) -> Option<(Key, Vec<User>)> {
         status,
     } = parse(&json!(object)).ok()?;
     let (namespace, status) = (metadata.namespace?, status?);
-    let current = status
-        .groups
-        .into_iter()
-        .filter_map(|group| Some((group.name, group.template?, false)));
-    let coming = status
-        .steps
-        .into_iter()
-        .filter(|step| step.state != StepState::Done)
-        .map(|step| (step.group, step.template, true));
-    let users = current.chain(coming).map(|(group, template, ahead)| User {
+    let user = |group: &String, template: &String, ahead, experience| User {
         name: format!("{namespace}/{}/{group}", spec.cluster_name),
         pinned: spec
             .pinned_templates
-            .get(&group)
-            .is_some_and(|pin| pin.template == template),
-        template,
+            .get(group)
+            .is_some_and(|pin| pin.template == *template),
+        template: template.clone(),
         ahead,
-    });
+        experience,
+    };
+    let mut users = Vec::new();
+    for group in &status.groups {
+        if let Some(template) = &group.template {
+            let experience = if group.up_to_date > 0 {
+                Experience::Works
+            } else {
+                Experience::None
+            };
+            users.push(user(&group.name, template, false, experience));
+        }
+        if let Some(failed) = group.failed_template.clone() {
+            let failure = TemplateFailure {
+                namespace: namespace.clone(),
+                cluster: spec.cluster_name.clone(),
+                code: failed.code,
+                since: failed.since,
+            };
+            let experience = Experience::Failed(failed.kube_version, failure);
+            users.push(user(&group.name, &failed.template, false, experience));
+        }
+    }
+    let coming = status
+        .steps
+        .iter()
+        .filter(|step| step.state != StepState::Done);
+    users.extend(coming.map(|step| user(&step.group, &step.template, true, Experience::None)));
+    let provider = &spec.provider_ref;
     Some((
         (
-            spec.provider_ref.namespace_or(&namespace).into(),
-            spec.provider_ref.name.clone(),
+            provider.namespace_or(&namespace).into(),
+            provider.name.clone(),
         ),
-        users.collect(),
+        users,
     ))
 }
 

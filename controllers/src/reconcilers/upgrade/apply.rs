@@ -1,6 +1,5 @@
 //! Makes the writes that the planner asked for.
 
-use k8s_openapi::api::core::v1::Node;
 use kube::{
     Api, Client, Resource, ResourceExt,
     api::{ApiResource, DeleteParams, DynamicObject, Patch, PostParams, Preconditions},
@@ -9,27 +8,28 @@ use kube::{
 use refit_crds::{
     capi::{
         Cluster, KubeadmConfig, KubeadmConfigTemplate, KubeadmControlPlane, Machine,
-        MachineDeployment, MachinePool, ObjectRef,
+        MachineDeployment, MachinePool, MachineSet, ObjectRef,
     },
     condition,
     finding::Finding,
     names,
-    node::upgrade::{NodeUpgrade, NodeUpgradeSpec},
     parse::parse,
     spare::{SpareSpec, SpareVM},
     upgrade::ClusterUpgrade,
 };
 use refit_planner::{
+    cluster::{Floor, Hold},
     findings::Code,
-    upgrade::{Action, GateObject, GroupKind},
+    write::Action,
 };
 use serde_json::{Value, json};
 
+use super::workload::{edit_kubeadm, order_upgrade, patch_node, start_job};
 use crate::{
     Error, Result,
-    observe::{inside::gate_api, kinds},
+    observe::kinds,
     runtime::{
-        objects::{self, Kind, Objects, patching},
+        objects::{Kind, patching, unless_gone},
         runner::Pass,
         workload::within,
     },
@@ -92,19 +92,19 @@ async fn one(
             pass.event(upgrade, EventType::Normal, "TemplateDeleted", &message)
                 .await;
         }
-        Action::MarkChecked {
+        Action::SetGate {
             machine,
-            passed,
+            open,
             reason,
             message,
         } => {
             let verdict =
-                condition::transition(&[], names::NODE_CHECKED, *passed, reason, message, pass.now);
+                condition::transition(&[], names::NODE_CHECKED, *open, reason, message, pass.now);
             objects
                 .apply_status::<Machine>(machine, json!({"conditions": [verdict]}))
                 .await?;
         }
-        Action::Uncheck { machine } => {
+        Action::ResetGate { machine } => {
             objects
                 .apply_status::<Machine>(machine, json!({"conditions": []}))
                 .await?
@@ -127,21 +127,37 @@ async fn one(
                 .merge::<Machine>(machine, json!({"spec": {"version": revision.version}}))
                 .await?;
         }
-        Action::Hold { machine, held } => {
-            let value = upgrade.metadata.name.as_deref().filter(|_| *held);
-            annotate::<Machine>(pass, machine, names::HOLD_ANNOTATION, value).await?;
+        Action::Hold { machine, hold } => {
+            let name_if = |wanted| upgrade.metadata.name.as_deref().filter(|_| *hold == wanted);
+            let annotations = json!({names::HOLD_ANNOTATION: name_if(Hold::Held), names::GUARD_ANNOTATION: name_if(Hold::Guarded)});
+            annotate::<Machine>(pass, machine, annotations).await?;
         }
+        Action::Bound {
+            set,
+            floor,
+            ceiling,
+        } => {
+            let floor = floor.map(|floor| match floor {
+                Floor::Desired => names::DESIRED.into(),
+                Floor::Machines(count) => count.to_string(),
+            });
+            let ceiling = ceiling.map(|count| count.to_string());
+            let annotations =
+                json!({names::FLOOR_ANNOTATION: floor, names::CEILING_ANNOTATION: ceiling});
+            annotate::<MachineSet>(pass, set, annotations).await?;
+        }
+        Action::EditKubeadm(edit) => within(edit_kubeadm(workload()?, edit)).await?,
         Action::Annotate {
             machine,
             key,
             value,
-        } => annotate::<Machine>(pass, machine, key, value.as_deref()).await?,
-        Action::ForgetExpiry { config } => {
-            annotate::<KubeadmConfig>(pass, config, names::capi::CERTIFICATES_EXPIRY, None).await?;
+        } => annotate::<Machine>(pass, machine, json!({*key: value})).await?,
+        Action::PatchConfig { config, patch } => {
+            unless_gone(objects.merge::<KubeadmConfig>(config, patch.clone()).await)?
         }
         Action::Record(history) => {
             let (cluster, text) = (&upgrade.spec.cluster_name, json!(history).to_string());
-            annotate::<Cluster>(pass, cluster, names::HISTORY_ANNOTATION, Some(&text)).await?;
+            annotate::<Cluster>(pass, cluster, json!({names::HISTORY_ANNOTATION: text})).await?;
         }
         Action::PatchBootstrap { template, patch } => {
             objects
@@ -211,18 +227,21 @@ async fn one(
                 .await?;
         }
         Action::Patch(patch) => {
-            let api = match &patch.kind {
-                GroupKind::Deployment => objects.api::<MachineDeployment>(),
-                GroupKind::Pool => objects.api::<MachinePool>(),
-                GroupKind::ControlPlane { reference, .. }
-                    if reference.is::<KubeadmControlPlane>() =>
-                {
+            // The kinds that Refit knows need no look at their CRD.
+            let api = match &patch.object {
+                object if object.is::<MachineDeployment>() => objects.api::<MachineDeployment>(),
+                object if object.is::<MachinePool>() => objects.api::<MachinePool>(),
+                object if object.is::<KubeadmControlPlane>() => {
                     objects.api::<KubeadmControlPlane>()
                 }
-                GroupKind::ControlPlane { reference, .. } => api_of(pass, reference).await?.0,
+                object => api_of(pass, object).await?.0,
             };
-            api.patch(&patch.group, &patching(), &Patch::Merge(patch.to_json()))
-                .await?;
+            api.patch(
+                &patch.object.name,
+                &patching(),
+                &Patch::Merge(patch.to_json()),
+            )
+            .await?;
             if let Some((reason, message)) = &patch.event {
                 pass.event(upgrade, EventType::Normal, reason, message)
                     .await;
@@ -300,72 +319,9 @@ async fn create_spare(pass: &Pass, spec: &SpareSpec) -> Result<()> {
         .map(drop)?)
 }
 
-fn unless_gone<T>(outcome: Result<T>) -> Result<()> {
-    match outcome {
-        Err(Error::Kube(kube::Error::Api(status))) if status.is_not_found() => Ok(()),
-        outcome => outcome.map(drop),
-    }
-}
-
-async fn annotate<K: Kind>(pass: &Pass, name: &str, key: &str, value: Option<&str>) -> Result<()> {
-    unless_gone(
-        pass.objects
-            .merge::<K>(name, json!({"metadata": {"annotations": {key: value}}}))
-            .await,
-    )
-}
-
-async fn patch_node(workload: &Client, name: &str, patch: Value) -> Result<()> {
-    let nodes = Api::<Node>::all(workload.clone());
-    unless_gone(
-        within(async { Ok(nodes.patch(name, &patching(), &Patch::Merge(patch)).await?) }).await,
-    )
-}
-
-async fn order_upgrade(
-    workload: &Client,
-    node: &str,
-    order: Option<&NodeUpgradeSpec>,
-) -> Result<Option<Finding>> {
-    let Some(order) = order else {
-        Objects::new(workload, "")
-            .api::<NodeUpgrade>()
-            .delete_opt(node, &DeleteParams::default())
-            .await?;
-        return Ok(None);
-    };
-    let mut object = json!(NodeUpgrade::new(node, order.clone()));
-    object["metadata"]["ownerReferences"] =
-        json!([{"apiVersion": "v1", "kind": "Node", "name": node, "uid": order.node_uid}]);
-    match objects::apply(workload, &object).await {
-        Err(Error::Kube(kube::Error::Api(status))) if status.code == 404 => {
-            let remedy =
-                "In the workload cluster, apply `refit crds` and deploy/node of this release.";
-            Ok(Some(Code::WriteRefused.blocker(
-                node,
-                "the workload cluster does not have the kind NodeUpgrade",
-                remedy,
-            )))
-        }
-        outcome => outcome.map(|()| None),
-    }
-}
-
-async fn start_job(workload: &Client, object: &GateObject, job: &Value) -> Result<Option<Finding>> {
-    match gate_api(workload, object)
-        .create(&PostParams::default(), &parse(job)?)
-        .await
-    {
-        Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(None),
-        Err(kube::Error::Api(status)) if status.is_not_found() => {
-            Ok(Some(Code::WriteRefused.blocker(
-                &object.name,
-                status.message,
-                "Create the gate's namespace.",
-            )))
-        }
-        outcome => Ok(outcome.map(|_| None)?),
-    }
+async fn annotate<K: Kind>(pass: &Pass, name: &str, annotations: Value) -> Result<()> {
+    let patch = json!({"metadata": {"annotations": annotations}});
+    unless_gone(pass.objects.merge::<K>(name, patch).await)
 }
 
 /// The API of the object's kind, and its `apiVersion`.

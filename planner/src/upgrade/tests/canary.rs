@@ -5,12 +5,12 @@ use refit_crds::{
 };
 use serde_json::{Value, json};
 
-use super::world::{World, v};
+use super::world::{World, amount, v};
 
 /// On its way to 1.34, with the first new node of `a` on trial.
 fn on_trial(canary: Value, policy: OnFailure) -> World {
     let mut world = World::prod();
-    world.group("a").max_surge = 2;
+    world.group("a").pace.max_surge = amount("2");
     world.edit(|spec| {
         (spec.canary, spec.on_failure) = (serde_json::from_value(canary).unwrap(), policy)
     });
@@ -42,7 +42,7 @@ fn end_jobs(world: &mut World, condition: &str) {
 fn old_nodes(world: &mut World, group: &str) -> usize {
     world
         .group(group)
-        .standing()
+        .members()
         .filter(|machine| machine.version == Some(v("v1.33.4")))
         .count()
 }

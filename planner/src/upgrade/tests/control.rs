@@ -3,7 +3,7 @@ use refit_crds::upgrade::{Approval, GroupSpec, Phase, StepState, Window};
 use serde_json::{Value, json};
 
 use super::world::{World, v};
-use crate::upgrade::window::{self, State};
+use crate::admit::window::{self, State};
 
 fn at(text: &str) -> Timestamp {
     text.parse().unwrap()

@@ -4,7 +4,10 @@ use jiff::SignedDuration;
 use refit_crds::upgrade::{OnFailure, Phase};
 
 use super::world::{World, v};
-use crate::upgrade::{Action, Group};
+use crate::{
+    cluster::{Group, Hold},
+    write::Action,
+};
 
 /// A control plane alone, on its way to 1.34.
 fn control_plane(replicas: u32) -> World {
@@ -19,7 +22,7 @@ fn working(world: &World) -> usize {
     world
         .snapshot
         .control_plane
-        .standing()
+        .members()
         .filter(|machine| machine.is_available())
         .count()
 }
@@ -45,9 +48,9 @@ fn deletions(world: &World) -> usize {
 
 fn is_closed(group: &Group) -> bool {
     group
-        .standing()
+        .members()
         .filter(|machine| !group.is_current(machine))
-        .all(|machine| machine.held)
+        .all(|machine| machine.hold == Hold::Held)
 }
 
 #[test]
@@ -173,8 +176,8 @@ fn no_member_is_deleted_or_released_while_that_would_leave_no_quorum() {
     world.boot("cp");
     world.reconcile();
     assert_eq!(
-        ["cp-1", "cp-2", "cp-3"].map(|name| world.machine(name).held),
-        [true, false, false]
+        ["cp-1", "cp-2", "cp-3"].map(|name| world.machine(name).hold == Hold::Held),
+        [true, false, true]
     );
 }
 

@@ -2,33 +2,18 @@ use jiff::SignedDuration;
 use refit_crds::{
     capi::ObjectRef,
     condition, names,
-    node::handoff::{
-        CERTIFICATES_RENEWED, CONFIGURED, DISRUPTED, GUARDED, REPLACING, STARTUP_TAINT,
-    },
+    node::handoff::{CERTIFICATES_RENEWED, DISRUPTED, GUARDED, REPLACING, STARTUP_TAINT},
     upgrade::{NODE_AGENT_READY, NodeAgent, OnFailure, Phase},
 };
 use serde_json::{Value, json};
 
 use super::world::World;
-use crate::upgrade::{Action, lift_all};
+use crate::{
+    cluster::Observed,
+    write::{Action, lift_all},
+};
 
 impl World {
-    /// The node controller says this of every Node that it has not yet released.
-    pub fn configure(&mut self, verdict: &str) {
-        for name in self.machine_names() {
-            if let Some(node) = self
-                .machine(&name)
-                .node
-                .as_mut()
-                .filter(|node| node.mark(CONFIGURED) != Some("true"))
-            {
-                node.annotations.insert(CONFIGURED.into(), verdict.into());
-                node.taints
-                    .retain(|taint| taint.key != STARTUP_TAINT || verdict != "true");
-            }
-        }
-    }
-
     fn with_agent() -> Self {
         let mut world = Self::prod();
         world.edit(|spec| spec.node_agent = Some(NodeAgent::default()));
@@ -115,13 +100,16 @@ fn a_cluster_that_cannot_be_read_loses_no_node_and_blames_no_image() {
     world.aim("1.34");
     let old = world.machine_names();
     world.tick();
-    world.snapshot.workload = Err("no route".into());
+    world.set_reachable(false);
     world.now += SignedDuration::from_mins(30);
     world.idle();
     assert!(world.machine_names().is_superset(&old));
     assert_eq!(
-        (world.rotations().len(), world.status().phase),
-        (1, Phase::Upgrading)
+        (
+            world.rotations().len(),
+            world.status().findings[0].code.as_str()
+        ),
+        (1, "WorkloadUnreachable")
     );
 }
 
@@ -181,10 +169,15 @@ fn an_upgrade_and_the_node_controller_never_have_two_nodes_out() {
     });
     let release = actions
         .iter()
-        .position(|it| matches!(it, Action::MarkChecked { passed: true, .. }));
+        .position(|it| matches!(it, Action::SetGate { open: true, .. }));
     assert!(claim.unwrap() < release.unwrap());
     world.tick();
-    assert!(world.machine(&other).annotations.is_empty());
+    assert!(
+        !world
+            .machine(&other)
+            .annotations
+            .contains_key(names::capi::SKIP_REMEDIATION)
+    );
 }
 
 #[test]
@@ -212,10 +205,7 @@ fn cluster_api_is_told_once_of_each_renewal() {
         world
             .applied
             .iter()
-            .filter(|it| **it
-                == Action::ForgetExpiry {
-                    config: "config".into()
-                })
+            .filter(|it| matches!(it, Action::PatchConfig { config, .. } if config == "config"))
             .count(),
         2
     );
@@ -276,10 +266,8 @@ fn only_the_clusters_own_bootstrap_template_is_tainted_and_only_refits_taint_is_
             .iter_mut()
             .for_each(|group| group.bootstrap.clone_from(&template));
         let spec = json!({"template": {"spec": {"joinConfiguration": {"nodeRegistration": {"taints": taints}}}}});
-        world
-            .snapshot
-            .bootstrap
-            .insert("w".into(), json!({"metadata": metadata, "spec": spec}));
+        world.snapshot.bootstrap =
+            Observed::Read([("w".into(), json!({"metadata": metadata, "spec": spec}))].into());
         world
     };
     let (gpu, startup) = (

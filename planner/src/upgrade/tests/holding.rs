@@ -1,12 +1,11 @@
 //! No old node goes before its replacement has been checked.
 
 use jiff::SignedDuration;
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use refit_crds::upgrade::{GroupSpec, OnFailure, Phase};
 use serde_json::json;
 
-use super::world::{World, v};
-use crate::upgrade::lift_all;
+use super::world::{World, amount, v};
+use crate::{cluster::Hold, write::lift_all};
 
 /// On its way to 1.34, whose image holds `kubelet`.
 fn with_image(kubelet: Option<&str>) -> World {
@@ -37,7 +36,7 @@ fn with_wrong_worker_image() -> World {
 fn old_workers(world: &mut World) -> usize {
     world
         .group("a")
-        .standing()
+        .members()
         .filter(|machine| machine.version == Some(v("v1.33.4")) && machine.is_available())
         .count()
 }
@@ -64,26 +63,26 @@ fn u2_a_wrong_image_costs_no_old_node_even_with_the_manager_down() {
 #[test]
 fn u2_the_same_holds_for_a_worker_group_that_allows_unavailable_machines() {
     let mut world = with_wrong_worker_image();
-    world.group("a").max_unavailable = Some(IntOrString::Int(1));
+    world.group("a").pace.max_unavailable = amount("1");
     world.idle();
     assert_eq!(
         (old_workers(&mut world), world.status().phase),
         (2, Phase::Blocked)
     );
     world.map_flavor("v1.34.3", "a-good", Some("gpu"));
-    world.run_until(|world| world.snapshot.workers[1].max_unavailable.is_some());
+    world.run_until(|world| world.snapshot.workers[1].budget() == 1);
     assert!(
         world.group("a").running().is_some(),
         "the budget comes back after the first node"
     );
     world.finish();
-    assert_eq!(world.group("a").max_unavailable, Some(IntOrString::Int(1)));
+    assert_eq!(world.group("a").pace.max_unavailable, amount("1"));
 }
 
 #[test]
 fn a_group_without_surge_is_warned_of() {
     let mut world = with_image(Some("v1.34.3"));
-    world.group("cp").max_surge = 0;
+    world.group("cp").pace.max_surge = amount("0");
     assert_eq!(world.finding("UnguardedRollout").subject, "cp");
     world.finish();
 }
@@ -130,7 +129,7 @@ fn taking_the_target_back_keeps_the_old_machines() {
 fn stalled_on_a_sick_node(group: &str, policy: OnFailure) -> World {
     let mut world = with_image(Some("v1.34.3"));
     world.edit(|spec| spec.on_failure = policy);
-    world.group("a").max_unavailable = Some(IntOrString::Int(1));
+    world.group("a").pace.max_unavailable = amount("1");
     if group == "a" {
         world.map_flavor("v1.34.3", "sick", Some("gpu"));
         world.edit(|spec| {
@@ -243,14 +242,14 @@ fn lifting_removes_refits_holds_and_no_others() {
     let mut world = with_wrong_worker_image();
     let theirs = json!({"conditionType": "example.com/Ready", "polarity": "Positive"});
     world.group("a").readiness_gates = vec![theirs.clone()];
-    world.group("a").max_unavailable = Some(IntOrString::Int(1));
+    world.group("a").pace.max_unavailable = amount("1");
     world.idle();
     assert_eq!(world.group("a").readiness_gates.len(), 2);
     lift_all(&world.snapshot)
         .into_iter()
         .for_each(|action| world.apply(action));
     assert_eq!(world.group("a").readiness_gates, [theirs]);
-    assert_eq!(world.group("a").max_unavailable, Some(IntOrString::Int(1)));
+    assert_eq!(world.group("a").pace.max_unavailable, amount("1"));
 
     let mut world = with_image(None);
     world.idle();
@@ -263,7 +262,7 @@ fn lifting_removes_refits_holds_and_no_others() {
             .control_plane
             .machines
             .iter()
-            .all(|machine| !machine.held)
+            .all(|machine| machine.hold == Hold::Free)
     );
 }
 

@@ -1,117 +1,32 @@
 use refit_crds::{
-    names::{UPGRADING_ANNOTATION, capi::UPDATE_IN_PROGRESS},
-    node::upgrade::{Order, Phase as NodePhase, STATE, State},
-    provider::SourceEntry,
-    source::Packages,
-    upgrade::{Canary, NextNode, NodeAgent, Phase, Role, Strategy},
+    names::UPGRADING_ANNOTATION,
+    node::upgrade::Phase as NodePhase,
+    upgrade::{Canary, NextNode, Phase, Role, Strategy},
 };
 use serde_json::{Value, json};
 
-use super::world::{World, set, v};
-use crate::upgrade::{
-    Action, Hooks,
-    hooks::{Question, progress},
-    lift_all,
-    withdrawal::must_wait,
+use super::world::{World, v};
+use crate::{
+    cluster::{Hold, Hooks, Observed, Rollout},
+    upgrade::must_stay,
+    write::{Action, hooks::Question, lift_all},
 };
 
 impl World {
-    fn go_in_place(&mut self) {
-        let source = |version| SourceEntry {
-            kube_version: v(version),
-            source: Packages::default().into(),
-        };
-        self.snapshot.provider.as_mut().unwrap().spec.sources =
-            ["v1.33.4", "v1.34.3", "v1.35.1"].map(source).into();
-        self.edit(|spec| {
-            (spec.strategy, spec.node_agent) = (Some(Strategy::InPlace), Some(NodeAgent::default()))
-        });
-        self.configure("true");
-    }
-
     pub fn in_place(control_plane: u32) -> Self {
         let mut world = Self::new(&[("cp", control_plane, "v1.33.4"), ("a", 2, "v1.33.4")]);
         ["v1.33.4", "v1.34.3", "v1.35.1"]
             .iter()
             .for_each(|version| world.map(version, &format!("kube-{version}")));
-        world.go_in_place();
+        world.go_in_place(&["v1.33.4", "v1.34.3", "v1.35.1"]);
         world.finish();
         world
-    }
-
-    fn orders(&self) -> Vec<(String, Order)> {
-        let machines = self.snapshot.groups().flat_map(|group| &group.machines);
-        let written =
-            machines.filter_map(|it| Some((it.name.clone(), it.node.as_ref()?.order.clone()?)));
-        written
-            .map(|(name, spec)| (name, serde_json::from_value(spec.order).unwrap()))
-            .collect()
-    }
-
-    /// Each agent that has an order comes to this.
-    fn answer(&mut self, phase: NodePhase) {
-        for (name, Order { version, .. }) in self.orders() {
-            if phase == NodePhase::Done {
-                self.machine(&name).kubelet = Some(version.to_string());
-            }
-            let state = State {
-                version,
-                phase,
-                message: "the node runs cgroup v1".into(),
-            };
-            set(
-                &mut self.node(&name).annotations,
-                STATE,
-                Some(state.annotation()),
-            );
-        }
-    }
-
-    /// One move of Cluster API with the hooks on. It leaves a paused control plane alone.
-    fn update(&mut self) {
-        for name in self.group_names() {
-            self.boot(&name);
-            let group = self.group(&name).clone();
-            for machine in &group.machines {
-                let status = json!({"nodeInfo": {"kubeletVersion": machine.kubelet}});
-                let metadata = json!({"annotations": machine.annotations});
-                let object = json!({"metadata": metadata, "spec": {"version": machine.version}, "status": status});
-                if progress(&object)["retryAfterSeconds"] == 0 {
-                    self.machine(&machine.name)
-                        .annotations
-                        .remove(UPDATE_IN_PROGRESS);
-                }
-            }
-            let is_quiet = group
-                .machines
-                .iter()
-                .all(|machine| machine.is_available() && !machine.is_updating());
-            let has_hooks = group
-                .running()
-                .and_then(|roll| roll.in_place.as_ref())
-                .is_some_and(|it| !it.direct);
-            if let Some(next) = group
-                .machines
-                .iter()
-                .find(|it| has_hooks && is_quiet && !group.is_current(it))
-            {
-                assert_eq!(json!(group.pace.max_surge), 0);
-                let machine = self.machine(&next.name);
-                (machine.version, machine.template) = (
-                    Some(group.version.clone()),
-                    Some(group.template.name.clone()),
-                );
-                machine
-                    .annotations
-                    .insert(UPDATE_IN_PROGRESS.into(), String::new());
-            }
-        }
     }
 
     pub fn turns(&mut self, count: usize, phase: NodePhase) {
         for _ in 0..count {
             self.reconcile();
-            self.update();
+            self.roll_all();
             self.answer(phase);
         }
     }
@@ -137,7 +52,7 @@ fn two_minors_keep_every_machine_wherever_the_manager_is_killed() {
         let mut firsts = std::collections::BTreeSet::new();
         for _ in 0..400 {
             world.reconcile_until_killed(random.usize(..8));
-            world.update();
+            world.roll_all();
             assert!(world.orders().len() <= 1);
             firsts.extend(
                 world
@@ -169,7 +84,7 @@ fn two_minors_keep_every_machine_wherever_the_manager_is_killed() {
             assert!(
                 group.is_done()
                     && group.pace == Default::default()
-                    && group.machines.iter().all(|it| !it.held)
+                    && group.machines.iter().all(|it| it.hold != Hold::Held)
             );
         }
     }
@@ -240,7 +155,7 @@ fn a_refusal_or_a_failure_stops_at_its_node() {
                 .group("cp")
                 .machines
                 .iter()
-                .all(|machine| machine.held)
+                .all(|machine| machine.hold == Hold::Held)
         );
         world.turns(40, NodePhase::Done);
         assert_eq!(world.status().phase, Phase::UpToDate);
@@ -288,10 +203,13 @@ fn what_cannot_be_done_in_place_is_blocked_and_never_replaced() {
             "the node agent makes",
         ),
         (
-            |world| world.snapshot.hooks = Some(Hooks::judge(None, Ok(&[]))),
+            |world| world.snapshot.hooks = Observed::Read(Hooks::judge(None, Ok(&[]))),
             "no ExtensionConfig",
         ),
-        (|world| world.group("a").on_delete = true, "OnDelete"),
+        (
+            |world| world.group("a").rollout = Rollout::OnDelete,
+            "OnDelete",
+        ),
         (
             |world| {
                 world
@@ -357,7 +275,7 @@ fn a_deleted_upgrade_sees_its_step_through_and_replaces_no_node() {
         world.delete_upgrade();
         world.turns(5, NodePhase::Refused);
         assert!(
-            must_wait(&world.upgrade, &world.snapshot) && world.finding("DeletionHeld").blocks()
+            must_stay(&world.upgrade, &world.snapshot) && world.finding("DeletionHeld").blocks()
         );
         world.turns(30, NodePhase::Done);
         assert!(world.see_it_go());
@@ -441,4 +359,41 @@ fn the_gate_is_read_from_the_managers_arguments() {
         Hooks::judge(Some(&extension), Err("forbidden".into())),
         Hooks::GateUnknown(_)
     ));
+}
+
+#[test]
+fn the_feature_gate_that_cluster_api_adds_and_drops_by_itself_stops_no_step() {
+    for (from, to) in [("v1.35.1", "v1.36.0"), ("v1.30.1", "v1.31.0")] {
+        for replicas in [1, 3] {
+            let mut world = World::new(&[("cp", replicas, from)]);
+            world.go_in_place(&[from, to]);
+            let machines = world.machine_names();
+            world.aim(to);
+            world.turns(40, NodePhase::Done);
+            assert!(
+                world.is_settled(),
+                "{replicas} to {to}: {:#?}",
+                world.status()
+            );
+            assert_eq!(world.machine_names(), machines);
+        }
+    }
+}
+
+#[test]
+fn the_hooks_cover_no_other_change_of_the_kubeadm_config() {
+    let mut world = World::in_place(3);
+    world.aim("1.34");
+    world.turns(2, NodePhase::Running);
+    let config = |gates: Value| json!({"spec": {"clusterConfiguration": {"featureGates": gates}}});
+    let request = json!({
+        "current": {"bootstrapConfig": config(json!({"ControlPlaneKubeletLocalMode": true}))},
+        "desired": {"bootstrapConfig": config(json!({"Other": true})), "machine": {"spec": {"version": "v1.34.3"}}},
+    });
+    let question = Question {
+        role: Role::ControlPlane,
+        request: &request,
+    };
+    let answer = question.answer(world.group("cp").roll.as_ref());
+    assert!(answer["machinePatch"].is_object() && answer["bootstrapConfigPatch"].is_null());
 }

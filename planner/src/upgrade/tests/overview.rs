@@ -2,7 +2,7 @@ use refit_crds::upgrade::{NodeCounts, NodePhase, Stage};
 use serde_json::{Value, json};
 
 use super::world::{World, v};
-use crate::upgrade::Component;
+use crate::cluster::{Component, Observed};
 
 fn listed(minors: &[refit_crds::version::Minor]) -> String {
     minors
@@ -91,7 +91,10 @@ fn a_control_plane_node_is_as_far_as_its_pods() {
         Component::of(serde_json::from_value(pod).unwrap()).unwrap()
     };
     let mut world = World::prod();
-    let components = &mut world.snapshot.workload.as_mut().unwrap().components;
+    let Observed::Read(workload) = &mut world.snapshot.workload else {
+        unreachable!()
+    };
+    let components = &mut workload.components;
     let crash = json!({"waiting": {"reason": "CrashLoopBackOff"}});
     for (node, tag, state) in [
         ("cp-1", "v1.33.4_corp.1", Value::Null),
@@ -114,7 +117,7 @@ fn a_control_plane_node_is_as_far_as_its_pods() {
         nodes[2].description.as_deref(),
         Some("kube-scheduler: CrashLoopBackOff")
     );
-    world.snapshot.workload = Err("no route".into());
+    world.set_reachable(false);
     assert_eq!(world.status().control_plane[0].phase, NodePhase::Unknown);
 }
 

@@ -39,8 +39,8 @@ fn random_world(rng: &mut Rng, first: u64) -> World {
             .collect::<Vec<_>>(),
     );
     for group in &mut world.snapshot.workers {
-        group.max_surge = rng.u32(1..3);
-        group.max_unavailable = rng.bool().then_some(IntOrString::Int(1));
+        group.pace.max_surge = Some(IntOrString::Int(rng.i32(1..3)));
+        group.pace.max_unavailable = rng.bool().then_some(IntOrString::Int(1));
         if rng.bool() {
             let flavor = FLAVORS[rng.usize(..2)].map(Into::into);
             world.upgrade.spec.groups.push(GroupSpec {
@@ -135,7 +135,7 @@ fn check_invariants(world: &World) {
             .expect("a group's template is never deleted");
         assert_eq!(meant_for(&image), group.version);
         let sound = group
-            .standing()
+            .members()
             .filter(|machine| machine.has_right_kubelet())
             .count() as u32;
         let has_proven_node = group.running().is_some_and(|roll| {
@@ -168,7 +168,7 @@ fn walk(seed: u64) -> usize {
     for _ in 0..250 {
         match rng.u32(..20) {
             0 => disturb(&mut world, rng, first..=last),
-            1..4 => world.reconcile_until_killed(rng.usize(..5)),
+            1..4 => _ = world.reconcile_until_killed(rng.usize(..5)),
             4..10 => world.reconcile(),
             10..14 => world.roll(&groups[rng.usize(..groups.len())]),
             _ => world.roll_all(),

@@ -110,7 +110,7 @@ fn the_highest_minor_ever_run_bounds_a_rollback_whichever_copy_of_the_history_is
 fn a_rollback_does_not_cross_an_etcd_minor() {
     for (from, to, refused) in [("1.34", "1.33", true), ("1.35", "1.34", false)] {
         let mut world = on(from);
-        world.snapshot.etcd_follows_kubeadm = true;
+        world.snapshot.kubeadm.picks_etcd = true;
         assert_eq!(
             world
                 .status()

@@ -1,7 +1,7 @@
 use refit_crds::upgrade::Approval;
 
 use super::world::World;
-use crate::upgrade::{Action, lift_all};
+use crate::write::{Action, lift_all};
 
 fn with_spares(budget: u32) -> World {
     let mut world = World::prod();
@@ -65,7 +65,13 @@ fn spares_wait_for_approval_but_not_for_a_window_and_follow_the_plan() {
             "cp kube-v1.35.1"
         ]
     );
-    assert_eq!(lift_all(&world.snapshot).len(), 4);
+    let lifted = lift_all(&world.snapshot).into_iter();
+    assert_eq!(
+        lifted
+            .filter(|it| matches!(it, Action::DeleteSpare { .. }))
+            .count(),
+        4
+    );
     world.remap("v1.34.3", "rebuilt");
     world.idle();
     assert_eq!(

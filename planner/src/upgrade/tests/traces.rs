@@ -4,14 +4,13 @@
 use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use refit_crds::{
     node::upgrade::Phase as NodePhase,
     upgrade::{Canary, NodeAgent, OnFailure, Rollback},
 };
 
-use super::world::World;
-use crate::upgrade::Action;
+use super::world::{World, amount};
+use crate::write::Action;
 
 struct Trace {
     world: World,
@@ -23,15 +22,20 @@ struct Trace {
 fn describe(action: &Action) -> String {
     match action {
         Action::CreateTemplate { reference, .. } => format!("create template {}", reference.name),
-        Action::MarkChecked {
+        Action::SetGate {
             machine,
-            passed,
+            open: passed,
             reason,
             ..
         } => {
             format!("gate {machine} {passed} {reason}")
         }
-        Action::Hold { machine, held } => format!("hold {machine} {held}"),
+        Action::Hold { machine, hold } => format!("hold {machine} {hold:?}"),
+        Action::Bound {
+            set,
+            floor,
+            ceiling,
+        } => format!("bound {set} {floor:?} {ceiling:?}"),
         Action::Annotate {
             machine,
             key,
@@ -46,7 +50,7 @@ fn describe(action: &Action) -> String {
         Action::Patch(patch) => {
             let event = patch.event.as_ref().map_or("", |(_, message)| message);
             let spec = &patch.to_json()["spec"];
-            format!("patch {}: {event} {spec}", patch.group)
+            format!("patch {}: {event} {spec}", patch.object.name)
         }
         other => format!("{other:?}"),
     }
@@ -125,7 +129,7 @@ fn a_wrong_image_is_corrected() {
     let mut trace = Trace::of(World::prod());
     trace
         .run("aim at 1.34, whose image holds 1.33", |world| {
-            world.group("a").max_unavailable = Some(IntOrString::Int(1));
+            world.group("a").pace.max_unavailable = amount("1");
             world
                 .images
                 .insert("kube-v1.34.3".into(), Some("v1.33.4".into()));

@@ -4,7 +4,7 @@ use refit_crds::upgrade::{Phase, StepState, WorkerPath};
 use serde_json::json;
 
 use super::world::{World, template_ref, v};
-use crate::upgrade::Action;
+use crate::write::Action;
 
 fn rolling(group: &'static str) -> impl Fn(&World) -> bool {
     move |world| {
@@ -22,7 +22,7 @@ fn rotated(world: &World) -> Vec<String> {
         .map(|patch| {
             format!(
                 "{} {}",
-                patch.group,
+                patch.object.name,
                 patch.revision.as_ref().unwrap().version
             )
         })
@@ -137,7 +137,8 @@ fn paused_clusters_and_suspended_upgrades_get_no_write() {
 #[test]
 fn a_machine_pool_is_never_left_behind() {
     let mut world = World::prod();
-    world.snapshot.pools.push("pool".into());
+    let refusal = crate::findings::Code::Unsupported.blocker("pool", "it has no Machines", "");
+    world.snapshot.unsupported.push(refusal);
     assert_eq!(world.status().phase, Phase::UpToDate);
     world.aim("1.34");
     assert!(world.finding("Unsupported").blocks());
@@ -209,7 +210,7 @@ fn u4_the_next_group_waits_while_old_machines_exist() {
                 .is_some_and(|wait| wait.subject == "a")
         });
         (0..5).for_each(|_| world.reconcile());
-        assert_eq!(world.rotations().last().unwrap().group, "a");
+        assert_eq!(world.rotations().last().unwrap().object.name, "a");
         assert!(world.group("a").running().is_some() && world.group("b").roll.is_none());
     }
 }
@@ -391,7 +392,7 @@ fn u10_a_manager_that_keeps_putting_a_group_back_is_named() {
             world
                 .rotations()
                 .iter()
-                .filter(|patch| patch.group == "a")
+                .filter(|patch| patch.object.name == "a")
                 .count(),
             3
         );

@@ -7,7 +7,7 @@ use kube::{
     Api,
     api::{DynamicObject, Patch, PatchParams},
 };
-use refit_planner::preflight::apis::resource;
+use refit_planner::checks::preflight::apis::resource;
 use refit_tests::rig::{LIMIT, MASTERS, Management, items, text};
 use serde_json::{Value, json};
 

@@ -25,30 +25,35 @@ async fn an_image_whose_machines_a_health_check_keeps_replacing_is_given_up() ->
     rig.add_image(SILENT, Some(NEW), Kubelet::NeverJoins)
         .await?;
     upgrade_workers_to(&rig, SILENT).await?;
-    let made_at_most = async |limit: usize| {
+    let few_are_made = async || {
         let made = vms_made_of(&rig, SILENT).await?;
-        ensure!(made <= limit, "{made} VMs were made of the silent image");
-        Ok(made)
+        ensure!(made <= 3, "{made} VMs were made of the silent image");
+        Ok(())
     };
     let blocked = async || {
-        made_at_most(3).await?;
+        few_are_made().await?;
         is_blocked_by(&rig, "prod", "MachinesLost").await
     };
     old.stand_until("the blocker MachinesLost", blocked).await?;
 
-    // The health check goes on, so the Machines of this moment get successors.
-    let made = made_at_most(3).await?;
-    let doomed = &Group::Workers.standing(&rig).await? - &old.names;
-    let replaced = async || {
-        made_at_most(made).await?;
-        Ok(Group::Workers.standing(&rig).await?.is_disjoint(&doomed))
+    let is_last_one_kept = async || {
+        let machines = rig.list("Machine").await?;
+        let mut marks = machines.iter().map(|it| &it["metadata"]["annotations"]);
+        Ok(marks.any(|marks| marks["cluster.x-k8s.io/skip-remediation"] == "refit"))
     };
-    old.stand_until("one more remediation", replaced).await?;
-    stays_so(&rig, async || made_at_most(made).await.map(drop)).await?;
+    old.stand_until("the last Machine to be kept", is_last_one_kept)
+        .await?;
+    let since = std::time::Instant::now();
+    let outlasts_health_check = async || {
+        few_are_made().await?;
+        Ok(since.elapsed().as_secs() > u64::from(HEALTH_CHECK_SECONDS) + 5)
+    };
+    old.stand_until("the health check's timeout", outlasts_health_check)
+        .await?;
 
     set_spec(&rig, json!({"onFailure": "Revert"})).await?;
     let reverted = async || {
-        made_at_most(made).await?;
+        few_are_made().await?;
         let group = rig.get("MachineDeployment", "prod-a").await?;
         Ok(group["spec"]["template"]["spec"]["version"] == OLD
             && Group::Workers.standing(&rig).await? == old.names
@@ -61,8 +66,8 @@ async fn an_image_whose_machines_a_health_check_keeps_replacing_is_given_up() ->
 
 #[tokio::test]
 async fn an_outage_longer_than_the_stall_time_is_not_held_against_the_image() -> Result<()> {
-    // Cluster API may need 30 seconds to connect again.
-    let (stall, image) = (40, image_for(NEW));
+    // Cluster API may need a minute to connect again.
+    let (stall, image) = (80, image_for(NEW));
     let rig = cluster_at_rest(&Shape::sized(1, &[])).await?;
     // The VM is kept from joining only until the outage has begun.
     rig.guests.set_image(&image, Kubelet::NeverJoins);

@@ -1,0 +1,100 @@
+//! Judge, accept, shorten. Decisions are made on the whole list.
+
+use std::collections::BTreeMap;
+
+use refit_crds::{finding::Finding, version::Version};
+
+use super::{failures, fitness, preflight};
+use crate::{
+    cluster::Input,
+    findings::{as_warning, tidy},
+    path::PlannedStep,
+};
+
+/// The findings of one code that are listed one by one. A status has to stay small.
+const LISTED: usize = 25;
+
+/// What the checks before a step have read.
+#[derive(Clone, Debug, Default)]
+pub struct Inspection {
+    pub cluster: preflight::Facts,
+    pub hosts: fitness::Facts,
+}
+
+/// All that speaks against the steps. What needs an inspection waits for one.
+pub fn of_path(
+    input: Input,
+    inspection: Option<&Inspection>,
+    steps: &[PlannedStep],
+    goal: Option<&Version>,
+) -> Vec<Finding> {
+    let mut findings = failures::check(input, steps);
+    if let Some(inspection) = inspection.filter(|_| !steps.is_empty()) {
+        findings.extend(preflight::check(input.snapshot, &inspection.cluster, steps));
+        findings.extend(fitness::check(input.snapshot, &inspection.hosts, steps));
+    }
+    accept(input, goal, findings)
+}
+
+/// What speaks against the steps' templates, and against the running nodes if those have been read.
+pub fn of_templates(
+    input: Input,
+    inspection: Option<&Inspection>,
+    steps: &[PlannedStep],
+    goal: Option<&Version>,
+) -> Vec<Finding> {
+    let unread = fitness::Facts::default();
+    let facts = inspection.map_or(&unread, |inspection| &inspection.hosts);
+    let mut findings = failures::check(input, steps);
+    findings.extend(fitness::check(input.snapshot, facts, steps));
+    accept(input, goal, findings)
+}
+
+fn accept(input: Input, goal: Option<&Version>, findings: Vec<Finding>) -> Vec<Finding> {
+    let is_accepted = |finding: &Finding| {
+        input.spec.accepted_findings.iter().any(|accepted| {
+            let is_for_this_target = goal.is_some_and(|goal| accepted.version.names(goal));
+            accepted.code == finding.code
+                && accepted.subject == finding.subject
+                && is_for_this_target
+        })
+    };
+    let apply = |finding: Finding| {
+        if !(finding.blocks() && is_accepted(&finding)) {
+            return finding;
+        }
+        let message = format!("accepted: {}", finding.message);
+        as_warning(Finding { message, ..finding })
+    };
+    findings.into_iter().map(apply).collect()
+}
+
+/// Folds what is past [`LISTED`] into one finding per code. The gravest come first, so a blocker is
+/// listed as soon as those before it have been accepted.
+pub fn shortened(findings: Vec<Finding>) -> Vec<Finding> {
+    let findings = tidy(findings);
+    let mut totals = BTreeMap::<String, usize>::new();
+    for finding in &findings {
+        *totals.entry(finding.code.clone()).or_default() += 1;
+    }
+    let mut seen = BTreeMap::<String, usize>::new();
+    let mut shown = Vec::new();
+    for mut finding in findings {
+        let place = seen.entry(finding.code.clone()).or_default();
+        *place += 1;
+        let rest = totals[&finding.code].saturating_sub(LISTED);
+        if *place == LISTED + 1 && rest > 1 {
+            finding.message = format!(
+                "{rest} more like these, the first of which is: {}",
+                finding.message
+            );
+            finding.remedy =
+                "Correct or accept those that are listed, and the next will be.".into();
+            finding.subject = "more".into();
+        }
+        if *place <= LISTED + 1 {
+            shown.push(finding);
+        }
+    }
+    shown
+}

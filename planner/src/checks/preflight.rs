@@ -1,0 +1,160 @@
+//! What in a cluster would break on the way to a version.
+
+pub mod apis;
+pub mod budgets;
+mod common;
+mod health;
+pub mod room;
+pub mod settings;
+#[cfg(test)]
+mod tests;
+
+pub use common::Reading;
+use jiff::Timestamp;
+use refit_crds::{finding::Finding, upgrade::Role};
+
+use self::common::{Hop, clipped};
+use crate::{
+    cluster::Snapshot,
+    findings::{Code, tidy},
+    path::PlannedStep,
+    rules,
+};
+
+/// What was read for the checks, from a live cluster or from files.
+#[derive(Clone, Debug, Default)]
+pub struct Facts {
+    pub read_at: Option<Timestamp>,
+    pub kubeadm: Reading<settings::Config>,
+    /// NodeConfigItems, and the kubelet configuration that joining nodes download.
+    pub node_configs: Reading<settings::Config>,
+    pub requests: Reading<apis::Request>,
+    pub objects: Reading<apis::Use>,
+    pub releases: Reading<apis::Use>,
+    pub budgets: Reading<budgets::Suspect>,
+    pub room: Reading<room::Room>,
+}
+
+pub fn check(snapshot: &Snapshot, facts: &Facts, steps: &[PlannedStep]) -> Vec<Finding> {
+    let hops = steps.iter().map(|step| Hop {
+        group: step.group,
+        from: step.from.minor(),
+        to: step.to.minor(),
+        in_place: step.in_place,
+    });
+    check_hops(snapshot, facts, &hops.collect::<Vec<_>>())
+}
+
+fn check_hops(snapshot: &Snapshot, facts: &Facts, hops: &[Hop]) -> Vec<Finding> {
+    let of_servers = || {
+        hops.iter()
+            .filter(|hop| hop.group.role == Role::ControlPlane)
+    };
+    let present = snapshot.control_plane.version.minor();
+    let from = of_servers().map(|hop| hop.from).next().unwrap_or(present);
+    let span = apis::Span {
+        from,
+        to: of_servers().map(|hop| hop.to).next_back().unwrap_or(from),
+    };
+
+    let uses = facts.releases.found.iter().chain(&facts.objects.found);
+    let mut findings = apis::check(snapshot, &facts.requests, uses, span);
+    findings.extend(settings::check(
+        facts.kubeadm.found.iter().chain(&facts.node_configs.found),
+        hops,
+    ));
+    findings.extend(budgets::check(&facts.budgets.found, hops));
+    findings.extend(
+        facts
+            .room
+            .found
+            .iter()
+            .flat_map(|room| room::check(snapshot, room, hops)),
+    );
+    findings.extend(
+        facts
+            .read_at
+            .into_iter()
+            .flat_map(|now| health::check(&snapshot.control_plane, now)),
+    );
+    let moves = hops.iter().filter(|hop| hop.from != hop.to);
+    findings.extend(moves.filter_map(|hop| rules::unknown_minor(hop.to)));
+    let mut findings = tidy(findings);
+    findings.extend(not_checked(facts, span));
+    findings
+}
+
+fn not_checked(facts: &Facts, span: apis::Span) -> Vec<Finding> {
+    let mut checks = vec![
+        (
+            "kubeadm",
+            "the flags and gates in kubeadm configs",
+            facts.kubeadm.coverage(),
+        ),
+        (
+            "node-configs",
+            "the flags and gates in the cluster's node configuration",
+            facts.node_configs.coverage(),
+        ),
+        (
+            "budgets",
+            "the cluster's disruption budgets",
+            facts.budgets.coverage(),
+        ),
+        ("room", "the room on the platform", facts.room.coverage()),
+        (
+            "health",
+            "the control plane's health",
+            facts.read_at.map(|_| &[][..]),
+        ),
+    ];
+    if span.may_remove_apis() {
+        checks.extend([
+            (
+                "api-requests",
+                "requests to removed APIs",
+                facts.requests.coverage(),
+            ),
+            (
+                "api-objects",
+                "stored objects for removed APIs",
+                facts.objects.coverage(),
+            ),
+            (
+                "helm-releases",
+                "Helm releases for removed APIs",
+                facts.releases.coverage(),
+            ),
+        ]);
+    }
+    let (mut findings, mut unasked) = (Vec::new(), Vec::new());
+    for (subject, what, coverage) in checks {
+        match coverage {
+            None => unasked.push(what),
+            Some([]) => {}
+            Some(gaps) => {
+                let more = if gaps.len() > 3 {
+                    format!("; and {} more", gaps.len() - 3)
+                } else {
+                    String::new()
+                };
+                let causes: Vec<_> = gaps.iter().take(3).map(|gap| clipped(gap)).collect();
+                let message = format!("could not check {what}: {}{more}", causes.join("; "));
+                findings.push(Code::NotChecked.warning(
+                    subject,
+                    message,
+                    "Remove the cause, or check this yourself.",
+                ));
+            }
+        }
+    }
+    if !unasked.is_empty() {
+        let message = format!("not checked: {}", unasked.join("; "));
+        findings.push(Code::NotChecked.info(
+            "preflight",
+            message,
+            "Plan against the live cluster.",
+        ));
+    }
+    findings
+}

@@ -1,0 +1,24 @@
+//! What is there? One cluster as the planner sees it, and the readers that build it from objects.
+
+mod group;
+mod hooks;
+mod input;
+mod machine;
+mod machine_state;
+mod observed;
+pub mod pin;
+pub mod read;
+mod snapshot;
+mod standing;
+pub mod topology;
+mod workload;
+
+pub use group::{Floor, Group, GroupKind, Layout, MachineSet, Rollout, SKEW_CHECK, is_our_gate};
+pub use hooks::Hooks;
+pub(crate) use input::Input;
+pub use machine::{CHECKED, Hold, Machine};
+pub use machine_state::MachineState;
+pub use observed::Observed;
+pub use snapshot::{Connection, Kubeadm, Snapshot, Source, Stray};
+pub use standing::Standing;
+pub use workload::{Component, GateObject, Node, Workload};

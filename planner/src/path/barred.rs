@@ -1,0 +1,48 @@
+//! An image that has failed in this cluster is not tried again until something has changed.
+
+use refit_crds::{finding::Finding, roll::Evidence};
+use serde_json::json;
+
+use crate::{
+    cluster::{Group, Input},
+    digest::short_digest,
+    findings::Code,
+    image::Image,
+};
+
+/// A digest of the image, and of all that decides whether it fails in the group.
+pub fn circumstances(input: Input, group: &Group, image: Image) -> String {
+    let spec = input.spec;
+    let canary = spec.canary_of(&group.name, group.role);
+    let checks = json!([
+        canary,
+        spec.node_agent,
+        spec.step_deadline_seconds,
+        spec.retry
+    ]);
+    short_digest(&json!([image.name, image.identity(), checks]))
+}
+
+/// What the group's last roll has seen of its image, unless the circumstances have changed since.
+pub fn evidence<'a>(input: Input, group: &'a Group) -> Option<&'a Evidence> {
+    let evidence = group.roll.as_ref()?.evidence.as_ref()?;
+    let image = Image::named(&evidence.image, input.provider());
+    (evidence.circumstances == circumstances(input, group, image)).then_some(evidence)
+}
+
+/// Why no group may take the image.
+pub fn finding(input: Input, image: Image) -> Option<Finding> {
+    input.snapshot.groups().find_map(|group| {
+        let given_up = group.roll.as_ref()?.given_up.as_ref()?;
+        if *given_up.barred.as_ref()? != circumstances(input, group, image) {
+            return None;
+        }
+        let (name, cluster) = (image.name, &input.spec.cluster_name);
+        let message = format!(
+            "{} was put back because {name} failed: {}",
+            group.name, given_up.cause
+        );
+        let remedy = format!("Map another image, or run `refit retry {cluster}`.");
+        Some(Code::ImageFailed.blocker(name, message, remedy))
+    })
+}

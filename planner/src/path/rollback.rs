@@ -1,0 +1,80 @@
+//! Whether a cluster may go back one minor.
+
+use refit_crds::{finding::Finding, upgrade::Role, version::Minor};
+
+use super::history;
+use crate::{
+    cluster::{Group, Input},
+    findings::Code,
+};
+
+/// The minors with which kubeadm moved to a new etcd minor, and that etcd minor.
+const NEW_ETCD: [(u64, &str); 4] = [(17, "3.4"), (22, "3.5"), (34, "3.6"), (37, "3.7")];
+
+pub fn is_requested(input: Input, to: Minor) -> bool {
+    input
+        .spec
+        .rollback
+        .as_ref()
+        .is_some_and(|rollback| rollback.from > to)
+}
+
+/// Why the cluster cannot go down to that minor, whoever asks.
+pub fn refusal(input: Input, to: Minor) -> Option<Finding> {
+    let (highest, from) = (
+        history::highest(input),
+        input.snapshot.control_plane.version.minor(),
+    );
+    let refuse = |message, remedy: &str| Some(Code::RollbackUnsafe.blocker(to, message, remedy));
+    if input.snapshot.topology.is_some() {
+        return refuse(
+            "Cluster API does not lower a topology's version".into(),
+            "Restore a backup into a new cluster.",
+        );
+    }
+    if to.major != highest.major || to < highest.max(from).previous() {
+        let message = format!(
+            "the control plane has run {highest}, and {to} is more than one minor below: it could not read what is \
+             stored, and its API servers would be outside the version skew policy"
+        );
+        return refuse(message, "Restore a backup into a new cluster.");
+    }
+    let (_, etcd) = NEW_ETCD
+        .iter()
+        .find(|(minor, _)| *minor == from.minor && to < from)?;
+    input.snapshot.kubeadm.picks_etcd.then_some(())?;
+    let message =
+        format!("{from} moved etcd to {etcd}, and the older etcd of {to} would refuse to join it");
+    refuse(
+        message,
+        "Pin clusterConfiguration.etcd.local.imageTag to the running etcd in the KubeadmControlPlane.",
+    )
+}
+
+/// Whether the group, at that minor, would join with a kubeadm older than the control plane.
+fn is_skewed(input: Input, group: &Group, to: Minor) -> bool {
+    group.role == Role::Worker && to < input.snapshot.control_plane.version.minor()
+}
+
+/// Whether Cluster API is to be told to let the group's Machines be created at that minor.
+pub fn skips_check(input: Input, group: &Group, to: Minor) -> bool {
+    let consent = input
+        .spec
+        .rollback
+        .as_ref()
+        .filter(|rollback| rollback.skip_kubeadm_skew_check);
+    is_skewed(input, group, to) && consent.is_some_and(|rollback| rollback.from.previous() == to)
+}
+
+pub fn missing_consent(input: Input, group: &Group, to: Minor) -> Option<Finding> {
+    (group.replicas > 0 && is_skewed(input, group, to) && !skips_check(input, group, to)).then(|| {
+        let (name, cluster) = (&group.name, &input.spec.cluster_name);
+        let message = format!(
+            "{name} goes back first, so its nodes join with a kubeadm older than the control plane. kubeadm does not \
+             support that, and Cluster API's KubeadmVersionSkew check forbids it"
+        );
+        let remedy =
+            format!("To skip that check during the rollback: `refit rollback {cluster} --skip-kubeadm-skew-check`.");
+        Code::ConsentNeeded.blocker(name, message, remedy)
+    })
+}

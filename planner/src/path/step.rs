@@ -1,0 +1,176 @@
+//! One step: a group, a version, and the machine template that goes with it.
+
+use refit_crds::{finding::Finding, version::Version};
+use serde_json::Value;
+
+use super::barred;
+use crate::{
+    choice::Choice,
+    cluster::{Group, Input, Rollout},
+    findings::Code,
+    image::Image,
+};
+
+#[derive(Clone, Debug)]
+pub struct PlannedStep<'a> {
+    pub group: &'a Group,
+    pub from: Version,
+    pub to: Version,
+    pub image: Image<'a>,
+    pub template: NewTemplate,
+    pub in_place: bool,
+}
+
+/// What becomes of the group's machine template.
+#[derive(Clone, Debug, PartialEq)]
+pub enum NewTemplate {
+    /// A blocker stands in the step's way.
+    Blocked,
+    /// It stays, and the step's image has no name.
+    Kept,
+    /// A copy with this spec takes its place.
+    Copy(Value),
+}
+
+impl PlannedStep<'_> {
+    pub fn has_image(&self) -> bool {
+        !self.image.name.is_empty()
+    }
+
+    pub fn goes_back(&self) -> bool {
+        self.to.minor() < self.from.minor()
+    }
+}
+
+#[derive(Default)]
+pub struct Path<'a> {
+    /// The control plane's version at the end.
+    pub goal: Option<Version>,
+    /// The steps up to the first one that has no template.
+    pub steps: Vec<PlannedStep<'a>>,
+    /// Groups that wait for approval, with the template that they would get.
+    pub outdated: Vec<(&'a Group, &'a str)>,
+    pub findings: Vec<Finding>,
+    /// Whether `steps` stops short of the target.
+    pub broken: bool,
+}
+
+impl Path<'_> {
+    pub fn stop(&mut self, blocker: Finding) {
+        self.findings.push(blocker);
+        self.broken = true;
+    }
+
+    pub fn has_step_of(&self, group: &Group) -> bool {
+        self.steps.iter().any(|step| step.group.is(group))
+    }
+}
+
+pub fn image_of<'a>(choice: &Choice<'a>) -> Image<'a> {
+    Image {
+        name: choice.name(),
+        found: choice.found(),
+    }
+}
+
+/// Without a `choice`, the group keeps its machine template.
+pub fn plan_step<'a>(
+    input: Input<'a>,
+    group: &'a Group,
+    from: Version,
+    to: Version,
+    choice: Option<&Choice<'a>>,
+) -> (PlannedStep<'a>, Vec<Finding>) {
+    let image = choice.map_or(
+        Image {
+            name: "",
+            found: None,
+        },
+        image_of,
+    );
+    let in_place = input.in_place() && (choice.is_none() || group.has_refit_machines());
+    let mut template = NewTemplate::Kept;
+    let mut findings = Vec::new();
+    if let Some(choice) = choice {
+        findings.extend(choice.findings());
+        findings.extend(barred::finding(input, image));
+        let field = input.snapshot.field(&group.template);
+        let field = field.ok_or_else(|| template_missing(input, group));
+        match field.and_then(|field| field.rotate(image)) {
+            Ok(rotated) => {
+                findings.extend(rotated.warnings);
+                template = NewTemplate::Copy(rotated.spec);
+            }
+            Err(finding) => {
+                findings.push(excused_offline(input, finding));
+                template = NewTemplate::Blocked;
+            }
+        }
+    }
+    if !in_place {
+        findings.extend(unguarded(group));
+    }
+    if findings.iter().any(Finding::blocks) {
+        template = NewTemplate::Blocked;
+    }
+    (
+        PlannedStep {
+            group,
+            from,
+            to,
+            image,
+            template,
+            in_place,
+        },
+        findings,
+    )
+}
+
+fn unguarded(group: &Group) -> Option<Finding> {
+    let (cause, remedy) = match group.rollout {
+        _ if group.replicas == 0 => return None,
+        Rollout::Paced if group.surge() > 0 => return None,
+        Rollout::Paced => (
+            "maxSurge 0",
+            "Set maxSurge to 1 if the platform has room for one more VM.",
+        ),
+        Rollout::OnDelete => (
+            "the OnDelete strategy",
+            "Delete one Machine first, and see its replacement pass.",
+        ),
+        Rollout::ByProvider => (
+            "its provider's own rollout",
+            "Try the template in a MachineDeployment first.",
+        ),
+    };
+    let name = &group.name;
+    let message =
+        format!("with {cause}, {name} loses an old node before the first new one can be checked");
+    Some(Code::UnguardedRollout.warning(name, message, remedy))
+}
+
+pub fn template_missing(input: Input, group: &Group) -> Finding {
+    let (kind, name) = (&group.template.kind, &group.template.name);
+    if !input.snapshot.is_live() {
+        let message = format!("{kind} {name} is not among the files");
+        return Code::NotChecked.info(name, message, "Add it to have its image field checked.");
+    }
+    let message = format!(
+        "{} refers to {kind} {name}, which does not exist",
+        group.name
+    );
+    let remedy = "Create it again, or point the group at another one.";
+    Code::MachineTemplateMissing.blocker(name, message, remedy)
+}
+
+/// An id comes from the platform, which files alone cannot ask.
+pub fn excused_offline(input: Input, finding: Finding) -> Finding {
+    if input.snapshot.is_live() || finding.code != Code::ImageIdUnknown.name() {
+        return finding;
+    }
+    Code::NotChecked.info(
+        finding.subject,
+        finding.message,
+        "Plan against the live cluster.",
+    )
+}

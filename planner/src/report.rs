@@ -1,0 +1,11 @@
+//! What does the user see? Status, progress and remarks, from the states that the decisions used.
+
+mod conditions;
+mod overview;
+pub(crate) mod remarks;
+mod status;
+mod steps;
+
+pub use conditions::unplannable;
+pub(crate) use status::{Outlook, status};
+pub(crate) use steps::steps;

@@ -1,0 +1,94 @@
+//! What there is to say of a cluster beside its steps.
+
+use kube::ResourceExt;
+use refit_crds::{finding::Finding, names};
+
+use crate::{
+    admit::{deletion, readiness},
+    cluster::{Group, Input, Rollout},
+    findings::{Code, as_warning},
+    roll::can_go_back_for_free,
+    wait::Wait,
+};
+
+/// With no step left: Machines that do not yet match their group. Mere scaling does not count.
+pub fn stragglers(input: Input) -> Option<Wait> {
+    let control_plane = &input.snapshot.control_plane;
+    if control_plane
+        .machines
+        .iter()
+        .all(|machine| machine.kubelet.is_none())
+    {
+        return readiness::unsettled(control_plane);
+    }
+    let is_behind = |group: &&Group| {
+        let mut versions = group
+            .machines
+            .iter()
+            .map(|machine| machine.version.as_ref());
+        let is_rolled = group.rollout == Rollout::Paced && group.to_be_replaced().next().is_some();
+        is_rolled || versions.any(|version| version != Some(&group.version))
+    };
+    let group = input.snapshot.groups().find(is_behind)?;
+    Some(Wait::paused(group).unwrap_or_else(|| Wait::rolling(group)))
+}
+
+/// Worker groups that Cluster API keeps from growing until their turn.
+pub fn held_scale_ups(input: Input) -> Vec<Finding> {
+    let minor = input.snapshot.control_plane.version.minor();
+    let is_held = |group: &&Group| {
+        input.snapshot.is_kept_from_growing(group) && group.machines.len() < group.replicas as usize
+    };
+    let explain = |group: &Group| {
+        let (name, replicas, count) = (&group.name, group.replicas, group.machines.len());
+        let message = format!(
+            "{name} has {count} of {replicas} Machines: Cluster API adds none until the group is on {minor} like the \
+             control plane"
+        );
+        let remedy = "None is needed: the group fills up in its own step. List it first to bring that forward.";
+        Code::ScaleUpHeld.info(name, message, remedy)
+    };
+    input
+        .snapshot
+        .workers
+        .iter()
+        .filter(is_held)
+        .map(explain)
+        .collect()
+}
+
+/// Why a deleted ClusterUpgrade is still there. It is a blocker if it will not go without help.
+pub fn deletion_held(input: Input, is_blocked: bool) -> Option<Finding> {
+    let Input {
+        upgrade, snapshot, ..
+    } = input;
+    let mut groups = snapshot.groups().filter(|_| input.is_being_deleted());
+    let group = groups.find(|group| deletion::depends_on_hold(snapshot, group))?;
+    let roll = group.running();
+    let goes_back = roll
+        .is_some_and(|roll| roll.given_up.is_some() || can_go_back_for_free(input, group, roll));
+    let course = match goes_back {
+        true => "has been taken back",
+        false => {
+            "has ended: it cannot be taken back, and without the hold its old nodes would go unchecked"
+        }
+    };
+    let message = format!(
+        "the ClusterUpgrade is being deleted, and stays until the step of {} {course}",
+        group.name
+    );
+    let remedy = format!(
+        "Mend what holds up the step. To let go at the risk of those nodes, run \
+         `kubectl annotate clusterupgrade {} -n {} {}=true`.",
+        upgrade.name_any(),
+        upgrade.namespace().unwrap_or_default(),
+        names::LIFT_HOLDS_ANNOTATION,
+    );
+    let finding = Code::DeletionHeld.blocker(&group.name, message, remedy);
+    let is_stuck = !goes_back && (is_blocked || input.spec.suspend);
+    Some(if snapshot.paused || group.paused || is_stuck {
+        finding
+    } else {
+        as_warning(finding)
+    })
+}

@@ -1,0 +1,189 @@
+//! The status that a plan amounts to.
+
+use refit_crds::{
+    condition::{Health, State},
+    finding::Finding,
+    upgrade::{
+        FailedTemplate, GroupStatus, Phase, Role, Stage, Step, StepState, Unapproved, UpgradeStatus,
+    },
+    version::Version,
+};
+
+use super::{conditions, overview, steps};
+use crate::{
+    checks::fitness,
+    cluster::{Group, Input},
+    findings::{elapsed, tidy},
+    path::{Path, barred, channel, history},
+    wait::Wait,
+};
+
+/// What the decisions have come to.
+pub struct Outlook {
+    /// The steps as they will run, which a change of course sets apart from the path.
+    pub steps: Vec<Step>,
+    pub goal: Option<Version>,
+    pub unapproved: Option<Unapproved>,
+    pub findings: Vec<Finding>,
+    pub wait: Option<Wait>,
+}
+
+pub fn status(input: Input, path: &Path, mut outlook: Outlook) -> UpgradeStatus {
+    let snapshot = input.snapshot;
+    let groups = [vec![&snapshot.control_plane], input.ordered_workers()].concat();
+    let doubt_about =
+        |group: &&Group| fitness::next_node(input, group).filter(|_| snapshot.is_live());
+    let doubts: Vec<_> = groups.iter().map(doubt_about).collect();
+    outlook.findings.extend(doubts.iter().flatten().cloned());
+    outlook.findings = tidy(outlook.findings);
+
+    let current = current_version(&snapshot.control_plane);
+    let (phase, health) = health(input, path, &outlook, current);
+    let mut stated = conditions::stating(input.upgrade, phase, &health, input.now);
+    let gravest_doubt = doubts.iter().flatten().min_by_key(|doubt| doubt.severity);
+    stated
+        .conditions
+        .retain(|condition| !conditions::is_side_condition(condition));
+    stated
+        .conditions
+        .extend(conditions::side_conditions(input, gravest_doubt));
+
+    let Outlook {
+        steps,
+        goal,
+        unapproved,
+        findings,
+        wait,
+    } = outlook;
+    let history = history::current(input);
+    let target = goal.as_ref().unwrap_or(&snapshot.control_plane.version);
+    let mut nodes = overview::node_counts(input, target);
+    if goal.is_none() && !input.spec.version.names(target) {
+        // The path stops short, and `target` is only where the cluster stands.
+        nodes.up_to_date_count = 0;
+    }
+    let rolling = steps.iter().find(|step| step.state == StepState::Running);
+    let described = groups.iter().zip(&doubts);
+    UpgradeStatus {
+        stage: rolling.map(|step| match step.role {
+            Role::ControlPlane => Stage::ControlPlaneUpdating,
+            Role::Worker => Stage::NodesUpdating,
+        }),
+        estimated_seconds: overview::estimated_seconds(input, &history, &steps),
+        supported_versions: overview::supported_versions(input),
+        available_versions: overview::available_versions(input),
+        automatic_version: channel::automatic(input),
+        control_plane: overview::control_plane(input, target),
+        nodes,
+        new_nodes: overview::new_nodes(input),
+        unapproved,
+        history: Some(history),
+        current_version: Some(current.clone()),
+        progress: if phase == Phase::UpToDate {
+            100
+        } else {
+            steps::progress(&steps)
+        },
+        target_version: goal,
+        steps,
+        waiting: wait.map(Into::into),
+        groups: described
+            .map(|(group, doubt)| describe(input, path, group, doubt.as_ref()))
+            .collect(),
+        findings,
+        ..stated
+    }
+}
+
+fn current_version(control_plane: &Group) -> &Version {
+    let versions = control_plane
+        .machines
+        .iter()
+        .filter_map(|machine| machine.version.as_ref());
+    versions.min().unwrap_or(&control_plane.version)
+}
+
+fn health(input: Input, path: &Path, outlook: &Outlook, current: &Version) -> (Phase, Health) {
+    let blocker = outlook.findings.iter().find(|finding| finding.blocks());
+    let is_rolling = input.snapshot.is_rolling();
+    let has_no_step = !is_rolling && !path.broken && path.steps.is_empty();
+    let reconciling =
+        |reason: &str, message: &str| Health::new(State::Reconciling, reason, message);
+    if has_no_step && outlook.wait.is_none() && blocker.is_none() {
+        let message = format!("the cluster runs {current}");
+        return (
+            Phase::UpToDate,
+            Health::new(State::Ready, "UpToDate", message),
+        );
+    }
+    if input.snapshot.paused {
+        return (
+            Phase::Paused,
+            reconciling(
+                "ClusterPaused",
+                "the Cluster is paused, so Refit leaves it alone",
+            ),
+        );
+    }
+    if let Some(blocker) = blocker {
+        return (
+            Phase::Blocked,
+            conditions::blocked_by(input.upgrade, blocker, input.now),
+        );
+    }
+    if input.spec.suspend {
+        return (
+            Phase::Suspended,
+            reconciling("Suspended", "spec.suspend is set"),
+        );
+    }
+    let has_begun = outlook
+        .steps
+        .iter()
+        .any(|step| step.state != StepState::Pending);
+    let phase = if has_begun || is_rolling {
+        Phase::Upgrading
+    } else {
+        Phase::Pending
+    };
+    let Some(wait) = &outlook.wait else {
+        return (phase, reconciling("Rolling", "moving on to the next step"));
+    };
+    let spent = wait
+        .since
+        .map(|since| format!(" (for {})", elapsed(since, input.now)));
+    let message = format!("{}{}", wait.message, spent.unwrap_or_default());
+    (phase, reconciling(&wait.reason.to_string(), &message))
+}
+
+fn describe(input: Input, path: &Path, group: &Group, doubt: Option<&Finding>) -> GroupStatus {
+    let outdated = path
+        .outdated
+        .iter()
+        .find(|(outdated, _)| outdated.is(group));
+    GroupStatus {
+        name: group.name.clone(),
+        role: group.role,
+        version: group.version.clone(),
+        template: input.snapshot.image_of(group),
+        replicas: group.replicas,
+        up_to_date: group.up_to_date(),
+        outdated_by: outdated.map(|(_, image)| (*image).into()),
+        next_node: Some(conditions::next_node(doubt)),
+        failed_template: failed_template(input, group),
+        roll: group.roll.clone(),
+    }
+}
+
+/// In someone else's rollout, the fault may as well be in their machine template.
+fn failed_template(input: Input, group: &Group) -> Option<FailedTemplate> {
+    group.roll.as_ref().filter(|roll| !roll.adopted)?;
+    let evidence = barred::evidence(input, group)?;
+    let failure = evidence.failure.as_ref()?;
+    Some(FailedTemplate {
+        template: evidence.image.clone(),
+        kube_version: evidence.version.clone(),
+        code: failure.finding.code.clone(),
+        since: failure.since.clone(),
+    })
+}

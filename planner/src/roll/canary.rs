@@ -1,0 +1,207 @@
+//! The trial of a worker group's first new node. Until it passes no old node goes, so going back is free.
+
+use std::collections::BTreeSet;
+
+use refit_crds::{
+    finding::Finding,
+    names,
+    roll::Roll,
+    upgrade::{ClusterUpgrade, Gate, UpgradeSpec},
+};
+use serde_json::{Value, json};
+
+use super::clock;
+use crate::{
+    admit::{CanaryPolicy, Policy},
+    cluster::{GateObject, Group, Input, Machine, Snapshot, Standing},
+    digest::short_digest,
+    findings::Code,
+    wait::{Reason, Wait},
+};
+
+pub struct Trial<'a> {
+    pub machine: &'a Machine,
+    /// The gates whose Jobs do not exist yet.
+    pub jobs: Vec<(&'a Gate, GateObject)>,
+    pub wait: Wait,
+    pub failure: Option<Finding>,
+}
+
+enum GateState {
+    Passed,
+    NotStarted,
+    Waiting(String),
+    Failed(String),
+}
+
+/// The node on trial: the first of the present template, until one has passed.
+fn subject<'a>(policy: &Policy<'a>, group: &'a Group) -> Option<(CanaryPolicy<'a>, &'a Machine)> {
+    let canary = policy.canary?;
+    // The gates may be failing for the very reason that the group goes back.
+    if group.running()?.goes_back() || group.has_proof() {
+        return None;
+    }
+    let candidates = group
+        .those(Standing::Candidate)
+        .filter(|machine| machine.is_set_up());
+    let first =
+        candidates.min_by_key(|machine| (machine.gate().is_none(), machine.created, &machine.name));
+    Some((canary, first?))
+}
+
+fn object_of(spec: &UpgradeSpec, gate: &Gate, machine: &Machine) -> GateObject {
+    let (group, kind, name) = match &gate.workload {
+        Some(workload) => (
+            "apps",
+            format!("{:?}", workload.kind),
+            workload.name.clone(),
+        ),
+        None => {
+            let attempt = short_digest(&json!([machine.name, gate, spec.retry]));
+            (
+                "batch",
+                "Job".into(),
+                format!("refit-{}-{}", gate.name, &attempt[..10]),
+            )
+        }
+    };
+    GateObject {
+        group,
+        kind,
+        namespace: gate.namespace.clone(),
+        name,
+    }
+}
+
+/// What has to be read from the workload cluster for the trials under way.
+pub fn gate_objects(upgrade: &ClusterUpgrade, snapshot: &Snapshot) -> BTreeSet<GateObject> {
+    let spec = &upgrade.spec;
+    let mut objects = BTreeSet::new();
+    for group in &snapshot.workers {
+        if let Some((canary, machine)) = subject(&Policy::for_group(spec, group), group) {
+            objects.extend(
+                canary
+                    .gates
+                    .iter()
+                    .map(|gate| object_of(spec, gate, machine)),
+            );
+        }
+    }
+    objects
+}
+
+/// `None` if nothing is on trial, or the node has passed.
+pub fn trial<'a>(
+    input: Input<'a>,
+    policy: &Policy<'a>,
+    group: &'a Group,
+    roll: &Roll,
+) -> Option<Trial<'a>> {
+    let (canary, machine) = subject(policy, group)?;
+    let name = &machine.name;
+    let waiting = |reason, what: String| Wait::new(reason, name, format!("canary {name} {what}"));
+    // The trial begins when Refit closes the Machine's gate.
+    let Some(began) = machine.turned(names::NODE_CHECKED) else {
+        let wait = waiting(Reason::Soaking, "begins its trial".into());
+        return Some(Trial {
+            machine,
+            jobs: Vec::new(),
+            wait,
+            failure: None,
+        });
+    };
+
+    let (mut jobs, mut pending, mut failed) = (Vec::new(), None, None);
+    for gate in canary.gates {
+        let object = object_of(input.spec, gate, machine);
+        let about = format!(
+            "gate {}: {} {}/{}",
+            gate.name, object.kind, object.namespace, object.name
+        );
+        match gate_state(input.snapshot, gate, &object) {
+            GateState::Passed => {}
+            GateState::Failed(cause) => failed = failed.or(Some(format!("{about} {cause}"))),
+            GateState::Waiting(cause) => pending = pending.or(Some(format!("{about} {cause}"))),
+            GateState::NotStarted => {
+                pending = pending.or(Some(format!("{about} is starting")));
+                jobs.push((gate, object));
+            }
+        }
+    }
+    let ready_since = machine.turned("NodeReady").unwrap_or(began);
+    let soaked_at = began.max(ready_since) + canary.soak;
+    let wait = match failed.as_ref().or(pending.as_ref()) {
+        _ if machine.has_unready_node() => waiting(Reason::Soaking, "is not Ready".into()),
+        _ if failed.is_none() && input.now < soaked_at => {
+            waiting(Reason::Soaking, format!("soaks until {soaked_at:.0}"))
+        }
+        Some(cause) => waiting(Reason::HealthGate, format!("has not passed {cause}")),
+        None => return None,
+    };
+    let counts_from = began.max(clock::start(input, policy, group, roll));
+    let is_overdue = input.now >= counts_from + canary.soak + canary.timeout;
+    let failure = (failed.is_some() || is_overdue).then(|| {
+        let cluster = &input.spec.cluster_name;
+        let remedy =
+            format!("Map another image, or mend the cause and run `refit retry {cluster}`.");
+        Code::CanaryFailed.blocker(name, &wait.message, remedy)
+    });
+    Some(Trial {
+        machine,
+        jobs,
+        wait,
+        failure,
+    })
+}
+
+fn gate_state(snapshot: &Snapshot, gate: &Gate, object: &GateObject) -> GateState {
+    let workload = snapshot.workload.as_result();
+    match workload.map(|workload| workload.gate_objects.get(object)) {
+        Err(cause) => GateState::Waiting(format!("cannot be read: {cause}")),
+        Ok(None) => GateState::Waiting("has not been read".into()),
+        Ok(Some(None)) if gate.job.is_some() => GateState::NotStarted,
+        Ok(Some(None)) => GateState::Waiting("does not exist".into()),
+        Ok(Some(Some(job))) if gate.job.is_some() => job_state(job),
+        Ok(Some(Some(workload))) => workload_state(workload, &object.kind),
+    }
+}
+
+fn job_state(job: &Value) -> GateState {
+    let conditions = job["status"]["conditions"].as_array().into_iter().flatten();
+    let holding = |kind: &str| {
+        conditions
+            .clone()
+            .find(|it| it["type"] == kind && it["status"] == "True")
+    };
+    match (holding("Complete"), holding("Failed")) {
+        (Some(_), _) => GateState::Passed,
+        (None, Some(failed)) => {
+            let reason = failed["reason"].as_str().unwrap_or("no reason");
+            GateState::Failed(format!("failed ({reason})"))
+        }
+        (None, None) => GateState::Waiting("has not finished".into()),
+    }
+}
+
+fn workload_state(workload: &Value, kind: &str) -> GateState {
+    let count = |pointer| {
+        workload
+            .pointer(pointer)
+            .and_then(Value::as_u64)
+            .unwrap_or_default()
+    };
+    let (available, wanted) = match kind {
+        "DaemonSet" => (
+            count("/status/numberAvailable"),
+            count("/status/desiredNumberScheduled"),
+        ),
+        _ => (count("/status/availableReplicas"), count("/spec/replicas")),
+    };
+    if count("/status/observedGeneration") < count("/metadata/generation") {
+        GateState::Waiting("has changed and not yet reported".into())
+    } else if available < wanted {
+        GateState::Waiting(format!("has {available} of {wanted} pods available"))
+    } else {
+        GateState::Passed
+    }
+}

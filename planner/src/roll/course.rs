@@ -1,0 +1,345 @@
+//! Whether a running roll should aim elsewhere: at another template, or back where it came from.
+
+use refit_crds::{
+    finding::Finding,
+    names,
+    roll::{GivenUp, Roll},
+    upgrade::{Role, TemplateRefresh},
+    version::{Target, Version},
+};
+
+use crate::{
+    admit::{Policy, readiness},
+    choice::{Want, status_of},
+    cluster::{Group, Hold, Input, Machine, Rollout, Standing, pin},
+    path::{self, NewTemplate, Path, PlannedStep, barred, channel},
+};
+
+#[derive(Clone)]
+pub struct Correction<'a> {
+    /// All the steps that are left. The first takes the running one's place.
+    pub steps: Vec<PlannedStep<'a>>,
+    pub goal: Option<Version>,
+}
+
+#[derive(Clone)]
+pub struct TakeBack {
+    pub given_up: GivenUp,
+    pub goal: Option<Version>,
+    /// The group has been resized meanwhile, and is to follow its replicas on the former template.
+    pub for_scaling: bool,
+}
+
+#[derive(Clone)]
+pub enum Course<'a> {
+    Toward(Correction<'a>),
+    Back(TakeBack),
+}
+
+fn take_back(given_up: GivenUp, goal: Option<Version>) -> TakeBack {
+    TakeBack {
+        given_up,
+        goal,
+        for_scaling: false,
+    }
+}
+
+/// Whether a new node has come so far that an old one may be gone.
+fn is_committed(group: &Group) -> bool {
+    let is_taken_back = group.running().is_some_and(|roll| roll.given_up.is_some());
+    let is_ahead = |machine: &&Machine| {
+        group.standing(machine) == Standing::Proven
+            && !(is_taken_back && group.has_revision(machine))
+    };
+    let mut proven = group.machines.iter().filter(is_ahead).peekable();
+    if proven.peek().is_none() {
+        return false;
+    }
+    // A control plane whose new members have all broken down rests on its old ones again.
+    let is_kept = |machine: &Machine| machine.hold == Hold::Held || group.is_current(machine);
+    let kept = group
+        .those(Standing::Original)
+        .filter(|machine| is_kept(machine));
+    let rests_on_old =
+        kept.count() >= group.replicas as usize && !proven.any(Machine::is_available);
+    !(group.role == Role::ControlPlane && rests_on_old)
+}
+
+fn has_former_template(input: Input, group: &Group, roll: &Roll) -> bool {
+    let former = group.template.sibling(&roll.from.machine_template);
+    // A topology's version cannot be lowered.
+    input.snapshot.topology.is_none()
+        && group.rollout != Rollout::ByProvider
+        && roll.moves()
+        && roll.in_place.is_none()
+        && input.snapshot.templates.contains_key(&former)
+}
+
+/// The old Machines that Cluster API would keep on the way back.
+fn originals<'a>(group: &'a Group, roll: &Roll) -> Vec<&'a Machine> {
+    let is_former =
+        |machine: &&Machine| machine.template.as_ref() == Some(&roll.from.machine_template);
+    let fit = group
+        .those(Standing::Original)
+        .filter(|machine| !machine.has_wrong_kubelet());
+    fit.filter(is_former).collect()
+}
+
+/// Going back is free only while every old Machine stands and none has been released.
+pub fn can_go_back_for_free(input: Input, group: &Group, roll: &Roll) -> bool {
+    !is_committed(group)
+        && originals(group, roll).len() >= group.replicas as usize
+        && has_former_template(input, group, roll)
+}
+
+/// The course that the plan now calls for. `is_troubled` says that the roll cannot finish as it is.
+pub fn by_plan<'a>(
+    input: Input<'a>,
+    group: &'a Group,
+    roll: &Roll,
+    path: &Path<'a>,
+    is_troubled: bool,
+) -> Option<Course<'a>> {
+    let planner = Replanner {
+        input,
+        group,
+        roll,
+        path,
+        is_troubled,
+    };
+    if roll.in_place.is_some() {
+        // A node that has been upgraded cannot go back, so the step ends as it began.
+        return None;
+    }
+    if roll.adopted {
+        return planner.take_over();
+    }
+    let mut steps = path.steps.iter();
+    let lowering = steps.find(|step| step.group.is(group) && step.goes_back());
+    if let Some(step) = lowering.filter(|_| group.role == Role::Worker && !group.is_put_back()) {
+        return planner.turn_around(step);
+    }
+    if group.is_put_back() || !is_committed(group) {
+        // Nothing rests on this roll yet, so plan as if it had not begun.
+        let fresh = path::walk(input, Some(group));
+        let may_change =
+            |step: &PlannedStep| input.snapshot.topology.is_none() || step.to == roll.to.version;
+        if fresh
+            .steps
+            .first()
+            .is_some_and(|step| step.group.is(group) && may_change(step))
+        {
+            // A control plane cannot go from below its origin to above it in one step.
+            let leaps = group.role == Role::ControlPlane
+                && fresh.steps[0].to.minor() > roll.to.version.minor().next();
+            if leaps && has_former_template(input, group, roll) {
+                return Some(Course::Back(take_back(
+                    roll.give_up("the plan changed"),
+                    fresh.goal,
+                )));
+            }
+            let course = planner.toward(fresh.steps, fresh.goal);
+            return course.or_else(|| planner.within_minor().filter(|_| is_troubled));
+        }
+        let is_unwanted = !fresh.broken && (is_troubled || !fresh.has_step_of(group));
+        if is_unwanted && !group.is_put_back() && can_go_back_for_free(input, group, roll) {
+            return Some(Course::Back(take_back(
+                roll.give_up("the plan changed"),
+                fresh.goal,
+            )));
+        }
+    }
+    planner.within_minor()
+}
+
+struct Replanner<'a, 'b> {
+    input: Input<'a>,
+    group: &'a Group,
+    roll: &'b Roll,
+    path: &'b Path<'a>,
+    is_troubled: bool,
+}
+
+impl<'a> Replanner<'a, '_> {
+    fn toward(&self, steps: Vec<PlannedStep<'a>>, goal: Option<Version>) -> Option<Course<'a>> {
+        let (step, aim) = (steps.first()?, &self.roll.to);
+        let is_on_course = !self.group.is_put_back()
+            && step.to == aim.version
+            && step.image.answers_to(&aim.image);
+        let is_possible = step.template != NewTemplate::Blocked
+            && !step.in_place
+            && readiness::out_of_skew(self.input, step).is_none();
+        // What was given up is tried again only once its Machines are gone, unless the way back is stuck.
+        let given_up = self.roll.given_up.as_ref();
+        let is_given_up =
+            given_up.is_some_and(|it| it.version == step.to && step.image.answers_to(&it.image));
+        (is_possible && !is_on_course && (self.is_troubled || !is_given_up))
+            .then_some(Course::Toward(Correction { steps, goal }))
+    }
+
+    /// Refit's own step takes the place of someone else's rollout that has not got anywhere.
+    fn take_over(&self) -> Option<Course<'a>> {
+        let Path {
+            steps,
+            goal,
+            findings,
+            ..
+        } = self.path;
+        let is_next = steps.first()?.group.is(self.group) && !findings.iter().any(Finding::blocks);
+        let is_stuck =
+            self.is_troubled && (!self.group.has_proof() || self.roll.given_up.is_some());
+        if !(is_next && is_stuck) {
+            return None;
+        }
+        let undoes_it = steps[0].goes_back() && steps[0].to == self.roll.from.version;
+        if undoes_it && can_go_back_for_free(self.input, self.group, self.roll) {
+            let given_up = self.roll.give_up("a rollback was asked for");
+            return Some(Course::Back(take_back(given_up, goal.clone())));
+        }
+        self.toward(steps.clone(), goal.clone())
+    }
+
+    /// A rollback does not wait for workers to reach the version that it leaves.
+    fn turn_around(&self, step: &PlannedStep<'a>) -> Option<Course<'a>> {
+        let Self {
+            input,
+            group,
+            roll,
+            path,
+            ..
+        } = *self;
+        let back = Course::Back(take_back(
+            roll.give_up("a rollback was asked for"),
+            path.goal.clone(),
+        ));
+        if can_go_back_for_free(input, group, roll) {
+            Some(back)
+        } else if path.findings.iter().any(Finding::blocks) {
+            None
+        } else if roll.from.version == step.to && has_former_template(input, group, roll) {
+            Some(back)
+        } else {
+            self.toward(vec![step.clone()], path.goal.clone())
+        }
+    }
+
+    /// A refresh that has replaced nothing takes no other image unasked.
+    fn may_refresh_to(&self, image: &str) -> bool {
+        let spec = self.input.spec;
+        let approved = spec.approved_templates.get(&self.group.name);
+        let is_wanted = spec.template_refresh == TemplateRefresh::Automatic
+            || approved.is_some_and(|approved| approved == image)
+            || self.roll.from.image == image;
+        // A way back is left only for a template that is plainly wrong.
+        let mut candidates = self.group.those(Standing::Candidate);
+        let may_leave = self.roll.given_up.is_none() || candidates.any(Machine::has_wrong_kubelet);
+        self.is_troubled && may_leave && is_wanted
+    }
+
+    /// The minor stays now. Its image changes only if the present one cannot finish the roll.
+    fn within_minor(&self) -> Option<Course<'a>> {
+        let Self {
+            input,
+            group,
+            roll,
+            path,
+            ..
+        } = *self;
+        let (provider, aim) = (input.provider()?, &roll.to);
+        let is_still_mapped = provider.spec.templates.iter().any(|entry| {
+            let is_usable = !status_of(provider, entry).is_some_and(|status| status.state.blocks());
+            entry.template == aim.image && entry.kube_version == aim.version && is_usable
+        });
+        let is_committed = is_committed(group);
+        if (is_still_mapped && !self.is_troubled) || group.is_put_back() {
+            return None;
+        }
+        let want = match (&input.spec.version, group.role) {
+            (Target::Exact(exact), _) if exact.minor() == aim.version.minor() => Want::Exact(exact),
+            // A topology's version cannot change during a step.
+            _ if input.snapshot.topology.is_some() => Want::Exact(&aim.version),
+            (_, Role::Worker) if !roll.goes_back() => {
+                Want::UpTo(&input.snapshot.control_plane.version)
+            }
+            _ => Want::Latest(aim.version.minor()),
+        };
+        let choice = pin::choose(
+            input.spec,
+            provider,
+            &group.name,
+            channel::narrow(input, want),
+        )
+        .ok()?;
+        let is_early_refresh = roll.from.version == aim.version && !is_committed;
+        if is_early_refresh && !self.may_refresh_to(choice.name()) {
+            return None;
+        }
+        let to = choice.version().clone();
+        let lowers_unasked = is_committed && to < aim.version && !matches!(want, Want::Exact(_));
+        let undoes_rollback = to.minor() > aim.version.minor() && input.spec.rollback.is_some();
+        if lowers_unasked || undoes_rollback {
+            return None;
+        }
+        let (step, _) = path::plan_step(input, group, roll.from.version.clone(), to, Some(&choice));
+        let steps = std::iter::once(step).chain(path.steps.iter().cloned());
+        self.toward(steps.collect(), path.goal.clone())
+    }
+}
+
+/// The way back that the roll's own state calls for, whatever the plan says.
+pub fn by_state(
+    input: Input,
+    policy: &Policy,
+    group: &Group,
+    roll: &Roll,
+    goal: Option<&Version>,
+    failure: Option<&Finding>,
+) -> Option<TakeBack> {
+    if roll.adopted || group.is_put_back() {
+        return None;
+    }
+    let is_free = can_go_back_for_free(input, group, roll);
+    let Some(failure) = failure else {
+        let given_up = roll.give_up("its new Machine was picked for deletion as the group shrank");
+        return (is_free && is_new_machine_picked(group, roll))
+            .then(|| take_back(given_up, goal.cloned()));
+    };
+    let barred = barred::circumstances(input, group, input.image(&roll.to.image));
+    let given_up = GivenUp {
+        barred: Some(barred),
+        ..roll.give_up(&failure.message)
+    };
+    let for_scaling = is_resized(input, group, roll);
+    let is_due = for_scaling || (policy.reverts && is_free);
+    is_due.then(|| TakeBack {
+        given_up,
+        goal: goal.cloned(),
+        for_scaling,
+    })
+}
+
+/// An autoscaler marks the Machine that it wants gone, and lowers the replicas. Cluster API would
+/// take an old Machine instead, and keep the marked one as its surge.
+fn is_new_machine_picked(group: &Group, roll: &Roll) -> bool {
+    let is_picked = |machine: &Machine| {
+        machine
+            .annotations
+            .contains_key(names::capi::DELETE_MACHINE)
+    };
+    originals(group, roll).len() > group.replicas as usize
+        && group.those(Standing::Candidate).any(is_picked)
+}
+
+/// Left as it is, a failed group would grow on the bad template, or shrink around its Machines.
+fn is_resized(input: Input, group: &Group, roll: &Roll) -> bool {
+    let originals = originals(group, roll);
+    // Without a member of the former version, going back would lower a control plane unasked.
+    let has_base = group.role == Role::Worker || originals.iter().any(|machine| machine.works());
+    let given_up_for_room = usize::from(group.surge() == 0);
+    // An empty group stays as it is, so that it can still be taken back when it grows.
+    group.replicas > 0
+        && originals.len() + given_up_for_room != group.replicas as usize
+        && has_base
+        && !is_committed(group)
+        && has_former_template(input, group, roll)
+}

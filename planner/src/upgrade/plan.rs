@@ -1,0 +1,255 @@
+//! One pass: assess each group and make its move, start the next step if it may, and report.
+
+use jiff::Timestamp;
+use refit_crds::{
+    finding::Finding,
+    upgrade::{ClusterUpgrade, Step, UpgradeStatus},
+    version::Version,
+};
+
+use crate::{
+    admit::{self, Admission, approval, readiness, window},
+    checks::{self, Inspection},
+    cluster::{Group, Input, Rollout, Snapshot},
+    findings::as_warning,
+    path::{self, Path, PlannedStep, history},
+    report::{self, Outlook, remarks},
+    roll::{self, Assessment, Course, Move},
+    wait::Wait,
+    write::{self, Action},
+};
+
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    /// The writes to make now, in order. Stopping after any of them is safe.
+    pub actions: Vec<Action>,
+    pub status: UpgradeStatus,
+    /// The highest version of the steps that are left, to which an [`Inspection`] must look ahead.
+    pub horizon: Option<Version>,
+    /// A step could start but for its checks. The actions then count only if the inspection is fresh.
+    pub step_due: bool,
+}
+
+/// A pass while it is being worked out.
+struct Pass<'a> {
+    input: Input<'a>,
+    inspection: Option<&'a Inspection>,
+    path: &'a Path<'a>,
+    /// The steps that have not begun: those of the path, or of a correction that has to wait.
+    upcoming: Vec<PlannedStep<'a>>,
+    /// Each group's writes.
+    moves: Vec<(&'a Group, Vec<Action>)>,
+    shields: Vec<Action>,
+    /// The writes that change a roll's aim, whether they are made now or have to wait.
+    turns: Vec<Action>,
+    findings: Vec<Finding>,
+    /// The findings of the checks. They come last: a wrong image explains what its proof lacks.
+    checked: Vec<Finding>,
+    wait: Option<Wait>,
+    step_due: bool,
+}
+
+pub fn plan(
+    upgrade: &ClusterUpgrade,
+    snapshot: &Snapshot,
+    inspection: Option<&Inspection>,
+    now: Timestamp,
+) -> Plan {
+    let input = Input::new(upgrade, snapshot, now);
+    let mut path = path::walk(input, None);
+    path.findings.extend(window::faults(input));
+    let mut pass = Pass {
+        input,
+        inspection,
+        path: &path,
+        upcoming: path.steps.clone(),
+        moves: Vec::new(),
+        shields: Vec::new(),
+        turns: Vec::new(),
+        findings: Vec::new(),
+        checked: Vec::new(),
+        wait: None,
+        step_due: false,
+    };
+    if !snapshot.is_live() {
+        pass.check();
+        return pass.into_plan(Vec::new());
+    }
+    snapshot.groups().for_each(|group| pass.move_group(group));
+    pass.check();
+    if !snapshot.is_rolling() && pass.wait.is_none() {
+        let stragglers = || remarks::stragglers(input).filter(|_| path.steps.is_empty());
+        pass.wait = readiness::provider(input).or_else(stragglers);
+    }
+    pass.start_next();
+    let actions = pass.actions();
+    pass.findings.extend(remarks::held_scale_ups(input));
+    pass.findings
+        .extend(write::handoff::untainted_groups(input));
+    pass.into_plan(actions)
+}
+
+impl<'a> Pass<'a> {
+    fn move_group(&mut self, group: &'a Group) {
+        let input = self.input;
+        let Assessment {
+            state,
+            wait,
+            findings,
+            record,
+            pending,
+        } = roll::assess(input, self.inspection, self.path, group);
+        self.findings.extend(findings);
+        self.wait = self.wait.take().or(wait);
+        if let Some(Course::Toward(correction)) = &pending {
+            // The provider finds here the template to prove, and the user the steps to approve.
+            self.upcoming.clone_from(&correction.steps);
+        }
+        let intended = pending.map(|course| match course {
+            Course::Toward(correction) => Move::Correct(correction),
+            Course::Back(take_back) => Move::Revert(take_back),
+        });
+        let intended = intended.map(|turn| write::make(input, group, turn, None));
+        self.turns.extend(intended.into_iter().flatten());
+
+        let next = roll::next(state);
+        let is_turn = matches!(
+            next,
+            Move::Adopt | Move::Repeat | Move::Correct(_) | Move::Revert(_)
+        );
+        self.shields.extend(write::shields(input, group, &next));
+        let actions = write::make(input, group, next, record);
+        if is_turn {
+            self.turns.extend(actions.iter().cloned());
+        }
+        self.moves.push((group, actions));
+    }
+
+    fn check(&mut self) {
+        self.checked = checks::of_path(
+            self.input,
+            self.inspection,
+            &self.upcoming,
+            self.path.goal.as_ref(),
+        );
+    }
+
+    fn has_blocker_before_checks(&self) -> bool {
+        self.findings
+            .iter()
+            .chain(&self.path.findings)
+            .any(Finding::blocks)
+    }
+
+    fn is_blocked(&self) -> bool {
+        self.has_blocker_before_checks() || self.checked.iter().any(Finding::blocks)
+    }
+
+    fn start_next(&mut self) {
+        // The path was made for the groups as they were before their turns.
+        if !self.has_blocker_before_checks() && self.turns.is_empty() {
+            match admit::step(self.input, self.inspection, &self.upcoming) {
+                Admission::NotItsTurn => {}
+                Admission::Refused(blocker) => self.findings.push(blocker),
+                Admission::Wait(wait) => self.wait = self.wait.take().or(Some(wait)),
+                Admission::Granted => self.step_due = true,
+            }
+        }
+        if self.step_due && !self.is_blocked() {
+            let step = &self.upcoming[0];
+            self.moves.retain(|(group, _)| !group.is(step.group));
+            self.moves.push((
+                step.group,
+                write::start(self.input, step, self.path.goal.as_ref()),
+            ));
+            self.wait.get_or_insert(Wait::rolling(step.group));
+        }
+        if self.input.snapshot.is_rolling() {
+            // What stands in the way of a later step does not stop the one that runs.
+            self.checked = self.checked.drain(..).map(as_warning).collect();
+        }
+    }
+
+    fn actions(&mut self) -> Vec<Action> {
+        let (input, snapshot) = (self.input, self.input.snapshot);
+        let is_refused =
+            snapshot.control_plane.rollout == Rollout::ByProvider && !snapshot.is_rolling();
+        let (spares, note) = write::spares::adjust(input, &self.upcoming, self.is_blocked());
+        self.findings.extend(note);
+        if snapshot.paused || is_refused {
+            return Vec::new();
+        }
+        let moves: Vec<_> = self
+            .moves
+            .drain(..)
+            .flat_map(|(_, actions)| actions)
+            .collect();
+        // Spares come before the patch, so that the step's first Machine finds one. So does the
+        // history, since a patch may overwrite the record that a past step comes from.
+        let mut actions = spares;
+        actions.extend(history::to_store(input).map(Action::Record));
+        actions.append(&mut self.shields);
+        actions.extend(write::handoff::marks(input, &moves));
+        actions.extend(moves);
+        let is_idle = !snapshot.is_rolling() && !self.step_due && self.turns.is_empty();
+        if is_idle && !input.spec.suspend {
+            actions.extend(
+                write::unused_copies(snapshot)
+                    .cloned()
+                    .map(Action::DeleteTemplate),
+            );
+        }
+        write::topology::translate(snapshot, &self.upcoming, actions)
+    }
+
+    /// The steps that will run, and their goal: those of the cluster as its turns will leave it.
+    fn foreseen(&self) -> (Vec<Step>, Option<Version>) {
+        if self.turns.is_empty() {
+            return (report::steps(self.input, self.path), self.path.goal.clone());
+        }
+        let mut after = self.input.snapshot.clone();
+        for action in &self.turns {
+            match action {
+                Action::CreateTemplate { reference, object } => {
+                    after.templates.insert(reference.clone(), object.clone());
+                }
+                Action::Patch(patch) => {
+                    let group = after
+                        .groups_mut()
+                        .find(|group| group.object == patch.object);
+                    if let Some((group, roll)) = group.zip(patch.roll.clone()) {
+                        *group = group.under(roll);
+                    }
+                }
+                _ => {}
+            }
+        }
+        let input = Input::new(self.input.upgrade, &after, self.input.now);
+        let path = path::walk(input, None);
+        (report::steps(input, &path), path.goal)
+    }
+
+    fn into_plan(self, actions: Vec<Action>) -> Plan {
+        let (steps, goal) = self.foreseen();
+        let mut findings: Vec<_> = remarks::deletion_held(self.input, self.is_blocked())
+            .into_iter()
+            .collect();
+        findings.extend(self.findings);
+        findings.extend(self.path.findings.iter().cloned());
+        findings.extend(checks::shortened(self.checked));
+        let unapproved = approval::missing(self.input, &self.upcoming);
+        let outlook = Outlook {
+            steps,
+            goal,
+            unapproved,
+            findings,
+            wait: self.wait,
+        };
+        Plan {
+            actions,
+            status: report::status(self.input, self.path, outlook),
+            horizon: self.upcoming.iter().map(|step| &step.to).max().cloned(),
+            step_due: self.step_due,
+        }
+    }
+}

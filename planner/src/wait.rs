@@ -1,0 +1,137 @@
+//! What an upgrade waits for. A wait is no fault, though one that lasts may become one.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use refit_crds::{capi::AnyCondition, names, upgrade};
+
+use crate::cluster::{Group, Machine};
+
+/// Status shows these by name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+pub enum Reason {
+    AwaitingApproval,
+    ControlPlaneNotSettled,
+    GroupPaused,
+    HealthGate,
+    InstallFailed,
+    MachineDeleting,
+    MachineNotAvailable,
+    NoNodeController,
+    NoNodeToCheck,
+    NodeDisrupted,
+    NodeNotConfigured,
+    NodeNotJoined,
+    OutsideWindow,
+    Rolling,
+    Soaking,
+    TopologyNotApplied,
+    UpgradingInPlace,
+    VersionSkew,
+    WaitingForDeletion,
+    WaitingForProof,
+    WaitingForProvider,
+    WorkloadUnreachable,
+    WrongKubelet,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Wait {
+    pub reason: Reason,
+    pub subject: String,
+    pub message: String,
+    /// When it began, for a wait that should end by itself.
+    pub since: Option<Timestamp>,
+}
+
+impl From<Wait> for upgrade::Wait {
+    fn from(wait: Wait) -> Self {
+        Self {
+            reason: wait.reason.to_string(),
+            subject: wait.subject,
+            message: wait.message,
+            since: wait.since.map(Time),
+        }
+    }
+}
+
+impl Wait {
+    pub fn new(reason: Reason, subject: &str, message: String) -> Self {
+        let subject = subject.into();
+        Self {
+            reason,
+            subject,
+            message,
+            since: None,
+        }
+    }
+
+    pub fn since(self, since: Option<Timestamp>) -> Self {
+        Self { since, ..self }
+    }
+
+    /// Adds Cluster API's own words, on one line.
+    pub fn explained_by(mut self, condition: Option<&AnyCondition>) -> Self {
+        let text = condition
+            .map(AnyCondition::message_on_one_line)
+            .unwrap_or_default();
+        let words: Vec<_> = text.split_whitespace().take(100).collect();
+        if !words.is_empty() {
+            self.message = format!("{}: {}", self.message, words.join(" "));
+        }
+        self
+    }
+
+    pub fn rolling(group: &Group) -> Self {
+        let message = format!("Cluster API is rolling the Machines of {}", group.name);
+        Self::new(Reason::Rolling, &group.name, message)
+    }
+
+    pub fn paused(group: &Group) -> Option<Self> {
+        let message = || format!("{} is paused in Cluster API", group.name);
+        group
+            .paused
+            .then(|| Self::new(Reason::GroupPaused, &group.name, message()))
+    }
+
+    pub fn leaving(machine: &Machine) -> Option<Self> {
+        let since = machine.deleting?;
+        let message = format!("Machine {} is being deleted", machine.name);
+        let wait = Self::new(Reason::MachineDeleting, &machine.name, message);
+        Some(
+            wait.explained_by(machine.condition("Deleting"))
+                .since(Some(since)),
+        )
+    }
+
+    pub fn joining(machine: &Machine) -> Option<Self> {
+        if machine.kubelet.is_some() {
+            return None;
+        }
+        let stages = ["BootstrapConfigReady", "InfrastructureReady"].iter();
+        let mut conditions = stages.filter_map(|kind| machine.condition(kind));
+        let cause = conditions.find(|condition| condition.status != "True");
+        let message = format!("Machine {} has no Node yet", machine.name);
+        let wait = Self::new(Reason::NodeNotJoined, &machine.name, message);
+        Some(wait.explained_by(cause).since(machine.created))
+    }
+
+    pub fn unavailable(machine: &Machine) -> Option<Self> {
+        if machine.is_available() {
+            return None;
+        }
+        let since = machine
+            .turned("Available")
+            .max(machine.turned(names::NODE_CHECKED));
+        let message = format!("Machine {} is not available", machine.name);
+        let wait = Self::new(Reason::MachineNotAvailable, &machine.name, message);
+        Some(wait.explained_by(machine.condition("Ready")).since(since))
+    }
+
+    /// Its time runs only while the Node can be read.
+    pub fn unconfigured(machine: &Machine) -> Option<Self> {
+        let (node, cause) = (machine.node_name.as_ref()?, machine.unconfigured()?);
+        let since = machine.node.as_ref().and_then(|node| node.created);
+        let message = format!("Node {node} is held until it is configured: {cause}");
+        Some(Self::new(Reason::NodeNotConfigured, &machine.name, message).since(since))
+    }
+}

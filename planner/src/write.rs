@@ -1,0 +1,26 @@
+//! Which writes make a move on this kind of group? Each kind has a `Backend`.
+
+mod action;
+mod backend;
+mod canary;
+mod control_plane;
+mod copy;
+mod deployment;
+pub(crate) mod handoff;
+pub mod hooks;
+mod in_place;
+pub mod kubeadm;
+mod marks;
+mod moves;
+mod patch;
+mod pool;
+mod record;
+pub(crate) mod spares;
+pub(crate) mod topology;
+
+pub use action::Action;
+pub use copy::unused_copies;
+pub use moves::lift_all;
+pub(crate) use moves::{make, shields, start};
+pub use patch::GroupPatch;
+pub use record::manner;

@@ -1,0 +1,258 @@
+//! A cluster that is built from a ClusterClass. Refit writes nothing that the topology owns, so the
+//! other backends' patches of groups become one patch of the Cluster.
+
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use refit_crds::{
+    capi::ObjectRef,
+    names::{self, capi},
+    roll::Revision,
+    upgrade::Role,
+};
+use serde_json::{Value, json};
+
+use super::{action::Action, patch::GroupPatch};
+use crate::{
+    cluster::{
+        Group, Snapshot, is_our_gate,
+        topology::{Record, Topology, list},
+    },
+    image::Field,
+    path::{NewTemplate, PlannedStep},
+};
+
+/// The topology while it is being changed.
+struct Draft<'a> {
+    snapshot: &'a Snapshot,
+    /// They give the images of the workers that follow a control plane's step.
+    steps: &'a [PlannedStep<'a>],
+    topology: Topology,
+    events: Vec<(&'static str, String)>,
+}
+
+pub fn translate(snapshot: &Snapshot, steps: &[PlannedStep], actions: Vec<Action>) -> Vec<Action> {
+    let Some(mut draft) = Draft::of(snapshot, steps) else {
+        return actions;
+    };
+    let others = draft.take_all(actions);
+    others.into_iter().chain(draft.into_action()).collect()
+}
+
+/// As [`translate`], and hands the waiting groups to Cluster API. They have their images already.
+pub fn release(snapshot: &Snapshot, actions: Vec<Action>) -> Vec<Action> {
+    let Some(mut draft) = Draft::of(snapshot, &[]) else {
+        return actions;
+    };
+    let others = draft.take_all(actions);
+    snapshot
+        .workers
+        .iter()
+        .for_each(|group| draft.defer(group, false));
+    others.into_iter().chain(draft.into_action()).collect()
+}
+
+/// Sets a field, or removes it for an empty value: the schema refuses empty objects and lists.
+fn set(parent: &mut Value, path: &[&str], value: Value) {
+    let [key, rest @ ..] = path else {
+        return *parent = value;
+    };
+    set(&mut parent[*key], rest, value);
+    let is_empty = [Value::Null, json!({}), json!([])].contains(&parent[*key]);
+    if let Some(fields) = parent.as_object_mut().filter(|_| is_empty) {
+        fields.remove(*key);
+    }
+}
+
+fn set_variable(parent: &mut Value, path: &[&str], name: &str, value: &str) {
+    let mut variables = list(path.iter().fold(&*parent, |value, key| &value[key])).to_vec();
+    match variables
+        .iter_mut()
+        .find(|variable| variable["name"] == name)
+    {
+        Some(variable) => variable["value"] = value.into(),
+        None => variables.push(json!({"name": name, "value": value})),
+    }
+    set(parent, path, variables.into());
+}
+
+impl<'a> Draft<'a> {
+    fn of(snapshot: &'a Snapshot, steps: &'a [PlannedStep<'a>]) -> Option<Self> {
+        let topology = snapshot.topology.clone()?;
+        Some(Self {
+            snapshot,
+            steps,
+            topology,
+            events: Vec::new(),
+        })
+    }
+
+    fn into_action(self) -> Option<Action> {
+        let (before, after) = (self.snapshot.topology.as_ref()?, self.topology);
+        if after.spec == before.spec && after.records == before.records {
+            return None;
+        }
+        let annotations = json!({names::ROLLS_ANNOTATION: json!(after.records).to_string()});
+        let metadata =
+            json!({"resourceVersion": after.resource_version, "annotations": annotations});
+        let patch = json!({"metadata": metadata, "spec": {"topology": after.spec}});
+        Some(Action::PatchTopology {
+            patch,
+            events: self.events,
+        })
+    }
+
+    /// Takes the patches of the topology's groups, and gives back the other actions.
+    fn take_all(&mut self, actions: Vec<Action>) -> Vec<Action> {
+        let mut others = Vec::new();
+        // A copy comes before its group's patch. The class makes its own, with the same image.
+        let mut copy = None;
+        for action in actions {
+            match action {
+                Action::CreateTemplate { reference, object } => copy = Some((reference, object)),
+                Action::Patch(patch) => {
+                    let copy = copy.take();
+                    let mut groups = self.snapshot.groups();
+                    let group = groups.find(|group| group.object == patch.object);
+                    if let Some(group) = group.filter(|group| self.topology.place(group).is_some())
+                    {
+                        let image = copy.and_then(|(reference, object)| {
+                            self.spelling(&reference, &object["spec"])
+                        });
+                        self.take(group, *patch, image);
+                    } else {
+                        // A MachineDeployment that was added beside the topology.
+                        others.extend(copy.map(|(reference, object)| Action::CreateTemplate {
+                            reference,
+                            object,
+                        }));
+                        others.push(Action::Patch(patch));
+                    }
+                }
+                other => others.push(other),
+            }
+        }
+        others
+    }
+
+    /// The image as a machine template with this spec names it, which is what the class's patch puts there.
+    fn spelling(&self, reference: &ObjectRef, spec: &Value) -> Option<String> {
+        let provider = self.snapshot.provider.as_ref().ok()?;
+        Field::new(reference, &json!({"spec": spec}), &provider.spec).read()
+    }
+
+    fn take(&mut self, group: &Group, patch: GroupPatch, image: Option<String>) {
+        self.events.extend(patch.event);
+        if let Some(revision) = &patch.revision {
+            self.state(group, revision, image);
+        }
+        if let Some(gates) = patch.readiness_gates {
+            let is_gated = gates.iter().any(is_our_gate);
+            self.borrow(group, "readinessGates", is_gated.then(|| json!(gates)));
+        }
+        let has_borrowed_budget = patch
+            .roll
+            .as_ref()
+            .is_some_and(|roll| roll.max_unavailable.is_some());
+        if !has_borrowed_budget {
+            self.borrow(group, "rollout", None);
+        } else if let Some(mut pace) = patch.pace {
+            pace.max_surge.get_or_insert(IntOrString::Int(1));
+            let mut rollout = self
+                .entry(group)
+                .map(|entry| entry["rollout"].clone())
+                .unwrap_or_default();
+            rollout["strategy"] = json!({"type": "RollingUpdate", "rollingUpdate": pace});
+            self.borrow(group, "rollout", Some(rollout));
+        }
+        self.record(group).roll = patch.roll;
+    }
+
+    fn state(&mut self, group: &Group, revision: &Revision, image: Option<String>) {
+        if let Some(image) = &image {
+            self.set_image(group, image);
+        }
+        self.record(group).image.clone_from(&image);
+        self.defer(group, false);
+        if group.role != Role::ControlPlane || revision.version == self.topology.version {
+            return;
+        }
+        let topology = &mut self.topology;
+        topology.spec["version"] = json!(revision.version);
+        if let Some(image) = &image {
+            // A group that is added later has no override.
+            set_variable(
+                &mut topology.spec,
+                &["variables"],
+                &topology.variable,
+                image,
+            );
+        }
+        self.snapshot
+            .workers
+            .iter()
+            .for_each(|worker| self.defer(worker, true));
+        // Cluster API passes nothing on to a group that waits for its version. So its image can be
+        // stated now, and no moment pairs the new version with the old image, whoever ends the wait.
+        for step in self.steps {
+            if let NewTemplate::Copy(spec) = &step.template
+                && step.group.role == Role::Worker
+                && step.to == revision.version
+                && let Some(image) = self.spelling(&step.group.template, spec)
+            {
+                self.set_image(step.group, &image);
+            }
+        }
+    }
+
+    fn record(&mut self, group: &Group) -> &mut Record {
+        self.topology.records.entry(group.name.clone()).or_default()
+    }
+
+    fn entry(&mut self, group: &Group) -> Option<&mut Value> {
+        if group.role == Role::ControlPlane {
+            return Some(&mut self.topology.spec["controlPlane"]);
+        }
+        let place = self.topology.place(group)?;
+        self.topology.spec.pointer_mut(&place)
+    }
+
+    fn set_image(&mut self, group: &Group, image: &str) {
+        let name = self.topology.variable.clone();
+        if let Some(entry) = self.entry(group) {
+            set_variable(entry, &["variables", "overrides"], &name, image);
+        }
+    }
+
+    /// A user's own deferral stays.
+    fn defer(&mut self, group: &Group, wanted: bool) {
+        let value = match self.topology.deferred_by(group) {
+            None if wanted => names::MANAGER.into(),
+            Some(names::MANAGER) if !wanted => Value::Null,
+            _ => return,
+        };
+        if let Some(entry) = self.entry(group) {
+            set(
+                entry,
+                &["metadata", "annotations", capi::DEFER_UPGRADE],
+                value,
+            );
+        }
+    }
+
+    /// Overrides a field of a group, or with `None` gives it back as the user had it.
+    fn borrow(&mut self, group: &Group, field: &str, value: Option<Value>) {
+        let users = self
+            .topology
+            .entry(group)
+            .map(|entry| entry[field].clone())
+            .unwrap_or_default();
+        let borrowed = &mut self.record(group).borrowed;
+        if value.is_some() {
+            borrowed.entry(field.into()).or_insert(users);
+        }
+        if let Some(value) = value.or_else(|| borrowed.remove(field))
+            && let Some(entry) = self.entry(group)
+        {
+            set(entry, &[field], value);
+        }
+    }
+}
