@@ -21,4 +21,4 @@ pub use machine_state::MachineState;
 pub use observed::Observed;
 pub use snapshot::{Connection, Kubeadm, Snapshot, Source, Stray};
 pub use standing::Standing;
-pub use workload::{Component, GateObject, Node, Workload};
+pub use workload::{Component, GateObject, KUBERNETES_COMPONENTS, Node, Workload};

@@ -43,7 +43,7 @@ pub async fn observe(
     };
     match reading.await {
         Ok((client, workload)) => {
-            snapshot.workload = Observed::Read(workload);
+            snapshot.take_in(workload);
             Ok(Some(client))
         }
         Err::<_, crate::Error>(error) => {

@@ -49,6 +49,8 @@ pub struct Machine {
     /// Read only where the handoff is involved.
     pub node: Option<Node>,
     pub needs_handoff: bool,
+    /// Whether Refit has just seen all its static pods Ready, and its etcd member is in order.
+    pub has_ready_components: bool,
 }
 
 impl Machine {
@@ -86,9 +88,10 @@ impl Machine {
     }
 
     /// Whether it serves just now, whatever its kubelet. A control plane Machine is available only
-    /// with healthy static pods and a healthy etcd member.
+    /// with healthy static pods and a healthy etcd member, but Cluster API says so only in the very
+    /// pass in which it goes to delete an old one.
     pub fn works(&self) -> bool {
-        self.is_available() && !self.has_unready_node()
+        self.has_ready_node() && (self.is_available() || self.has_ready_components)
     }
 
     /// Whether its etcd member is healthy, or with an external etcd its API server.

@@ -41,6 +41,7 @@ pub enum Connection {
 pub struct Kubeadm {
     /// Whether etcd runs on the control plane nodes, at the version that their kubeadm picks.
     pub picks_etcd: bool,
+    pub has_external_etcd: bool,
     /// The JoinConfiguration.
     pub join: Value,
     /// The feature gates that the user has stated.
@@ -136,6 +137,21 @@ impl Snapshot {
     /// Whether Cluster API refuses the group new Machines, until it has the control plane's minor.
     pub fn is_kept_from_growing(&self, group: &Group) -> bool {
         group.version.minor() != self.control_plane.version.minor() && !group.skips_skew_check()
+    }
+
+    /// Adds the inside of the cluster, and what it shows of each control plane Machine.
+    pub fn take_in(&mut self, workload: Workload) {
+        for machine in &mut self.control_plane.machines {
+            let member = machine.condition("EtcdMemberHealthy");
+            let has_etcd =
+                self.kubeadm.has_external_etcd || member.is_some_and(|it| it.status == "True");
+            let has_pods = machine
+                .node_name
+                .as_ref()
+                .is_some_and(|node| workload.has_ready_pods(node));
+            machine.has_ready_components = has_etcd && has_pods;
+        }
+        self.workload = Observed::Read(workload);
     }
 
     /// Gives each Machine its Node.

@@ -7,6 +7,12 @@ use k8s_openapi::api::core::v1::{self as core, Pod, Taint};
 use refit_crds::node::{handoff::STARTUP_TAINT, upgrade::NodeUpgradeSpec};
 use serde_json::Value;
 
+/// The static pods whose version is that of Kubernetes.
+pub const KUBERNETES_COMPONENTS: [&str; 3] = [
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+];
 /// Container states that mean that a component will not come up by waiting.
 const BAD_REASONS: [&str; 7] = [
     "CrashLoopBackOff",
@@ -25,6 +31,17 @@ pub struct Workload {
     pub gate_objects: BTreeMap<GateObject, Option<Value>>,
     /// Why the node agent could not be installed.
     pub install_fault: Option<String>,
+}
+
+impl Workload {
+    pub fn has_ready_pods(&self, node: &str) -> bool {
+        let own = self
+            .components
+            .iter()
+            .filter(|component| component.node == node);
+        let has = |name: &&str| own.clone().any(|component| component.name == *name);
+        KUBERNETES_COMPONENTS.iter().all(has) && own.clone().all(|component| component.ready)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -12,16 +12,10 @@ use refit_crds::{
 
 use crate::{
     choice::{Want, choose, choose_source},
-    cluster::{Component, Input, Machine, Standing},
+    cluster::{Component, Input, KUBERNETES_COMPONENTS, Machine, Standing},
     path::{channel, rollback},
 };
 
-/// The components whose version is that of Kubernetes.
-const VERSIONED: [&str; 3] = [
-    "kube-apiserver",
-    "kube-controller-manager",
-    "kube-scheduler",
-];
 /// How many past steps the estimate learns from.
 const RECENT_STEPS: usize = 10;
 const LISTED_NEW_NODES: usize = 10;
@@ -119,7 +113,7 @@ pub fn control_plane(input: Input, target: &Version) -> Vec<ControlPlaneNode> {
                 Some(format!("the cluster cannot be read: {cause}")),
             ),
             _ if !failures.is_empty() => (NodePhase::Failed, Some(failures.join("; "))),
-            _ if VERSIONED.iter().all(arrived) && own.iter().all(|it| it.ready) => {
+            _ if KUBERNETES_COMPONENTS.iter().all(arrived) && own.iter().all(|it| it.ready) => {
                 (NodePhase::UpToDate, None)
             }
             _ => (NodePhase::Updating, None),

@@ -230,9 +230,10 @@ impl<'a> Replanner<'a, '_> {
         let is_wanted = spec.template_refresh == TemplateRefresh::Automatic
             || approved.is_some_and(|approved| approved == image)
             || self.roll.from.image == image;
-        // A way back is left only for a template that is plainly wrong.
+        // A way back is left only if the former template does not work either.
         let mut candidates = self.group.those(Standing::Candidate);
-        let may_leave = self.roll.given_up.is_none() || candidates.any(Machine::has_wrong_kubelet);
+        let may_leave = self.roll.given_up.is_none()
+            || candidates.any(|machine| !self.group.is_provable(machine));
         self.is_troubled && may_leave && is_wanted
     }
 

@@ -106,6 +106,7 @@ pub fn kubeadm(object: &Value) -> Kubeadm {
     let join = config.get("joinConfiguration");
     Kubeadm {
         picks_etcd: etcd["external"].is_null() && etcd["local"]["imageTag"].is_null(),
+        has_external_etcd: !etcd["external"].is_null(),
         join: join.unwrap_or(&config["initConfiguration"]).clone(),
         feature_gates: config["clusterConfiguration"]["featureGates"].clone(),
     }

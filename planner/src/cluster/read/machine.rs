@@ -87,5 +87,6 @@ fn read(machine: capi::Machine, set: Option<&MachineSet>) -> Machine {
         node_name,
         node: None,
         needs_handoff: false,
+        has_ready_components: false,
     }
 }

@@ -3,9 +3,9 @@
 use jiff::SignedDuration;
 use refit_crds::upgrade::{OnFailure, Phase};
 
-use super::world::{World, v};
+use super::world::{World, set_condition, v};
 use crate::{
-    cluster::{Group, Hold},
+    cluster::{Component, Group, Hold, KUBERNETES_COMPONENTS, Workload},
     write::Action,
 };
 
@@ -224,5 +224,44 @@ fn a_step_that_has_cost_an_old_node_keeps_its_version_after_its_status_is_lost()
         world.lose_status();
         (0..3).for_each(|_| world.reconcile());
         assert_eq!(world.group(group).version, v("v1.34.3"), "{group}");
+    }
+}
+
+#[test]
+fn pods_that_are_seen_ready_prove_a_member_unless_its_node_or_its_etcd_is_in_doubt() {
+    // Whether etcd is external, the Node is Ready, and how many pods are.
+    let cases = [
+        ((true, true, 3), true),
+        ((true, true, 2), false),
+        ((true, false, 3), false),
+        ((false, true, 3), false),
+    ];
+    for ((has_external_etcd, is_ready, pods), opens) in cases {
+        let mut world = control_plane(1);
+        world.run_until(|world| world.created.len() == 1);
+        world.boot("cp");
+        let (name, now) = (newest(&world), world.now);
+        // Cluster API has not looked at the pods yet.
+        set_condition(world.machine(&name), "Available", false, "", now);
+        set_condition(world.machine(&name), "NodeReady", is_ready, "", now);
+        let component = |(index, component): (usize, &&str)| Component {
+            node: name.clone(),
+            name: (*component).into(),
+            version: "v1.34.3".into(),
+            ready: index < pods,
+            failure: None,
+        };
+        let components = KUBERNETES_COMPONENTS
+            .iter()
+            .enumerate()
+            .map(component)
+            .collect();
+        world.snapshot.kubeadm.has_external_etcd = has_external_etcd;
+        world.snapshot.take_in(Workload {
+            components,
+            ..Workload::default()
+        });
+        world.reconcile();
+        assert_eq!(is_closed(&world.snapshot.control_plane), !opens);
     }
 }

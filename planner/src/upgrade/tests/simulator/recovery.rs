@@ -179,9 +179,9 @@ impl Simulation {
             return;
         }
         for group in self.world.observe().groups() {
-            let step = group
-                .running()
-                .map(|roll| format!("{} {} {}", group.name, roll.to.version, roll.to.image));
+            let own = group.running().filter(|roll| !roll.adopted);
+            let step =
+                own.map(|roll| format!("{} {} {}", group.name, roll.to.version, roll.to.image));
             ran.extend(step.filter(|step| !ran.contains(step)));
         }
     }
