@@ -80,6 +80,7 @@ fn check_hops(snapshot: &Snapshot, facts: &Facts, hops: &[Hop]) -> Vec<Finding> 
     let moves = hops.iter().filter(|hop| hop.from != hop.to);
     findings.extend(moves.filter_map(|hop| rules::unknown_minor(hop.to)));
     let mut findings = tidy(findings);
+    findings.sort_by(|a, b| a.code.cmp(&b.code));
     findings.extend(not_checked(facts, span));
     findings
 }

@@ -223,7 +223,7 @@ impl<'a> Replanner<'a, '_> {
         }
     }
 
-    /// A refresh that has replaced nothing takes no other image unasked.
+    /// A refresh takes no other image unasked.
     fn may_refresh_to(&self, image: &str) -> bool {
         let spec = self.input.spec;
         let approved = spec.approved_templates.get(&self.group.name);
@@ -232,9 +232,9 @@ impl<'a> Replanner<'a, '_> {
             || self.roll.from.image == image;
         // A way back is left only if the former template does not work either.
         let mut candidates = self.group.those(Standing::Candidate);
-        let may_leave = self.roll.given_up.is_none()
-            || candidates.any(|machine| !self.group.is_provable(machine));
-        self.is_troubled && may_leave && is_wanted
+        let fails_too =
+            self.is_troubled && candidates.any(|machine| !self.group.is_provable(machine));
+        is_wanted && (self.roll.given_up.is_none() || fails_too)
     }
 
     /// The minor stays now. Its image changes only if the present one cannot finish the roll.
@@ -271,8 +271,8 @@ impl<'a> Replanner<'a, '_> {
             channel::narrow(input, want),
         )
         .ok()?;
-        let is_early_refresh = roll.from.version == aim.version && !is_committed;
-        if is_early_refresh && !self.may_refresh_to(choice.name()) {
+        let must_go_on = is_committed && self.is_troubled;
+        if roll.from.version == aim.version && !must_go_on && !self.may_refresh_to(choice.name()) {
             return None;
         }
         let to = choice.version().clone();

@@ -86,13 +86,11 @@ impl Case {
             to: one(to),
             in_place: false,
         };
-        let mut findings = check_hops(
+        check_hops(
             &self.snapshot,
             &self.facts,
             &steps.iter().map(hop).collect::<Vec<_>>(),
-        );
-        findings.sort_by_key(|it| (it.code == "NotChecked", it.code.clone()));
-        findings
+        )
     }
 
     fn says(&self, steps: &[(&str, u64, u64)]) -> Vec<String> {
