@@ -112,7 +112,12 @@ impl Wait {
         let cause = conditions.find(|condition| condition.status != "True");
         let message = format!("Machine {} has no Node yet", machine.name);
         let wait = Self::new(Reason::NodeNotJoined, &machine.name, message);
-        Some(wait.explained_by(cause).since(machine.created))
+        // A lost status looks the same, until Cluster API has had time to look again.
+        let turns = machine
+            .conditions
+            .iter()
+            .filter_map(|it| machine.turned(&it.type_));
+        Some(wait.explained_by(cause).since(turns.min()))
     }
 
     pub fn unavailable(machine: &Machine) -> Option<Self> {

@@ -9,8 +9,9 @@ use crate::cluster::{Group, Input, Snapshot};
 /// Whether Cluster API would replace a Machine of the group once Refit lets go.
 pub fn depends_on_hold(snapshot: &Snapshot, group: &Group) -> bool {
     let mut machines = group.machines.iter();
+    // Without conditions, as after a lost status, it may be outdated unseen.
     let has_machines_to_roll =
-        machines.any(|machine| !group.is_current(machine) || machine.is_updating());
+        machines.any(|it| !group.is_current(it) || it.is_updating() || it.conditions.is_empty());
     (group.running().is_some() && has_machines_to_roll)
         || (!group.machines.is_empty() && is_deferred(snapshot, group))
 }

@@ -5,9 +5,12 @@
 //! itself on that. But the gate and the budget are in the group's spec, which others edit. So an
 //! admission policy also keeps each MachineSet from shrinking further than proven nodes allow.
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use refit_crds::roll::{Pace, Roll};
+use refit_crds::{
+    names,
+    roll::{Pace, Roll},
+};
 
 use super::{action::Action, backend::Backend, marks, patch::GroupPatch};
 use crate::{
@@ -15,7 +18,7 @@ use crate::{
     roll::{Grip, Release, clock},
 };
 
-/// How long after an outage the Machines' conditions may still tell of it.
+/// How long a Machine's conditions may lag behind what has changed.
 const CATCHING_UP: SignedDuration = SignedDuration::from_mins(1);
 
 pub struct Deployment;
@@ -176,6 +179,7 @@ fn bounds(input: Input, group: &Group, roll: &Roll, grip: Grip) -> Vec<Action> {
     let to_keep = group
         .replicas
         .saturating_sub(arrived.clone().count() as u32 + may_lack);
+    let is_known = input.snapshot.is_readable();
     let kept = worth_keeping(input, group, roll, to_keep);
 
     let mut actions = Vec::new();
@@ -185,6 +189,8 @@ fn bounds(input: Input, group: &Group, roll: &Roll, grip: Grip) -> Vec<Action> {
         let floor = match arrived.clone().any(is_in_set) {
             // It is the old one as soon as someone points the group elsewhere.
             true => Some(Floor::Desired),
+            // Cluster API cannot tell the Machines of a set apart just now.
+            false if kept > 0 && !is_known => Some(Floor::Machines(set.replicas.max(kept))),
             false => (kept > 0).then_some(Floor::Machines(kept)),
         };
         // The set of a failed revision may have been emptied since.
@@ -215,11 +221,23 @@ fn worth_keeping<'a>(input: Input, group: &'a Group, roll: &Roll, count: u32) ->
     old
 }
 
-/// Neither an outage nor a lost status says that a node is down.
+fn is_settled_since(input: Input, time: Timestamp) -> bool {
+    input.now >= time + CATCHING_UP
+}
+
+/// Neither an outage, a lost status nor a gate that has just opened says that a node is down.
 fn is_down(input: Input, roll: &Roll, machine: &Machine) -> bool {
-    let is_known = input.now >= clock::readable_since(input, roll) + CATCHING_UP;
-    let is_reported_down = machine.condition("Available").is_some() && !machine.is_available();
-    let has_never_joined = machine.kubelet.is_none() && !machine.is_proven();
     let waits_for_gate = machine.has_ready_node() && machine.gate() != Some(true);
-    is_known && (is_reported_down || has_never_joined) && !waits_for_gate
+    let turned = machine
+        .turned("Available")
+        .filter(|_| !machine.is_available() && !waits_for_gate);
+    turned.is_some_and(|turned| {
+        let gate_turned = machine.turned(names::NODE_CHECKED).unwrap_or(turned);
+        is_settled_since(
+            input,
+            turned
+                .max(gate_turned)
+                .max(clock::readable_since(input, roll)),
+        )
+    })
 }

@@ -101,6 +101,7 @@ fn a_cluster_that_cannot_be_read_loses_no_node_and_blames_no_image() {
     let old = world.machine_names();
     world.tick();
     world.set_reachable(false);
+    world.tick();
     world.now += SignedDuration::from_mins(30);
     world.idle();
     assert!(world.machine_names().is_superset(&old));

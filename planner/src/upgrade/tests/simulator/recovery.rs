@@ -3,7 +3,7 @@
 
 use refit_crds::{
     names,
-    upgrade::{Approval, Phase, StepState, TemplateRefresh},
+    upgrade::{Approval, Phase, Role, StepState, TemplateRefresh},
 };
 
 use super::{
@@ -12,7 +12,7 @@ use super::{
     invariants::ensure,
     setup::{Backend, Quality, version},
 };
-use crate::cluster::{Group, Hold, Rollout};
+use crate::cluster::{Group, Hold, Machine, Rollout, Standing};
 
 /// A step as "group version image".
 type Steps = Vec<String>;
@@ -186,7 +186,8 @@ impl Simulation {
         }
     }
 
-    /// What is a person's to do: their own templates, and the Machines of an OnDelete group.
+    /// What is a person's to do: their own templates, a member that a health check does not see
+    /// to be broken, and the Machines of an OnDelete group.
     fn lend_a_hand(&mut self) -> bool {
         let mut has_edited = false;
         let observed = self.world.observe();
@@ -215,6 +216,18 @@ impl Simulation {
                 self.world.edit(|_| {});
                 has_edited = true;
             }
+            let has_no_pods = |machine: &&Machine| {
+                self.world
+                    .sick
+                    .contains(&self.world.vms[&machine.name].image)
+            };
+            let originals = group
+                .those(Standing::Original)
+                .filter(|_| group.role == Role::ControlPlane);
+            let broken: Vec<_> = originals.filter(has_no_pods).collect();
+            broken
+                .iter()
+                .for_each(|machine| self.world.delete_by_hand(&machine.name));
             let is_whole = group
                 .machines
                 .iter()
