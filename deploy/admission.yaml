@@ -134,3 +134,149 @@ metadata:
 spec:
   policyName: immutable-templates.refit.dev
   validationActions: [Deny]
+---
+# A GitOps tool that lacks its ignore rules would put back Git's old version and machine template,
+# and so downgrade the cluster. Refit moves the annotations in the same write as the fields.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: versions.refit.dev
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [cluster.x-k8s.io]
+        apiVersions: ["*"]
+        operations: [UPDATE]
+        resources: [machinedeployments, machinepools]
+      - apiGroups: [controlplane.cluster.x-k8s.io]
+        apiVersions: ["*"]
+        operations: [UPDATE]
+        resources: ["*"]
+  matchConditions:
+    - name: fenced
+      expression: oldObject.metadata.?annotations[?'refit.dev/min-version'].hasValue()
+    # Flux sends Git's values in its dry run, also those that it then ignores.
+    - name: no-dry-run
+      expression: "!request.dryRun"
+  variables:
+    # A tool that replaces the whole object drops every annotation.
+    - name: fence
+      expression: >-
+        object.metadata.?annotations[?'refit.dev/roll'].hasValue()
+        ? object.metadata.annotations : oldObject.metadata.annotations
+    - name: isControlPlane
+      expression: request.resource.group == 'controlplane.cluster.x-k8s.io'
+    # Each of the next three lists has the old value and the new.
+    - name: versions
+      expression: >-
+        [oldObject, object].map(o, variables.isControlPlane
+          ? o.spec.?version.orValue('') : o.spec.template.spec.?version.orValue(''))
+    - name: machines
+      expression: >-
+        [oldObject, object].map(o, !variables.isControlPlane ? o.spec.template.spec
+          : o.spec.machineTemplate.?spec.orValue(o.spec.machineTemplate))
+    - name: templates
+      expression: variables.machines.map(m, m.infrastructureRef.name)
+    - name: floor
+      expression: variables.fence[?'refit.dev/min-version'].orValue('')
+    - name: ranks
+      expression: >-
+        [variables.versions[0], variables.versions[1], variables.floor]
+        .map(v, v.findAll('[0-9]{1,6}') + ['0', '0', '0'])
+        .map(n, (int(n[0]) * 1000000 + int(n[1])) * 1000000 + int(n[2]))
+    - name: paths
+      expression: >-
+        !variables.isControlPlane ? '/spec/template/spec/version and /spec/template/spec/infrastructureRef'
+        : has(object.spec.machineTemplate.spec) ? '/spec/version and /spec/machineTemplate/spec/infrastructureRef'
+        : '/spec/version and /spec/machineTemplate/infrastructureRef'
+    - name: remedy
+      expression: >-
+        '. If Git applies it, add a rule for kind ' + request.kind.kind + ' with the paths ' + variables.paths
+        + ' to spec.ignore of the Kustomization (in Argo CD, to ignoreDifferences).'
+        + ' To go back on purpose, run refit abort or refit rollback'
+  validations:
+    - expression: variables.ranks[1] >= variables.ranks[0] || variables.ranks[1] >= variables.ranks[2]
+      messageExpression: >-
+        'Refit has taken ' + request.name + ' to ' + variables.floor + ', and this write would lower it to '
+        + variables.versions[1] + variables.remedy
+      reason: Forbidden
+    - expression: >-
+        variables.templates[1] == variables.templates[0]
+        || !(variables.templates[1] in variables.fence[?'refit.dev/replaced-templates'].orValue('').split(','))
+      messageExpression: >-
+        'Refit has replaced the machine template ' + variables.templates[1] + ' of ' + request.name
+        + ' with a copy that has the right image, and this write would put it back' + variables.remedy
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: versions.refit.dev
+spec:
+  policyName: versions.refit.dev
+  validationActions: [Deny]
+---
+# A group that is copied from another in Git has the version and the image from before the upgrade.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: new-groups.refit.dev
+spec:
+  failurePolicy: Fail
+  paramKind:
+    apiVersion: cluster.x-k8s.io/v1beta2
+    kind: Cluster
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [cluster.x-k8s.io]
+        apiVersions: [v1beta2]
+        operations: [CREATE]
+        resources: [machinedeployments, machinepools]
+  matchConditions:
+    # clusterctl move pauses the Cluster, and a restored group has its record.
+    - name: its-cluster-is-fenced
+      expression: >-
+        params.metadata.name == object.spec.clusterName && !params.spec.?paused.orValue(false)
+        && params.metadata.?annotations[?'refit.dev/min-version'].hasValue()
+    - name: new
+      expression: >-
+        has(object.spec.template.spec.version) && !object.metadata.?annotations[?'refit.dev/roll'].hasValue()
+  variables:
+    - name: machine
+      expression: object.spec.template.spec
+    - name: floor
+      expression: params.metadata.annotations['refit.dev/min-version']
+    - name: ranks
+      expression: >-
+        [variables.machine.version, variables.floor]
+        .map(v, v.findAll('[0-9]{1,6}') + ['0', '0', '0'])
+        .map(n, (int(n[0]) * 1000000 + int(n[1])) * 1000000 + int(n[2]))
+    - name: remedy
+      expression: >-
+        '. Give the new group the version of the control plane, and a machine template with its image: refit status '
+        + params.metadata.name + ' -n ' + params.metadata.namespace + ' shows both'
+  validations:
+    - expression: variables.ranks[0] >= variables.ranks[1]
+      messageExpression: >-
+        'cluster ' + params.metadata.name + ' has been upgraded to ' + variables.floor
+        + ', and this group would start on ' + variables.machine.version + variables.remedy
+      reason: Forbidden
+    - expression: >-
+        !(variables.machine.infrastructureRef.name
+          in params.metadata.annotations[?'refit.dev/replaced-templates'].orValue('').split(','))
+      messageExpression: >-
+        'the machine template ' + variables.machine.infrastructureRef.name + ' has an image that cluster '
+        + params.metadata.name + ' has left behind' + variables.remedy
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: new-groups.refit.dev
+spec:
+  policyName: new-groups.refit.dev
+  paramRef:
+    selector: {}
+    parameterNotFoundAction: Allow
+  validationActions: [Deny]

@@ -18,7 +18,7 @@ pub struct ApproveArgs {
     /// Approve this PlatformRelease instead
     #[arg(long, value_name = "NAME", value_parser = select::name, conflicts_with_all = ["cluster", "groups"])]
     release: Option<String>,
-    /// Approve this group's steps or its new template; repeatable [default: the plan, and every outdated template]
+    /// Approve this group's steps or its new template; repeatable [default: the plan, and every patch or image that is available]
     #[arg(long = "group", value_name = "NAME")]
     groups: Vec<String>,
 }

@@ -1,9 +1,9 @@
-//! The commands that change a ClusterUpgrade: upgrade, pause, resume and retry.
+//! The commands that change a ClusterUpgrade: upgrade, abort, pause, resume and retry.
 
 use anyhow::Result;
 use clap::Args;
 use kube::{ResourceExt, api::PostParams};
-use refit_controllers::{Error, runtime::objects::Objects};
+use refit_controllers::{Error, observe::of_cluster, runtime::objects::Objects};
 use refit_crds::{parse::parse, provider::ProviderRef, upgrade::ClusterUpgrade, version::Target};
 use refit_planner::upgrade::request;
 use serde_json::{Value, json};
@@ -27,6 +27,12 @@ pub struct UpgradeArgs {
     /// The provider, as NAME or NAMESPACE/NAME [default: the ClusterUpgrade's, or the only one]
     #[arg(long, value_parser = select::provider_ref)]
     provider: Option<ProviderRef>,
+    /// Show the plan and change nothing
+    #[arg(long, conflicts_with_all = ["watch", "force"])]
+    dry_run: bool,
+    /// Store the version even if its plan is blocked. The upgrade then starts as soon as the blocker goes
+    #[arg(long)]
+    force: bool,
     /// Show progress until the upgrade is done or blocked
     #[arg(short, long)]
     watch: bool,
@@ -37,10 +43,25 @@ pub async fn upgrade(global: &Global, args: UpgradeArgs) -> Result<Outcome> {
     let intended =
         select::intended(&objects, &args.target.cluster, Some(args.to), args.provider).await?;
     let report = Report::live(&objects, &intended).await?;
+    if args.dry_run {
+        return report.print(global);
+    }
+    let present = of_cluster(&objects, &args.target.cluster)
+        .await?
+        .into_iter()
+        .next();
+    let is_stated = present.as_ref().is_some_and(|it| it.spec == intended.spec);
+    if report.outcome() == Outcome::Blocked && !args.force && !is_stated {
+        let outcome = report.print(global)?;
+        eprintln!(
+            "\nNothing was stored. With --force, the upgrade starts as soon as nothing blocks it."
+        );
+        return Ok(outcome);
+    }
     let stored = if intended.uid().is_some() {
-        let reference = &intended.spec.provider_ref;
+        let (spec, reference) = (&intended.spec, &intended.spec.provider_ref);
         let provider = json!({"name": reference.name, "namespace": reference.namespace});
-        let spec = json!({"version": intended.spec.version, "providerRef": provider, "rollback": intended.spec.rollback});
+        let spec = json!({"version": spec.version, "providerRef": provider, "rollback": spec.rollback, "givenUp": null});
         change(&objects, &intended, spec).await?
     } else {
         let created = objects
@@ -109,7 +130,7 @@ pub async fn suspend(
 pub async fn retry(global: &Global, ClusterArg { cluster }: ClusterArg) -> Result<Outcome> {
     let objects = global.connection.open().await?;
     let upgrade = select::existing(&objects, &cluster).await?;
-    let stored = change(&objects, &upgrade, request::retry(&upgrade.spec)).await?;
+    let stored = change(&objects, &upgrade, request::retry(&upgrade)).await?;
     confirm(
         global,
         &stored,

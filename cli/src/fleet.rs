@@ -89,7 +89,13 @@ fn print_releases(releases: &[PlatformRelease]) -> Result<()> {
         let waves: Vec<_> = status
             .waves
             .iter()
-            .map(|it| format!("{} {}/{}", it.name, it.done, it.clusters))
+            .map(|it| match it.set_aside {
+                0 => format!("{} {}/{}", it.name, it.done, it.clusters),
+                aside => format!(
+                    "{} {}/{} ({aside} set aside)",
+                    it.name, it.done, it.clusters
+                ),
+            })
             .collect();
         [
             release.name_any(),

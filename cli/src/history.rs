@@ -1,25 +1,17 @@
-//! `refit history` and `refit rollback`.
+//! `refit history`.
 
-use anyhow::{Context, Error, Result};
-use clap::Args;
+use anyhow::{Context, Result};
 use refit_controllers::{observe::history, runtime::objects::Objects};
 use refit_crds::{
     capi::Cluster,
     history::{History, PastStep},
-    version::Target,
 };
-use refit_planner::{findings::elapsed, upgrade::request};
+use refit_planner::findings::elapsed;
 use serde_json::json;
 
-use crate::{
-    Global, Outcome,
-    control::{ClusterArg, change},
-    output,
-    plan::Report,
-    select, watch,
-};
+use crate::{Global, Outcome, control::ClusterArg, output};
 
-async fn read(objects: &Objects, name: &str) -> Result<History> {
+pub async fn read(objects: &Objects, name: &str) -> Result<History> {
     let cluster = objects.get::<Cluster>(name).await?;
     let cluster = cluster.with_context(|| {
         format!(
@@ -76,44 +68,4 @@ pub async fn show(global: &Global, ClusterArg { cluster }: ClusterArg) -> Result
         })?;
     }
     Ok(Outcome::Fine)
-}
-
-#[derive(Args)]
-pub struct RollbackArgs {
-    #[command(flatten)]
-    target: ClusterArg,
-    /// A minor or an exact version [default: what the control plane ran before its present minor]
-    #[arg(long, value_name = "VERSION")]
-    to: Option<Target>,
-    /// Consent to workers joining with a kubeadm older than the control plane, until they have gone back
-    #[arg(long)]
-    skip_kubeadm_skew_check: bool,
-    /// Show the plan and change nothing
-    #[arg(long, conflicts_with = "watch")]
-    dry_run: bool,
-    /// Show progress until the rollback is done or blocked
-    #[arg(short, long)]
-    watch: bool,
-}
-
-/// Unlike `refit upgrade`, it writes nothing if the plan is blocked: a request left in the spec could start
-/// much later, when the blocker goes.
-pub async fn rollback(global: &Global, args: RollbackArgs) -> Result<Outcome> {
-    let (objects, cluster) = (global.connection.open().await?, &args.target.cluster);
-    let mut upgrade = select::existing(&objects, cluster).await?;
-    let history = read(&objects, cluster).await?;
-    request::roll_back(&mut upgrade, history, args.to, args.skip_kubeadm_skew_check)
-        .map_err(Error::msg)?;
-
-    let report = Report::live(&objects, &upgrade).await?;
-    if args.dry_run || report.outcome() == Outcome::Blocked {
-        return report.print(global);
-    }
-    let spec = json!({"version": upgrade.spec.version, "rollback": upgrade.spec.rollback});
-    let stored = change(&objects, &upgrade, spec).await?;
-    if args.watch {
-        watch::run(global, &objects, &stored).await
-    } else {
-        report.print(global)
-    }
 }

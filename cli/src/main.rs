@@ -1,6 +1,7 @@
 //! The `refit` command.
 
 mod approve;
+mod back;
 mod connection;
 mod console;
 mod control;
@@ -67,12 +68,14 @@ enum Command {
     Pause(control::ClusterArg),
     /// Go on after a pause
     Resume(control::ClusterArg),
-    /// Approve a plan, a group's steps, a group's new template, or a release
+    /// Approve a plan, a group's steps, a new patch or image, or a release
     Approve(approve::ApproveArgs),
     /// Try a failed image or health gate again
     Retry(control::ClusterArg),
-    /// Take a cluster back one minor
-    Rollback(history::RollbackArgs),
+    /// Give up the target, and take back a step that no new node has proven
+    Abort(back::AbortArgs),
+    /// Take a cluster back to what it ran before its last minor, patch or image
+    Rollback(back::RollbackArgs),
     /// Show the steps that a cluster has been through
     History(control::ClusterArg),
     /// Serve the web console
@@ -124,7 +127,8 @@ async fn run(Cli { global, command }: Cli) -> Result<Outcome> {
         Command::Resume(args) => control::suspend(&global, args, false).await,
         Command::Approve(args) => approve::run(&global, args).await,
         Command::Retry(args) => control::retry(&global, args).await,
-        Command::Rollback(args) => history::rollback(&global, args).await,
+        Command::Abort(args) => back::abort(&global, args).await,
+        Command::Rollback(args) => back::rollback(&global, args).await,
         Command::History(args) => history::show(&global, args).await,
         Command::Console(args) => console::run(&global, args).await,
         Command::Manager(args) => manager::run(&global, args).await,

@@ -7,6 +7,7 @@ use refit_controllers::observe::Preview;
 use refit_crds::{
     capi::{Cluster, KubeadmControlPlane, MachineDeployment, MachinePool, ObjectRef},
     finding::Finding,
+    names,
     node::NodeConfigItem,
     parse::{parse, parse_own, parse_strictly},
     provider::{InfrastructureProvider, ProviderRef},
@@ -161,10 +162,24 @@ pub fn preview(
         .channel
         .as_ref()
         .and_then(|channel| Some(release::newest(&releases, channel)?.offer(channel)));
-    Ok(assemble(upgrade, provider, &objects).map(|mut snapshot| {
+    let mut upgrade = upgrade.clone();
+    let given = offer.map(|offer| {
+        (
+            names::RELEASE_ANNOTATION.into(),
+            serde_json::json!(offer).to_string(),
+        )
+    });
+    upgrade.annotations_mut().extend(given);
+    Ok(assemble(&upgrade, provider, &objects).map(|mut snapshot| {
         let references: Vec<_> = snapshot
             .groups()
-            .map(|group| group.template.clone())
+            .flat_map(|group| {
+                [
+                    Some(group.template.clone()),
+                    snapshot.base_of(&upgrade.spec, group),
+                ]
+            })
+            .flatten()
             .collect();
         for reference in references {
             snapshot
@@ -176,7 +191,6 @@ pub fn preview(
             cluster: Facts { kubeadm, ..facts },
             ..Inspection::default()
         };
-        snapshot.offer = offer.or(snapshot.offer);
         let inspection = Some(inspection);
         (
             Preview {

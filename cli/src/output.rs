@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use comfy_table::{Table, presets};
 use refit_crds::{
     finding::Finding,
-    upgrade::{Step, StepState},
+    upgrade::{ApprovalLevel, Step, StepState},
 };
 use serde::Serialize;
 
@@ -109,11 +109,48 @@ pub fn steps(steps: &[Step]) -> Result<()> {
             template.into(),
             format!("{nodes}{}", if *in_place { " in place" } else { "" }),
             format!("{state:?}"),
+            step.estimated_seconds.map_or("-".into(), |seconds| {
+                format!("about {} min", seconds.div_ceil(60))
+            }),
         ]
     });
     line("")?;
     table(
-        ["STEP", "GROUP", "FROM", "TO", "TEMPLATE", "NODES", "STATE"],
+        [
+            "STEP", "GROUP", "FROM", "TO", "TEMPLATE", "NODES", "STATE", "TIME",
+        ],
         rows,
-    )
+    )?;
+    let notes = step_notes(steps);
+    if notes.is_empty() {
+        return Ok(());
+    }
+    line(format!("\n{}", notes.join("\n")))
+}
+
+/// A sentence for each step that has to wait, or cannot be undone.
+pub fn step_notes(steps: &[Step]) -> Vec<String> {
+    let note = |(step, number): (&Step, u32)| {
+        let window = step
+            .not_before
+            .as_ref()
+            .map(|opening| format!("can start at {}", opening.0));
+        let approval = step.approval.map(|level| match level {
+            ApprovalLevel::Platform => {
+                "needs the approval that the platform demands (`refit approve`)".into()
+            }
+            ApprovalLevel::Cluster => "needs the cluster's approver (`refit approve`)".into(),
+            ApprovalLevel::Group => format!(
+                "needs an approval of its own (`refit approve --group {}`)",
+                step.group
+            ),
+        });
+        let lasting = step
+            .irreversible
+            .as_ref()
+            .map(|cause| format!("cannot be undone: {cause}"));
+        let parts: Vec<_> = [window, approval, lasting].into_iter().flatten().collect();
+        (!parts.is_empty()).then(|| format!("Step {number} {}.", parts.join("; ")))
+    };
+    steps.iter().zip(1..).filter_map(note).collect()
 }

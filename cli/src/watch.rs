@@ -11,6 +11,7 @@ use kube::{
 };
 use refit_controllers::runtime::objects::Objects;
 use refit_crds::{
+    condition::{self, READY},
     parse::parse_own,
     upgrade::{ClusterUpgrade, NewNode, Phase, Step, StepState, UpgradeStatus},
 };
@@ -53,7 +54,7 @@ pub async fn run(global: &Global, objects: &Objects, stated: &ClusterUpgrade) ->
         let Some(status) = fresh else { continue };
         heard = true;
         display.show(status);
-        if matches!(status.phase, Phase::UpToDate | Phase::Blocked) {
+        if status.phase == Phase::Blocked || condition::is_true(&status.conditions, READY) {
             display.finish();
             return status::print_one(global, &upgrade);
         }

@@ -9,7 +9,7 @@ use kube::{
 use refit_controllers::runtime::objects::{Kind, Objects};
 use refit_crds::parse::parse;
 use refit_planner::{digest::short_digest, ownership::git_tool};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::{
     problem::{Problem, Result},
@@ -134,20 +134,4 @@ pub async fn create<K: Kind>(objects: &Objects, object: &Value, dry_run: bool) -
         }
         outcome => Ok(outcome.map(drop)?),
     }
-}
-
-/// The merge patch that turns one into the other.
-pub fn difference(before: &Value, after: &Value) -> Value {
-    let (Value::Object(old), Value::Object(new)) = (before, after) else {
-        return after.clone();
-    };
-    let changed = old
-        .keys()
-        .chain(new.keys())
-        .filter(|key| before[key] != after[key]);
-    Value::Object(
-        changed
-            .map(|key| (key.clone(), difference(&before[key], &after[key])))
-            .collect::<Map<_, _>>(),
-    )
 }

@@ -6,8 +6,12 @@ use futures::{FutureExt, StreamExt, future::OptionFuture, stream::FuturesUnorder
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kube::Client;
 use refit_crds::{
-    capi, infrastructure::RefitCluster, provider::InfrastructureProvider, release::PlatformRelease,
-    spare::SpareVM, upgrade::ClusterUpgrade,
+    capi,
+    infrastructure::{RefitCluster, RefitMachineTemplate},
+    provider::InfrastructureProvider,
+    release::PlatformRelease,
+    spare::SpareVM,
+    upgrade::ClusterUpgrade,
 };
 use serde_json::Value;
 
@@ -140,6 +144,7 @@ async fn serve(
         watch::<Secret>(context).boxed(),
         watch_and::<InfrastructureProvider>(context, on_provider).boxed(),
         watch::<RefitCluster>(context).boxed(),
+        watch::<RefitMachineTemplate>(context).boxed(),
         watch::<capi::Cluster>(context).boxed(),
         watch::<capi::KubeadmControlPlane>(context).boxed(),
         watch::<capi::MachineDeployment>(context).boxed(),

@@ -51,6 +51,10 @@ pub const FLOOR_ANNOTATION: &str = "refit.dev/min-replicas";
 pub const DESIRED: &str = "desired";
 /// On a MachineSet: the admission policy refuses to grow it past this count.
 pub const CEILING_ANNOTATION: &str = "refit.dev/max-replicas";
+/// On a group: the admission policy refuses to lower its version below this. On a Cluster, the same for a new group.
+pub const MIN_VERSION_ANNOTATION: &str = "refit.dev/min-version";
+/// On a group or a Cluster, likewise: the machine templates, with commas between, that Refit's copies have replaced.
+pub const REPLACED_ANNOTATION: &str = "refit.dev/replaced-templates";
 /// On a Machine: the version at which its node was seen to work. Unlike a condition, it outlasts a move or a restore.
 pub const PROVEN_ANNOTATION: &str = "refit.dev/proven";
 /// On a ClusterUpgrade that is being deleted, by a person: with "true", it lifts its holds and goes at once.
@@ -71,6 +75,8 @@ pub mod capi {
     pub const WATCH_FILTER: &str = "cluster.x-k8s.io/watch-filter";
     pub const TOPOLOGY_NAME: &str = "topology.cluster.x-k8s.io/deployment-name";
     pub const DEFER_UPGRADE: &str = "topology.cluster.x-k8s.io/defer-upgrade";
+    pub const SKIP_VERSION_CHECK: &str =
+        "unsafe.topology.cluster.x-k8s.io/disable-update-version-check";
     pub const HOLD_SEQUENCE: &str = "topology.cluster.x-k8s.io/hold-upgrade-sequence";
     pub const CONTROL_PLANE_NAME: &str = "cluster.x-k8s.io/control-plane-name";
     pub const UPDATE_IN_PROGRESS: &str =

@@ -70,6 +70,9 @@ pub struct ProviderSpec {
     /// Other namespaces that may use this provider. Absent means none; empty means all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub allowed_namespaces: Option<LabelSelector>,
+    /// Whether every plan waits for approval, whatever its ClusterUpgrade says.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub require_approval: bool,
     /// Whom a cluster's administrator asks for a template that the map lacks: a team, an address or a URL.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 256))]

@@ -1,5 +1,7 @@
 //! PlatformRelease: the Kubernetes versions that a fleet is offered, and how the offer spreads.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, Time};
 use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
@@ -7,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     condition::Condition,
+    provider::ProviderRef,
     upgrade::Approval,
     version::{Minor, Version},
 };
@@ -35,6 +38,7 @@ use crate::{
     )
 )]
 #[serde(rename_all = "camelCase")]
+#[x_kube(validation = Rule::new("has(self.templates) == has(oldSelf.templates)").message("templates cannot change: make a new release"))]
 pub struct ReleaseSpec {
     /// The platform's own version. In each channel, only the highest approved release spreads.
     #[x_kube(validation = Rule::new("self == oldSelf").message("cannot change: make a new release"))]
@@ -52,6 +56,11 @@ pub struct ReleaseSpec {
     /// The supported minor that `version: Automatic` means.
     #[x_kube(validation = Rule::new("self == oldSelf").message("cannot change: make a new release"))]
     pub automatic_version: Minor,
+    /// The VM templates that come with it. For its clusters they take the place of the map's entries.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    #[x_kube(validation = Rule::new("self == oldSelf").message("cannot change: make a new release"))]
+    pub templates: Vec<ReleaseTemplate>,
     /// With Manual, it reaches no cluster until `approved` is true.
     #[serde(default)]
     pub approval: Approval,
@@ -74,6 +83,23 @@ pub struct ReleaseSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 1000))]
     pub disregard: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ReleaseTemplate {
+    /// One of the release's Kubernetes versions.
+    pub kube_version: Version,
+    /// The template's name, path or id on the platform.
+    #[schemars(length(min = 1, max = 512))]
+    pub template: String,
+    /// Only groups that ask for this flavor take it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 63))]
+    pub flavor: Option<String>,
+    /// The one provider that it is for. Without it, it is for each that has no entry of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub provider_ref: Option<ProviderRef>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -125,6 +151,7 @@ pub enum ReleasePhase {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct WaveStatus {
     /// The wave's name.
     pub name: String,
@@ -134,6 +161,9 @@ pub struct WaveStatus {
     pub upgrading: u32,
     /// How many have arrived.
     pub done: u32,
+    /// How many are not waited for, since they are blocked by a fault of their own, or were aborted.
+    #[serde(default)]
+    pub set_aside: u32,
     /// Those that halt the release, as namespace/name: the first 20.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failed: Vec<String>,
@@ -149,9 +179,27 @@ pub struct Offer {
     pub channel: String,
     pub kubernetes_versions: Vec<Version>,
     pub automatic_version: Minor,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub templates: Vec<ReleaseTemplate>,
 }
 
 impl Offer {
+    /// The templates for one provider, one for each version and flavor.
+    pub fn templates_for(&self, namespace: &str, name: &str) -> Vec<&ReleaseTemplate> {
+        let is_for_it = |reference: &ProviderRef| {
+            reference.name == name && reference.namespace_or(namespace) == namespace
+        };
+        let all = self.templates.iter();
+        let own = all
+            .clone()
+            .filter(|it| it.provider_ref.as_ref().is_some_and(is_for_it));
+        let common = all.filter(|it| it.provider_ref.is_none());
+        let mut seen = BTreeSet::new();
+        own.chain(common)
+            .filter(|it| seen.insert((&it.kube_version, &it.flavor)))
+            .collect()
+    }
+
     pub fn patch_of(&self, minor: Minor) -> Option<&Version> {
         self.kubernetes_versions
             .iter()
@@ -183,6 +231,7 @@ impl PlatformRelease {
             channel: channel.into(),
             kubernetes_versions: self.spec.kubernetes_versions.clone(),
             automatic_version: self.spec.automatic_version,
+            templates: self.spec.templates.clone(),
         }
     }
 }

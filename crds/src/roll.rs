@@ -37,6 +37,12 @@ pub struct Roll {
     /// Whether someone else gave the group `to`, so that Refit only holds the rollout.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub adopted: bool,
+    /// Whether it takes the group back to the patch or image that it ran before.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub returns: bool,
+    /// The user's machine template, from which Refit's copies stem.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base: Option<String>,
     /// Machine templates that this roll tried and gave up.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub abandoned: Vec<String>,
@@ -165,7 +171,9 @@ pub struct Leg {
 impl Roll {
     /// Whether it is a rollback, or has been taken back.
     pub fn goes_back(&self) -> bool {
-        self.given_up.is_some() || self.to.version.minor() < self.from.version.minor()
+        self.given_up.is_some()
+            || self.returns
+            || self.to.version.minor() < self.from.version.minor()
     }
 
     /// Whether its two ends differ. They do not once it has been taken back.

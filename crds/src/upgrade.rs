@@ -13,12 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use status::*;
 
-use crate::{
-    names,
-    provider::ProviderRef,
-    release::Offer,
-    version::{Target, Version},
-};
+use crate::{names, provider::ProviderRef, release::Offer, version::Target};
 
 /// The version that a cluster should run, and how to get there.
 #[derive(CustomResource, KubeSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -108,7 +103,7 @@ pub struct UpgradeSpec {
     /// EveryMinor moves them after each control plane step.
     #[serde(default)]
     pub worker_path: WorkerPath,
-    /// Whether a group whose template alone is outdated waits for approval (Manual) or rolls (Automatic).
+    /// Whether a new patch or image in the map waits for approval (Manual) or rolls (Automatic).
     #[serde(default)]
     pub template_refresh: TemplateRefresh,
     /// While true, no step starts and no further old node is released.
@@ -119,7 +114,7 @@ pub struct UpgradeSpec {
     #[schemars(length(max = 200))]
     #[x_kube(validation = Rule::new("self.all(a, self.exists_one(b, a.name == b.name))").message("a group can be listed only once"))]
     pub groups: Vec<GroupSpec>,
-    /// By group, the template to which it may be refreshed. `refit approve` writes this.
+    /// By group, the template of its minor that it may take. `refit approve` writes this.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub approved_templates: BTreeMap<String, String>,
     /// By group, a template that it takes in place of the map's, for one version.
@@ -171,6 +166,12 @@ pub struct UpgradeSpec {
     /// Allows `version` to be one minor lower. `refit rollback` writes this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollback: Option<Rollback>,
+    /// Keeps the cluster from the target until someone asks again. `refit abort` and `refit rollback` write this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub given_up: Option<GivenUpTarget>,
+    /// Who starts each step. With Git, Refit checks, guards and holds, and starts none. Default Refit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub steps_by: Option<StepsBy>,
 }
 
 impl ClusterUpgrade {
@@ -179,6 +180,21 @@ impl ClusterUpgrade {
         let text = self.annotations().get(names::RELEASE_ANNOTATION)?;
         let offer: Offer = serde_json::from_str(text).ok()?;
         (Some(&offer.channel) == self.spec.channel.as_ref()).then_some(offer)
+    }
+
+    /// `spec.givenUp`, unless someone has asked again since.
+    pub fn given_up(&self) -> Option<&GivenUpTarget> {
+        self.spec.given_up.as_ref().filter(|given_up| {
+            given_up.version == self.spec.version
+                && given_up.retry >= self.spec.retry
+                && given_up.release == self.offer().map(|offer| offer.release)
+        })
+    }
+
+    /// By group, the template that it takes in place of the map's.
+    pub fn pins(&self) -> BTreeMap<&String, &Pin> {
+        let former = self.given_up().into_iter().flat_map(|it| &it.templates);
+        self.spec.pinned_templates.iter().chain(former).collect()
     }
 }
 
@@ -211,6 +227,8 @@ impl UpgradeSpec {
             approved_group_steps: Vec::new(),
             max_concurrent_groups: None,
             rollback: None,
+            given_up: None,
+            steps_by: None,
         }
     }
 
@@ -230,19 +248,19 @@ impl UpgradeSpec {
             .map_or(on_hosts, |strategy| strategy == Strategy::InPlace)
     }
 
+    pub fn steps_come_from_git(&self) -> bool {
+        self.steps_by == Some(StepsBy::Git)
+    }
+
     pub fn flavor_of(&self, group: &str) -> Option<&str> {
         self.group(group)?.flavor.as_deref()
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Pin {
-    /// The version that the template holds. For any other, the group follows the map.
-    pub kube_version: Version,
-    /// The template's name, path or id on the platform.
-    #[schemars(length(min = 1, max = 512))]
-    pub template: String,
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum StepsBy {
+    Refit,
+    Git,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -266,6 +284,7 @@ pub enum TemplateRefresh {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct GroupSpec {
     /// The name of a MachineDeployment, a MachinePool or the control plane; with a ClusterClass, a worker's name in the topology.
     #[schemars(length(min = 1, max = 63))]
@@ -274,6 +293,13 @@ pub struct GroupSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 63))]
     pub flavor: Option<String>,
+    /// The machine template that Refit copies, with the group's image, for each step. A change of it rolls the group.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(
+        length(min = 1, max = 253),
+        pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$")
+    )]
+    pub machine_template: Option<String>,
     /// The group's own windows, in place of the cluster's.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]

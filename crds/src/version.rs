@@ -63,6 +63,15 @@ impl Version {
 }
 
 impl Target {
+    /// `Automatic` has none of its own.
+    pub fn minor(&self) -> Option<Minor> {
+        match self {
+            Self::Minor(minor) => Some(*minor),
+            Self::Exact(version) => Some(version.minor()),
+            Self::Automatic => None,
+        }
+    }
+
     /// Whether this is the version, or its minor.
     pub fn names(&self, version: &Version) -> bool {
         match self {

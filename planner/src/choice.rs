@@ -41,7 +41,7 @@ impl Want<'_> {
         }
     }
 
-    fn accepts(self, version: &Version) -> bool {
+    pub(crate) fn accepts(self, version: &Version) -> bool {
         match self {
             Self::Exact(exact) => version == exact,
             Self::Latest(minor) => version.minor() == minor && !version.is_prerelease(),

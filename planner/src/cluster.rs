@@ -1,5 +1,6 @@
 //! What is there? One cluster as the planner sees it, and the readers that build it from objects.
 
+mod fence;
 mod group;
 mod hooks;
 mod input;
@@ -13,6 +14,7 @@ mod standing;
 pub mod topology;
 mod workload;
 
+pub use fence::Fence;
 pub use group::{Floor, Group, GroupKind, Layout, MachineSet, Rollout, SKEW_CHECK, is_our_gate};
 pub use hooks::Hooks;
 pub(crate) use input::Input;

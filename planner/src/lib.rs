@@ -5,6 +5,7 @@ mod admit;
 pub mod checks;
 pub mod choice;
 pub mod cluster;
+mod copy;
 pub mod digest;
 pub mod findings;
 pub mod image;

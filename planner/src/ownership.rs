@@ -1,6 +1,9 @@
 //! Whether a tool keeps an object as it is in Git, and would undo a change.
 
 use kube::api::ObjectMeta;
+use refit_crds::names;
+use serde::Deserialize;
+use serde_json::Value;
 
 /// Each tool, with the labels, annotations and field managers by which it shows.
 const TOOLS: [(&str, &[&str]); 4] = [
@@ -47,6 +50,39 @@ pub fn git_tool(metadata: &ObjectMeta) -> Option<&'static str> {
                 .0,
         )
     })
+}
+
+/// Whether anything that applies whole files, a GitOps tool or a pipeline, would put `spec.version` back.
+pub fn is_version_declared(metadata: &ObjectMeta) -> bool {
+    let mut annotations = metadata.annotations.iter().flatten();
+    let mut entries = metadata.managed_fields.iter().flatten();
+    git_tool(metadata).is_some()
+        || annotations.any(|(key, _)| {
+            key == "kubectl.kubernetes.io/last-applied-configuration"
+                || key == "meta.helm.sh/release-name"
+        })
+        || entries.any(|entry| {
+            let owned = entry
+                .fields_v1
+                .as_ref()
+                .and_then(|it| it.0.pointer("/f:spec/f:version"));
+            entry.operation.as_deref() == Some("Apply") && owned.is_some()
+        })
+}
+
+/// Whether a machine template comes from Git, may be meant for this cluster, and has never been
+/// used: Cluster API gives an owner to each that a group or a class names.
+pub fn is_unclaimed_in_git(template: &Value, cluster: &str) -> bool {
+    let Ok(metadata) = ObjectMeta::deserialize(&template["metadata"]) else {
+        return false;
+    };
+    let label = metadata
+        .labels
+        .as_ref()
+        .and_then(|it| it.get(names::capi::CLUSTER_NAME));
+    git_tool(&metadata).is_some()
+        && metadata.owner_references.iter().flatten().next().is_none()
+        && label.is_none_or(|name| name == cluster)
 }
 
 #[cfg(test)]

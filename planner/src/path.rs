@@ -2,12 +2,14 @@
 //! and the rules for going back.
 
 pub(crate) mod barred;
+pub(crate) mod base;
 pub(crate) mod channel;
 pub(crate) mod history;
 mod obstacles;
 pub(crate) mod rollback;
 pub(crate) mod skew;
 mod step;
+pub(crate) mod update;
 mod walk;
 mod walker;
 

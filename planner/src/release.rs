@@ -3,6 +3,7 @@
 mod follower;
 #[cfg(test)]
 mod tests;
+mod verdict;
 
 use std::collections::BTreeSet;
 
@@ -43,6 +44,13 @@ pub fn fault(release: &PlatformRelease) -> Option<String> {
         return Some(format!(
             "spec.kubernetesVersions has no patch of the automatic {}",
             spec.automatic_version
+        ));
+    }
+    let mut templates = spec.templates.iter();
+    if let Some(stray) = templates.find(|it| !spec.kubernetes_versions.contains(&it.kube_version)) {
+        let (template, version) = (&stray.template, &stray.kube_version);
+        return Some(format!(
+            "template {template} is for {version}, which spec.kubernetesVersions lacks"
         ));
     }
     spec.waves.iter().find_map(|wave| {
@@ -139,6 +147,7 @@ struct Members<'a> {
     counted: Vec<(&'a Follower, Progress<'a>)>,
     /// Disregarded clusters that have not been given the release.
     passengers: Vec<&'a Follower>,
+    set_aside: u32,
 }
 
 fn sort_into_waves<'a>(release: &PlatformRelease, followers: &'a [Follower]) -> Vec<Members<'a>> {
@@ -152,6 +161,7 @@ fn sort_into_waves<'a>(release: &PlatformRelease, followers: &'a [Follower]) -> 
             wave,
             counted: Vec::new(),
             passengers: Vec::new(),
+            set_aside: 0,
         })
         .collect();
     let selectors: Vec<_> = waves
@@ -176,10 +186,13 @@ fn sort_into_waves<'a>(release: &PlatformRelease, followers: &'a [Follower]) -> 
         ) {
             (Progress::Waiting, true) => wave.passengers.push(follower),
             (_, true) => {}
+            (Progress::SetAside, false) => wave.set_aside += 1,
             (progress, false) => wave.counted.push((follower, progress)),
         }
     }
-    waves.pop_if(|rest| rest.counted.is_empty() && rest.passengers.is_empty());
+    waves.pop_if(|rest| {
+        rest.counted.is_empty() && rest.passengers.is_empty() && rest.set_aside == 0
+    });
     waves
 }
 
@@ -214,7 +227,7 @@ impl<'a> Members<'a> {
         let cause = |(follower, progress): &(&'a Follower, Progress<'a>)| match progress {
             Progress::Failed(cause) => Some((follower.cluster.as_str(), *cause)),
             Progress::Done(_) if on_trial => {
-                Some((follower.cluster.as_str(), follower.blocker.as_deref()?))
+                Some((follower.cluster.as_str(), follower.failure.as_deref()?))
             }
             _ => None,
         };
@@ -248,7 +261,8 @@ impl<'a> Members<'a> {
     fn status(&self, later: &[Members]) -> WaveStatus {
         WaveStatus {
             name: self.wave.name.clone(),
-            clusters: self.counted.len() as u32,
+            clusters: self.counted.len() as u32 + self.set_aside,
+            set_aside: self.set_aside,
             upgrading: self.upgrading(),
             done: self.count(|progress| matches!(progress, Progress::Done(_))),
             failed: self
@@ -275,10 +289,7 @@ fn spread<'a>(
     };
     for (members, later) in with_later() {
         if let Some((cluster, cause)) = members.failures(later).first() {
-            let message = format!(
-                "halted in wave {}: {cluster} is blocked: {cause}",
-                members.wave.name
-            );
+            let message = format!("halted in wave {}: {cluster} {cause}", members.wave.name);
             return (
                 ReleasePhase::Halted,
                 Health::new(State::Stalled, "WaveFailed", message),
@@ -309,12 +320,16 @@ fn spread<'a>(
         }
     }
     let count: usize = waves.iter().map(|members| members.counted.len()).sum();
+    let set_aside = match waves.iter().map(|members| members.set_aside).sum() {
+        0u32 => String::new(),
+        count => format!("; blocked by a fault of their own, or aborted: {count}"),
+    };
     (
         ReleasePhase::Complete,
         Health::new(
             State::Ready,
             "Complete",
-            format!("clusters that run it: {count}"),
+            format!("clusters that run it: {count}{set_aside}"),
         ),
     )
 }

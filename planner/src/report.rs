@@ -1,11 +1,15 @@
 //! What does the user see? Status, progress and remarks, from the states that the decisions used.
 
 mod conditions;
+mod forecast;
+mod manager;
 mod overview;
 pub(crate) mod remarks;
 mod status;
 mod steps;
 
 pub use conditions::unplannable;
+pub(crate) use forecast::forecast;
+pub use manager::add_managers_findings;
 pub(crate) use status::{Outlook, status};
 pub(crate) use steps::steps;

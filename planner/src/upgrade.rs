@@ -2,6 +2,7 @@
 //!
 //! Data flows one way: `cluster`, `path`, `checks`, `admit`, `roll`, `write`, `report`.
 
+mod last_change;
 mod plan;
 pub mod request;
 #[cfg(test)]

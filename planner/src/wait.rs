@@ -28,6 +28,7 @@ pub enum Reason {
     UpgradingInPlace,
     VersionSkew,
     WaitingForDeletion,
+    WaitingForGit,
     WaitingForProof,
     WaitingForProvider,
     WorkloadUnreachable,

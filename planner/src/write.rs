@@ -6,6 +6,8 @@ mod canary;
 mod control_plane;
 mod copy;
 mod deployment;
+pub(crate) mod fence;
+pub(crate) mod given_up;
 pub(crate) mod handoff;
 pub mod hooks;
 mod in_place;
@@ -17,6 +19,7 @@ mod pool;
 mod record;
 pub(crate) mod spares;
 pub(crate) mod topology;
+mod topology_undo;
 
 pub use action::Action;
 pub use copy::unused_copies;

@@ -193,7 +193,7 @@ async fn carry_out(visit: &Visit, place: &Place, form: Control) -> Result<()> {
     let spec = match form.action {
         Action::Pause => json!({"suspend": true}),
         Action::Resume => json!({"suspend": false}),
-        Action::Retry => request::retry(&upgrade.spec),
+        Action::Retry => request::retry(&upgrade),
         Action::Approve => {
             let groups = Vec::from_iter(Some(form.group).filter(|group| !group.is_empty()));
             let patch = request::approve(&upgrade, &groups)

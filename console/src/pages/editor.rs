@@ -12,6 +12,7 @@ use refit_crds::{
     names::{CHANGED_BY_ANNOTATION, CREATED_BY_ANNOTATION},
     node::{NodeConfigItem, REDACTED},
 };
+use refit_planner::upgrade::request::difference;
 use refit_planner::{
     digest::short_digest,
     findings::{Code, tidy},
@@ -146,7 +147,7 @@ impl Editor {
                 });
             }
             Some(stored) => {
-                let patch = change::difference(&draft::editable(stored), &wanted);
+                let patch = difference(&draft::editable(stored), &wanted);
                 change::patch::<NodeConfigItem>(
                     &self.objects,
                     &stored.name_any(),

@@ -218,7 +218,7 @@ async fn store(objects: &Objects, proposal: &Proposal, form: &Confirmation) -> R
     let Some(stored) = &proposal.stored else {
         return change::create::<ClusterUpgrade>(objects, &json!(proposal.intended), false).await;
     };
-    let spec = change::difference(&json!(stored.spec), &json!(proposal.intended.spec));
+    let spec = request::difference(&json!(stored.spec), &json!(proposal.intended.spec));
     change::patch::<ClusterUpgrade>(
         objects,
         &stored.name_any(),

@@ -122,5 +122,8 @@ async fn read(
 
 pub fn gate_api(client: &Client, object: &GateObject) -> Api<DynamicObject> {
     let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(object.group, "v1", &object.kind));
-    Api::namespaced_with(client.clone(), &object.namespace, &resource)
+    match object.namespace.as_str() {
+        "" => Api::all_with(client.clone(), &resource),
+        namespace => Api::namespaced_with(client.clone(), namespace, &resource),
+    }
 }

@@ -12,7 +12,9 @@ use refit_crds::{
     provider::{InfrastructureProvider, ProviderRef},
     upgrade::{ClusterUpgrade, StepState, UpgradeStatus},
 };
-use refit_planner::{checks::Inspection, cluster::Snapshot, upgrade::plan};
+use refit_planner::{
+    checks::Inspection, cluster::Snapshot, report::add_managers_findings, upgrade::plan,
+};
 
 use super::{inspect::inspect, snapshot::observe};
 use crate::{
@@ -36,6 +38,9 @@ impl Preview {
         let inspection = self.inspection.as_ref();
         let mut status = plan(upgrade, &self.snapshot, inspection, Timestamp::now()).status;
         status.steps.retain(|step| step.state != StepState::Done);
+        if self.snapshot.is_live() {
+            add_managers_findings(upgrade, &mut status);
+        }
         status
     }
 }

@@ -3,6 +3,7 @@
 mod apis;
 mod budgets;
 mod configs;
+mod gates;
 mod helm;
 mod pages;
 
@@ -35,6 +36,7 @@ pub async fn gather(sources: &Sources<'_>) -> Facts {
         releases,
         budgets,
         room,
+        missing_for_gates,
         ..
     } = &mut facts;
     let span = Span {
@@ -61,10 +63,20 @@ pub async fn gather(sources: &Sources<'_>) -> Facts {
                 close(releases, outcomes.2);
             }
         };
+        let of_gates = async {
+            if gates::are_any(sources) {
+                let outcome = within_limit(async {
+                    gates::missing(client()?, sources, missing_for_gates).await
+                })
+                .await;
+                close(missing_for_gates, outcome);
+            }
+        };
         let outcomes = futures::join!(
             within_limit(async { configs::of_nodes(client()?, node_configs).await }),
             within_limit(async { budgets::suspects(client()?, sources, budgets).await }),
             of_apis,
+            of_gates,
         );
         close(node_configs, outcomes.0);
         close(budgets, outcomes.1);

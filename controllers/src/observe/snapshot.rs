@@ -18,6 +18,7 @@ use refit_planner::{
     access,
     cluster::{Observed, Snapshot, Source, read},
     findings::malformed,
+    ownership::is_unclaimed_in_git,
     write::unused_copies,
 };
 use serde_json::{Value, json};
@@ -59,13 +60,15 @@ pub async fn observe(
     };
     let (origins, templates) = futures::try_join!(
         origins(objects, name, &found.machines),
-        templates(objects, name, &snapshot)
+        templates(objects, upgrade, &snapshot)
     )?;
     read::complete(upgrade, &mut snapshot, templates, origins);
     if upgrade.spec.is_in_place(snapshot.is_on_hosts()) {
         snapshot.hooks = Observed::Read(hooks::observe(&objects.client).await);
     }
-    if unused_copies(&snapshot).next().is_some() {
+    let mut templates = snapshot.templates.values();
+    let may_be_unused = templates.any(|template| is_unclaimed_in_git(template, name));
+    if may_be_unused || unused_copies(&snapshot).next().is_some() {
         snapshot
             .referenced
             .extend(references_in_namespace(objects).await?);
@@ -166,20 +169,30 @@ async fn origins(
 
 async fn templates(
     objects: &Objects,
-    cluster: &str,
+    upgrade: &ClusterUpgrade,
     snapshot: &Snapshot,
 ) -> Result<BTreeMap<ObjectRef, Value>> {
+    let cluster = &upgrade.spec.cluster_name;
     let mut templates = BTreeMap::new();
     let mut wanted = BTreeMap::<ObjectRef, BTreeSet<String>>::new();
     for group in snapshot.groups() {
         let previous = group
             .running()
             .map(|roll| roll.from.machine_template.clone());
+        let base = snapshot.base_of(&upgrade.spec, group).map(|base| base.name);
         wanted
             .entry(group.template.sibling(""))
             .or_default()
-            .extend(previous.into_iter().chain([group.template.name.clone()]));
+            .extend(
+                [previous, base, Some(group.template.name.clone())]
+                    .into_iter()
+                    .flatten(),
+            );
     }
+    // Once Refit owns a group's reference, Git can add a machine template that nothing takes up.
+    let overrides_git = snapshot
+        .groups()
+        .any(|group| group.is_in_git && !group.fence.replaced.is_empty());
     let copies = ListParams::default().labels(&format!(
         "{}={cluster},{}",
         names::capi::CLUSTER_NAME,
@@ -191,6 +204,10 @@ async fn templates(
         };
         let api = objects.api_of(&resource);
         let mut found = api.list(&copies).await?.items;
+        if overrides_git {
+            let all = api.list(&ListParams::default()).await?.into_iter();
+            found.extend(all.filter(|object| is_unclaimed_in_git(&json!(object), cluster)));
+        }
         template_names.retain(|name| found.iter().all(|copy| copy.name_any() != *name));
         for name in template_names {
             found.extend(api.get_opt(&name).await?);
@@ -204,10 +221,11 @@ async fn templates(
     Ok(templates)
 }
 
-/// Another cluster may have been pointed at one of this cluster's copies.
+/// Another cluster may have been pointed at one of this cluster's copies, or have a template as its base.
 async fn references_in_namespace(objects: &Objects) -> Result<Vec<ObjectRef>> {
     let all = ListParams::default();
-    let (control_planes, deployments, sets) = futures::try_join!(
+    let (upgrades, control_planes, deployments, sets) = futures::try_join!(
+        objects.list_raw::<ClusterUpgrade>(&all),
         objects.list_raw::<KubeadmControlPlane>(&all),
         objects.list_raw::<MachineDeployment>(&all),
         objects.list_raw::<MachineSet>(&all),
@@ -219,8 +237,22 @@ async fn references_in_namespace(objects: &Objects) -> Result<Vec<ObjectRef>> {
         .iter()
         .chain(&sets)
         .map(|object| &object["spec"]["template"]);
-    Ok(of_control_planes
-        .chain(of_workers)
-        .filter_map(|machine| parse(&machine["spec"]["infrastructureRef"]).ok())
-        .collect())
+    let machines = of_control_planes.chain(of_workers);
+    let mut references: Vec<ObjectRef> = machines
+        .filter_map(|it| parse(&it["spec"]["infrastructureRef"]).ok())
+        .collect();
+    let kinds: BTreeSet<_> = references
+        .iter()
+        .map(|reference| reference.sibling(""))
+        .collect();
+    let upgrades = upgrades
+        .iter()
+        .filter_map(|object| parse_own::<ClusterUpgrade>(object).ok());
+    for base in upgrades
+        .flat_map(|it| it.spec.groups)
+        .filter_map(|group| group.machine_template)
+    {
+        references.extend(kinds.iter().map(|kind| kind.sibling(&base)));
+    }
+    Ok(references)
 }

@@ -12,6 +12,7 @@ use refit_crds::{
     capi::{Cluster, KubeadmControlPlane, Machine, MachineDeployment},
     condition,
     finding::Finding,
+    infrastructure::RefitMachineTemplate,
     names,
     provider::InfrastructureProvider,
     spare::SpareVM,
@@ -40,7 +41,7 @@ use crate::{
     },
 };
 
-/// Time spent in a wait, and machine templates, change without waking anyone.
+/// Time spent in a wait, and other providers' machine templates, change without waking anyone.
 const RECHECK: Duration = Duration::from_secs(10);
 /// Nor do a canary's gates.
 const RECHECK_TRIAL: Duration = Duration::from_secs(3);
@@ -223,6 +224,7 @@ fn follow_inputs(pass: &Pass, upgrade: &ClusterUpgrade) {
     pass.follow::<MachineDeployment>(namespace, cluster, Change::InCluster);
     pass.follow::<Machine>(namespace, cluster, Change::InCluster);
     pass.follow::<SpareVM>(namespace, cluster, Change::InCluster);
+    pass.follow::<RefitMachineTemplate>(namespace, "", Change::InNamespace);
     pass.follow::<InfrastructureProvider>(
         provider.namespace_or(namespace),
         &provider.name,

@@ -30,6 +30,8 @@ pub enum Change {
     Intent,
     /// Anything about an object of that kind in the named cluster.
     InCluster,
+    /// The spec or metadata of any object of that kind in the namespace.
+    InNamespace,
     /// Who uses the named provider, or what its proofs show.
     Users,
     /// Anything about the named provider but who uses it, which changes with every upgrade of a fleet.

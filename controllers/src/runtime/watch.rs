@@ -80,6 +80,7 @@ pub async fn watch_and<K: Kind>(context: &Context, react: impl Fn(&Key, Notice))
         publish(&key.1, Change::Any);
         if notice.is_some() {
             publish(&key.1, Change::Intent);
+            publish("", Change::InNamespace);
         }
         if let Some(cluster) = object.labels().get(names::capi::CLUSTER_NAME) {
             publish(cluster, Change::InCluster);

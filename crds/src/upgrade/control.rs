@@ -1,5 +1,8 @@
 //! The parts of a ClusterUpgrade that say when a step may run.
 
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -61,6 +64,9 @@ pub struct ApprovedStep {
     /// Whether the step keeps the nodes.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub in_place: bool,
+    /// When the same step was last started. An approval that is older than that attempt has been used.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repeats: Option<Time>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -83,4 +89,45 @@ pub struct AcceptedFinding {
     pub subject: String,
     /// The target for which it is accepted: a minor or an exact version.
     pub version: Target,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Pin {
+    /// The version that the template holds. For any other, the group follows the map.
+    pub kube_version: Version,
+    /// The template's name, path or id on the platform.
+    #[schemars(length(min = 1, max = 512))]
+    pub template: String,
+}
+
+/// An abort or a rollback. It is apart from `spec.version`, which a GitOps tool would put back.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct GivenUpTarget {
+    /// spec.version at the time. Another value asks again.
+    pub version: Target,
+    /// spec.retry at the time. A higher value asks again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry: Option<u32>,
+    /// The cluster's release at the time. Another release asks again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release: Option<String>,
+    /// For a rollback by a minor, the version to go back to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub return_to: Option<Target>,
+    /// What spec.rollback would be for that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollback: Option<Rollback>,
+    /// For a rollback of a patch or an image, what each group ran before it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("maxProperties" = 200))]
+    pub templates: BTreeMap<String, Pin>,
+}
+
+impl GivenUpTarget {
+    /// Whether nodes go back to what they ran. After an abort they stay as they are.
+    pub fn is_rollback(&self) -> bool {
+        self.return_to.is_some() || !self.templates.is_empty()
+    }
 }

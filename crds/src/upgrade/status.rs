@@ -132,6 +132,26 @@ pub struct Step {
     /// Whether the step has started or finished.
     #[serde(default)]
     pub state: StepState,
+    /// The opening of the maintenance window that the step has to wait for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub not_before: Option<Time>,
+    /// The approval that it still lacks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<ApprovalLevel>,
+    /// About how long what is left of it will take.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub estimated_seconds: Option<u32>,
+    /// Why no rollback can undo it, if that is so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub irreversible: Option<String>,
+}
+
+/// Who has asked for an approval: the provider, the ClusterUpgrade for its whole plan, or for the step's group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ApprovalLevel {
+    Platform,
+    Cluster,
+    Group,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -171,9 +191,12 @@ pub struct GroupStatus {
     pub replicas: u32,
     /// How many are available with the group's version and template.
     pub up_to_date: u32,
-    /// The template to which the group would be refreshed once approved.
+    /// The template that the group would take once approved; without templates, the version.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outdated_by: Option<String>,
+    /// The later patch that comes with it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub available_patch: Option<Version>,
     /// Whether a node created now would join and run. A finding gives the cause.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub next_node: Option<NextNode>,

@@ -267,6 +267,9 @@ spec:
                 required:
                 - name
                 type: object
+              requireApproval:
+                description: Whether every plan waits for approval, whatever its ClusterUpgrade says.
+                type: boolean
               sources:
                 description: >-
                   Where the programs of each version come from, for upgrades in place and for the
@@ -1139,6 +1142,13 @@ spec:
                     inPlace:
                       description: Whether the step keeps the nodes.
                       type: boolean
+                    repeats:
+                      description: >-
+                        When the same step was last started. An approval that is older than that
+                        attempt has been used.
+                      format: date-time
+                      nullable: true
+                      type: string
                     template:
                       description: The VM template.
                       type: string
@@ -1177,6 +1187,13 @@ spec:
                     inPlace:
                       description: Whether the step keeps the nodes.
                       type: boolean
+                    repeats:
+                      description: >-
+                        When the same step was last started. An approval that is older than that
+                        attempt has been used.
+                      format: date-time
+                      nullable: true
+                      type: string
                     template:
                       description: The VM template.
                       type: string
@@ -1203,7 +1220,7 @@ spec:
                 additionalProperties:
                   type: string
                 description: >-
-                  By group, the template to which it may be refreshed. `refit approve` writes
+                  By group, the template of its minor that it may take. `refit approve` writes
                   this.
                 type: object
               canary:
@@ -1298,6 +1315,77 @@ spec:
                 x-kubernetes-validations:
                 - message: cannot change
                   rule: self == oldSelf
+              givenUp:
+                description: >-
+                  Keeps the cluster from the target until someone asks again. `refit abort` and
+                  `refit rollback` write this.
+                nullable: true
+                properties:
+                  release:
+                    description: The cluster's release at the time. Another release asks again.
+                    nullable: true
+                    type: string
+                  retry:
+                    description: spec.retry at the time. A higher value asks again.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  returnTo:
+                    description: For a rollback by a minor, the version to go back to.
+                    maxLength: 128
+                    nullable: true
+                    pattern: >-
+                      ^(Automatic|v?(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})(\.(0|[1-9][0-9]{0,3})(-[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?(\+[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?)?)$
+                    type: string
+                  rollback:
+                    description: What spec.rollback would be for that.
+                    nullable: true
+                    properties:
+                      from:
+                        description: The minor that the cluster leaves. The request counts for no other.
+                        maxLength: 128
+                        pattern: ^v?(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})$
+                        type: string
+                      skipKubeadmSkewCheck:
+                        default: false
+                        description: >-
+                          Consent to skip Cluster API's KubeadmVersionSkew check on a worker group while
+                          it goes back.
+                        type: boolean
+                    required:
+                    - from
+                    type: object
+                  templates:
+                    additionalProperties:
+                      properties:
+                        kubeVersion:
+                          description: The version that the template holds. For any other, the group follows the map.
+                          maxLength: 128
+                          pattern: >-
+                            ^v?(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})(-[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?(\+[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?$
+                          type: string
+                        template:
+                          description: The template's name, path or id on the platform.
+                          maxLength: 512
+                          minLength: 1
+                          type: string
+                      required:
+                      - kubeVersion
+                      - template
+                      type: object
+                    description: For a rollback of a patch or an image, what each group ran before it.
+                    maxProperties: 200
+                    type: object
+                  version:
+                    description: spec.version at the time. Another value asks again.
+                    maxLength: 128
+                    pattern: >-
+                      ^(Automatic|v?(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})(\.(0|[1-9][0-9]{0,3})(-[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?(\+[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?)?)$
+                    type: string
+                required:
+                - version
+                type: object
               groups:
                 description: >-
                   The order and settings of groups. The control plane goes first; unlisted groups
@@ -1391,6 +1479,15 @@ spec:
                       maxLength: 63
                       minLength: 1
                       nullable: true
+                      type: string
+                    machineTemplate:
+                      description: >-
+                        The machine template that Refit copies, with the group's image, for each step.
+                        A change of it rolls the group.
+                      maxLength: 253
+                      minLength: 1
+                      nullable: true
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                       type: string
                     name:
                       description: >-
@@ -1641,6 +1738,16 @@ spec:
                 minimum: 1.0
                 nullable: true
                 type: integer
+              stepsBy:
+                description: >-
+                  Who starts each step. With Git, Refit checks, guards and holds, and starts
+                  none. Default Refit.
+                enum:
+                - Refit
+                - Git
+                - null
+                nullable: true
+                type: string
               strategy:
                 description: >-
                   RollingUpdate replaces nodes, and InPlace keeps them. The default is InPlace on
@@ -1658,8 +1765,8 @@ spec:
               templateRefresh:
                 default: Manual
                 description: >-
-                  Whether a group whose template alone is outdated waits for approval (Manual) or
-                  rolls (Automatic).
+                  Whether a new patch or image in the map waits for approval (Manual) or rolls
+                  (Automatic).
                 enum:
                 - Manual
                 - Automatic
@@ -1872,6 +1979,13 @@ spec:
                 description: Each group as it stands.
                 items:
                   properties:
+                    availablePatch:
+                      description: The later patch that comes with it.
+                      maxLength: 128
+                      nullable: true
+                      pattern: >-
+                        ^v?(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})(-[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?(\+[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?$
+                      type: string
                     failedTemplate:
                       description: >-
                         The template that has failed in its last step. The provider marks it for other
@@ -1913,7 +2027,9 @@ spec:
                       nullable: true
                       type: string
                     outdatedBy:
-                      description: The template to which the group would be refreshed once approved.
+                      description: >-
+                        The template that the group would take once approved; without templates, the
+                        version.
                       nullable: true
                       type: string
                     replicas:
@@ -1941,6 +2057,10 @@ spec:
                         adopted:
                           description: Whether someone else gave the group `to`, so that Refit only holds the rollout.
                           type: boolean
+                        base:
+                          description: The user's machine template, from which Refit's copies stem.
+                          nullable: true
+                          type: string
                         earlier:
                           description: The group's finished steps toward the same goal.
                           items:
@@ -2168,6 +2288,9 @@ spec:
                           - at
                           - generation
                           type: object
+                        returns:
+                          description: Whether it takes the group back to the patch or image that it ran before.
+                          type: boolean
                         reverts:
                           default: 0
                           description: How often Refit has patched again after someone put the group back.
@@ -2410,6 +2533,21 @@ spec:
                 items:
                   description: One roll of one group.
                   properties:
+                    approval:
+                      description: The approval that it still lacks.
+                      enum:
+                      - Platform
+                      - Cluster
+                      - Group
+                      - null
+                      nullable: true
+                      type: string
+                    estimatedSeconds:
+                      description: About how long what is left of it will take.
+                      format: uint32
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
                     from:
                       description: Its version before the step.
                       maxLength: 128
@@ -2422,11 +2560,20 @@ spec:
                     inPlace:
                       description: Whether the step keeps the nodes.
                       type: boolean
+                    irreversible:
+                      description: Why no rollback can undo it, if that is so.
+                      nullable: true
+                      type: string
                     machines:
                       description: How many nodes the step replaces.
                       format: uint32
                       minimum: 0.0
                       type: integer
+                    notBefore:
+                      description: The opening of the maintenance window that the step has to wait for.
+                      format: date-time
+                      nullable: true
+                      type: string
                     replaced:
                       default: 0
                       description: How many new nodes have passed their check.
@@ -2499,6 +2646,13 @@ spec:
                         inPlace:
                           description: Whether the step keeps the nodes.
                           type: boolean
+                        repeats:
+                          description: >-
+                            When the same step was last started. An approval that is older than that
+                            attempt has been used.
+                          format: date-time
+                          nullable: true
+                          type: string
                         template:
                           description: The VM template.
                           type: string
@@ -2537,6 +2691,13 @@ spec:
                         inPlace:
                           description: Whether the step keeps the nodes.
                           type: boolean
+                        repeats:
+                          description: >-
+                            When the same step was last started. An approval that is older than that
+                            attempt has been used.
+                          format: date-time
+                          nullable: true
+                          type: string
                         template:
                           description: The VM template.
                           type: string
@@ -2699,6 +2860,60 @@ spec:
                 default: false
                 description: While true, it reaches no further cluster.
                 type: boolean
+              templates:
+                description: >-
+                  The VM templates that come with it. For its clusters they take the place of the
+                  map's entries.
+                items:
+                  properties:
+                    flavor:
+                      description: Only groups that ask for this flavor take it.
+                      maxLength: 63
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    kubeVersion:
+                      description: One of the release's Kubernetes versions.
+                      maxLength: 128
+                      pattern: >-
+                        ^v?(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})(-[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?(\+[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?$
+                      type: string
+                    providerRef:
+                      description: >-
+                        The one provider that it is for. Without it, it is for each that has no entry
+                        of its own.
+                      nullable: true
+                      properties:
+                        name:
+                          description: The InfrastructureProvider's name.
+                          maxLength: 253
+                          minLength: 1
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                        namespace:
+                          description: Its namespace, if it is not this object's.
+                          maxLength: 63
+                          minLength: 1
+                          nullable: true
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    template:
+                      description: The template's name, path or id on the platform.
+                      maxLength: 512
+                      minLength: 1
+                      type: string
+                  required:
+                  - kubeVersion
+                  - template
+                  type: object
+                maxItems: 256
+                type: array
+                x-kubernetes-validations:
+                - message: "cannot change: make a new release"
+                  rule: self == oldSelf
               version:
                 description: >-
                   The platform's own version. In each channel, only the highest approved release
@@ -2793,6 +3008,9 @@ spec:
             - kubernetesVersions
             - version
             type: object
+            x-kubernetes-validations:
+            - message: "templates cannot change: make a new release"
+              rule: has(self.templates) == has(oldSelf.templates)
           status:
             default:
               observedGeneration: -1
@@ -2886,6 +3104,14 @@ spec:
                     name:
                       description: The wave's name.
                       type: string
+                    setAside:
+                      default: 0
+                      description: >-
+                        How many are not waited for, since they are blocked by a fault of their own, or
+                        were aborted.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
                     upgrading:
                       description: How many of them have been given the release and do not run it yet.
                       format: uint32

@@ -64,7 +64,12 @@ rules:
   # The manager applies its own policies, so that the hold outlasts an uninstall.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
-    resourceNames: [bounds.refit.dev, hold.refit.dev, immutable-templates.refit.dev]
+    resourceNames:
+      - bounds.refit.dev
+      - hold.refit.dev
+      - immutable-templates.refit.dev
+      - new-groups.refit.dev
+      - versions.refit.dev
     verbs: [create, patch]
   - apiGroups: [runtime.cluster.x-k8s.io]
     resources: [extensionconfigs]

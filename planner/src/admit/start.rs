@@ -7,7 +7,7 @@ use crate::{
     checks::{self, Inspection, fitness},
     cluster::{Group, Input},
     path::PlannedStep,
-    wait::Wait,
+    wait::{Reason, Wait},
 };
 
 pub enum Admission {
@@ -28,6 +28,9 @@ pub fn step(input: Input, inspection: Option<&Inspection>, steps: &[PlannedStep]
     let Some(step) = steps.first().filter(has_turn) else {
         return Admission::NotItsTurn;
     };
+    if input.spec.steps_come_from_git() {
+        return Admission::Wait(merge(step));
+    }
     if let Some(conflict) = conflict::finding(input, step.group) {
         return Admission::Refused(conflict);
     }
@@ -62,6 +65,14 @@ pub fn correction(
     }
 }
 
+fn merge(step: &PlannedStep) -> Wait {
+    let (name, to) = (&step.group.name, &step.to);
+    let message = format!(
+        "the next step, {name} to {to}, comes from Git: run `refit plan -f DIR --write` and merge it"
+    );
+    Wait::new(Reason::WaitingForGit, name, message)
+}
+
 fn proof(input: Input, inspection: Option<&Inspection>, steps: &[PlannedStep]) -> Option<Wait> {
     let facts = inspection.map(|inspection| &inspection.hosts);
     fitness::proof_wait(input.snapshot, facts, steps)
@@ -72,7 +83,7 @@ fn closed_window(input: Input, step: &PlannedStep) -> Option<Wait> {
     let windows = Policy::for_group(input.spec, step.group).windows;
     window::state(windows, input.now)
         .wait(step.group)
-        .filter(|_| !step.goes_back())
+        .filter(|_| !step.is_way_back(input))
 }
 
 /// Only worker groups roll side by side, and they start in their order.

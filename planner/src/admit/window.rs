@@ -101,6 +101,12 @@ pub fn is_open(windows: &[Window], now: Timestamp) -> bool {
     matches!(state(windows, now), State::Open { .. })
 }
 
+pub fn are_valid(windows: &[Window]) -> bool {
+    windows
+        .iter()
+        .all(|window| openings(window, Timestamp::UNIX_EPOCH).is_some())
+}
+
 impl State {
     pub fn wait(self, group: &Group) -> Option<Wait> {
         let Self::Closed { until } = self else {

@@ -32,6 +32,8 @@ pub fn of_path(
     if let Some(inspection) = inspection.filter(|_| !steps.is_empty()) {
         findings.extend(preflight::check(input.snapshot, &inspection.cluster, steps));
         findings.extend(fitness::check(input.snapshot, &inspection.hosts, steps));
+        let missing = &inspection.cluster.missing_for_gates.found;
+        findings.extend(preflight::gates::check(input, missing, steps));
     }
     accept(input, goal, findings)
 }

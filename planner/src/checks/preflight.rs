@@ -3,6 +3,7 @@
 pub mod apis;
 pub mod budgets;
 mod common;
+pub mod gates;
 mod health;
 pub mod room;
 pub mod settings;
@@ -15,7 +16,7 @@ use refit_crds::{finding::Finding, upgrade::Role};
 
 use self::common::{Hop, clipped};
 use crate::{
-    cluster::Snapshot,
+    cluster::{GateObject, Snapshot},
     findings::{Code, tidy},
     path::PlannedStep,
     rules,
@@ -33,6 +34,8 @@ pub struct Facts {
     pub releases: Reading<apis::Use>,
     pub budgets: Reading<budgets::Suspect>,
     pub room: Reading<room::Room>,
+    /// What canaries' gates need, and the cluster lacks.
+    pub missing_for_gates: Reading<GateObject>,
 }
 
 pub fn check(snapshot: &Snapshot, facts: &Facts, steps: &[PlannedStep]) -> Vec<Finding> {
@@ -109,6 +112,9 @@ fn not_checked(facts: &Facts, span: apis::Span) -> Vec<Finding> {
             facts.read_at.map(|_| &[][..]),
         ),
     ];
+    // Only a cluster with gates is asked.
+    let gates = facts.missing_for_gates.coverage();
+    checks.extend(gates.map(|_| ("gates", "the workloads of the canary's gates", gates)));
     if span.may_remove_apis() {
         checks.extend([
             (

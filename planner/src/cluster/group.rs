@@ -12,7 +12,7 @@ use refit_crds::{
 };
 use serde_json::Value;
 
-use super::machine::Machine;
+use super::{fence::Fence, machine::Machine};
 
 /// The check by which Cluster API keeps workers of another minor from joining.
 pub const SKEW_CHECK: &str = "KubeadmVersionSkew";
@@ -84,6 +84,9 @@ pub struct Group {
     pub skipped_checks: Vec<String>,
     /// The record of its last roll.
     pub roll: Option<Roll>,
+    pub fence: Fence,
+    /// Whether a GitOps tool applies its object.
+    pub is_in_git: bool,
     /// Other field managers, each with the field of Refit's that it owns.
     pub rivals: Vec<(String, String)>,
     pub conditions: Vec<AnyCondition>,

@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 use refit_crds::{
     provider::InfrastructureProvider,
-    upgrade::{ClusterUpgrade, UpgradeSpec},
+    upgrade::{ClusterUpgrade, GivenUpTarget, Pin, Rollback, UpgradeSpec},
+    version::{Target, Version},
 };
 
 use super::{group::Group, snapshot::Snapshot};
@@ -35,6 +36,45 @@ impl<'a> Input<'a> {
     /// The image of that name in the provider's map.
     pub fn image(self, name: &'a str) -> Image<'a> {
         Image::named(name, self.provider())
+    }
+
+    /// The version to go to: the stated one, unless a rollback has taken its place.
+    pub fn target(self) -> &'a Target {
+        let return_to = self.upgrade.given_up().and_then(|it| it.return_to.as_ref());
+        return_to.unwrap_or(&self.spec.version)
+    }
+
+    /// The request to go back a minor. It lasts while Git catches up with a rollback that is under way.
+    pub fn rollback(self) -> Option<&'a Rollback> {
+        let requested = self
+            .spec
+            .given_up
+            .as_ref()
+            .and_then(|it| it.rollback.as_ref());
+        requested.or(self.spec.rollback.as_ref())
+    }
+
+    /// The abort, or the rollback within a minor, that keeps the cluster from any target.
+    pub fn standstill(self) -> Option<&'a GivenUpTarget> {
+        // A topology's workers have to follow its version before the ClusterUpgrade can go.
+        let must_go_on = self.is_being_deleted() && self.snapshot.topology.is_some();
+        self.upgrade
+            .given_up()
+            .filter(|it| it.return_to.is_none() && !must_go_on)
+    }
+
+    /// What a rollback within a minor has the group return to.
+    pub fn former_of(self, group: &Group) -> Option<&'a Pin> {
+        self.standstill()?.templates.get(&group.name)
+    }
+
+    /// Whether this is such a return, and to just what the group had before its last roll.
+    pub fn is_return(self, group: &Group, version: &Version, image: &str) -> bool {
+        let is_asked = self
+            .former_of(group)
+            .is_some_and(|it| it.kube_version == *version && it.template == image);
+        let origin = group.roll.as_ref().map(|roll| &roll.from);
+        is_asked && origin.is_some_and(|from| from.version == *version && from.image == image)
     }
 
     pub fn generation(self) -> i64 {

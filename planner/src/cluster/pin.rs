@@ -1,9 +1,12 @@
-//! A group's own template. To its cluster a pin is one more entry of the map, under a flavor that only that group has.
+//! The map as one cluster sees it. A release's templates take the place of entries, and a group's pin
+//! is one more entry, under a flavor that only that group has.
 
+use kube::ResourceExt;
 use refit_crds::{
     finding::Finding,
     provider::{InfrastructureProvider, TemplateEntry},
-    upgrade::UpgradeSpec,
+    upgrade::{ClusterUpgrade, UpgradeSpec},
+    version::Version,
 };
 
 use crate::{
@@ -17,22 +20,59 @@ fn flavor(group: &str) -> String {
 }
 
 /// The provider as this cluster sees it.
-pub fn overlay(spec: &UpgradeSpec, mut provider: InfrastructureProvider) -> InfrastructureProvider {
-    for (group, pin) in &spec.pinned_templates {
-        let entry = TemplateEntry {
-            kube_version: pin.kube_version.clone(),
-            template: pin.template.clone(),
-            flavor: Some(flavor(group)),
-            template_net_interface: None,
-        };
-        if let Some(status) = &mut provider.status {
-            status
-                .templates
-                .push(inventory::judge_unmapped(status, &entry));
-        }
-        provider.spec.templates.push(entry);
+pub fn overlay(
+    upgrade: &ClusterUpgrade,
+    mut provider: InfrastructureProvider,
+) -> InfrastructureProvider {
+    let (namespace, name) = (
+        provider.namespace().unwrap_or_default(),
+        provider.name_any(),
+    );
+    let offer = upgrade.offer();
+    for named in offer
+        .iter()
+        .flat_map(|it| it.templates_for(&namespace, &name))
+    {
+        let entries = &mut provider.spec.templates;
+        entries.retain(|it| it.kube_version != named.kube_version || it.flavor != named.flavor);
+        add(
+            &mut provider,
+            &named.kube_version,
+            &named.template,
+            named.flavor.clone(),
+        );
+    }
+    for (group, pin) in upgrade.pins() {
+        add(
+            &mut provider,
+            &pin.kube_version,
+            &pin.template,
+            Some(flavor(group)),
+        );
     }
     provider
+}
+
+fn add(
+    provider: &mut InfrastructureProvider,
+    version: &Version,
+    template: &str,
+    flavor: Option<String>,
+) {
+    let entry = TemplateEntry {
+        kube_version: version.clone(),
+        template: template.into(),
+        flavor,
+        template_net_interface: None,
+    };
+    if choice::status_of(provider, &entry).is_none()
+        && let Some(status) = &mut provider.status
+    {
+        status
+            .templates
+            .push(inventory::judge_unmapped(status, &entry));
+    }
+    provider.spec.templates.push(entry);
 }
 
 /// The group's pin, unless the map has a later version that will do.

@@ -24,6 +24,7 @@ use serde_json::Value;
 
 use self::fields::{record, typed};
 use super::{
+    fence::Fence,
     group::{Group, Rollout},
     observed::Observed,
     pin,
@@ -93,9 +94,10 @@ pub fn assemble(
         kubeadm: control_plane::kubeadm(raw_control_plane),
         topology,
         history: record(&cluster.metadata, names::HISTORY_ANNOTATION)?,
+        fence: Fence::of(cluster.annotations()),
         templates: BTreeMap::new(),
         referenced: in_sets.collect(),
-        provider: provider.map(|provider| pin::overlay(&upgrade.spec, provider)),
+        provider: provider.map(|provider| pin::overlay(upgrade, provider)),
         offer: upgrade.offer(),
         spares: objects.spares.clone(),
         workload: Observed::NotRead,

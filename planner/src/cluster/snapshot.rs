@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use refit_crds::{
-    capi::ObjectRef, finding::Finding, history::History, provider::InfrastructureProvider,
-    release::Offer, roll::Revision, spare::SpareVM, version::Minor,
+    capi::ObjectRef, finding::Finding, history::History, names, provider::InfrastructureProvider,
+    release::Offer, roll::Revision, spare::SpareVM, upgrade::UpgradeSpec, version::Minor,
 };
 use serde_json::Value;
 
 use super::{
-    group::Group,
+    fence::Fence,
+    group::{Group, Rollout},
     hooks::Hooks,
     machine::Machine,
     observed::Observed,
@@ -71,9 +72,10 @@ pub struct Snapshot {
     pub kubeadm: Kubeadm,
     pub topology: Option<Topology>,
     pub history: Option<History>,
-    /// The machine templates that groups name, and Refit's copies.
+    pub fence: Fence,
+    /// The machine templates that groups and the spec name, Refit's copies, and those in Git that nothing has used.
     pub templates: BTreeMap<ObjectRef, Value>,
-    /// Machine templates that MachineSets or other clusters refer to.
+    /// Machine templates that MachineSets, other clusters or their ClusterUpgrades refer to.
     pub referenced: BTreeSet<ObjectRef>,
     /// The provider, or why it cannot be used.
     pub provider: Result<InfrastructureProvider, Finding>,
@@ -172,6 +174,25 @@ impl Snapshot {
         let template = self.templates.get(reference)?;
         let provider = self.provider.as_ref().ok()?;
         Some(Field::new(reference, template, &provider.spec))
+    }
+
+    /// Whether the cluster's topology owns the group's object.
+    pub fn is_in_topology(&self, group: &Group) -> bool {
+        let topology = self.topology.as_ref();
+        topology.is_some_and(|topology| topology.place(group).is_some())
+    }
+
+    /// Whether Refit made that machine template.
+    pub fn is_copy(&self, reference: &ObjectRef) -> bool {
+        let template = self.templates.get(reference);
+        template.is_some_and(|it| it["metadata"]["labels"][names::COPY_LABEL] == reference.name)
+    }
+
+    /// The machine template that the spec names as the group's base. A class or a pool has its own.
+    pub fn base_of(&self, spec: &UpgradeSpec, group: &Group) -> Option<ObjectRef> {
+        let name = spec.group(&group.name)?.machine_template.as_ref()?;
+        let has_copies = !self.is_in_topology(group) && group.rollout != Rollout::ByProvider;
+        has_copies.then(|| group.template.sibling(name))
     }
 
     /// The VM template from which the group creates nodes, by its name in the map if Refit set it.

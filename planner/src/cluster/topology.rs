@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use refit_crds::{
+    capi::ObjectRef,
     names::{self, capi},
     roll::Roll,
     upgrade::Role,
@@ -21,9 +22,29 @@ pub struct Record {
     /// The value that the roll gave the image variable.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
+    /// What the group had before its roll.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub former: Option<Former>,
     /// The fields of the group's topology that Refit has overridden, as the user had them.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub borrowed: BTreeMap<String, Value>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Former {
+    /// The name that Cluster API gave it, by which the old Machines count as up to date.
+    pub machine_template: String,
+    /// As that machine template spells it.
+    pub image: String,
+}
+
+/// What a group's own object says, whatever the topology does.
+#[derive(Clone, Debug)]
+pub struct Actual {
+    pub version: Version,
+    pub template: ObjectRef,
+    pub image: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -34,6 +55,9 @@ pub struct Topology {
     /// The class's variable that names the image.
     pub(crate) variable: String,
     pub(crate) records: BTreeMap<String, Record>,
+    pub(crate) actual: BTreeMap<String, Actual>,
+    /// Whether Refit has told Cluster API's webhook to allow a lower version.
+    pub(crate) skips_version_check: bool,
 }
 
 pub(crate) fn list(value: &Value) -> &[Value] {
@@ -67,6 +91,10 @@ impl Topology {
                 .pointer(&self.place(group)?)
                 .unwrap_or(&Value::Null),
         )
+    }
+
+    pub(crate) fn former(&self, group: &Group) -> Option<&Former> {
+        self.records.get(&group.name)?.former.as_ref()
     }
 
     /// Who keeps the group from taking the topology's version.

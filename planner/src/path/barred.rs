@@ -20,7 +20,10 @@ pub fn circumstances(input: Input, group: &Group, image: Image) -> String {
         spec.step_deadline_seconds,
         spec.retry
     ]);
-    short_digest(&json!([image.name, image.identity(), checks]))
+    let mut all = vec![json!(image.name), json!(image.identity()), checks];
+    let base = input.snapshot.base_of(spec, group);
+    all.extend(base.and_then(|base| Some(input.snapshot.templates.get(&base)?["spec"].clone())));
+    short_digest(&all.into())
 }
 
 /// What the group's last roll has seen of its image, unless the circumstances have changed since.
@@ -30,19 +33,30 @@ pub fn evidence<'a>(input: Input, group: &'a Group) -> Option<&'a Evidence> {
     (evidence.circumstances == circumstances(input, group, image)).then_some(evidence)
 }
 
-/// Why no group may take the image.
-pub fn finding(input: Input, image: Image) -> Option<Finding> {
-    input.snapshot.groups().find_map(|group| {
-        let given_up = group.roll.as_ref()?.given_up.as_ref()?;
-        if *given_up.barred.as_ref()? != circumstances(input, group, image) {
-            return None;
-        }
-        let (name, cluster) = (image.name, &input.spec.cluster_name);
-        let message = format!(
-            "{} was put back because {name} failed: {}",
-            group.name, given_up.cause
-        );
-        let remedy = format!("Map another image, or run `refit retry {cluster}`.");
-        Some(Code::ImageFailed.blocker(name, message, remedy))
-    })
+/// Whether the group ran that image before its last roll. A failure then speaks of its base.
+pub fn has_run(input: Input, group: &Group, image: &str) -> bool {
+    let origin = group.roll.as_ref().map(|roll| &roll.from.image);
+    origin.is_some_and(|origin| input.image(image).answers_to(origin))
+}
+
+/// Why `taker` may not take the image.
+pub fn finding(input: Input, taker: &Group, image: Image) -> Option<Finding> {
+    let is_witness = |group: &&Group| group.is(taker) || !has_run(input, group, image.name);
+    input
+        .snapshot
+        .groups()
+        .filter(is_witness)
+        .find_map(|group| {
+            let given_up = group.roll.as_ref()?.given_up.as_ref()?;
+            if *given_up.barred.as_ref()? != circumstances(input, group, image) {
+                return None;
+            }
+            let (name, cluster) = (image.name, &input.spec.cluster_name);
+            let message = format!(
+                "{} was put back because {name} failed: {}",
+                group.name, given_up.cause
+            );
+            let remedy = format!("Map another image, or run `refit retry {cluster}`.");
+            Some(Code::ImageFailed.blocker(name, message, remedy))
+        })
 }

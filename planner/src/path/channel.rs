@@ -5,7 +5,7 @@ use refit_crds::{
     finding::Finding,
     release::{FollowedRelease, Offer},
     upgrade::ClusterUpgrade,
-    version::Minor,
+    version::{Minor, Version},
 };
 
 use crate::{choice::Want, cluster::Input, findings::Code};
@@ -45,6 +45,12 @@ pub fn narrow<'a>(input: Input<'a>, want: Want<'a>) -> Want<'a> {
         (Want::Latest(minor), None) if minor == running.minor() => Want::UpTo(running),
         _ => want,
     }
+}
+
+/// Whether the cluster's release brings that image.
+pub fn names_image(input: Input, version: &Version, image: &str) -> bool {
+    let mut templates = offer(input).into_iter().flat_map(|offer| &offer.templates);
+    templates.any(|it| it.kube_version == *version && it.template == image)
 }
 
 pub fn supports(input: Input, minor: Minor) -> bool {
@@ -109,6 +115,6 @@ pub fn followed(upgrade: &ClusterUpgrade, arrival: Option<Time>) -> Option<Follo
     Some(FollowedRelease {
         name,
         version,
-        arrived: earlier.or(arrival),
+        arrived: earlier.or(arrival.filter(|_| upgrade.given_up().is_none())),
     })
 }

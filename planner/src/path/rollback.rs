@@ -12,11 +12,18 @@ use crate::{
 const NEW_ETCD: [(u64, &str); 4] = [(17, "3.4"), (22, "3.5"), (34, "3.6"), (37, "3.7")];
 
 pub fn is_requested(input: Input, to: Minor) -> bool {
-    input
-        .spec
-        .rollback
-        .as_ref()
-        .is_some_and(|rollback| rollback.from > to)
+    input.rollback().is_some_and(|rollback| rollback.from > to)
+}
+
+pub fn of_topology(to: Minor) -> Finding {
+    let message = "Cluster API does not lower a topology's version once nodes run it";
+    Code::RollbackUnsafe.blocker(to, message, "Restore a backup into a new cluster.")
+}
+
+/// The etcd minor that a control plane gets with that minor, and cannot leave again.
+pub fn new_etcd(input: Input, minor: Minor) -> Option<&'static str> {
+    let (_, etcd) = NEW_ETCD.iter().find(|(with, _)| *with == minor.minor)?;
+    input.snapshot.kubeadm.picks_etcd.then_some(etcd)
 }
 
 /// Why the cluster cannot go down to that minor, whoever asks.
@@ -27,10 +34,7 @@ pub fn refusal(input: Input, to: Minor) -> Option<Finding> {
     );
     let refuse = |message, remedy: &str| Some(Code::RollbackUnsafe.blocker(to, message, remedy));
     if input.snapshot.topology.is_some() {
-        return refuse(
-            "Cluster API does not lower a topology's version".into(),
-            "Restore a backup into a new cluster.",
-        );
+        return Some(of_topology(to));
     }
     if to.major != highest.major || to < highest.max(from).previous() {
         let message = format!(
@@ -39,10 +43,7 @@ pub fn refusal(input: Input, to: Minor) -> Option<Finding> {
         );
         return refuse(message, "Restore a backup into a new cluster.");
     }
-    let (_, etcd) = NEW_ETCD
-        .iter()
-        .find(|(minor, _)| *minor == from.minor && to < from)?;
-    input.snapshot.kubeadm.picks_etcd.then_some(())?;
+    let etcd = new_etcd(input, from).filter(|_| to < from)?;
     let message =
         format!("{from} moved etcd to {etcd}, and the older etcd of {to} would refuse to join it");
     refuse(
@@ -59,9 +60,7 @@ fn is_skewed(input: Input, group: &Group, to: Minor) -> bool {
 /// Whether Cluster API is to be told to let the group's Machines be created at that minor.
 pub fn skips_check(input: Input, group: &Group, to: Minor) -> bool {
     let consent = input
-        .spec
-        .rollback
-        .as_ref()
+        .rollback()
         .filter(|rollback| rollback.skip_kubeadm_skew_check);
     is_skewed(input, group, to) && consent.is_some_and(|rollback| rollback.from.previous() == to)
 }

@@ -1,9 +1,9 @@
 //! One step: a group, a version, and the machine template that goes with it.
 
-use refit_crds::{finding::Finding, version::Version};
+use refit_crds::{capi::ObjectRef, finding::Finding, version::Version};
 use serde_json::Value;
 
-use super::barred;
+use super::{barred, update::Update};
 use crate::{
     choice::Choice,
     cluster::{Group, Input, Rollout},
@@ -40,6 +40,11 @@ impl PlannedStep<'_> {
     pub fn goes_back(&self) -> bool {
         self.to.minor() < self.from.minor()
     }
+
+    /// Whether a rollback has asked for it, by a minor or within one.
+    pub fn is_way_back(&self, input: Input) -> bool {
+        self.goes_back() || input.is_return(self.group, &self.to, self.image.name)
+    }
 }
 
 #[derive(Default)]
@@ -48,8 +53,7 @@ pub struct Path<'a> {
     pub goal: Option<Version>,
     /// The steps up to the first one that has no template.
     pub steps: Vec<PlannedStep<'a>>,
-    /// Groups that wait for approval, with the template that they would get.
-    pub outdated: Vec<(&'a Group, &'a str)>,
+    pub updates: Vec<Update<'a>>,
     pub findings: Vec<Finding>,
     /// Whether `steps` stops short of the target.
     pub broken: bool,
@@ -89,41 +93,76 @@ pub fn plan_step<'a>(
         image_of,
     );
     let in_place = input.in_place() && (choice.is_none() || group.has_refit_machines());
-    let mut template = NewTemplate::Kept;
-    let mut findings = Vec::new();
-    if let Some(choice) = choice {
-        findings.extend(choice.findings());
-        findings.extend(barred::finding(input, image));
-        let field = input.snapshot.field(&group.template);
-        let field = field.ok_or_else(|| template_missing(input, group));
-        match field.and_then(|field| field.rotate(image)) {
+    let step = PlannedStep {
+        group,
+        from,
+        to,
+        image,
+        template: NewTemplate::Kept,
+        in_place,
+    };
+    let (step, mut findings) = complete(input, step);
+    findings.splice(..0, choice.into_iter().flat_map(Choice::findings));
+    blocked_by(step, findings)
+}
+
+/// A step to the group's base, with the version and the image that it has. Only new nodes can have another size.
+pub fn plan_rebase<'a>(
+    input: Input<'a>,
+    group: &'a Group,
+    version: &Version,
+    image: Image<'a>,
+) -> (PlannedStep<'a>, Vec<Finding>) {
+    let (from, to) = (version.clone(), version.clone());
+    let step = PlannedStep {
+        group,
+        from,
+        to,
+        image,
+        template: NewTemplate::Kept,
+        in_place: false,
+    };
+    let (step, findings) = complete(input, step);
+    blocked_by(step, findings)
+}
+
+/// Gives the step its machine template.
+fn complete<'a>(input: Input<'a>, mut step: PlannedStep<'a>) -> (PlannedStep<'a>, Vec<Finding>) {
+    let (group, mut findings) = (step.group, Vec::new());
+    if step.has_image() {
+        findings.extend(barred::finding(input, group, step.image));
+        let base = input
+            .snapshot
+            .base_of(input.spec, group)
+            .filter(|_| !step.in_place);
+        let source = base.as_ref().unwrap_or(&group.template);
+        let field = input.snapshot.field(source);
+        let field = field.ok_or_else(|| template_missing(input, group, source));
+        match field.and_then(|field| field.rotate(step.image)) {
             Ok(rotated) => {
                 findings.extend(rotated.warnings);
-                template = NewTemplate::Copy(rotated.spec);
+                step.template = NewTemplate::Copy(rotated.spec);
             }
             Err(finding) => {
                 findings.push(excused_offline(input, finding));
-                template = NewTemplate::Blocked;
+                step.template = NewTemplate::Blocked;
             }
         }
     }
-    if !in_place {
+    if !step.in_place {
         findings.extend(unguarded(group));
     }
+    (step, findings)
+}
+
+fn blocked_by(
+    mut step: PlannedStep<'_>,
+    findings: Vec<Finding>,
+) -> (PlannedStep<'_>, Vec<Finding>) {
     if findings.iter().any(Finding::blocks) {
-        template = NewTemplate::Blocked;
+        step.template = NewTemplate::Blocked;
     }
-    (
-        PlannedStep {
-            group,
-            from,
-            to,
-            image,
-            template,
-            in_place,
-        },
-        findings,
-    )
+    (step, findings)
 }
 
 fn unguarded(group: &Group) -> Option<Finding> {
@@ -149,8 +188,8 @@ fn unguarded(group: &Group) -> Option<Finding> {
     Some(Code::UnguardedRollout.warning(name, message, remedy))
 }
 
-pub fn template_missing(input: Input, group: &Group) -> Finding {
-    let (kind, name) = (&group.template.kind, &group.template.name);
+pub fn template_missing(input: Input, group: &Group, template: &ObjectRef) -> Finding {
+    let ObjectRef { kind, name, .. } = template;
     if !input.snapshot.is_live() {
         let message = format!("{kind} {name} is not among the files");
         return Code::NotChecked.info(name, message, "Add it to have its image field checked.");

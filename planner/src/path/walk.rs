@@ -7,7 +7,7 @@ use refit_crds::{
 };
 
 use super::{
-    channel, obstacles, rollback,
+    base, channel, obstacles, rollback,
     skew::max_skew,
     step::Path,
     walker::{Position, Walker},
@@ -39,12 +39,6 @@ pub fn walk<'a>(input: Input<'a>, rewound: Option<&'a Group>) -> Path<'a> {
 
 fn try_walk<'a>(input: Input<'a>, rewound: Option<&'a Group>) -> Result<Path<'a>, Finding> {
     let provider = input.snapshot.provider.as_ref().map_err(Clone::clone)?;
-    let target = target(input)?;
-    let mut path = Path::default();
-    match channel::objection(input, target.minor()) {
-        Some(blocker) if blocker.blocks() => return Err(blocker),
-        remark => path.findings.extend(remark),
-    }
     let position = |group: &'a Group| match rewound {
         Some(rewound) if rewound.is(group) => Position::before_roll(group),
         _ => Position::of(group),
@@ -54,25 +48,26 @@ fn try_walk<'a>(input: Input<'a>, rewound: Option<&'a Group>) -> Result<Path<'a>
         walker: Walker {
             input,
             provider,
-            path,
+            path: Path::default(),
         },
         control_plane: position(&input.snapshot.control_plane),
         workers: input.ordered_workers().into_iter().map(position).collect(),
     };
-    walk.go_back(target)?;
-    walk.climb(target.minor());
-    walk.arrive(target);
+    let last = match input.standstill() {
+        Some(_) => walk.stand_still()?,
+        None => walk.go_to(target(input)?)?,
+    };
 
     let mut path = walk.walker.path;
-    let end = walk.control_plane.version;
-    path.goal = Some(end).filter(|end| end.minor() == target.minor());
+    path.goal = Some(walk.control_plane.version).filter(|end| end.minor() == last);
+    path.findings.extend(base::ignored(input));
     path.findings.extend(obstacles::of(input, &path.steps));
     Ok(path)
 }
 
 fn target(input: Input<'_>) -> Result<Want<'_>, Finding> {
     let running = input.snapshot.control_plane.version.minor();
-    let want = match &input.spec.version {
+    let want = match input.target() {
         Target::Exact(version) => Want::Exact(version),
         Target::Minor(minor) => Want::Latest(*minor),
         Target::Automatic => {
@@ -104,6 +99,31 @@ fn target(input: Input<'_>) -> Result<Want<'_>, Finding> {
 }
 
 impl Walk<'_> {
+    /// Gives the minor at which the walk should end, as does `stand_still`.
+    fn go_to(&mut self, target: Want) -> Result<Minor, Finding> {
+        match channel::objection(self.input, target.minor()) {
+            Some(blocker) if blocker.blocks() => return Err(blocker),
+            remark => self.walker.path.findings.extend(remark),
+        }
+        self.go_back(target)?;
+        self.climb(target.minor());
+        self.arrive(target);
+        Ok(target.minor())
+    }
+
+    /// The target has been given up. Only groups that are to return to a former patch or image move.
+    fn stand_still(&mut self) -> Result<Minor, Finding> {
+        let before = self.control_plane.version.clone();
+        for position in self.workers.iter_mut().chain([&mut self.control_plane]) {
+            self.walker.give_former(position);
+        }
+        let mut steps = self.walker.path.steps.iter();
+        if steps.any(|step| step.to < step.from) && self.input.snapshot.topology.is_some() {
+            return Err(rollback::of_topology(before.minor()));
+        }
+        Ok(before.minor())
+    }
+
     /// Lowers the groups that are above the target. Workers go first: no kubelet may be newer than
     /// an API server.
     fn go_back(&mut self, target: Want) -> Result<(), Finding> {
@@ -194,16 +214,28 @@ impl Walk<'_> {
 
     fn arrive(&mut self, target: Want) {
         self.bring_topology_along();
-        self.walker.arrive(&mut self.control_plane, target);
+        self.walker.arrive(&mut self.control_plane, target, target);
         let end = &self.control_plane.version;
-        let for_workers = match target {
-            Want::Latest(minor) if minor != end.minor() => target,
-            Want::Latest(_) if self.input.snapshot.topology.is_some() => Want::Exact(end),
-            Want::Latest(_) => Want::UpTo(end),
-            Want::Exact(_) | Want::UpTo(_) => target,
+        let available = self
+            .walker
+            .path
+            .updates
+            .first()
+            .and_then(|update| update.patch.clone());
+        let (for_workers, offered) = match target {
+            Want::Latest(minor) if minor != end.minor() => (target, target),
+            Want::Latest(_) if self.input.snapshot.topology.is_some() => {
+                (Want::Exact(end), Want::Exact(end))
+            }
+            // One approval covers the control plane's patch and the workers'.
+            Want::Latest(_) => (
+                Want::UpTo(end),
+                Want::UpTo(available.as_ref().unwrap_or(end)),
+            ),
+            Want::Exact(_) | Want::UpTo(_) => (target, target),
         };
         for worker in &mut self.workers {
-            self.walker.arrive(worker, for_workers);
+            self.walker.arrive(worker, for_workers, offered);
         }
     }
 }

@@ -7,10 +7,11 @@ use kube::ResourceExt;
 use refit_crds::{
     condition::{self, STALLED},
     release::{FollowedRelease, Offer, PlatformRelease},
-    upgrade::{ClusterUpgrade, Phase, Window},
+    upgrade::{ClusterUpgrade, GroupStatus, Phase, Window},
     version::{Target, Version},
 };
 
+use super::verdict;
 use crate::admit::window;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -22,20 +23,33 @@ pub struct Follower {
     pub cluster: String,
     pub channel: String,
     pub labels: BTreeMap<String, String>,
-    pub(super) blocker: Option<String>,
+    /// What it has found against its release. It completes "CLUSTER ...".
+    pub(super) failure: Option<String>,
+    is_blocked: bool,
+    is_given_up: bool,
     pub(super) at_full_strength: bool,
     offer: Option<Offer>,
     reported: Option<FollowedRelease>,
     target: Target,
-    /// Of each group.
-    versions: Vec<Version>,
+    groups: Vec<Member>,
+    /// The provider's namespace and name.
+    provider: (String, String),
     stopped: bool,
     windows: Vec<Window>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct Member {
+    version: Version,
+    flavor: Option<String>,
+    template: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Progress<'a> {
     Waiting,
+    /// It cannot get on, for a reason of its own.
+    SetAside,
     Upgrading,
     Failed(&'a str),
     Done(Timestamp),
@@ -52,26 +66,35 @@ impl Follower {
             upgrade.namespace().unwrap_or_default(),
             upgrade.status.clone().unwrap_or_default(),
         );
+        let (spec, offer) = (&upgrade.spec, upgrade.offer());
+        let member = |group: &GroupStatus| Member {
+            version: group.version.clone(),
+            flavor: spec.flavor_of(&group.name).map(Into::into),
+            template: group.template.clone(),
+        };
         Some(Self {
-            cluster: format!("{namespace}/{}", upgrade.spec.cluster_name),
+            cluster: format!("{namespace}/{}", spec.cluster_name),
+            provider: (
+                spec.provider_ref.namespace_or(&namespace).into(),
+                spec.provider_ref.name.clone(),
+            ),
             namespace,
             name: upgrade.name_any(),
             channel,
             labels: upgrade.labels().clone(),
-            blocker: condition::find(&status.conditions, STALLED)
-                .map(|stalled| stalled.message.clone()),
+            failure: offer
+                .as_ref()
+                .and_then(|offer| verdict::against(upgrade, offer)),
+            is_blocked: condition::is_true(&status.conditions, STALLED),
+            is_given_up: upgrade.given_up().is_some(),
             at_full_strength: status
                 .groups
                 .iter()
                 .all(|group| group.up_to_date >= group.replicas),
-            offer: upgrade.offer(),
+            offer,
             reported: status.release,
             target: upgrade.spec.version.clone(),
-            versions: status
-                .groups
-                .into_iter()
-                .map(|group| group.version)
-                .collect(),
+            groups: status.groups.iter().map(member).collect(),
             stopped: upgrade.spec.suspend || status.phase == Phase::Paused,
             windows: upgrade.spec.windows.clone(),
         })
@@ -79,7 +102,12 @@ impl Follower {
 
     pub(super) fn progress(&self, release: &PlatformRelease) -> Progress<'_> {
         if self.offer.as_ref() != Some(&release.offer(&self.channel)) {
-            return Progress::Waiting;
+            // The release may be the cure for other blockers.
+            let can_never_start = self.groups.is_empty() || !window::are_valid(&self.windows);
+            return match self.is_blocked && can_never_start {
+                true => Progress::SetAside,
+                false => Progress::Waiting,
+            };
         }
         // Until the status names this release, it speaks of the last.
         let is_this = |it: &&FollowedRelease| {
@@ -87,10 +115,11 @@ impl Follower {
         };
         match (
             self.reported.as_ref().filter(is_this).map(|it| &it.arrived),
-            &self.blocker,
+            &self.failure,
         ) {
             (Some(Some(arrived)), _) => Progress::Done(arrived.0),
             (Some(None), Some(cause)) => Progress::Failed(cause),
+            (Some(None), None) if self.is_blocked || self.is_given_up => Progress::SetAside,
             _ => Progress::Upgrading,
         }
     }
@@ -98,7 +127,7 @@ impl Follower {
     /// Whether the release would have it replace any node. A cluster that has not reported yet might.
     pub(super) fn is_moved_by(&self, release: &PlatformRelease) -> bool {
         let offer = release.offer(&self.channel);
-        let Some(running) = self.versions.iter().max() else {
+        let Some(running) = self.groups.iter().map(|group| &group.version).max() else {
             return true;
         };
         let goal = match &self.target {
@@ -106,12 +135,20 @@ impl Follower {
             Target::Minor(minor) => offer.patch_of(*minor),
             Target::Automatic => offer.patch_of(offer.automatic_version.max(running.minor())),
         };
-        goal.is_some_and(|goal| self.versions.iter().any(|version| version < goal))
+        let templates = offer.templates_for(&self.provider.0, &self.provider.1);
+        let is_moved = |group: &Member| {
+            let mut own = templates
+                .iter()
+                .filter(|it| it.kube_version == group.version && it.flavor == group.flavor);
+            goal.is_some_and(|goal| group.version < *goal)
+                || own.any(|it| Some(&it.template) != group.template.as_ref())
+        };
+        self.groups.iter().any(is_moved)
     }
 
     /// Completes "CLUSTER ...".
     pub(super) fn hindrance(&self, now: Timestamp) -> Option<&'static str> {
-        if self.versions.is_empty() {
+        if self.groups.is_empty() {
             Some("has reported no groups")
         } else if self.stopped {
             Some("is paused")

@@ -95,6 +95,16 @@ impl Fleet {
     }
 
     fn report(&mut self, name: &str, arrived: bool, blocker: Option<&str>) {
+        self.report_as(name, arrived, ("WrongKubelet", "cp"), blocker);
+    }
+
+    fn report_as(
+        &mut self,
+        name: &str,
+        arrived: bool,
+        (code, subject): (&str, &str),
+        blocker: Option<&str>,
+    ) {
         let now = self.now.to_string();
         let upgrade = self.upgrade(name);
         let offer = serde_json::from_value::<ClusterUpgrade>(upgrade.clone())
@@ -104,6 +114,8 @@ impl Fleet {
         let stalled = blocker.map(|message| {
             json!({"type": "Stalled", "status": "True", "reason": "X", "message": message, "lastTransitionTime": now})
         });
+        let finding = |message| json!({"code": code, "severity": "Blocker", "subject": subject, "message": message, "remedy": ""});
+        upgrade["status"]["findings"] = blocker.map(finding).into_iter().collect();
         upgrade["status"]["conditions"] = stalled.into_iter().collect();
         upgrade["status"]["release"] = json!({"name": offer.release, "version": offer.version, "arrived": arrived.then_some(now)});
     }
@@ -201,10 +213,84 @@ fn a_release_that_contradicts_itself_reaches_nobody_and_displaces_no_other() {
         ),
         (json!({"automaticVersion": "1.36"}), "automatic 1.36"),
         (json!({"waves": odd}), "wave w"),
+        (
+            json!({"templates": [{"kubeVersion": "v1.34.9", "template": "t"}]}),
+            "template t is for v1.34.9",
+        ),
     ] {
         let mut fleet = Fleet::new(&["p1"]);
         fleet.releases.push(release("2", changes));
         fleet.stands(ReleasePhase::Halted, words);
         assert_eq!(fleet.pass_of(0).0, ["p1"]);
     }
+}
+
+#[test]
+fn only_a_failure_that_speaks_of_the_release_halts_it() {
+    let step = json!({"group": "cp", "role": "ControlPlane", "from": "v1.34.3", "to": "v1.35.1", "template": "new", "machines": 1});
+    let pin = json!({"pinnedTemplates": {"cp": {"kubeVersion": "v1.35.1", "template": "new"}}});
+    let flavor = json!({"groups": [{"name": "cp", "flavor": "gup"}]});
+    for (code, subject, own, halts) in [
+        ("TemplateMissing", "new", json!({}), true),
+        ("TemplateNotMapped", "v1.35.1", json!({}), true),
+        ("TemplateMissing", "new", pin, false),
+        ("TemplateNotMapped", "v1.35.1", flavor, false),
+        ("TemplateNotMapped", "v1.35.11", json!({}), false),
+        ("ProviderNotFound", "cd1", json!({}), false),
+        ("WindowInvalid", "Europe/Berln", json!({}), false),
+        ("BudgetBlocksDrain", "shop/web", json!({}), false),
+        ("GateWorkloadMissing", "shop", json!({}), false),
+    ] {
+        let mut fleet = Fleet::new(&["c1", "p1"]);
+        fleet.admitted();
+        fleet.report_as("c1", false, (code, subject), Some("trouble"));
+        fleet.upgrade("c1")["status"]["steps"] = json!([step]);
+        fleet.upgrade("c1")["spec"]
+            .as_object_mut()
+            .unwrap()
+            .extend(own.as_object().unwrap().clone());
+        let (admitted, status) = fleet.pass_of(0);
+        let outcome = (
+            status.phase == ReleasePhase::Halted,
+            admitted.is_empty(),
+            status.waves[0].set_aside == 0,
+        );
+        assert_eq!(outcome, (halts, halts, halts), "{code} {subject} {own}");
+    }
+}
+
+#[test]
+fn a_cluster_that_can_never_start_is_not_waited_for() {
+    let mut fleet = Fleet::new(&["c1", "p1"]);
+    let stalled = json!({"type": "Stalled", "status": "True", "reason": "ClusterNotFound", "message": "", "lastTransitionTime": "1970-01-01T00:00:00Z"});
+    fleet.upgrade("c1")["status"] = json!({"conditions": [stalled]});
+    assert_eq!(fleet.admitted(), ["p1"]);
+}
+
+#[test]
+fn a_rollback_in_a_wave_halts_the_release_and_a_mere_abort_does_not() {
+    for (arrived, return_to) in [(true, Some("v1.34.3")), (false, None)] {
+        let mut fleet = Fleet::new(&["c1", "p1"]);
+        fleet.admitted();
+        fleet.report("c1", arrived, None);
+        fleet.upgrade("c1")["spec"]["givenUp"] =
+            json!({"version": "Automatic", "release": "1", "returnTo": return_to});
+        fleet.now += SignedDuration::from_hours(1);
+        match return_to {
+            Some(_) => fleet.stands(ReleasePhase::Halted, "ns/c1 was rolled back"),
+            None => assert_eq!(fleet.admitted(), ["p1"]),
+        }
+    }
+}
+
+#[test]
+fn a_release_of_images_alone_keeps_to_the_limit() {
+    let mut fleet = Fleet::new(&["p1", "p2", "p3", "p4"]);
+    let templates = json!([{"kubeVersion": "v1.34.3", "template": "patched"}]);
+    fleet.releases = vec![release(
+        "1",
+        json!({"automaticVersion": "1.34", "templates": templates}),
+    )];
+    fleet.upgrade("p4")["status"]["groups"][0]["template"] = json!("patched");
+    assert_eq!(fleet.admitted(), ["p4", "p1", "p2"]);
 }

@@ -1,12 +1,9 @@
-//! The parts of status that describe the cluster: its versions, components, node counts and time left.
+//! The parts of status that describe the cluster: its versions, components and node counts.
 
 use std::collections::BTreeSet;
 
 use refit_crds::{
-    history::{History, Outcome},
-    upgrade::{
-        ControlPlaneNode, NewNode, NewNodeState, NodeCounts, NodePhase, Role, Step, StepState,
-    },
+    upgrade::{ControlPlaneNode, NewNode, NewNodeState, NodeCounts, NodePhase, Role},
     version::{Minor, Version},
 };
 
@@ -16,8 +13,6 @@ use crate::{
     path::{channel, rollback},
 };
 
-/// How many past steps the estimate learns from.
-const RECENT_STEPS: usize = 10;
 const LISTED_NEW_NODES: usize = 10;
 
 fn is_usable(input: Input, minor: Minor, flavor: Option<&str>) -> bool {
@@ -195,46 +190,4 @@ pub fn node_counts(input: Input, target: &Version) -> NodeCounts {
             u32::from(stray.minors.iter().all(|minor| *minor == target.minor()));
     }
     counts
-}
-
-/// By the time per node of the latest steps of the same role, or of any; before the first has ended, by
-/// the nodes that it has replaced. It does not read the clock, so status changes only with progress.
-pub fn estimated_seconds(input: Input, history: &History, steps: &[Step]) -> Option<u32> {
-    let pace = |role: Option<Role>| {
-        let alike = history.steps.iter().rev().filter(|step| {
-            step.outcome != Outcome::Reverted
-                && step.machines > 0
-                && role.is_none_or(|role| step.role == role)
-        });
-        let paces = alike
-            .take(RECENT_STEPS)
-            .map(|it| it.ended.0.duration_since(it.started.0).as_secs() / i64::from(it.machines));
-        // The median, since a step may have waited for days on a window or a drain.
-        let mut paces: Vec<_> = paces.collect();
-        paces.sort_unstable();
-        paces.get(paces.len().checked_sub(1)? / 2).copied()
-    };
-    let so_far = input.snapshot.groups().find_map(|group| {
-        let replaced = group
-            .members()
-            .filter(|machine| group.is_current(machine) && machine.is_available());
-        let last = replaced
-            .filter_map(|machine| machine.turned("Available"))
-            .max()?;
-        last.duration_since(group.running()?.started.0)
-            .as_secs()
-            .checked_div(group.up_to_date().into())
-    });
-    let mut left = steps
-        .iter()
-        .filter(|step| step.state != StepState::Done)
-        .peekable();
-    left.peek()?;
-    let seconds = left.map(|step| {
-        Some(
-            pace(Some(step.role)).or(pace(None)).or(so_far)?.max(0)
-                * i64::from(step.machines - step.replaced),
-        )
-    });
-    u32::try_from(seconds.sum::<Option<i64>>()?).ok()
 }

@@ -1,12 +1,13 @@
 //! What there is to say of a cluster beside its steps.
 
 use kube::ResourceExt;
-use refit_crds::{finding::Finding, names};
+use refit_crds::{capi::ObjectRef, finding::Finding, names};
 
 use crate::{
     admit::{deletion, readiness},
     cluster::{Group, Input, Rollout},
     findings::{Code, as_warning},
+    ownership::is_unclaimed_in_git,
     roll::can_go_back_for_free,
     wait::Wait,
 };
@@ -90,5 +91,60 @@ pub fn deletion_held(input: Input, is_blocked: bool) -> Option<Finding> {
         finding
     } else {
         as_warning(finding)
+    })
+}
+
+pub fn given_up(input: Input) -> Option<Finding> {
+    let (given_up, cluster) = (input.upgrade.given_up()?, &input.spec.cluster_name);
+    let how = if given_up.is_rollback() {
+        "a rollback"
+    } else {
+        "an abort"
+    };
+    let version = &given_up.version;
+    let mut message =
+        format!("{version} was given up by {how}, so the cluster takes no upgrade, patch or image");
+    let mut workers = input.snapshot.workers.iter();
+    let behind =
+        workers.find(|group| !given_up.is_rollback() && input.snapshot.is_kept_from_growing(group));
+    if let Some(group) = behind.filter(|_| !input.snapshot.is_rolling()) {
+        let minor = input.snapshot.control_plane.version.minor();
+        message += &format!(
+            ". {} can add no node until it is on {minor} like the control plane",
+            group.name
+        );
+    }
+    let remedy = format!(
+        "To ask again, run `refit upgrade {cluster} --to VERSION`. In Git, change spec.version or raise spec.retry."
+    );
+    Some(Code::TargetGivenUp.warning(cluster, message, remedy))
+}
+
+/// Machine templates that Git has added for a group whose reference Refit owns.
+pub fn unused_in_git(input: Input<'_>) -> impl Iterator<Item = Finding> {
+    let snapshot = input.snapshot;
+    let is_used = move |reference: &ObjectRef| {
+        let is_its = |group: &Group| {
+            let recorded = group
+                .roll
+                .iter()
+                .flat_map(|roll| roll.base.iter().chain([&roll.from.machine_template]));
+            recorded
+                .chain([&group.template.name])
+                .any(|name| *name == reference.name)
+                || snapshot.base_of(input.spec, group).as_ref() == Some(reference)
+        };
+        snapshot.referenced.contains(reference) || snapshot.groups().any(is_its)
+    };
+    let templates = snapshot
+        .templates
+        .iter()
+        .filter(move |(reference, object)| {
+            is_unclaimed_in_git(object, &input.spec.cluster_name) && !is_used(reference)
+        });
+    templates.map(|(ObjectRef { kind, name, .. }, _)| {
+        let message = format!("{kind} {name} is in Git, and no group uses it: Refit owns the groups' infrastructureRef");
+        let remedy = format!("To roll a group to it, set machineTemplate: {name} for that group in spec.groups.");
+        Code::MachineTemplateUnused.warning(name, message, remedy)
     })
 }

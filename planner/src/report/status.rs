@@ -9,13 +9,13 @@ use refit_crds::{
     version::Version,
 };
 
-use super::{conditions, overview, steps};
+use super::{conditions, forecast, overview, steps};
 use crate::{
     checks::fitness,
     cluster::{Group, Input},
     findings::{elapsed, tidy},
     path::{Path, barred, channel, history},
-    wait::Wait,
+    wait::{Reason, Wait},
 };
 
 /// What the decisions have come to.
@@ -58,7 +58,7 @@ pub fn status(input: Input, path: &Path, mut outlook: Outlook) -> UpgradeStatus 
     let history = history::current(input);
     let target = goal.as_ref().unwrap_or(&snapshot.control_plane.version);
     let mut nodes = overview::node_counts(input, target);
-    if goal.is_none() && !input.spec.version.names(target) {
+    if goal.is_none() && !input.target().names(target) {
         // The path stops short, and `target` is only where the cluster stands.
         nodes.up_to_date_count = 0;
     }
@@ -69,7 +69,7 @@ pub fn status(input: Input, path: &Path, mut outlook: Outlook) -> UpgradeStatus 
             Role::ControlPlane => Stage::ControlPlaneUpdating,
             Role::Worker => Stage::NodesUpdating,
         }),
-        estimated_seconds: overview::estimated_seconds(input, &history, &steps),
+        estimated_seconds: forecast::estimated_seconds(input, &history, &steps),
         supported_versions: overview::supported_versions(input),
         available_versions: overview::available_versions(input),
         automatic_version: channel::automatic(input),
@@ -110,11 +110,7 @@ fn health(input: Input, path: &Path, outlook: &Outlook, current: &Version) -> (P
     let reconciling =
         |reason: &str, message: &str| Health::new(State::Reconciling, reason, message);
     if has_no_step && outlook.wait.is_none() && blocker.is_none() {
-        let message = format!("the cluster runs {current}");
-        return (
-            Phase::UpToDate,
-            Health::new(State::Ready, "UpToDate", message),
-        );
+        return (Phase::UpToDate, at_rest(input, path, current));
     }
     if input.snapshot.paused {
         return (
@@ -149,6 +145,13 @@ fn health(input: Input, path: &Path, outlook: &Outlook, current: &Version) -> (P
     let Some(wait) = &outlook.wait else {
         return (phase, reconciling("Rolling", "moving on to the next step"));
     };
+    if wait.reason == Reason::WaitingForGit {
+        // All that Git says is done, and a pipeline that waits for that must go on.
+        return (
+            phase,
+            Health::new(State::Ready, &wait.reason.to_string(), &wait.message),
+        );
+    }
     let spent = wait
         .since
         .map(|since| format!(" (for {})", elapsed(since, input.now)));
@@ -156,11 +159,22 @@ fn health(input: Input, path: &Path, outlook: &Outlook, current: &Version) -> (P
     (phase, reconciling(&wait.reason.to_string(), &message))
 }
 
+fn at_rest(input: Input, path: &Path, current: &Version) -> Health {
+    let runs = format!("the cluster runs {current}");
+    if let Some(given_up) = input.upgrade.given_up() {
+        let message = format!("{runs}, and stays there: {} was given up", given_up.version);
+        return Health::new(State::Ready, "TargetGivenUp", message);
+    }
+    let outdated = match path.updates.len() {
+        0 => String::new(),
+        1 => format!("; {} is outdated", path.updates[0].group.name),
+        count => format!("; {count} groups are outdated"),
+    };
+    Health::new(State::Ready, "UpToDate", format!("{runs}{outdated}"))
+}
+
 fn describe(input: Input, path: &Path, group: &Group, doubt: Option<&Finding>) -> GroupStatus {
-    let outdated = path
-        .outdated
-        .iter()
-        .find(|(outdated, _)| outdated.is(group));
+    let update = path.updates.iter().find(|update| update.group.is(group));
     GroupStatus {
         name: group.name.clone(),
         role: group.role,
@@ -168,17 +182,19 @@ fn describe(input: Input, path: &Path, group: &Group, doubt: Option<&Finding>) -
         template: input.snapshot.image_of(group),
         replicas: group.replicas,
         up_to_date: group.up_to_date(),
-        outdated_by: outdated.map(|(_, image)| (*image).into()),
+        outdated_by: update.map(|update| update.name.clone()),
+        available_patch: update.and_then(|update| update.patch.clone()),
         next_node: Some(conditions::next_node(doubt)),
         failed_template: failed_template(input, group),
         roll: group.roll.clone(),
     }
 }
 
-/// In someone else's rollout, the fault may as well be in their machine template.
+/// In someone else's rollout, or after a change of the base, the fault may as well be in the machine template.
 fn failed_template(input: Input, group: &Group) -> Option<FailedTemplate> {
     group.roll.as_ref().filter(|roll| !roll.adopted)?;
-    let evidence = barred::evidence(input, group)?;
+    let evidence =
+        barred::evidence(input, group).filter(|it| !barred::has_run(input, group, &it.image))?;
     let failure = evidence.failure.as_ref()?;
     Some(FailedTemplate {
         template: evidence.image.clone(),

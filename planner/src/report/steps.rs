@@ -33,6 +33,10 @@ fn step(
             StepState::Done => group.replicas,
         },
         state,
+        not_before: None,
+        approval: None,
+        estimated_seconds: None,
+        irreversible: None,
     }
 }
 

@@ -4,7 +4,7 @@ use refit_crds::{
     finding::Finding,
     names,
     roll::{GivenUp, Roll},
-    upgrade::{Role, TemplateRefresh},
+    upgrade::Role,
     version::{Target, Version},
 };
 
@@ -12,7 +12,7 @@ use crate::{
     admit::{Policy, readiness},
     choice::{Want, status_of},
     cluster::{Group, Hold, Input, Machine, Rollout, Standing, pin},
-    path::{self, NewTemplate, Path, PlannedStep, barred, channel},
+    path::{self, NewTemplate, Path, PlannedStep, barred, base, channel, update},
 };
 
 #[derive(Clone)]
@@ -67,7 +67,7 @@ fn is_committed(group: &Group) -> bool {
 
 fn has_former_template(input: Input, group: &Group, roll: &Roll) -> bool {
     let former = group.template.sibling(&roll.from.machine_template);
-    // A topology's version cannot be lowered.
+    // A topology deletes it.
     input.snapshot.topology.is_none()
         && group.rollout != Rollout::ByProvider
         && roll.moves()
@@ -92,6 +92,16 @@ pub fn can_go_back_for_free(input: Input, group: &Group, roll: &Roll) -> bool {
         && has_former_template(input, group, roll)
 }
 
+/// The same where someone asks for it. A topology then goes back too, by overriding Cluster API's
+/// check of its version.
+fn can_be_undone(input: Input, group: &Group, roll: &Roll) -> bool {
+    let topology = input.snapshot.topology.as_ref();
+    let has_former =
+        topology.is_some_and(|it| it.former(group).is_some()) && roll.moves() && !group.lags;
+    let stands = !is_committed(group) && originals(group, roll).len() >= group.replicas as usize;
+    can_go_back_for_free(input, group, roll) || (has_former && stands && !input.is_being_deleted())
+}
+
 /// The course that the plan now calls for. `is_troubled` says that the roll cannot finish as it is.
 pub fn by_plan<'a>(
     input: Input<'a>,
@@ -112,11 +122,15 @@ pub fn by_plan<'a>(
         return None;
     }
     if roll.adopted {
-        return planner.take_over();
+        return planner
+            .take_over()
+            .filter(|_| !input.spec.steps_come_from_git());
     }
     let mut steps = path.steps.iter();
-    let lowering = steps.find(|step| step.group.is(group) && step.goes_back());
-    if let Some(step) = lowering.filter(|_| group.role == Role::Worker && !group.is_put_back()) {
+    let way_back = steps.find(|step| step.group.is(group) && step.is_way_back(input));
+    // A control plane leaves a minor only after the workers.
+    let may_turn = |step: &&PlannedStep| group.role == Role::Worker || !step.goes_back();
+    if let Some(step) = way_back.filter(|step| may_turn(step) && !group.is_put_back()) {
         return planner.turn_around(step);
     }
     if group.is_put_back() || !is_committed(group) {
@@ -142,11 +156,12 @@ pub fn by_plan<'a>(
             return course.or_else(|| planner.within_minor().filter(|_| is_troubled));
         }
         let is_unwanted = !fresh.broken && (is_troubled || !fresh.has_step_of(group));
-        if is_unwanted && !group.is_put_back() && can_go_back_for_free(input, group, roll) {
-            return Some(Course::Back(take_back(
-                roll.give_up("the plan changed"),
-                fresh.goal,
-            )));
+        if is_unwanted && !group.is_put_back() && can_be_undone(input, group, roll) {
+            let cause = match input.standstill() {
+                Some(_) => "the target was given up",
+                None => "the plan changed",
+            };
+            return Some(Course::Back(take_back(roll.give_up(cause), fresh.goal)));
         }
     }
     planner.within_minor()
@@ -163,7 +178,14 @@ struct Replanner<'a, 'b> {
 impl<'a> Replanner<'a, '_> {
     fn toward(&self, steps: Vec<PlannedStep<'a>>, goal: Option<Version>) -> Option<Course<'a>> {
         let (step, aim) = (steps.first()?, &self.roll.to);
+        let has_other_base = match &step.template {
+            NewTemplate::Copy(spec) => {
+                base::differs(self.input, self.group, &self.group.template, &step.to, spec)
+            }
+            NewTemplate::Blocked | NewTemplate::Kept => false,
+        };
         let is_on_course = !self.group.is_put_back()
+            && !has_other_base
             && step.to == aim.version
             && step.image.answers_to(&aim.image);
         let is_possible = step.template != NewTemplate::Blocked
@@ -199,7 +221,7 @@ impl<'a> Replanner<'a, '_> {
         self.toward(steps.clone(), goal.clone())
     }
 
-    /// A rollback does not wait for workers to reach the version that it leaves.
+    /// A rollback does not wait for a group to reach what it leaves.
     fn turn_around(&self, step: &PlannedStep<'a>) -> Option<Course<'a>> {
         let Self {
             input,
@@ -212,11 +234,14 @@ impl<'a> Replanner<'a, '_> {
             roll.give_up("a rollback was asked for"),
             path.goal.clone(),
         ));
-        if can_go_back_for_free(input, group, roll) {
+        if can_be_undone(input, group, roll) {
             Some(back)
         } else if path.findings.iter().any(Finding::blocks) {
             None
-        } else if roll.from.version == step.to && has_former_template(input, group, roll) {
+        } else if roll.from.version == step.to
+            && group.role == Role::Worker
+            && has_former_template(input, group, roll)
+        {
             Some(back)
         } else {
             self.toward(vec![step.clone()], path.goal.clone())
@@ -225,10 +250,7 @@ impl<'a> Replanner<'a, '_> {
 
     /// A refresh takes no other image unasked.
     fn may_refresh_to(&self, image: &str) -> bool {
-        let spec = self.input.spec;
-        let approved = spec.approved_templates.get(&self.group.name);
-        let is_wanted = spec.template_refresh == TemplateRefresh::Automatic
-            || approved.is_some_and(|approved| approved == image)
+        let is_wanted = update::takes_image(self.input, self.group, &self.roll.to.version, image)
             || self.roll.from.image == image;
         // A way back is left only if the former template does not work either.
         let mut candidates = self.group.those(Standing::Candidate);
@@ -252,10 +274,11 @@ impl<'a> Replanner<'a, '_> {
             entry.template == aim.image && entry.kube_version == aim.version && is_usable
         });
         let is_committed = is_committed(group);
-        if (is_still_mapped && !self.is_troubled) || group.is_put_back() {
+        let is_returning = input.former_of(group).is_some();
+        if (is_still_mapped && !self.is_troubled) || group.is_put_back() || is_returning {
             return None;
         }
-        let want = match (&input.spec.version, group.role) {
+        let want = match (input.target(), group.role) {
             (Target::Exact(exact), _) if exact.minor() == aim.version.minor() => Want::Exact(exact),
             // A topology's version cannot change during a step.
             _ if input.snapshot.topology.is_some() => Want::Exact(&aim.version),
@@ -277,8 +300,14 @@ impl<'a> Replanner<'a, '_> {
         }
         let to = choice.version().clone();
         let lowers_unasked = is_committed && to < aim.version && !matches!(want, Want::Exact(_));
-        let undoes_rollback = to.minor() > aim.version.minor() && input.spec.rollback.is_some();
-        if lowers_unasked || undoes_rollback {
+        let undoes_rollback = to.minor() > aim.version.minor() && input.rollback().is_some();
+        // Only a roll that fails takes a later patch than it was started for.
+        let raises_unasked = to > aim.version
+            && roll.from.version.minor() == to.minor()
+            && !self.is_troubled
+            && !matches!(channel::narrow(input, want), Want::Exact(_))
+            && !update::takes_patches(input);
+        if lowers_unasked || raises_unasked || undoes_rollback {
             return None;
         }
         let (step, _) = path::plan_step(input, group, roll.from.version.clone(), to, Some(&choice));
@@ -311,7 +340,7 @@ pub fn by_state(
         ..roll.give_up(&failure.message)
     };
     let for_scaling = is_resized(input, group, roll);
-    let is_due = for_scaling || (policy.reverts && is_free);
+    let is_due = for_scaling || (policy.reverts && can_be_undone(input, group, roll));
     is_due.then(|| TakeBack {
         given_up,
         goal: goal.cloned(),

@@ -56,8 +56,7 @@ pub fn plan(
     now: Timestamp,
 ) -> Plan {
     let input = Input::new(upgrade, snapshot, now);
-    let mut path = path::walk(input, None);
-    path.findings.extend(window::faults(input));
+    let path = walk(input);
     let mut pass = Pass {
         input,
         inspection,
@@ -87,6 +86,28 @@ pub fn plan(
     pass.findings
         .extend(write::handoff::untainted_groups(input));
     pass.into_plan(actions)
+}
+
+fn walk(input: Input<'_>) -> Path<'_> {
+    let mut path = path::walk(input, None);
+    path.findings.extend(window::faults(input));
+    path
+}
+
+struct Foreseen {
+    steps: Vec<Step>,
+    goal: Option<Version>,
+    findings: Vec<Finding>,
+}
+
+impl Foreseen {
+    fn of(input: Input, path: &Path) -> Self {
+        Self {
+            steps: report::steps(input, path),
+            goal: path.goal.clone(),
+            findings: path.findings.clone(),
+        }
+    }
 }
 
 impl<'a> Pass<'a> {
@@ -186,7 +207,8 @@ impl<'a> Pass<'a> {
             .collect();
         // Spares come before the patch, so that the step's first Machine finds one. So does the
         // history, since a patch may overwrite the record that a past step comes from.
-        let mut actions = spares;
+        let mut actions = Vec::from_iter(write::given_up::end(input));
+        actions.extend(spares);
         actions.extend(history::to_store(input).map(Action::Record));
         actions.append(&mut self.shields);
         actions.extend(write::handoff::marks(input, &moves));
@@ -199,13 +221,15 @@ impl<'a> Pass<'a> {
                     .map(Action::DeleteTemplate),
             );
         }
-        write::topology::translate(snapshot, &self.upcoming, actions)
+        let mut actions = write::topology::translate(snapshot, &self.upcoming, actions);
+        actions.extend(write::fence::of_cluster(input));
+        actions
     }
 
-    /// The steps that will run, and their goal: those of the cluster as its turns will leave it.
-    fn foreseen(&self) -> (Vec<Step>, Option<Version>) {
+    /// The path that will run: that of the cluster as its turns will leave it.
+    fn foreseen(&self) -> Foreseen {
         if self.turns.is_empty() {
-            return (report::steps(self.input, self.path), self.path.goal.clone());
+            return Foreseen::of(self.input, self.path);
         }
         let mut after = self.input.snapshot.clone();
         for action in &self.turns {
@@ -225,19 +249,25 @@ impl<'a> Pass<'a> {
             }
         }
         let input = Input::new(self.input.upgrade, &after, self.input.now);
-        let path = path::walk(input, None);
-        (report::steps(input, &path), path.goal)
+        Foreseen::of(input, &walk(input))
     }
 
     fn into_plan(self, actions: Vec<Action>) -> Plan {
-        let (steps, goal) = self.foreseen();
+        let Foreseen {
+            mut steps,
+            goal,
+            findings: of_path,
+        } = self.foreseen();
         let mut findings: Vec<_> = remarks::deletion_held(self.input, self.is_blocked())
             .into_iter()
             .collect();
         findings.extend(self.findings);
-        findings.extend(self.path.findings.iter().cloned());
+        findings.extend(remarks::given_up(self.input));
+        findings.extend(remarks::unused_in_git(self.input));
+        findings.extend(of_path);
         findings.extend(checks::shortened(self.checked));
         let unapproved = approval::missing(self.input, &self.upcoming);
+        report::forecast(self.input, &mut steps, unapproved.as_ref());
         let outlook = Outlook {
             steps,
             goal,

@@ -1,65 +1,131 @@
 //! What a person's request changes in a ClusterUpgrade's spec. The command line and the console share these.
 
+use std::collections::BTreeMap;
+
 use refit_crds::{
     history::History,
     provider::InfrastructureProvider,
-    upgrade::{ApprovedStep, ClusterUpgrade, Pin, Role, Rollback, Unapproved, UpgradeSpec},
+    upgrade::{
+        ApprovedStep, ClusterUpgrade, GivenUpTarget, Pin, Rollback, Unapproved, UpgradeSpec,
+    },
     version::{Target, Version},
 };
 use serde_json::{Map, Value, json};
 
+use super::last_change::{self, WayBack};
 use crate::{
     choice::{Want, choose},
+    ownership::is_version_declared,
     write::manner,
 };
+
+/// The merge patch that turns one into the other.
+pub fn difference(before: &Value, after: &Value) -> Value {
+    let (Value::Object(old), Value::Object(new)) = (before, after) else {
+        return after.clone();
+    };
+    let changed = old
+        .keys()
+        .chain(new.keys())
+        .filter(|key| before[key] != after[key]);
+    Value::Object(
+        changed
+            .map(|key| (key.clone(), difference(&before[key], &after[key])))
+            .collect(),
+    )
+}
 
 pub fn state_version(spec: &mut UpgradeSpec, version: Target) {
     // A request for a rollback, and its consent, end with the version that they were given for.
     spec.rollback.take_if(|_| version != spec.version);
+    spec.given_up = None;
     spec.version = version;
 }
 
 /// The merge patch of the spec that has a failed image or gate tried again.
-pub fn retry(spec: &UpgradeSpec) -> Value {
-    json!({"retry": spec.retry.unwrap_or_default().wrapping_add(1)})
+pub fn retry(upgrade: &ClusterUpgrade) -> Value {
+    let retry = upgrade.spec.retry.unwrap_or_default().wrapping_add(1);
+    match upgrade.given_up().is_some_and(GivenUpTarget::is_rollback) {
+        // It is the rollback that is tried again, and not what it has given up.
+        true => json!({"retry": retry, "givenUp": {"retry": retry}}),
+        false => json!({"retry": retry}),
+    }
 }
 
-/// Asks for the minor below: `to`, or else what the control plane ran before its present one.
+/// Gives up the target. A step that no node has proven is then taken back.
+pub fn abort(upgrade: &mut ClusterUpgrade) {
+    let given_up = giving_up(upgrade);
+    upgrade.spec.given_up = Some(given_up);
+}
+
+/// Withdraws the approvals, and gives the record that keeps the cluster from its target.
+fn giving_up(upgrade: &mut ClusterUpgrade) -> GivenUpTarget {
+    let release = upgrade.offer().map(|offer| offer.release);
+    let spec = &mut upgrade.spec;
+    spec.approved_plan.clear();
+    spec.approved_group_steps.clear();
+    spec.approved_templates.clear();
+    GivenUpTarget {
+        version: spec.version.clone(),
+        retry: spec.retry,
+        release,
+        return_to: None,
+        rollback: None,
+        templates: BTreeMap::new(),
+    }
+}
+
+/// Asks for the minor `to`, or else for what the cluster ran before its last minor, patch or image.
 pub fn roll_back(
     upgrade: &mut ClusterUpgrade,
     history: History,
     to: Option<Target>,
     skip_kubeadm_skew_check: bool,
 ) -> Result<(), String> {
-    let groups = upgrade.status.iter().flat_map(|status| &status.groups);
-    let from = groups
-        .map(|group| group.version.minor())
-        .max()
-        .ok_or("the manager has not reported yet")?;
-    let before = history.steps.into_iter().rev().find(|step| {
-        step.role == Role::ControlPlane
-            && step.from.minor() == from.previous()
-            && step.to.minor() == from
-    });
-    let to = to.unwrap_or(before.map_or(Target::Minor(from.previous()), |step| {
-        Target::Exact(step.from)
-    }));
-    let is_lower = match &to {
-        Target::Minor(minor) => *minor < from,
-        Target::Exact(version) => version.minor() < from,
-        Target::Automatic => false,
+    let groups = upgrade
+        .status
+        .as_ref()
+        .map_or(&[][..], |status| &status.groups);
+    let from = groups.iter().map(|group| group.version.minor()).max();
+    let from = from.ok_or("the manager has not reported yet")?;
+    let cluster = &upgrade.spec.cluster_name;
+    let is_returning = upgrade
+        .given_up()
+        .is_some_and(|it| !it.templates.is_empty());
+    let to = match to {
+        Some(to) => to,
+        None if is_returning => return Ok(()),
+        None => match last_change::way_back(cluster, groups, &history, from)? {
+            WayBack::Minor(version) => Target::Exact(version),
+            WayBack::Former(templates) => {
+                upgrade.spec.given_up = Some(GivenUpTarget {
+                    templates,
+                    ..giving_up(upgrade)
+                });
+                return Ok(());
+            }
+        },
     };
-    if !is_lower {
-        let cluster = &upgrade.spec.cluster_name;
+    if to.minor().is_none_or(|minor| minor >= from) {
         return Err(format!(
             "{to} is not below {from}, the minor that {cluster} runs: use `refit upgrade`"
         ));
     }
-    upgrade.spec.version = to;
-    upgrade.spec.rollback = Some(Rollback {
+    let rollback = Some(Rollback {
         from,
         skip_kubeadm_skew_check,
     });
+    let given_up = giving_up(upgrade);
+    let spec = &mut upgrade.spec;
+    if is_version_declared(&upgrade.metadata) || spec.version == Target::Automatic {
+        spec.given_up = Some(GivenUpTarget {
+            return_to: Some(to),
+            rollback,
+            ..given_up
+        });
+    } else {
+        (spec.version, spec.rollback, spec.given_up) = (to, rollback, None);
+    }
     Ok(())
 }
 

@@ -8,7 +8,7 @@ use refit_crds::{
 use serde_json::Value;
 
 use super::{kubeadm, patch::GroupPatch};
-use crate::cluster::{Floor, GateObject, Hold, Machine};
+use crate::cluster::{Fence, Floor, GateObject, Hold, Machine};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
@@ -90,6 +90,10 @@ pub enum Action {
     },
     /// Stores the history on the Cluster.
     Record(History),
+    /// Sets what a new group of the Cluster may not be.
+    FenceCluster(Fence),
+    /// Removes `spec.givenUp` from the ClusterUpgrade, unless that has changed since it was read.
+    EndGivenUp,
     /// Sets or removes an annotation of a Node, in the workload cluster like those below.
     MarkNode {
         node: String,

@@ -10,11 +10,11 @@ use refit_crds::{
 
 use super::{
     action::Action, backend::Backend, canary, control_plane::ControlPlane, deployment::Deployment,
-    handoff, in_place::InPlace, kubeadm, marks, patch::GroupPatch, pool::Pool, record, spares,
-    topology,
+    fence, handoff, in_place::InPlace, kubeadm, marks, patch::GroupPatch, pool::Pool, record,
+    spares, topology,
 };
 use crate::{
-    cluster::{Group, GroupKind, Input, Snapshot},
+    cluster::{Fence, Group, GroupKind, Input, Snapshot},
     path::{NewTemplate, PlannedStep},
     roll::{Correction, Grip, Move, Release},
 };
@@ -34,12 +34,14 @@ fn backend(group: &Group) -> &'static dyn Backend {
 pub fn make(input: Input, group: &Group, next: Move, seen: Option<Roll>) -> Vec<Action> {
     match (next, seen.as_ref().or(group.running())) {
         (Move::Guard, _) => guard(input, group),
-        (Move::Adopt, _) => aim(group, record::adopted(input, group)),
+        (Move::Adopt, _) => aim(input, group, record::adopted(input, group)),
         (Move::Correct(Correction { steps, goal }), _) => start(input, &steps[0], goal.as_ref()),
-        (Move::Repeat, Some(roll)) => aim(group, record::repeated(input, group, roll)),
-        (Move::Revert(take_back), Some(roll)) => {
-            aim(group, record::taken_back(input, group, roll, take_back))
-        }
+        (Move::Repeat, Some(roll)) => aim(input, group, record::repeated(input, group, roll)),
+        (Move::Revert(take_back), Some(roll)) => aim(
+            input,
+            group,
+            record::taken_back(input, group, roll, take_back),
+        ),
         (Move::Hold(grip), Some(roll)) => hold(input, group, roll, grip),
         (Move::Try(trial, grip), Some(roll)) => {
             [canary::run(trial), hold(input, group, roll, grip)].concat()
@@ -69,17 +71,21 @@ pub fn start(input: Input, step: &PlannedStep, goal: Option<&Version>) -> Vec<Ac
     };
     let mut record = record::aiming(input, group, to, goal);
     record.in_place = step.in_place.then(|| record::in_place(group));
-    template.into_iter().chain(aim(group, record)).collect()
+    template
+        .into_iter()
+        .chain(aim(input, group, record))
+        .collect()
 }
 
 /// Places the hold, then gives the group the record and its revision in one write.
-fn aim(group: &Group, record: Roll) -> Vec<Action> {
+fn aim(input: Input, group: &Group, record: Roll) -> Vec<Action> {
     let after = group.under(record.clone());
     let backend = backend(&after);
     let mut patch = GroupPatch::recording(group, Some(record.clone()), backend.has_gate());
     // What someone else has stated stays theirs.
     patch.revision = (!record.adopted).then(|| record.to.clone());
     patch.event = Some(record::event(group, &record));
+    fence::add(input, group, &mut patch);
     backend.borrow(group, &mut patch);
     let mut actions = marks::proofs_of_new(group);
     actions.extend(backend.place_hold(&after));
@@ -91,6 +97,7 @@ fn aim(group: &Group, record: Roll) -> Vec<Action> {
 fn hold(input: Input, group: &Group, roll: &Roll, grip: Grip) -> Vec<Action> {
     let backend = backend(group);
     let mut patch = GroupPatch::recording(group, Some(roll.clone()), backend.has_gate());
+    fence::add(input, group, &mut patch);
     if !group.has_proof() {
         backend.borrow(group, &mut patch);
     } else if grip.release == Release::AsProven {
@@ -159,7 +166,8 @@ fn guard(input: Input, group: &Group) -> Vec<Action> {
         record.skips_skew_check &=
             group.version.minor() < input.snapshot.control_plane.version.minor();
     }
-    let patch = GroupPatch::recording(group, record, input.has_handoff() && backend.has_gate());
+    let mut patch = GroupPatch::recording(group, record, input.has_handoff() && backend.has_gate());
+    fence::add(input, group, &mut patch);
     let mut actions = backend.guard(input, group);
     actions.extend(patch.if_needed(group).map(Action::from));
     actions
@@ -203,14 +211,18 @@ pub fn lift_all(snapshot: &Snapshot) -> Vec<Action> {
             skips_skew_check: false,
             ..roll
         });
-        let patch = match record {
+        let mut patch = match record {
             Some(roll) if roll.held => {
                 actions.extend(restore_kubeadm(snapshot, group, &roll));
                 ending(group, &roll, false)
             }
             record => GroupPatch::recording(group, record, false),
         };
+        patch.fence = (group.fence != Fence::default()).then(Fence::default);
         actions.extend(patch.if_needed(group).map(Action::from));
+    }
+    if snapshot.fence != Fence::default() {
+        actions.push(Action::FenceCluster(Fence::default()));
     }
     actions.extend(handoff::undo(snapshot));
     actions.extend(spares::remove_all(snapshot));

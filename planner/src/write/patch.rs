@@ -7,7 +7,7 @@ use refit_crds::{
 };
 use serde_json::{Value, json};
 
-use crate::cluster::{Group, Layout, SKEW_CHECK, is_our_gate};
+use crate::cluster::{Fence, Group, Layout, SKEW_CHECK, is_our_gate};
 
 /// `None` leaves a field as it is.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,6 +20,7 @@ pub struct GroupPatch {
     pub roll: Option<Roll>,
     /// The version and the machine template, which change together or not at all.
     pub revision: Option<Revision>,
+    pub fence: Option<Fence>,
     pub readiness_gates: Option<Vec<Value>>,
     /// The whole of `rollingUpdate`.
     pub pace: Option<Pace>,
@@ -48,6 +49,7 @@ impl GroupPatch {
             skipped_checks: (skips(&roll) != skips(&group.roll)).then_some(checks),
             roll,
             revision: None,
+            fence: None,
             readiness_gates: (gated != group.has_gate()).then_some(gates),
             pace: None,
             paused: None,
@@ -63,8 +65,9 @@ impl GroupPatch {
 
     /// As a JSON merge patch.
     pub fn to_json(&self) -> Value {
-        let mut annotations =
-            json!({names::ROLL_ANNOTATION: self.roll.as_ref().map(|roll| json!(roll).to_string())});
+        let mut annotations = self.fence.as_ref().map_or(json!({}), Fence::annotations);
+        annotations[names::ROLL_ANNOTATION] =
+            json!(self.roll.as_ref().map(|roll| json!(roll).to_string()));
         if let Some(checks) = &self.skipped_checks {
             annotations[names::capi::SKIP_PREFLIGHT] =
                 json!((!checks.is_empty()).then(|| checks.join(",")));

@@ -30,6 +30,8 @@ pub fn aiming(input: Input, group: &Group, to: Revision, goal: Option<&Version>)
         started: Time(input.now),
         held: true,
         adopted: false,
+        returns: input.is_return(group, &to.version, &to.image),
+        base: base(input, group),
         abandoned: abandoned(group, &from, &to),
         reverts: conflict::count(input, group),
         max_unavailable: running.and_then(|roll| roll.max_unavailable.clone()),
@@ -43,6 +45,15 @@ pub fn aiming(input: Input, group: &Group, to: Revision, goal: Option<&Version>)
         in_place: None,
         from,
         to,
+    }
+}
+
+/// A copy stems from whatever the copy before it did.
+fn base(input: Input, group: &Group) -> Option<String> {
+    match input.snapshot.base_of(input.spec, group) {
+        Some(base) => Some(base.name),
+        None if input.snapshot.is_copy(&group.template) => group.roll.as_ref()?.base.clone(),
+        None => Some(group.template.name.clone()),
     }
 }
 
@@ -101,10 +112,15 @@ pub fn taken_back(input: Input, group: &Group, roll: &Roll, take_back: TakeBack)
         at: Time(input.now),
     });
     // The provider learns from this that the image has failed.
+    let has_failed = roll
+        .evidence
+        .as_ref()
+        .is_some_and(|it| it.failure.is_some());
+    let is_aborted = has_failed && input.upgrade.given_up().is_some();
     record.evidence = roll
         .evidence
         .clone()
-        .filter(|_| take_back.given_up.barred.is_some());
+        .filter(|_| take_back.given_up.barred.is_some() || is_aborted);
     record.given_up = Some(take_back.given_up);
     record
 }

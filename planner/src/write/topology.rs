@@ -1,5 +1,6 @@
 //! A cluster that is built from a ClusterClass. Refit writes nothing that the topology owns, so the
-//! other backends' patches of groups become one patch of the Cluster.
+//! other backends' patches of groups become one patch of the Cluster. Only a step that is taken back
+//! needs a write to its group, since a topology never lowers one.
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use refit_crds::{
@@ -10,11 +11,11 @@ use refit_crds::{
 };
 use serde_json::{Value, json};
 
-use super::{action::Action, patch::GroupPatch};
+use super::{action::Action, patch::GroupPatch, topology_undo};
 use crate::{
     cluster::{
         Group, Snapshot, is_our_gate,
-        topology::{Record, Topology, list},
+        topology::{Former, Record, Topology, list},
     },
     image::Field,
     path::{NewTemplate, PlannedStep},
@@ -34,7 +35,12 @@ pub fn translate(snapshot: &Snapshot, steps: &[PlannedStep], actions: Vec<Action
         return actions;
     };
     let others = draft.take_all(actions);
-    others.into_iter().chain(draft.into_action()).collect()
+    let undoing = topology_undo::of_groups(snapshot, &draft.topology);
+    others
+        .into_iter()
+        .chain(draft.into_action())
+        .chain(undoing)
+        .collect()
 }
 
 /// As [`translate`], and hands the waiting groups to Cluster API. They have their images already.
@@ -87,10 +93,18 @@ impl<'a> Draft<'a> {
 
     fn into_action(self) -> Option<Action> {
         let (before, after) = (self.snapshot.topology.as_ref()?, self.topology);
-        if after.spec == before.spec && after.records == before.records {
+        // The waiver lasts for the one write that lowers the version.
+        let is_lowered = after.version < before.version;
+        if after.spec == before.spec
+            && after.records == before.records
+            && !before.skips_version_check
+        {
             return None;
         }
-        let annotations = json!({names::ROLLS_ANNOTATION: json!(after.records).to_string()});
+        let mut annotations = json!({names::ROLLS_ANNOTATION: json!(after.records).to_string()});
+        if is_lowered || before.skips_version_check {
+            annotations[capi::SKIP_VERSION_CHECK] = json!(is_lowered.then_some(names::MANAGER));
+        }
         let metadata =
             json!({"resourceVersion": after.resource_version, "annotations": annotations});
         let patch = json!({"metadata": metadata, "spec": {"topology": after.spec}});
@@ -141,8 +155,17 @@ impl<'a> Draft<'a> {
 
     fn take(&mut self, group: &Group, patch: GroupPatch, image: Option<String>) {
         self.events.extend(patch.event);
-        if let Some(revision) = &patch.revision {
-            self.state(group, revision, image);
+        let is_taken_back = patch
+            .roll
+            .as_ref()
+            .is_some_and(|roll| roll.given_up.is_some());
+        match &patch.revision {
+            Some(revision) if is_taken_back => self.take_back(group, revision),
+            Some(revision) => self.state(group, revision, image),
+            None if patch.roll.as_ref().is_none_or(|roll| roll.adopted) => {
+                self.record(group).former = None
+            }
+            None => {}
         }
         if let Some(gates) = patch.readiness_gates {
             let is_gated = gates.iter().any(is_our_gate);
@@ -166,18 +189,34 @@ impl<'a> Draft<'a> {
         self.record(group).roll = patch.roll;
     }
 
-    fn state(&mut self, group: &Group, revision: &Revision, image: Option<String>) {
-        if let Some(image) = &image {
-            self.set_image(group, image);
-        }
-        self.record(group).image.clone_from(&image);
-        self.defer(group, false);
-        if group.role != Role::ControlPlane || revision.version == self.topology.version {
+    fn take_back(&mut self, group: &Group, revision: &Revision) {
+        let Some(Former { image, .. }) = self.topology.former(group).cloned() else {
+            return;
+        };
+        self.set_image(group, &image);
+        self.record(group).image = Some(image.clone());
+        if revision.version == self.topology.version {
             return;
         }
+        if group.role == Role::Worker {
+            return self.defer(group, true);
+        }
+        self.set_version(revision, Some(&image));
+        for worker in &self.snapshot.workers {
+            // Its image for the abandoned version must go with the deferral.
+            let actual = self.topology.actual.get(&worker.name);
+            if let Some(image) = actual.and_then(|actual| actual.image.clone()) {
+                self.set_image(worker, &image);
+            }
+            self.defer(worker, false);
+        }
+    }
+
+    fn set_version(&mut self, revision: &Revision, image: Option<&String>) {
         let topology = &mut self.topology;
+        topology.version = revision.version.clone();
         topology.spec["version"] = json!(revision.version);
-        if let Some(image) = &image {
+        if let Some(image) = image {
             // A group that is added later has no override.
             set_variable(
                 &mut topology.spec,
@@ -186,6 +225,28 @@ impl<'a> Draft<'a> {
                 image,
             );
         }
+    }
+
+    fn state(&mut self, group: &Group, revision: &Revision, image: Option<String>) {
+        if group.running().is_none() {
+            let actual = self.topology.actual.get(&group.name);
+            let former = actual.and_then(|actual| {
+                Some(Former {
+                    machine_template: actual.template.name.clone(),
+                    image: actual.image.clone()?,
+                })
+            });
+            self.record(group).former = former;
+        }
+        if let Some(image) = &image {
+            self.set_image(group, image);
+        }
+        self.record(group).image.clone_from(&image);
+        self.defer(group, false);
+        if group.role != Role::ControlPlane || revision.version == self.topology.version {
+            return;
+        }
+        self.set_version(revision, image.as_ref());
         self.snapshot
             .workers
             .iter()

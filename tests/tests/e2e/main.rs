@@ -6,6 +6,7 @@ mod control;
 mod control_plane;
 mod deletion;
 mod demo;
+mod fences;
 mod fleet;
 mod gitops;
 mod guest;

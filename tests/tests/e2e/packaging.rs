@@ -218,6 +218,7 @@ async fn each_role_can_do_its_own_work_and_no_other() -> Result<()> {
             "shop",
             "--to=1.34",
             "--provider=platform/east",
+            "--force",
             &tenant,
         ])
         .await?;

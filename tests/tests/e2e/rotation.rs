@@ -114,6 +114,10 @@ async fn u10_a_v1beta2_template_is_rotated_until_another_manager_has_put_it_back
 -> Result<()> {
     let contract = json!({"cluster.x-k8s.io/v1beta1": "v1beta1", "cluster.x-k8s.io/v1beta2": "v1beta2_v1beta1"});
     let (management, objects) = shop(&["v1beta1", "v1beta2"], contract).await?;
+    // With it, the write would be refused.
+    management
+        .delete("ValidatingAdmissionPolicyBinding", "versions.refit.dev")
+        .await?;
     rotates_in(&management, "v1beta2").await?;
     let control_plane = management.get("KubeadmControlPlane", "shop-cp").await?;
     play_machine(&management, "v1.34.3", template_of(&control_plane)).await?;

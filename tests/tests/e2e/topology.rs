@@ -151,3 +151,47 @@ async fn workers_that_wait_for_their_step_stay_held_after_the_upgrade_is_deleted
     );
     rig.finish()
 }
+
+#[tokio::test]
+async fn an_unproven_step_of_a_topology_is_taken_back_and_keeps_its_old_machines() -> Result<()> {
+    let rig = class_cluster().await?;
+    let good = image_for("v1.34.3");
+    rig.add_image("mislabelled", Some("v1.34.3"), Kubelet::version("v1.33.4"))
+        .await?;
+    map_next_minor(&rig, &[("mislabelled", None)]).await?;
+    let old = standing_machines(&rig).await?;
+    aim(&rig, "1.34").await?;
+    ready_reason(&rig, "ClusterUpgrade", "prod", "WrongKubelet").await?;
+    rig.refit(&["abort", "prod", "--watch"]).await?.success()?;
+    assert_eq!(standing_machines(&rig).await?, old);
+    let cluster = rig.get("Cluster", "prod").await?;
+    assert_eq!(cluster["spec"]["topology"]["version"], "v1.33.4");
+    assert!(
+        !cluster["metadata"]["annotations"]
+            .to_string()
+            .contains("unsafe")
+    );
+
+    map_next_minor(&rig, &[(&good, None), ("mislabelled", Some("gpu"))]).await?;
+    let groups = json!([{"name": "batch", "flavor": "gpu"}]);
+    set_spec(
+        &rig,
+        json!({"retry": 1, "onFailure": "Revert", "groups": groups}),
+    )
+    .await?;
+    let is_reverted = async || {
+        let status = rig.get("ClusterUpgrade", "prod").await?["status"].take();
+        let mut steps = items(&status, "/history/steps").iter();
+        Ok(steps.any(|step| step["group"] == "batch" && step["outcome"] == "Reverted"))
+    };
+    rig.wait_until("the workers' step to be reverted", LIMIT, is_reverted)
+        .await?;
+    let workers = |all: std::collections::BTreeSet<String>| {
+        Vec::from_iter(all.into_iter().filter(|name| name.contains("-batch-")))
+    };
+    assert_eq!(workers(standing_machines(&rig).await?), workers(old));
+
+    map_next_minor(&rig, &[(&good, None), (&good, Some("gpu"))]).await?;
+    arrives_at(&rig, "v1.34.3", 4).await?;
+    rig.finish()
+}

@@ -26,18 +26,22 @@ use crate::runtime::{
 };
 
 fn uses(object: &DynamicObject) -> Option<(Key, Vec<User>)> {
-    let ClusterUpgrade {
-        metadata,
-        spec,
-        status,
-    } = parse(&json!(object)).ok()?;
-    let (namespace, status) = (metadata.namespace?, status?);
+    let upgrade: ClusterUpgrade = parse(&json!(object)).ok()?;
+    let (spec, namespace, status) = (
+        &upgrade.spec,
+        upgrade.namespace()?,
+        upgrade.status.as_ref()?,
+    );
+    // These need not be in the map.
+    let of_release = upgrade
+        .offer()
+        .into_iter()
+        .flat_map(|offer| offer.templates);
+    let of_groups = upgrade.pins().into_values().map(|pin| pin.template.clone());
+    let pinned: Vec<_> = of_release.map(|it| it.template).chain(of_groups).collect();
     let user = |group: &String, template: &String, ahead, experience| User {
         name: format!("{namespace}/{}/{group}", spec.cluster_name),
-        pinned: spec
-            .pinned_templates
-            .get(group)
-            .is_some_and(|pin| pin.template == *template),
+        pinned: pinned.contains(template),
         template: template.clone(),
         ahead,
         experience,

@@ -159,6 +159,23 @@ async fn one(
             let (cluster, text) = (&upgrade.spec.cluster_name, json!(history).to_string());
             annotate::<Cluster>(pass, cluster, json!({names::HISTORY_ANNOTATION: text})).await?;
         }
+        Action::FenceCluster(fence) => {
+            annotate::<Cluster>(pass, &upgrade.spec.cluster_name, fence.annotations()).await?;
+        }
+        Action::EndGivenUp => {
+            // The manager's own writes have changed the resourceVersion since it was read.
+            let stored = objects
+                .api::<ClusterUpgrade>()
+                .get_metadata(&upgrade.name_any())
+                .await?;
+            if stored.metadata.generation == upgrade.metadata.generation {
+                let metadata = json!({"resourceVersion": stored.resource_version()});
+                let patch = json!({"metadata": metadata, "spec": {"givenUp": null}});
+                objects
+                    .merge::<ClusterUpgrade>(&upgrade.name_any(), patch)
+                    .await?;
+            }
+        }
         Action::PatchBootstrap { template, patch } => {
             objects
                 .merge::<KubeadmConfigTemplate>(template, patch.clone())

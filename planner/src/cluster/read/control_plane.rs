@@ -12,10 +12,12 @@ use serde_json::Value;
 use super::fields::{record, replicas, rivals, typed};
 use crate::{
     cluster::{
+        fence::Fence,
         group::{Group, GroupKind, Layout, Rollout},
         snapshot::Kubeadm,
     },
     findings::Code,
+    ownership::git_tool,
 };
 
 pub const LAYOUT: Layout = Layout {
@@ -82,6 +84,8 @@ pub fn read(cluster: &str, reference: &ObjectRef, object: &Value) -> Result<Grou
         bootstrap: None,
         skipped_checks: Vec::new(),
         roll: record(&object.metadata, names::ROLL_ANNOTATION)?,
+        fence: Fence::of(object.annotations()),
+        is_in_git: git_tool(&object.metadata).is_some(),
         rivals: rivals(&object.metadata, layout),
         conditions: object.status.conditions,
         sets: Vec::new(),

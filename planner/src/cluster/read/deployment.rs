@@ -12,10 +12,12 @@ use serde_json::Value;
 use super::fields::{record, replicas, rivals, typed};
 use crate::{
     cluster::{
+        fence::Fence,
         group::{Floor, Group, GroupKind, Layout, MachineSet, Rollout},
         snapshot::{Snapshot, Stray},
     },
     findings::Code,
+    ownership::git_tool,
 };
 
 pub const LAYOUT: Layout = Layout {
@@ -56,6 +58,8 @@ pub fn read(object: &Value) -> Result<Group, Finding> {
         bootstrap: machine.bootstrap.config_ref.clone(),
         skipped_checks: skipped.map(|check| check.trim().into()).collect(),
         roll: record(&object.metadata, names::ROLL_ANNOTATION)?,
+        fence: Fence::of(object.annotations()),
+        is_in_git: git_tool(&object.metadata).is_some(),
         rivals: rivals(&object.metadata, LAYOUT),
         conditions: object.status.conditions,
         sets: Vec::new(),

@@ -4,6 +4,9 @@
 //! Cluster API names the machine templates that it makes, and deletes the old ones at once. So a roll
 //! keeps the name that Refit's own copy would have had, and the Machines are sorted under those names.
 
+use std::collections::BTreeMap;
+
+use kube::ResourceExt;
 use refit_crds::{
     capi::Cluster,
     finding::Finding,
@@ -18,7 +21,7 @@ use crate::{
     cluster::{
         group::{Group, is_our_gate},
         snapshot::{Snapshot, Source},
-        topology::{Topology, list},
+        topology::{Actual, Topology, list},
     },
     findings::Code,
     image::Image,
@@ -50,20 +53,38 @@ pub fn read(
         spec,
         variable: variable.unwrap_or(DEFAULT_VARIABLE).into(),
         records: record(&cluster.metadata, names::ROLLS_ANNOTATION)?.unwrap_or_default(),
+        actual: BTreeMap::new(),
+        skips_version_check: cluster
+            .annotations()
+            .get(names::capi::SKIP_VERSION_CHECK)
+            .is_some_and(|by| by == names::MANAGER),
     }))
 }
 
 /// Makes the groups say what the topology does.
 pub fn overlay(snapshot: &mut Snapshot) {
-    let Some(topology) = snapshot.topology.clone() else {
+    let Some(mut topology) = snapshot.topology.clone() else {
         return;
     };
     let mut groups: Vec<_> = snapshot.groups().cloned().collect();
     for group in &mut groups {
+        let image = snapshot
+            .field(&group.template)
+            .and_then(|field| field.read());
+        let (version, template) = (group.version.clone(), group.template.clone());
+        topology.actual.insert(
+            group.name.clone(),
+            Actual {
+                version,
+                template,
+                image,
+            },
+        );
         if let Some(entry) = topology.entry(group) {
             overlay_group(snapshot, &topology, entry, group);
         }
     }
+    snapshot.topology = Some(topology);
     snapshot.control_plane = groups.remove(0);
     snapshot.workers = groups;
 }
@@ -86,6 +107,15 @@ fn overlay_group(snapshot: &mut Snapshot, topology: &Topology, entry: &Value, gr
         group.readiness_gates = list(&entry["readinessGates"]).into();
     }
     group.roll = record.roll;
+    let taken_back = group
+        .running()
+        .filter(|roll| roll.given_up.is_some() && !roll.adopted);
+    if let Some(version) = taken_back.map(|roll| roll.to.version.clone())
+        && topology.deferred_by(group) == Some(names::MANAGER)
+    {
+        group.lags = group.version != version;
+        group.version = version;
+    }
 
     let mut overrides = list(&entry["variables"]["overrides"]).iter();
     let stated = overrides.find(|variable| variable["name"] == topology.variable);

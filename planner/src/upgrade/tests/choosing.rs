@@ -202,7 +202,7 @@ fn a_pin_rolls_its_own_group_and_ends_with_its_version() {
     );
 
     world.map("v1.33.5", "patch");
-    world.aim("1.33");
+    world.aim("v1.33.5");
     assert_eq!(world.steps()[1], "a v1.33.5 patch");
 }
 

@@ -189,7 +189,7 @@ fn walk(seed: u64) -> usize {
     }
     world.undrainable.clear();
     world.edit(|spec| spec.suspend = false);
-    world.aim(&format!("1.{last}"));
+    world.aim(&format!("v1.{last}.2"));
     world.run_until(|world| {
         check_invariants(world);
         world.plan().actions.is_empty() && world.status().progress == 100

@@ -47,6 +47,7 @@ fn describe(action: &Action) -> String {
         Action::OrderUpgrade { node, order } => format!("order {node} {}", order.is_some()),
         Action::Restate { machine, .. } => format!("restate {machine}"),
         Action::Record(history) => format!("record {} steps", history.steps.len()),
+        Action::FenceCluster(fence) => format!("fence {}", fence.annotations()),
         Action::Patch(patch) => {
             let event = patch.event.as_ref().map_or("", |(_, message)| message);
             let spec = &patch.to_json()["spec"];

@@ -6,6 +6,7 @@ mod deployment;
 mod guests;
 mod in_place;
 mod manager;
+mod operator;
 mod pool;
 mod topology;
 
@@ -166,6 +167,8 @@ fn new_group(role: Role, (name, replicas, version): &(&str, u32, &str)) -> Group
         bootstrap: None,
         skipped_checks: Vec::new(),
         roll: None,
+        fence: Default::default(),
+        is_in_git: false,
         rivals: Vec::new(),
         conditions: Vec::new(),
         sets: Vec::new(),
@@ -205,6 +208,7 @@ impl World {
             kubeadm: Default::default(),
             topology: None,
             history: None,
+            fence: Default::default(),
             templates: BTreeMap::new(),
             referenced: BTreeSet::new(),
             provider: Ok(InfrastructureProvider::new("dc1", ProviderSpec::default())),

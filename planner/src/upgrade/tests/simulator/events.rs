@@ -49,6 +49,7 @@ pub enum Request {
     Approve,
     Retry,
     RollBack,
+    Abort,
     Delete,
 }
 
@@ -105,7 +106,8 @@ fn disturbance(rng: &mut Rng) -> Event {
         7..15 => Event::Operator(Request::Map(rng.u64(..3), Quality::random(rng))),
         15..17 => Event::Operator(Request::Aim(rng.u64(..3))),
         17..19 => Event::Operator(Request::Suspend(true)),
-        19..21 => Event::Operator(Request::Retry),
+        19 => Event::Operator(Request::Retry),
+        20 => Event::Operator(rng.choice([Request::Retry, Request::Abort]).unwrap()),
         21..22 => Event::Operator(Request::RollBack),
         22..23 => Event::Operator(Request::Delete),
         23..28 => Event::Edit(group, Edit::Scale(rng.u32(..6))),
@@ -255,6 +257,7 @@ impl Simulation {
                     world.aim(&from.previous().to_string());
                 }
             }
+            Request::Abort => world.abort(),
             Request::Delete => world.delete_upgrade(),
         }
     }

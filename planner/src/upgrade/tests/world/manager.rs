@@ -16,9 +16,7 @@ impl World {
     pub fn observe(&self) -> Snapshot {
         let mut snapshot = self.snapshot.clone();
         snapshot.offer = self.upgrade.offer();
-        snapshot.provider = snapshot
-            .provider
-            .map(|it| pin::overlay(&self.upgrade.spec, it));
+        snapshot.provider = snapshot.provider.map(|it| pin::overlay(&self.upgrade, it));
         read::interpret(&self.upgrade, &mut snapshot);
         let wanted = gate_objects(&self.upgrade, &snapshot).into_iter();
         match &mut snapshot.workload {
@@ -122,6 +120,8 @@ impl World {
             Action::DeleteMachine { machine } => {
                 assert!(self.try_to_delete(&machine), "{machine} is held")
             }
+            Action::FenceCluster(fence) => self.snapshot.fence = fence,
+            Action::EndGivenUp => self.edit(|spec| spec.given_up = None),
             Action::Record(history) => self.snapshot.history = Some(history),
             Action::Annotate {
                 machine,
@@ -162,6 +162,7 @@ impl World {
             .find(|group| group.object == patch.object)
             .unwrap();
         group.roll = patch.roll;
+        group.fence = patch.fence.unwrap_or(group.fence.clone());
         if let Some(revision) = patch.revision {
             (group.version, group.template.name) = (revision.version, revision.machine_template);
         }

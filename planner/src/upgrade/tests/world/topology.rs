@@ -1,7 +1,10 @@
 //! The topology's controller, for a class that patches the variable `image` into each machine template.
 
 use refit_crds::{
-    names::{ROLLS_ANNOTATION, capi::DEFER_UPGRADE},
+    names::{
+        ROLLS_ANNOTATION,
+        capi::{DEFER_UPGRADE, SKIP_VERSION_CHECK},
+    },
     upgrade::Role,
 };
 use serde_json::{Value, json};
@@ -41,6 +44,8 @@ impl World {
             version: control_plane.version.clone(),
             variable: "image".into(),
             records: Default::default(),
+            actual: Default::default(),
+            skips_version_check: false,
         });
     }
 
@@ -62,17 +67,17 @@ impl World {
             json!({"overrides": [{"name": "image", "value": image}]});
     }
 
-    /// The webhook refuses a new version while any Machine lacks the last one.
+    /// The webhook refuses a lower version, and a new one while any Machine lacks the last.
     pub(super) fn patch_topology(&mut self, patch: &Value) {
         let spec = patch["spec"]["topology"].clone();
         let version = v(spec["version"].as_str().unwrap());
         let last = self.snapshot.topology.as_ref().unwrap().version.clone();
-        if version != last
-            && self
-                .snapshot
-                .machines()
-                .any(|(_, it)| it.version.as_ref() != Some(&last))
-        {
+        let is_checked = !patch["metadata"]["annotations"][SKIP_VERSION_CHECK].is_string();
+        let is_upgrading = self
+            .snapshot
+            .machines()
+            .any(|(_, it)| it.version.as_ref() != Some(&last));
+        if is_checked && (version < last || (version != last && is_upgrading)) {
             return;
         }
         let records = patch["metadata"]["annotations"][ROLLS_ANNOTATION]
@@ -80,6 +85,7 @@ impl World {
             .unwrap();
         let topology = self.snapshot.topology.as_mut().unwrap();
         (topology.spec, topology.version) = (spec, version);
+        topology.skips_version_check = !is_checked;
         topology.records = serde_json::from_str(records).unwrap();
     }
 
@@ -97,6 +103,9 @@ impl World {
             && group.version != topology.version
             && (is_deferred || !is_ready_for_workers)
         {
+            return;
+        }
+        if group.version > topology.version {
             return;
         }
         let image = image_among(&entry["variables"]["overrides"]);

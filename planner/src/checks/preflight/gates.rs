@@ -1,0 +1,67 @@
+//! A canary's gate that names nothing would fail its step, but only after the soak.
+
+use refit_crds::{
+    finding::Finding,
+    upgrade::{Gate, UpgradeSpec},
+};
+
+use super::common::ACCEPT;
+use crate::{
+    cluster::{GateObject, Input},
+    findings::Code,
+    path::PlannedStep,
+};
+
+/// What has to exist for the gate: its workload, or its Job's namespace.
+fn needed_by(gate: &Gate) -> GateObject {
+    match &gate.workload {
+        Some(workload) => GateObject {
+            group: "apps",
+            kind: format!("{:?}", workload.kind),
+            namespace: gate.namespace.clone(),
+            name: workload.name.clone(),
+        },
+        None => GateObject {
+            group: "",
+            kind: "Namespace".into(),
+            namespace: String::new(),
+            name: gate.namespace.clone(),
+        },
+    }
+}
+
+/// What to look for in the workload cluster.
+pub fn needed(spec: &UpgradeSpec) -> impl Iterator<Item = GateObject> {
+    let canaries = spec
+        .groups
+        .iter()
+        .flat_map(|group| &group.canary)
+        .chain(&spec.canary);
+    canaries.flat_map(|canary| &canary.gates).map(needed_by)
+}
+
+pub(crate) fn check(input: Input, missing: &[GateObject], steps: &[PlannedStep]) -> Vec<Finding> {
+    let on_trial = steps
+        .iter()
+        .filter(|step| step.group.replicas > 0 && !step.is_way_back(input));
+    let canaries =
+        on_trial.filter_map(|step| input.spec.canary_of(&step.group.name, step.group.role));
+    let explain = |gate: &Gate| {
+        let GateObject { kind, name, .. } = missing.iter().find(|it| **it == needed_by(gate))?;
+        let place = gate
+            .workload
+            .as_ref()
+            .map(|_| format!(" in namespace {}", gate.namespace));
+        let message = format!(
+            "gate {} needs {kind} {name}{}, which does not exist",
+            gate.name,
+            place.unwrap_or_default()
+        );
+        let remedy = format!("Correct the gate, or create it. If it comes later, {ACCEPT}.");
+        Some(Code::GateWorkloadMissing.blocker(&gate.name, message, remedy))
+    };
+    canaries
+        .flat_map(|canary| &canary.gates)
+        .filter_map(explain)
+        .collect()
+}
