@@ -3,7 +3,14 @@
 use anyhow::Result;
 use clap::Args;
 use kube::{ResourceExt, api::PostParams};
-use refit_controllers::{Error, observe::of_cluster, runtime::objects::Objects};
+use refit_controllers::{
+    Error,
+    observe::of_cluster,
+    runtime::{
+        objects::{Objects, patching},
+        signing,
+    },
+};
 use refit_crds::{parse::parse, provider::ProviderRef, upgrade::ClusterUpgrade, version::Target};
 use refit_planner::upgrade::request;
 use serde_json::{Value, json};
@@ -64,11 +71,8 @@ pub async fn upgrade(global: &Global, args: UpgradeArgs) -> Result<Outcome> {
         let spec = json!({"version": spec.version, "providerRef": provider, "rollback": spec.rollback, "givenUp": null});
         change(&objects, &intended, spec).await?
     } else {
-        let created = objects
-            .api::<ClusterUpgrade>()
-            .create(&PostParams::default(), &parse(&json!(intended))?)
-            .await;
-        parse(&json!(created.map_err(Error::from)?))?
+        let created = signing::create(&objects, &PostParams::default(), json!(intended)).await?;
+        parse(&json!(created))?
     };
     if args.watch {
         return watch::run(global, &objects, &stored).await;
@@ -93,10 +97,10 @@ pub async fn change(
     upgrade: &ClusterUpgrade,
     spec: Value,
 ) -> Result<ClusterUpgrade> {
+    let patch = json!({"spec": spec});
+    let stored = signing::patch(objects, &upgrade.name_any(), &patching(), &patch).await;
     Ok(refit_crds::parse::parse_own(&json!(
-        objects
-            .merge::<ClusterUpgrade>(&upgrade.name_any(), json!({"spec": spec}))
-            .await?
+        stored.map_err(Error::from)?
     ))?)
 }
 

@@ -2,6 +2,7 @@
 
 mod approve;
 mod back;
+mod bundle;
 mod connection;
 mod console;
 mod control;
@@ -14,6 +15,7 @@ mod output;
 mod plan;
 mod plugin;
 mod provider_test;
+mod report;
 mod scan;
 mod select;
 mod status;
@@ -78,6 +80,10 @@ enum Command {
     Rollback(back::RollbackArgs),
     /// Show the steps that a cluster has been through
     History(control::ClusterArg),
+    /// Show who asked for and approved each change of a cluster, and what was tried
+    Report(control::ClusterArg),
+    /// Print what a bug report about a cluster needs, without secrets
+    SupportBundle(control::ClusterArg),
     /// Serve the web console
     Console(console::ConsoleArgs),
     /// Run the controllers of a management cluster; with -n, for that namespace alone
@@ -130,6 +136,8 @@ async fn run(Cli { global, command }: Cli) -> Result<Outcome> {
         Command::Abort(args) => back::abort(&global, args).await,
         Command::Rollback(args) => back::rollback(&global, args).await,
         Command::History(args) => history::show(&global, args).await,
+        Command::Report(args) => report::run(&global, args).await,
+        Command::SupportBundle(args) => bundle::run(&global, args).await,
         Command::Console(args) => console::run(&global, args).await,
         Command::Manager(args) => manager::run(&global, args).await,
         Command::NodeController(args) => node::controller(&global, args).await,

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 use futures::future::OptionFuture;
 use refit_controllers::{
-    manager::{self, ADMISSION_POLICIES, Options},
+    manager::{self, Options},
     reconcilers::{hooks, proof::Listener},
     runtime::{election::Election, monitor::Monitor},
 };
@@ -167,7 +167,7 @@ pub fn crds(global: &Global, args: &CrdsArgs) -> Result<Outcome> {
         .map(|definition| json!(definition))
         .collect();
     if args.with_policies {
-        objects.extend(serde_saphyr::from_multiple::<Value>(ADMISSION_POLICIES)?);
+        objects.extend(manager::admission_policies());
     }
     if global.output == Some(Format::Json) {
         output::data(

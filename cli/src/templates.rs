@@ -1,4 +1,4 @@
-//! `refit templates`: what the provider controller has reported.
+//! `refit templates`: what the provider controller has reported, and who uses each template.
 
 use std::time::Duration;
 
@@ -9,14 +9,17 @@ use kube::{
     api::{DeleteParams, PostParams},
     runtime::wait::{await_condition, conditions::is_deleted},
 };
-use refit_controllers::runtime::objects::Objects;
+use refit_controllers::{observe::read_fleet, runtime::objects::Objects};
 use refit_crds::{
     condition::{self, READY},
     proof::{Proof, TemplateProof},
-    provider::{EntryState, InfrastructureProvider},
+    provider::{EntryState, InfrastructureProvider, Template},
 };
-use refit_planner::{choice, proof};
-use serde_json::json;
+use refit_planner::{
+    choice, proof,
+    usage::{self, Usage},
+};
+use serde_json::{Value, json};
 
 use crate::{
     Global, Outcome, output, select,
@@ -60,11 +63,9 @@ pub async fn run(global: &Global, args: TemplatesArgs) -> Result<Outcome> {
     if let (Some(template), [provider]) = (&args.prove, &providers[..]) {
         return prove(global, &objects, provider, template).await;
     }
+    let fleet = read_fleet(&objects, &[]).await?;
     if let Some(format) = global.output {
-        let as_data = |provider: &InfrastructureProvider| {
-            let status = provider.status.clone().unwrap_or_default();
-            json!({"provider": provider.name_any(), "templates": status.templates, "inventory": status.inventory, "proofs": status.proofs, "findings": status.findings})
-        };
+        let as_data = |provider| as_data(provider, &usage::of(provider, &fleet));
         output::data(format, &providers.iter().map(as_data).collect::<Vec<_>>())?;
     } else if providers.is_empty() {
         output::line(format!(
@@ -74,7 +75,7 @@ pub async fn run(global: &Global, args: TemplatesArgs) -> Result<Outcome> {
     } else {
         providers
             .iter()
-            .try_for_each(|provider| print_map(provider, args.all))?;
+            .try_for_each(|provider| print_map(provider, &usage::of(provider, &fleet), args.all))?;
     }
     Ok(Outcome::of(
         providers
@@ -138,12 +139,57 @@ async fn prove(
     Ok(Outcome::Fine)
 }
 
+fn as_data(provider: &InfrastructureProvider, usage: &Usage) -> Value {
+    let mut status = provider.status.clone().unwrap_or_default();
+    for entry in &mut status.templates {
+        entry.used_by = usage.users(&entry.template, entry.found.as_ref());
+    }
+    let with_users = |template: &Template| {
+        let mut described = json!(template);
+        described["usedBy"] = json!(usage.users(&template.name, Some(template)));
+        described
+    };
+    json!({
+        "provider": provider.name_any(),
+        "templates": status.templates,
+        "inventory": Value::from_iter(status.inventory.iter().map(with_users)),
+        "allUsersKnown": usage.is_complete(),
+        "proofs": status.proofs,
+        "findings": status.findings,
+    })
+}
+
+/// A dash says that nobody uses it, so it needs every user to be known.
+fn users_cell(usage: &Usage, template: &str, found: Option<&Template>) -> String {
+    match usage.users(template, found) {
+        users if !users.is_empty() => users.join(", "),
+        _ if usage.is_complete() => "-".into(),
+        _ => "not known".into(),
+    }
+}
+
+fn print_doubts(usage: &Usage) -> Result<()> {
+    if usage.is_partial() {
+        output::line(
+            "\nSome objects could not be read with your rights, so there may be more users.",
+        )?;
+    }
+    let unknown = Vec::from_iter(usage.unknown());
+    if !unknown.is_empty() {
+        output::line(format!(
+            "\nThe images of {} cannot be read. Add their kind to the provider's spec.imageFields.",
+            unknown.join(", ")
+        ))?;
+    }
+    Ok(())
+}
+
 fn proof_row(proof: &Proof) -> [String; 3] {
     let health = proof::run::health(&proof.outcome);
     [proof.template.clone(), health.reason, health.message]
 }
 
-fn print_map(provider: &InfrastructureProvider, with_unmapped: bool) -> Result<()> {
+fn print_map(provider: &InfrastructureProvider, usage: &Usage, with_unmapped: bool) -> Result<()> {
     let status = provider.status.clone().unwrap_or_default();
     let ready = condition::find(&status.conditions, READY)
         .map_or("the manager has not reported yet", |ready| &ready.message);
@@ -172,36 +218,33 @@ fn print_map(provider: &InfrastructureProvider, with_unmapped: bool) -> Result<(
             .and_then(|judged| judged.loses_to.as_ref())
             .map(|winner| format!(", loses to {winner}"))
             .unwrap_or_default();
-        let users = judged
-            .map(|judged| judged.used_by.join(", "))
-            .filter(|users| !users.is_empty());
+        let found = judged.and_then(|judged| judged.found.as_ref());
         [
             entry.kube_version.to_string(),
             or_dash(&entry.flavor),
             entry.template.clone(),
             format!("{state:?}{tie}"),
-            or_dash(&users),
+            users_cell(usage, &entry.template, found),
         ]
     });
-    let unmapped = status.inventory.iter().filter(|template| {
-        with_unmapped
-            && !entries
-                .iter()
-                .any(|entry| template.answers_to(&entry.template))
-    });
+    let unmapped = usage
+        .unmapped(provider)
+        .into_iter()
+        .filter(|_| with_unmapped);
     let unmapped = unmapped.map(|template| {
         [
             or_dash(&template.kube_version),
             "-".into(),
             template.name.clone(),
             "Not mapped".into(),
-            "-".into(),
+            users_cell(usage, &template.name, Some(&template)),
         ]
     });
     output::table(
         ["VERSION", "FLAVOR", "TEMPLATE", "STATE", "USED BY"],
         mapped.chain(unmapped),
     )?;
+    print_doubts(usage)?;
     if !status.proofs.is_empty() {
         let mut rows: Vec<_> = status.proofs.iter().map(proof_row).collect();
         rows.sort();

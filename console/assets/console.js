@@ -36,7 +36,7 @@ function replace(part, fresh) {
 
 /** @returns {Promise<boolean>} Whether the console answered with the page. */
 async function refresh() {
-  const reply = await fetch(location.href, { signal: AbortSignal.timeout(30_000) });
+  const reply = await fetch(location.href, { headers: { "Refit-Refresh": "1" }, signal: AbortSignal.timeout(30_000) });
   if (!reply.ok) return false;
   const page = new DOMParser().parseFromString(await reply.text(), "text/html");
   const selection = getSelection();

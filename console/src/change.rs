@@ -3,11 +3,17 @@
 use axum::http::StatusCode;
 use k8s_openapi::api::authorization::v1::SelfSubjectAccessReview;
 use kube::{
-    Api,
+    Api, Resource,
     api::{ObjectMeta, Patch, PatchParams, PostParams},
 };
-use refit_controllers::runtime::objects::{Kind, Objects};
-use refit_crds::parse::parse;
+use refit_controllers::{
+    Error,
+    runtime::{
+        objects::{Kind, Objects},
+        signing,
+    },
+};
+use refit_crds::{parse::parse, upgrade::ClusterUpgrade};
 use refit_planner::{digest::short_digest, ownership::git_tool};
 use serde_json::{Value, json};
 
@@ -77,6 +83,11 @@ pub fn in_git(manifest: &Value) -> Problem {
     }
 }
 
+/// The change record names who wrote a ClusterUpgrade.
+fn is_signed<K: Kind>() -> bool {
+    K::kind(&()) == ClusterUpgrade::kind(&())
+}
+
 /// Sends a merge patch, if the object still has the stamp `seen`.
 pub async fn patch<K: Kind>(
     objects: &Objects,
@@ -89,7 +100,8 @@ pub async fn patch<K: Kind>(
         field_manager: Some(MANAGER.into()),
         dry_run,
         ..PatchParams::default()
-    };
+    }
+    .validation_strict();
     let api = objects.api::<K>();
     for _ in 0..ATTEMPTS {
         let metadata = api.get_metadata(name).await?.metadata;
@@ -108,14 +120,11 @@ pub async fn patch<K: Kind>(
         }
         let mut guarded = patch.clone();
         guarded["metadata"]["resourceVersion"] = json!(metadata.resource_version);
-        match api
-            .patch(
-                name,
-                &params.clone().validation_strict(),
-                &Patch::Merge(guarded),
-            )
-            .await
-        {
+        let outcome = match is_signed::<K>() {
+            true => signing::patch(objects, name, &params, &guarded).await,
+            false => api.patch(name, &params, &Patch::Merge(guarded)).await,
+        };
+        match outcome {
             Err(kube::Error::Api(status)) if status.is_conflict() => {}
             outcome => return Ok(outcome.map(drop)?),
         }
@@ -128,8 +137,16 @@ pub async fn create<K: Kind>(objects: &Objects, object: &Value, dry_run: bool) -
         field_manager: Some(MANAGER.into()),
         dry_run,
     };
-    match objects.api::<K>().create(&params, &parse(object)?).await {
-        Err(kube::Error::Api(status)) if status.is_already_exists() => {
+    let outcome = match is_signed::<K>() {
+        true => signing::create(objects, &params, object.clone()).await,
+        false => objects
+            .api::<K>()
+            .create(&params, &parse(object)?)
+            .await
+            .map_err(Error::from),
+    };
+    match outcome {
+        Err(Error::Kube(kube::Error::Api(status))) if status.is_already_exists() => {
             Err(Problem::invalid(status.message))
         }
         outcome => Ok(outcome.map(drop)?),

@@ -6,9 +6,8 @@ use axum::{
     extract::{FromRequestParts, Path},
     http::request::Parts,
 };
-use k8s_openapi::api::authentication::v1::SelfSubjectReview;
-use kube::{Api, Client, api::PostParams};
-use refit_controllers::runtime::{objects::Objects, workload};
+use kube::Client;
+use refit_controllers::runtime::{objects::Objects, signing, workload};
 use serde::Deserialize;
 
 use crate::{
@@ -48,6 +47,15 @@ impl Visit {
         Objects::new(&self.client, namespace)
     }
 
+    pub fn named_namespaces(&self) -> Vec<String> {
+        let named = self
+            .ui
+            .namespaces
+            .split([',', ' '])
+            .filter(|name| is_name(name));
+        named.take(NAMESPACES_LIMIT).map(String::from).collect()
+    }
+
     /// Kubernetes cannot tell a tenant which namespaces are theirs, so these are the context's and those they name.
     pub async fn everywhere<T, F>(&self, list: impl Fn(Objects) -> F) -> Result<Listed<T>>
     where
@@ -62,16 +70,8 @@ impl Visit {
                 });
             }
         }
-        let named = self
-            .ui
-            .namespaces
-            .split([',', ' '])
-            .filter(|name| is_name(name))
-            .take(NAMESPACES_LIMIT);
-        let namespaces: BTreeSet<_> = named
-            .chain([self.client.default_namespace()])
-            .map(String::from)
-            .collect();
+        let mut namespaces = BTreeSet::from_iter(self.named_namespaces());
+        namespaces.insert(self.client.default_namespace().into());
         let (mut items, mut within) = (Vec::new(), Vec::new());
         for namespace in namespaces {
             match list(self.objects(&namespace)).await {
@@ -105,13 +105,7 @@ impl Visit {
 }
 
 pub async fn user_name(client: &Client) -> Result<String> {
-    let review = Api::all(client.clone())
-        .create(&PostParams::default(), &SelfSubjectReview::default())
-        .await?;
-    Ok(review
-        .status
-        .and_then(|status| status.user_info?.username)
-        .unwrap_or_default())
+    Ok(signing::user_name(client).await?)
 }
 
 /// Whether it is safe in an API path or a selector.

@@ -18,7 +18,7 @@ use serde_json::Value;
 use crate::{
     Result,
     reconcilers::{
-        clones::Clones, cluster, hooks, machine, proof, provider, release, spare, upgrade,
+        clones::Clones, cluster, hooks, machine, notify, proof, provider, release, spare, upgrade,
     },
     runtime::{
         context::Context,
@@ -30,8 +30,21 @@ use crate::{
     },
 };
 
-/// The admission policies that the controllers rely on, as YAML.
-pub const ADMISSION_POLICIES: &str = include_str!("../../deploy/admission.yaml");
+const POLICIES: [&str; 2] = [
+    include_str!("../../deploy/admission.yaml"),
+    include_str!("../../deploy/tenants.yaml"),
+];
+const SIGNING_POLICY: &str = include_str!("../../deploy/signing.yaml");
+const ADMISSION_GROUP: &str = "admissionregistration.k8s.io";
+
+fn documents(yaml: &str) -> Vec<Value> {
+    serde_saphyr::from_multiple(yaml).expect("the policies are valid YAML")
+}
+
+/// The validating admission policies that Refit relies on, and their bindings.
+pub fn admission_policies() -> Vec<Value> {
+    POLICIES.into_iter().flat_map(documents).collect()
+}
 
 #[derive(Default)]
 pub struct Options {
@@ -127,6 +140,7 @@ async fn serve(
         runner::run(context.clone(), clones.clone(), machine::reconcile).boxed(),
         runner::run(context.clone(), clones, spare::reconcile).boxed(),
         runner::run(context.clone(), upgrades.clone(), upgrade::reconcile).boxed(),
+        runner::run(context.clone(), (), notify::reconcile).boxed(),
         OptionFuture::from(releases.then(|| runner::run(context.clone(), (), release::reconcile)))
             .map(drop)
             .boxed(),
@@ -162,12 +176,29 @@ async fn serve(
 
 /// A failure is only logged: an administrator may have applied them, and each hold is tested before use.
 async fn apply_policies(client: &Client) {
-    let policies: Vec<Value> =
-        serde_saphyr::from_multiple(ADMISSION_POLICIES).expect("the policies are valid YAML");
-    for policy in policies {
+    for policy in admission_policies()
+        .into_iter()
+        .chain(signing_policy(client).await)
+    {
         if let Err(error) = objects::apply(client, &policy).await {
             let (kind, name) = (policy["kind"].as_str(), policy["metadata"]["name"].as_str());
             tracing::warn!(kind, name, %error, "cannot apply an admission policy");
         }
     }
+}
+
+/// The mutating policy and its binding, in a version that the API server serves, if it serves any.
+async fn signing_policy(client: &Client) -> Vec<Value> {
+    for version in ["v1", "v1beta1"].map(|version| format!("{ADMISSION_GROUP}/{version}")) {
+        let served = client.list_api_group_resources(&version).await;
+        let mut kinds = served.iter().flat_map(|list| &list.resources);
+        if kinds.any(|resource| resource.kind == "MutatingAdmissionPolicy") {
+            let mut objects = documents(SIGNING_POLICY);
+            objects
+                .iter_mut()
+                .for_each(|it| it["apiVersion"] = version.as_str().into());
+            return objects;
+        }
+    }
+    Vec::new()
 }

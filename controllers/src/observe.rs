@@ -1,6 +1,7 @@
 //! Reads clusters and platforms into what the planner takes. Nothing here writes.
 
 mod fitness;
+mod fleet;
 pub(crate) mod hooks;
 pub(crate) mod inside;
 pub(crate) mod inspect;
@@ -11,5 +12,6 @@ mod snapshot;
 mod sources;
 pub(crate) mod spares;
 
-pub use lookup::{Preview, history, likely_providers, of_cluster, preview};
+pub use fleet::{read_fleet, read_namespace};
+pub use lookup::{Preview, history, likely_providers, of_cluster, preview, stored_record};
 pub use snapshot::observe;

@@ -5,6 +5,7 @@ pub(crate) mod cluster;
 pub mod hooks;
 pub(crate) mod machine;
 pub mod node;
+pub(crate) mod notify;
 pub mod proof;
 pub(crate) mod provider;
 pub(crate) mod release;

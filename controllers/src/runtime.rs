@@ -10,6 +10,8 @@ pub(crate) mod metrics;
 pub mod monitor;
 pub mod objects;
 pub(crate) mod runner;
+pub mod signing;
 pub(crate) mod wakeups;
 pub(crate) mod watch;
+pub(crate) mod webhook;
 pub mod workload;

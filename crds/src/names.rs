@@ -35,6 +35,14 @@ pub const LOGIN_ANNOTATION: &str = "refit.dev/login";
 pub const ROLL_ANNOTATION: &str = "refit.dev/roll";
 /// On a Cluster: its [`crate::history::History`].
 pub const HISTORY_ANNOTATION: &str = "refit.dev/history";
+/// On a Cluster: its [`crate::record::Record`].
+pub const RECORD_ANNOTATION: &str = "refit.dev/record";
+/// On a ClusterUpgrade: who made its latest writes, a line to each.
+pub const WRITERS_ANNOTATION: &str = "refit.dev/writers";
+/// The admission policy that checks [`WRITERS_ANNOTATION`].
+pub const WRITERS_POLICY: &str = "writers.refit.dev";
+/// Only an approver may write a ClusterUpgrade's annotations that start so.
+pub const APPROVAL_PREFIX: &str = "refit.dev/approve";
 /// On a KubeadmConfigTemplate whose startup taint Refit added, and so may remove.
 pub const TAINT_ANNOTATION: &str = "refit.dev/startup-taint";
 /// On a Machine: the renewal of its certificates that Cluster API has been told of.

@@ -1,5 +1,7 @@
 //! InfrastructureProvider: a VM platform, and the map from Kubernetes versions to its templates.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{CustomResource, KubeSchema};
@@ -10,6 +12,7 @@ use crate::{
     Settings,
     condition::Condition,
     finding::Finding,
+    notice::Receiver,
     proof::{Identity, Proof, ProofPolicy, ProofSettings},
     source::Source,
     version::Version,
@@ -73,6 +76,13 @@ pub struct ProviderSpec {
     /// Whether every plan waits for approval, whatever its ClusterUpgrade says.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub require_approval: bool,
+    /// By option, the placements and networks that machines may choose beside those of `config`. "*" allows any.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub allowed_options: BTreeMap<String, Vec<String>>,
+    /// Webhooks that are told when an upgrade starts, waits for approval, is blocked, reverts and is done.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 10))]
+    pub notify: Vec<Receiver>,
     /// Whom a cluster's administrator asks for a template that the map lacks: a team, an address or a URL.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 256))]
@@ -283,9 +293,12 @@ pub struct EntryStatus {
     /// The entry of the same version and flavor that is chosen instead of this one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub loses_to: Option<String>,
-    /// The groups that create nodes from it, as namespace/cluster/group: the first 100.
+    /// The groups of the provider's own namespace that create nodes from it, as namespace/cluster/group: the first 100.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub used_by: Vec<String>,
+    /// How many groups of other namespaces do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub used_elsewhere: Option<u32>,
     /// The first failures, while the state is Suspect or Failed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failures: Vec<TemplateFailure>,
@@ -311,7 +324,7 @@ impl EntryState {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TemplateFailure {
-    /// The cluster's namespace.
+    /// The cluster's namespace. Unless it is the provider's own, this and the cluster are aliases.
     pub namespace: String,
     /// The cluster in which a step to the template has failed.
     pub cluster: String,

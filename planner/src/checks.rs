@@ -4,6 +4,7 @@
 mod failures;
 pub mod fitness;
 mod pipeline;
+mod placement;
 pub mod preflight;
 
 pub use pipeline::Inspection;

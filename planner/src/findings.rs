@@ -19,6 +19,8 @@ pub enum Code {
     KeyIgnored,
     ProviderNotFound,
     NamespaceNotAllowed,
+    PlacementNotAllowed,
+    ReceiverUnusable,
     ClusterNotFound,
     DuplicateUpgrade,
     Malformed,

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
+use kube::ResourceExt;
 use refit_crds::{
     condition::{Health, State},
     finding::Finding,
@@ -77,7 +78,7 @@ pub fn status_with(
             findings.extend(choice.tie());
         }
         findings.extend(choice::state_finding(status).filter(|finding| finding.blocks()));
-        status.used_by = users_of(status, users);
+        name_users(status, &provider.namespace().unwrap_or_default(), users);
         weigh_failures(status, users);
         findings.extend(failure_finding(status));
     }
@@ -164,6 +165,7 @@ fn judge(
         found,
         loses_to: None,
         used_by: Vec::new(),
+        used_elsewhere: None,
         failures: Vec::new(),
     }
 }
@@ -260,7 +262,8 @@ fn uses(status: &EntryStatus, user: &User) -> bool {
     user.template == status.template || found.is_some_and(|found| found.answers_to(&user.template))
 }
 
-fn users_of(status: &EntryStatus, users: &[User]) -> Vec<String> {
+/// Every tenant reads the status, so groups of other namespaces are only counted.
+fn name_users(status: &mut EntryStatus, home: &str, users: &[User]) {
     // A group that has been put back only reports on it.
     let is_using =
         |user: &&User| uses(status, user) && !matches!(user.experience, Experience::Failed(..));
@@ -269,7 +272,10 @@ fn users_of(status: &EntryStatus, users: &[User]) -> Vec<String> {
         .filter(is_using)
         .map(|user| &user.name)
         .collect();
-    names.into_iter().take(USERS_LIMIT).cloned().collect()
+    let is_at_home = |name: &&String| name.split('/').next() == Some(home);
+    let (own, others): (Vec<_>, Vec<_>) = names.into_iter().partition(is_at_home);
+    status.used_by = own.into_iter().take(USERS_LIMIT).cloned().collect();
+    status.used_elsewhere = Some(others.len() as u32).filter(|count| *count > 0);
 }
 
 /// One tenant's broken cluster makes an image suspect. It takes two tenants to condemn it, and working
@@ -301,11 +307,7 @@ fn weigh_failures(status: &mut EntryStatus, users: &[User]) {
     };
     failures.sort_by_key(|failure| failure.since.0);
     failures.truncate(FAILURES_LIMIT);
-    let first = &failures[0];
-    status.message = format!(
-        "it has failed in {}/{} with {}",
-        first.namespace, first.cluster, first.code
-    );
+    status.message = format!("it has failed in a cluster, with {}", failures[0].code);
     status.failures = failures;
 }
 
@@ -367,17 +369,20 @@ mod tests {
         let entries = ["good", "gone", "twin", "old", "bare"]
             .map(|name| json!({"kubeVersion": "v1.34.3", "template": name}));
         let spec = json!({"type": "capvs", "subtype": "x", "config": {"datacenter": "DC0", "datacentre": "DC0"}, "templates": entries});
-        serde_json::from_value(json!({"metadata": {"name": "dc1"}, "spec": spec})).unwrap()
+        serde_json::from_value(
+            json!({"metadata": {"name": "dc1", "namespace": "default"}, "spec": spec}),
+        )
+        .unwrap()
     }
 
     fn judged(provider: &InfrastructureProvider, listing: Listing) -> ProviderStatus {
-        let users = [User {
-            name: "default/prod/a".into(),
+        let users = ["default/prod/a", "blue/prod/a"].map(|name| User {
+            name: name.into(),
             template: "1".into(),
             ahead: false,
             pinned: false,
             experience: Default::default(),
-        }];
+        });
         status(
             provider,
             &listing,
@@ -417,6 +422,7 @@ mod tests {
         );
         assert_eq!(status.templates[0].loses_to.as_deref(), Some("bare"));
         assert_eq!(status.templates[0].used_by, ["default/prod/a"]);
+        assert_eq!(status.templates[0].used_elsewhere, Some(1));
         assert_eq!(status.ignored_keys, ["subtype", "config.datacentre"]);
     }
 

@@ -2,6 +2,7 @@
 
 pub mod access;
 mod admit;
+pub mod bundle;
 pub mod checks;
 pub mod choice;
 pub mod cluster;
@@ -13,9 +14,13 @@ pub mod inventory;
 mod listing;
 pub mod machine;
 pub mod node;
+pub mod notices;
 pub mod ownership;
 mod path;
+pub mod placement;
+pub mod privacy;
 pub mod proof;
+pub mod record;
 pub mod release;
 pub mod report;
 mod roll;
@@ -24,5 +29,6 @@ pub mod scan;
 pub mod spares;
 pub mod template;
 pub mod upgrade;
+pub mod usage;
 mod wait;
 pub mod write;

@@ -6,9 +6,12 @@ use crate::{
     Capacity, Credentials, Deletion, Driver, Error, Owner, Result, Template, Vm, VmRequest,
 };
 
-const MESSAGE_LIMIT: usize = 1000;
+/// In bytes. An Event takes 1024, and a message puts its own words around the platform's.
+const MESSAGE_LIMIT: usize = 600;
 /// Longer than any id, and shorter than any key or encoded payload.
 const BLOB_LENGTH: usize = 64;
+/// Longer than any version or path that a platform has reason to report.
+const LABEL_LIMIT: usize = 512;
 const HIDDEN: &str = "[hidden]";
 
 /// Cleans every text of a driver that can reach a condition, an event or a log.
@@ -67,7 +70,10 @@ impl Redacting {
         });
         runs.flat_map(str::chars)
             .map(|c| if c.is_control() { ' ' } else { c })
-            .take(MESSAGE_LIMIT)
+            .scan(0, |bytes, c| {
+                *bytes += c.len_utf8();
+                (*bytes <= MESSAGE_LIMIT).then_some(c)
+            })
             .collect()
     }
 
@@ -86,7 +92,16 @@ impl Redacting {
 #[async_trait]
 impl Driver for Redacting {
     async fn templates(&self) -> Result<Vec<Template>> {
-        self.clean(self.driver.templates().await, "")
+        let mut templates = self.clean(self.driver.templates().await, "")?;
+        // Anyone who can upload an image writes its metadata, which messages quote.
+        for text in templates
+            .iter_mut()
+            .flat_map(|it| [&mut it.kube_version, &mut it.revision])
+            .flatten()
+        {
+            text.truncate(text.floor_char_boundary(LABEL_LIMIT));
+        }
+        Ok(templates)
     }
 
     async fn find(&self, owner: &Owner) -> Result<Option<Vm>> {
@@ -181,13 +196,7 @@ mod tests {
             "admin with [hidden] or [hidden] refused"
         );
         assert_eq!(
-            driver
-                .find(&owner)
-                .await
-                .unwrap_err()
-                .message
-                .chars()
-                .count(),
+            driver.find(&owner).await.unwrap_err().message.len(),
             MESSAGE_LIMIT
         );
         let data =

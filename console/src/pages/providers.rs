@@ -3,16 +3,17 @@
 use std::{collections::BTreeSet, iter::successors};
 
 use askama::Template;
-use axum::{Form, response::Response};
+use axum::{Form, http::HeaderMap, response::Response};
 use futures::TryFutureExt;
 use kube::ResourceExt;
+use refit_controllers::observe::read_fleet;
 use refit_crds::{
     condition::{self, READY},
     proof::Outcome,
     provider::{EntryState, InfrastructureProvider, ProviderStatus, TemplateEntry},
     version::{Minor, Version},
 };
-use refit_planner::proof;
+use refit_planner::{choice, proof, usage};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -28,6 +29,9 @@ use crate::{
 
 /// A slip of the hand in a version must not draw a table of millions of gaps.
 const GAPS_LIMIT: usize = 20;
+
+/// The script sends it when it asks for the live parts of a page again.
+const REFRESH_HEADER: &str = "refit-refresh";
 
 struct Overview {
     namespace: String,
@@ -90,7 +94,6 @@ struct Entry<'a> {
     message: &'a str,
     loses_to: Option<&'a String>,
     proof: Option<&'a Outcome>,
-    users: &'a [String],
 }
 
 impl Entry<'_> {
@@ -118,7 +121,6 @@ fn table<'a>(
             message: judged.map_or("", |it| &it.message),
             loses_to: judged.and_then(|it| it.loses_to.as_ref()),
             proof: judged.and_then(|it| proof::of(&status.proofs, it.found.as_ref()?)),
-            users: judged.map_or(&[], |it| &it.used_by),
         }
     };
     let mut entries: Vec<_> = provider.spec.templates.iter().enumerate().collect();
@@ -149,6 +151,29 @@ fn table<'a>(
         .collect()
 }
 
+#[derive(Default)]
+struct Users {
+    /// The mapped templates and then the others, each with its users.
+    rows: Vec<(String, Vec<String>)>,
+    is_complete: bool,
+}
+
+/// It reads every Machine that the user may see, which is too much for each refresh.
+async fn users(visit: &Visit, place: &Place, provider: &InfrastructureProvider) -> Result<Users> {
+    let fleet = read_fleet(&visit.objects(&place.namespace), &visit.named_namespaces()).await?;
+    let usage = usage::of(provider, &fleet);
+    let mapped = provider.spec.templates.iter().map(|entry| {
+        let found = choice::status_of(provider, entry).and_then(|it| it.found.as_ref());
+        (entry.template.clone(), usage.users(&entry.template, found))
+    });
+    let unmapped = usage.unmapped(provider).into_iter();
+    let unmapped = unmapped.map(|it| (it.name.clone(), usage.users(&it.name, Some(&it))));
+    Ok(Users {
+        rows: mapped.chain(unmapped).collect(),
+        is_complete: usage.is_complete(),
+    })
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Edit {
@@ -168,6 +193,7 @@ struct Page<'a> {
     contact: Option<&'a String>,
     status: &'a ProviderStatus,
     table: Vec<(Minor, Vec<Entry<'a>>)>,
+    users: Users,
     offers: Vec<Offer>,
     form: &'a Edit,
 }
@@ -177,10 +203,15 @@ async fn find(visit: &Visit, place: &Place) -> Result<InfrastructureProvider> {
     found.ok_or_else(|| Problem::missing(visit.ui.with("There is no provider {}.", &place.name)))
 }
 
-async fn render(visit: &Visit, place: &Place, form: &Edit) -> Result<Response> {
+async fn render(visit: &Visit, place: &Place, form: &Edit, is_refresh: bool) -> Result<Response> {
     let provider = find(visit, place).await?;
     let status = provider.status.clone().unwrap_or_default();
+    let users = match is_refresh {
+        true => Users::default(),
+        false => users(visit, place, &provider).await?,
+    };
     visit.ui.show(&Page {
+        users,
         hold: Hold::of::<InfrastructureProvider>(
             &visit.objects(&place.namespace),
             &provider.metadata,
@@ -196,8 +227,14 @@ async fn render(visit: &Visit, place: &Place, form: &Edit) -> Result<Response> {
     })
 }
 
-pub async fn show(visit: Visit, place: Place) -> Result<Response> {
-    render(&visit, &place, &Edit::default()).await
+pub async fn show(visit: Visit, place: Place, headers: HeaderMap) -> Result<Response> {
+    render(
+        &visit,
+        &place,
+        &Edit::default(),
+        headers.contains_key(REFRESH_HEADER),
+    )
+    .await
 }
 
 fn new_entry(provider: &InfrastructureProvider, form: &Edit) -> Result<TemplateEntry> {
@@ -250,6 +287,6 @@ pub async fn edit(mut visit: Visit, place: Place, Form(form): Form<Edit>) -> Res
         &format!("/providers/{}/{}", place.namespace, place.name),
     ) {
         Some(next) => Ok(next),
-        None => render(&visit, &place, &form).await,
+        None => render(&visit, &place, &form, false).await,
     }
 }

@@ -1,7 +1,10 @@
 //! What the command line and the console read with a user's own rights, before they change a ClusterUpgrade.
 
 use jiff::Timestamp;
-use kube::{ResourceExt, api::ListParams};
+use kube::{
+    ResourceExt,
+    api::{ListParams, ObjectMeta},
+};
 use refit_crds::{
     capi::Cluster,
     finding::Finding,
@@ -10,6 +13,7 @@ use refit_crds::{
     names,
     parse::parse_own,
     provider::{InfrastructureProvider, ProviderRef},
+    record::Record,
     upgrade::{ClusterUpgrade, StepState, UpgradeStatus},
 };
 use refit_planner::{
@@ -110,6 +114,17 @@ pub async fn history(objects: &Objects, cluster: &Cluster) -> Result<History> {
                 .unwrap_or_default())
         }
     }
+}
+
+/// The Cluster's change record, or else its copy in the status.
+pub fn stored_record(cluster: &ObjectMeta, upgrade: Option<&ClusterUpgrade>) -> Record {
+    let text = cluster
+        .annotations
+        .as_ref()
+        .and_then(|it| it.get(names::RECORD_ANNOTATION));
+    let stored = text.and_then(|text| serde_json::from_str(text).ok());
+    let copy = || upgrade?.status.as_ref()?.record.clone();
+    stored.or_else(copy).unwrap_or_default()
 }
 
 /// The ClusterUpgrades of a cluster, the one in charge first: the oldest.

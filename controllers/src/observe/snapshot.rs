@@ -19,6 +19,7 @@ use refit_planner::{
     cluster::{Observed, Snapshot, Source, read},
     findings::malformed,
     ownership::is_unclaimed_in_git,
+    privacy,
     write::unused_copies,
 };
 use serde_json::{Value, json};
@@ -104,7 +105,7 @@ async fn provider(
 ) -> Result<Result<InfrastructureProvider, Finding>> {
     let reference = &upgrade.spec.provider_ref;
     let home = Objects::new(&objects.client, reference.namespace_or(&objects.namespace));
-    let provider = match home
+    let mut provider: InfrastructureProvider = match home
         .get_raw::<InfrastructureProvider>(&reference.name)
         .await?
         .as_ref()
@@ -114,6 +115,13 @@ async fn provider(
         Some(Err(error)) => return Ok(Err(malformed(&error))),
         Some(Ok(provider)) => provider,
     };
+    if let Some(status) = &mut provider.status
+        && home.namespace != objects.namespace
+        && privacy::has_aliases(status)
+        && let Some(uid) = objects.namespace_uid().await?
+    {
+        privacy::reveal(status, &objects.namespace, &uid, &upgrade.spec.cluster_name);
+    }
     Ok(access::check(
         &provider,
         &objects.namespace,

@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use kube::ResourceExt;
 use refit_crds::{
+    Settings,
     capi::{self, Cluster},
     condition::{self, Health, State},
     infrastructure::RefitCluster,
     names,
 };
+use refit_planner::placement::{self, Wish};
 
 use crate::{
     Error, Result,
@@ -77,6 +79,15 @@ async fn check(
         )
         .await?;
     pass.check_access(&provider).await?;
+    for domain in &infrastructure.spec.failure_domains {
+        let wish = Wish {
+            namespace: &pass.objects.namespace,
+            options: &Settings::new(),
+            networks: &[],
+            domain: Some(domain),
+        };
+        placement::check(&provider, wish)?;
+    }
     let in_cluster = cluster
         .spec
         .control_plane_endpoint

@@ -197,7 +197,7 @@ impl Work<'_> {
                 object,
                 &machine,
                 &infrastructure,
-                &provider.spec,
+                &provider,
                 &self.owner,
             )
             .await?;

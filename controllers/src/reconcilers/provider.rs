@@ -6,6 +6,7 @@ pub mod retain;
 mod tracking;
 
 use std::{
+    collections::BTreeMap,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -14,17 +15,22 @@ use kube::{ResourceExt, runtime::events::EventType};
 pub use memory::Memory;
 use refit_crds::{
     condition::{self, Health, READY, State},
-    provider::{InfrastructureProvider, Template},
+    provider::{InfrastructureProvider, ProviderStatus, Template},
 };
-use refit_planner::inventory::{self, Listing, User};
+use refit_planner::{
+    inventory::{self, Listing, User},
+    privacy,
+};
 use refit_providers::ErrorKind;
 pub use tracking::{track_maps, track_users};
 
 use self::memory::Listed;
 use crate::{
     Result,
+    reconcilers::notify,
     runtime::{
         drivers,
+        objects::Objects,
         runner::Pass,
         wakeups::{Change, Key},
     },
@@ -66,6 +72,10 @@ pub async fn reconcile(
         .map(|driver| driver.warnings())
         .unwrap_or_default();
     status.findings.extend(inventory::unusable_hosts(&warnings));
+    status
+        .findings
+        .extend(notify::unusable_receivers(&pass, &provider).await?);
+    conceal_tenants(&pass, &mut status).await?;
     let previous = provider.status.clone().unwrap_or_default();
     if let Some(dependent) = dependent.filter(|_| provider.metadata.deletion_timestamp.is_some()) {
         let message = format!(
@@ -109,6 +119,18 @@ pub async fn reconcile(
         true if !status.proofs.is_empty() && users.iter().any(|user| user.ahead) => RECHECK_PROVED,
         true => RECHECK_HEALTHY,
     })
+}
+
+async fn conceal_tenants(pass: &Pass, status: &mut ProviderStatus) -> Result<()> {
+    let mut uids = BTreeMap::new();
+    for namespace in Vec::from_iter(privacy::failures(status).map(|it| it.namespace.clone())) {
+        let uid = Objects::new(&pass.objects.client, &namespace)
+            .namespace_uid()
+            .await?;
+        uids.extend(uid.map(|uid| (namespace, uid)));
+    }
+    privacy::conceal(status, &pass.objects.namespace, &uids);
+    Ok(())
 }
 
 async fn list(

@@ -115,6 +115,8 @@ async fn prepare(
         recorded.unwrap_or((wanted.namespace_or(&owner.namespace), &wanted.name));
     let provider = pass.provider(namespace, name).await?;
     pass.check_access(&provider).await?;
+    let (wanted, zone) = (&spare.spec.machine, spare.spec.zone.as_ref());
+    let outline = machine::outline(wanted, zone, &site, &provider, owner)?;
     let driver = pass.driver(&provider).await?;
     let exists = driver.find(owner).await?.is_some();
     let place = clones::take(pass, clones, &provider, owner, exists)?;
@@ -155,7 +157,7 @@ async fn prepare(
                 ..Interface::default()
             })
             .collect(),
-        ..machine::outline(&spare.spec.machine, spare.spec.zone.as_ref(), &site, owner)?
+        ..outline
     };
     Ok(driver.prepare(&request).await?)
 }

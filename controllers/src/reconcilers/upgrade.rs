@@ -3,6 +3,7 @@
 mod apply;
 mod install;
 mod mirror;
+mod record;
 mod workload;
 
 use std::{sync::Arc, time::Duration};
@@ -21,6 +22,7 @@ use refit_crds::{
 use refit_planner::{
     cluster::{Observed, Snapshot},
     findings::Code,
+    notices,
     report::unplannable,
     upgrade::{Plan, gate_objects, involves_handoff, must_stay, plan},
     write::lift_all,
@@ -31,7 +33,7 @@ use self::mirror::mirror;
 use crate::{
     Result,
     observe::{inside, inspect, observe, of_cluster},
-    reconcilers::release,
+    reconcilers::{notify, release},
     runtime::{
         links::Links,
         objects::has_finalizer,
@@ -112,6 +114,12 @@ pub async fn reconcile(
     let (paused, watches_nodes) = observed.as_ref().map_or((false, false), |it| {
         (it.paused, involves_handoff(&upgrade, it))
     });
+    let record = match (&cluster, &observed) {
+        (Some(cluster), Ok(snapshot)) => {
+            Some(record::keep(&pass, &upgrade, cluster, snapshot).await?)
+        }
+        _ => None,
+    };
     let Plan {
         actions,
         mut status,
@@ -151,6 +159,7 @@ pub async fn reconcile(
         }
         delay => status.findings.extend(delay),
     }
+    status.record = record.or(status.record);
     report(&pass, &upgrade, &status).await?;
     if let Some(client) = &workload
         && let Err(error) = within(mirror(client, &upgrade, &status)).await
@@ -287,7 +296,14 @@ async fn let_go(
 
 /// Writes the status if it has changed, with Events for what is new in it.
 async fn report(pass: &Pass, upgrade: &ClusterUpgrade, status: &UpgradeStatus) -> Result<()> {
-    let previous = upgrade.status.clone().unwrap_or_default();
+    let mut previous = upgrade.status.clone().unwrap_or_default();
+    // The deliveries have a writer of their own.
+    previous.deliveries.clear();
+    let status = &UpgradeStatus {
+        notices: notices::follow(&previous, status, pass.now),
+        deliveries: Default::default(),
+        ..status.clone()
+    };
     pass.context.metrics.upgrade(upgrade, status);
     if *status == previous {
         return Ok(());
@@ -295,6 +311,9 @@ async fn report(pass: &Pass, upgrade: &ClusterUpgrade, status: &UpgradeStatus) -
     pass.objects
         .apply_status::<ClusterUpgrade>(&upgrade.name_any(), status)
         .await?;
+    if status.notices != previous.notices {
+        notify::wake(pass, upgrade);
+    }
     if upgrade.spec.channel.is_some()
         && (status.phase, &status.release) != (previous.phase, &previous.release)
     {

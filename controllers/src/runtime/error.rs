@@ -6,6 +6,9 @@ use refit_crds::{
     parse::Malformed,
 };
 
+/// Whatever answers at a kubeconfig's address may send a whole page as its error.
+const MESSAGE_LIMIT: usize = 1000;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
@@ -58,7 +61,7 @@ impl Error {
             Self::Kube(kube::Error::Api(status))
                 if status.is_forbidden() || status.is_invalid() || status.code == 400 =>
             {
-                Health::new(State::Stalled, "RequestRefused", &status.message)
+                Health::new(State::Stalled, "RequestRefused", self.to_string())
             }
             Self::Kube(_) => Health::new(State::Reconciling, "RequestFailed", self.to_string()),
         }
@@ -66,7 +69,7 @@ impl Error {
 }
 
 fn describe(error: &kube::Error) -> String {
-    match error {
+    let text = match error {
         kube::Error::Api(status) => status.message.clone(),
         other => {
             let root =
@@ -74,5 +77,6 @@ fn describe(error: &kube::Error) -> String {
                     .last();
             format!("cannot talk to the API server: {}", root.unwrap_or(other))
         }
-    }
+    };
+    format!("{text:.MESSAGE_LIMIT$}")
 }

@@ -176,6 +176,12 @@ impl Objects {
         Ok(())
     }
 
+    pub async fn namespace_uid(&self) -> Result<Option<String>> {
+        let namespaces = Api::<Namespace>::all(self.client.clone());
+        let found = namespaces.get_metadata_opt(&self.namespace).await?;
+        Ok(found.and_then(|namespace| namespace.uid()))
+    }
+
     /// The namespace's labels, where they decide whether it may use `provider`.
     pub async fn labels_for(
         &self,

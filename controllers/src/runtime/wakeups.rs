@@ -40,6 +40,8 @@ pub enum Change {
     Reported,
     /// The named provider has room for another clone.
     CloneDone,
+    /// The named ClusterUpgrade has a new notice.
+    Notice,
     /// Any release, or the standing of a cluster that follows one.
     Fleet,
 }

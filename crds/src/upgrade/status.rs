@@ -11,6 +11,8 @@ use crate::{
     condition::Condition,
     finding::Finding,
     history::History,
+    notice::{Delivery, Notices},
+    record::Record,
     release::FollowedRelease,
     roll::Roll,
     version::{Minor, Version},
@@ -88,6 +90,15 @@ pub struct UpgradeStatus {
     /// A copy of the Cluster's refit.dev/history annotation, in case a tool replaces the Cluster.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub history: Option<History>,
+    /// The same for its refit.dev/record annotation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub record: Option<Record>,
+    /// What the provider's receivers are told.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub notices: Option<Notices>,
+    /// How far each receiver has got, by a digest of its Secret's name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub deliveries: BTreeMap<String, Delivery>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -88,6 +88,15 @@ spec:
                       requirements are ANDed.
                     type: object
                 type: object
+              allowedOptions:
+                additionalProperties:
+                  items:
+                    type: string
+                  type: array
+                description: >-
+                  By option, the placements and networks that machines may choose beside those of
+                  `config`. "*" allows any.
+                type: object
               automaticVersion:
                 description: "The minor that a ClusterUpgrade's `version: Automatic` means."
                 maxLength: 128
@@ -148,6 +157,31 @@ spec:
                 minimum: 1.0
                 nullable: true
                 type: integer
+              notify:
+                description: >-
+                  Webhooks that are told when an upgrade starts, waits for approval, is blocked,
+                  reverts and is done.
+                items:
+                  properties:
+                    secretRef:
+                      description: >-
+                        The Secret, in the provider's namespace, with the keys url, and optionally
+                        signingKey and ca.crt.
+                      properties:
+                        name:
+                          description: The Secret's name.
+                          maxLength: 253
+                          minLength: 1
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                  required:
+                  - secretRef
+                  type: object
+                maxItems: 10
+                type: array
               proof:
                 description: Whether and how a template is booted once before its first use.
                 nullable: true
@@ -625,7 +659,9 @@ spec:
                             description: The code of its finding.
                             type: string
                           namespace:
-                            description: The cluster's namespace.
+                            description: >-
+                              The cluster's namespace. Unless it is the provider's own, this and the cluster
+                              are aliases.
                             type: string
                           since:
                             description: When it failed.
@@ -708,10 +744,16 @@ spec:
                       description: The entry's template.
                       type: string
                     usedBy:
-                      description: "The groups that create nodes from it, as namespace/cluster/group: the first 100."
+                      description: "The groups of the provider's own namespace that create nodes from it, as namespace/cluster/group: the first 100."
                       items:
                         type: string
                       type: array
+                    usedElsewhere:
+                      description: How many groups of other namespaces do.
+                      format: uint32
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
                   required:
                   - kubeVersion
                   - state
@@ -1936,6 +1978,24 @@ spec:
                 pattern: >-
                   ^v?(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})(-[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?(\+[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?$
                 type: string
+              deliveries:
+                additionalProperties:
+                  description: How far one receiver has got.
+                  properties:
+                    problem:
+                      description: Why the last try failed.
+                      nullable: true
+                      type: string
+                    serial:
+                      description: The last notice that it needs no more.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                  required:
+                  - serial
+                  type: object
+                description: How far each receiver has got, by a digest of its Secret's name.
+                type: object
               estimatedSeconds:
                 description: >-
                   About how long the replacements that are left will take, waits for windows and
@@ -2476,6 +2536,54 @@ spec:
                 - desiredCount
                 - upToDateCount
                 type: object
+              notices:
+                description: What the provider's receivers are told.
+                nullable: true
+                properties:
+                  latest:
+                    description: The latest notices, oldest first.
+                    items:
+                      properties:
+                        at:
+                          description: When it happened.
+                          format: date-time
+                          type: string
+                        event:
+                          description: What happened.
+                          enum:
+                          - Started
+                          - WaitingForApproval
+                          - Blocked
+                          - Reverted
+                          - Done
+                          type: string
+                        message:
+                          description: The particulars.
+                          type: string
+                        serial:
+                          description: Counts up from 1.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - at
+                      - event
+                      - message
+                      - serial
+                      type: object
+                    type: array
+                  told:
+                    description: >-
+                      A digest of each thing that has been told and still holds, so that it is not
+                      told again.
+                    items:
+                      type: string
+                    type: array
+                  underWay:
+                    description: The goal of the upgrade that has started and not ended.
+                    nullable: true
+                    type: string
+                type: object
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
@@ -2498,6 +2606,118 @@ spec:
                 format: uint32
                 minimum: 0.0
                 type: integer
+              record:
+                description: The same for its refit.dev/record annotation.
+                nullable: true
+                properties:
+                  attempts:
+                    description: The latest attempts, oldest first.
+                    items:
+                      description: One group's try at one version and image. A step that is corrected has several.
+                      properties:
+                        adopted:
+                          description: Whether someone else began it, so that Refit only held the rollout.
+                          type: boolean
+                        cause:
+                          description: What spoke against it, even if it then went on.
+                          nullable: true
+                          type: string
+                        ended:
+                          description: When it ended.
+                          format: date-time
+                          nullable: true
+                          type: string
+                        from:
+                          description: Its version before.
+                          maxLength: 128
+                          pattern: >-
+                            ^v?(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})(-[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?(\+[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?$
+                          type: string
+                        group:
+                          description: The group's name.
+                          type: string
+                        outcome:
+                          description: How it ended.
+                          enum:
+                          - Running
+                          - Done
+                          - Corrected
+                          - Reverted
+                          - Abandoned
+                          type: string
+                        started:
+                          description: When it began.
+                          format: date-time
+                          type: string
+                        template:
+                          description: The VM template.
+                          type: string
+                        to:
+                          description: The version that it aimed at.
+                          maxLength: 128
+                          pattern: >-
+                            ^v?(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})(-[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?(\+[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?$
+                          type: string
+                      required:
+                      - from
+                      - group
+                      - outcome
+                      - started
+                      - template
+                      - to
+                      type: object
+                    type: array
+                  changes:
+                    description: The latest changes of the ClusterUpgrade, oldest first.
+                    items:
+                      description: A new value of one field.
+                      properties:
+                        action:
+                          description: What it amounts to.
+                          enum:
+                          - Asked
+                          - Approved
+                          - Accepted
+                          - Changed
+                          - Removed
+                          type: string
+                        at:
+                          description: When Refit saw it.
+                          format: date-time
+                          type: string
+                        field:
+                          description: The field of the spec, or the annotation.
+                          type: string
+                        unverifiedTool:
+                          description: Where the user is not known, the name that the writing tool gave itself.
+                          nullable: true
+                          type: string
+                        user:
+                          description: Who wrote it, as the API server's admission has confirmed.
+                          nullable: true
+                          type: string
+                        value:
+                          description: Its value, an item to a line. Fields that may hold a secret have none.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - action
+                      - at
+                      - field
+                      type: object
+                    type: array
+                  fields:
+                    additionalProperties:
+                      type: string
+                    description: A digest of each field of the ClusterUpgrade, as it was last seen.
+                    type: object
+                  signatures:
+                    description: A digest of each signature that has been seen. None counts twice.
+                    items:
+                      type: string
+                    type: array
+                type: object
               release:
                 description: With spec.channel, the release that the cluster has been given.
                 nullable: true

@@ -71,6 +71,14 @@ rules:
       - new-groups.refit.dev
       - versions.refit.dev
     verbs: [create, patch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    resourceNames: [approval.refit.dev, privileges.refit.dev, record.refit.dev, writers.refit.dev]
+    verbs: [create, patch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingadmissionpolicies, mutatingadmissionpolicybindings]
+    resourceNames: [signing.refit.dev]
+    verbs: [create, patch]
   - apiGroups: [runtime.cluster.x-k8s.io]
     resources: [extensionconfigs]
     resourceNames: [refit]

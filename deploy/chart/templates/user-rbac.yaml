@@ -41,6 +41,31 @@ rules:
     resources: [clusterupgrades]
     verbs: [create, update, patch, delete]
 ---
+# Without `update`, the policy approval.refit.dev lets `patch` change nothing but approvals.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: refit-approver
+  labels:
+    {{- include "refit.labels" . | nindent 4 }}
+rules:
+  {{- include "refit.viewing" . | trim | nindent 2 }}
+  - apiGroups: [refit.dev]
+    resources: [clusterupgrades]
+    verbs: [approve, patch]
+---
+# For a tenant in the provider's namespace, where refit-viewer would also show the clusters.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: refit-provider-viewer
+  labels:
+    {{- include "refit.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [cluster.shturval.tech]
+    resources: [infrastructureproviders]
+    verbs: [get, list, watch]
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -52,6 +77,9 @@ rules:
   - apiGroups: [refit.dev]
     resources: [clusterupgrades, platformreleases, templateproofs]
     verbs: [create, update, patch, delete]
+  - apiGroups: [refit.dev]
+    resources: [clusterupgrades]
+    verbs: [approve]
   - apiGroups: [cluster.shturval.tech]
     resources: [infrastructureproviders]
     verbs: [create, update, patch, delete]

@@ -4,7 +4,7 @@
 use kube::ResourceExt;
 use refit_crds::{
     finding::Finding,
-    provider::{InfrastructureProvider, TemplateEntry},
+    provider::{EntryState, InfrastructureProvider, TemplateEntry},
     upgrade::{ClusterUpgrade, UpgradeSpec},
     version::Version,
 };
@@ -42,6 +42,7 @@ pub fn overlay(
             named.flavor.clone(),
         );
     }
+    let map = provider.spec.templates.clone();
     for (group, pin) in upgrade.pins() {
         add(
             &mut provider,
@@ -49,8 +50,33 @@ pub fn overlay(
             &pin.template,
             Some(flavor(group)),
         );
+        let is_tenant = upgrade.namespace().is_some_and(|own| own != namespace);
+        let is_mapped = map.iter().any(|entry| entry.template == pin.template);
+        if is_tenant && !is_mapped && !has_run(upgrade, &pin.template) {
+            refuse_unless_listed(&mut provider, &pin.template);
+        }
     }
     provider
+}
+
+/// A rollback returns to such a template, which the map may have lost.
+fn has_run(upgrade: &ClusterUpgrade, template: &str) -> bool {
+    let mut groups = upgrade.status.iter().flat_map(|status| &status.groups);
+    groups.any(|group| {
+        let former = group.roll.as_ref().map(|roll| &roll.from.image);
+        group.template.iter().chain(former).any(|it| it == template)
+    })
+}
+
+/// An image gets the cluster's keys, and on some platforms anyone can publish one.
+fn refuse_unless_listed(provider: &mut InfrastructureProvider, template: &str) {
+    let entries = provider.status.iter_mut().flat_map(|it| &mut it.templates);
+    for entry in entries.filter(|it| it.template == template) {
+        if entry.found.is_none() && !entry.state.blocks() {
+            entry.state = EntryState::Missing;
+            entry.message = "the provider neither maps nor lists it".into();
+        }
+    }
 }
 
 fn add(

@@ -71,6 +71,15 @@ pub struct ApiServer {
 impl ApiServer {
     /// Starts it without waiting. API servers share one etcd, each under its name.
     pub(super) async fn spawn(site: &Site, name: &str, etcd: &str) -> Result<Self> {
+        Self::spawn_with(site, name, etcd, &[]).await
+    }
+
+    pub(super) async fn spawn_with(
+        site: &Site,
+        name: &str,
+        etcd: &str,
+        flags: &[&str],
+    ) -> Result<Self> {
         let (port, authority, folder) =
             (free_port()?, Authority::new(name)?, site.folder.join(name));
         let (ca, _) = authority.own().write(&folder, "ca")?;
@@ -106,7 +115,7 @@ impl ApiServer {
             // No controller here would create default accounts in time, or lift the not-ready taint.
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
         ]);
-        site.serve(&format!("{name}-kube-apiserver"), &mut command)?;
+        site.serve(&format!("{name}-kube-apiserver"), command.args(flags))?;
 
         let admin = authority.kubeconfig(&format!("127.0.0.1:{port}"), "admin", MASTERS)?;
         let kubeconfig = folder.join("admin.kubeconfig");
@@ -238,6 +247,11 @@ impl ApiServer {
 
     pub async fn client_for(&self, user: &str, group: &str) -> Result<Client> {
         connect(self.authority.kubeconfig(&self.endpoint(), user, group)?).await
+    }
+
+    /// The objects as that user sees them.
+    pub async fn objects_for(&self, user: &str, group: &str) -> Result<Objects> {
+        Ok(Objects::new(self.client_for(user, group).await?, None))
     }
 
     /// Every request so far that could change something, oldest first, refused ones included.

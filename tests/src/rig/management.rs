@@ -54,7 +54,15 @@ pub struct Output {
 impl Management {
     /// Starts etcd and the API server, and no controller of any kind.
     pub async fn start() -> Result<Self> {
-        let management = Self::spawn(Site::new()?).await?;
+        Self::start_with(&[]).await
+    }
+
+    /// The same with further flags of kube-apiserver.
+    pub async fn start_with(flags: &[&str]) -> Result<Self> {
+        let site = Site::new()?;
+        let etcd = api_server::start_etcd(&site)?;
+        let api = ApiServer::spawn_with(&site, "management", &etcd, flags).await?;
+        let management = Self::of(site, etcd, api);
         management.install_refit_crds().await?;
         Ok(management)
     }

@@ -190,7 +190,7 @@ async fn a_provider_and_its_login_outlast_the_vms_of_other_namespaces_and_make_n
     management.start_manager()?;
     let waiting = ready_reason(management, "InfrastructureProvider", "dc1", "Deleting").await?;
     assert!(
-        ready_message(&waiting).contains("RefitMachine blue/m0"),
+        ready_message(&waiting).contains("a RefitMachine in another namespace"),
         "{waiting}"
     );
     site.add_machine("blue", "m1", json!({})).await?;

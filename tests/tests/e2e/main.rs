@@ -30,4 +30,5 @@ mod spares;
 mod stored;
 mod support;
 mod surroundings;
+mod tenants;
 mod topology;

@@ -29,6 +29,8 @@ impl Site {
         let mut provider = Shape::demo().provider_manifests(&vcsim);
         provider.object("InfrastructureProvider", "dc1")["spec"]["allowedNamespaces"] =
             json!({"matchLabels": {"tenant": "yes"}});
+        provider.object("InfrastructureProvider", "dc1")["spec"]["allowedOptions"] =
+            json!({"resourcePool": ["east"], "datastore": ["no-such-store"]});
         for object in &provider.0 {
             management.apply(object).await?;
         }

@@ -5,8 +5,9 @@ use kube::Api;
 use refit_crds::{
     capi::Machine,
     infrastructure::{RefitCluster, RefitMachine, RefitMachineSpec},
-    provider::ProviderSpec,
+    provider::InfrastructureProvider,
 };
+use refit_planner::placement::{self, Wish};
 use refit_providers::{Bootstrap, BootstrapFormat, Owner, VmRequest};
 
 use super::ipam;
@@ -20,14 +21,20 @@ pub async fn build(
     object: &RefitMachine,
     machine: &Machine,
     cluster: &RefitCluster,
-    provider: &ProviderSpec,
+    provider: &InfrastructureProvider,
     owner: &Owner,
 ) -> Result<VmRequest> {
     let spec = &object.spec;
-    if spec.template.is_empty() && !provider.is_hosts() {
+    if spec.template.is_empty() && !provider.spec.is_hosts() {
         return Err(Error::stalled("InvalidRequest", "spec.template is missing"));
     }
-    let outline = outline(spec, machine.spec.failure_domain.as_ref(), cluster, owner)?;
+    let outline = outline(
+        spec,
+        machine.spec.failure_domain.as_ref(),
+        cluster,
+        provider,
+        owner,
+    )?;
     Ok(VmRequest {
         interfaces: ipam::interfaces(pass, object, Some(&owner.cluster), &spec.networks).await?,
         kube_version: machine.spec.version.clone(),
@@ -35,7 +42,7 @@ pub async fn build(
             .spec
             .version
             .as_ref()
-            .and_then(|version| provider.source(version))
+            .and_then(|version| provider.spec.source(version))
             .cloned(),
         bootstrap: bootstrap(
             pass,
@@ -51,28 +58,30 @@ pub async fn build(
     })
 }
 
-/// What is known of a VM before it has a Machine.
+/// What is known of a VM before it has a Machine. It fails if the provider does not allow that placement.
 pub fn outline(
     spec: &RefitMachineSpec,
     zone: Option<&String>,
     cluster: &RefitCluster,
+    provider: &InfrastructureProvider,
     owner: &Owner,
 ) -> Result<VmRequest> {
+    let find = |zone: &String| {
+        let mut domains = cluster.spec.failure_domains.iter();
+        let unknown = format!("the RefitCluster has no failure domain {zone}");
+        let found = domains.find(|domain| domain.name == *zone);
+        found.ok_or_else(|| Error::stalled("InvalidRequest", unknown))
+    };
+    let domain = zone.map(find).transpose()?;
+    let wish = Wish {
+        namespace: &owner.namespace,
+        options: &spec.options,
+        networks: &spec.networks,
+        domain,
+    };
+    placement::check(provider, wish)?;
     let mut options = spec.options.clone();
-    if let Some(zone) = zone {
-        let domain = cluster
-            .spec
-            .failure_domains
-            .iter()
-            .find(|domain| domain.name == *zone);
-        let unknown = || {
-            Error::stalled(
-                "InvalidRequest",
-                format!("the RefitCluster has no failure domain {zone}"),
-            )
-        };
-        options.extend(domain.ok_or_else(unknown)?.options.clone());
-    }
+    options.extend(domain.iter().flat_map(|domain| domain.options.clone()));
     Ok(VmRequest {
         cpus: spec.num_cpus,
         memory_mib: spec.memory_mib,

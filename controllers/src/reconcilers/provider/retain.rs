@@ -168,12 +168,12 @@ async fn find<K: Kind>(
         if let Some(owner) = owners
             .find(|object| object.annotations().get(names::PROVIDER_ANNOTATION) == Some(&record))
         {
-            return Ok(Some(format!(
-                "{} {}/{}",
-                K::kind(&()),
-                owner.namespace().unwrap_or_default(),
-                owner.name_any()
-            )));
+            let (kind, namespace) = (K::kind(&()), owner.namespace().unwrap_or_default());
+            // It goes into the provider's status, which every tenant reads.
+            return Ok(Some(match provider.namespace() == owner.namespace() {
+                true => format!("{kind} {namespace}/{}", owner.name_any()),
+                false => format!("a {kind} in another namespace"),
+            }));
         }
         params.continue_token = page
             .metadata

@@ -169,6 +169,7 @@ pub async fn track_maps(context: &Context) {
             .filter_map(Value::as_object_mut)
         {
             entry.remove("usedBy");
+            entry.remove("usedElsewhere");
         }
         let digest = (!is_gone).then(|| short_digest(&provider.data));
         if digests.remove(&key) != digest {

@@ -52,7 +52,7 @@ pub async fn all(
                 let remedy = "Correct what the message names. Refit tries again by itself.";
                 return Ok(Some(Code::WriteRefused.blocker(
                     &upgrade.spec.cluster_name,
-                    status.message,
+                    Error::from(kube::Error::Api(status)).to_string(),
                     remedy,
                 )));
             }
