@@ -9,6 +9,7 @@ mod control;
 mod fleet;
 mod history;
 mod manager;
+mod markdown;
 mod node;
 mod offline;
 mod output;
@@ -16,6 +17,7 @@ mod plan;
 mod plugin;
 mod provider_test;
 mod report;
+mod rewrite;
 mod scan;
 mod select;
 mod status;
@@ -25,7 +27,7 @@ mod watch;
 use std::{io::Write, process::ExitCode};
 
 use anyhow::Result;
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand, error::ErrorKind};
 use refit_crds::{finding::Finding, manifests};
 
 use crate::{connection::Connection, output::Format};
@@ -49,14 +51,14 @@ struct Cli {
 struct Global {
     #[command(flatten)]
     connection: Connection,
-    /// Print JSON or YAML instead of text
+    /// Print this format instead of text
     #[arg(short, long, global = true, value_name = "FORMAT")]
     output: Option<Format>,
 }
 
 #[derive(Subcommand)]
 enum Command {
-    /// Show the steps and findings of an upgrade, changing nothing
+    /// Show the steps and findings of an upgrade, or write its next step into files
     Plan(plan::PlanArgs),
     /// Find removed APIs and risky annotations in manifests
     Scan(scan::ScanArgs),
@@ -123,6 +125,12 @@ impl Outcome {
 }
 
 async fn run(Cli { global, command }: Cli) -> Result<Outcome> {
+    if global.output == Some(Format::Markdown) && !matches!(command, Command::Plan(_)) {
+        let message = "only `refit plan` has -o markdown";
+        Cli::command()
+            .error(ErrorKind::InvalidValue, message)
+            .exit();
+    }
     match command {
         Command::Plan(args) => plan::run(&global, args).await,
         Command::Scan(args) => scan::run(&global, &args),

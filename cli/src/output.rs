@@ -15,6 +15,8 @@ use serde::Serialize;
 pub enum Format {
     Json,
     Yaml,
+    /// Only for `refit plan`
+    Markdown,
 }
 
 /// Text from a cluster, a platform or a file must not be able to drive the terminal.
@@ -45,6 +47,7 @@ pub fn data(format: Format, value: &impl Serialize) -> Result<()> {
             "---\n{}",
             serde_saphyr::to_string(value)?.trim_end()
         )),
+        Format::Markdown => anyhow::bail!("this has no form in Markdown"),
     }
 }
 

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
 use clap::Args;
+use jiff::Timestamp;
 use kube::ResourceExt;
 use refit_controllers::{
     observe::{Preview, preview},
@@ -11,13 +12,20 @@ use refit_controllers::{
 };
 use refit_crds::{
     finding::Finding,
-    upgrade::{ClusterUpgrade, Step},
+    upgrade::{ClusterUpgrade, Step, StepsBy},
     version::{Target, Version},
 };
-use refit_planner::findings::{Code, tidy};
+use refit_planner::{
+    findings::{Code, tidy},
+    write::files::next_step,
+};
 use serde::Serialize;
 
-use crate::{Global, Outcome, manifests, offline, output, select};
+use crate::{
+    Global, Outcome, manifests, markdown, offline,
+    output::{self, Format},
+    rewrite, select,
+};
 
 #[derive(Args)]
 pub struct PlanArgs {
@@ -33,6 +41,9 @@ pub struct PlanArgs {
     /// Plan from these files or folders alone; - is standard input
     #[arg(short = 'f', long = "filename", value_name = "PATH")]
     files: Vec<PathBuf>,
+    /// Put the next step into those files, to be committed
+    #[arg(long, requires = "files")]
+    write: bool,
 }
 
 #[derive(Serialize)]
@@ -42,6 +53,9 @@ pub struct Report {
     to: Option<Version>,
     steps: Vec<Step>,
     findings: Vec<Finding>,
+    /// The files that `--write` has changed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    written: Vec<PathBuf>,
 }
 
 pub async fn run(global: &Global, args: PlanArgs) -> Result<Outcome> {
@@ -50,6 +64,7 @@ pub async fn run(global: &Global, args: PlanArgs) -> Result<Outcome> {
         to,
         provider,
         files,
+        write,
     } = args;
     let report = if files.is_empty() {
         let objects = global.connection.open().await?;
@@ -62,13 +77,26 @@ pub async fn run(global: &Global, args: PlanArgs) -> Result<Outcome> {
     } else {
         let namespace = global.connection.namespace.as_deref();
         let manifests = manifests::read(&files, namespace.unwrap_or("default"))?;
-        let upgrade = offline::intended(&manifests, namespace, cluster.as_deref(), to, provider)?;
+        let mut upgrade =
+            offline::intended(&manifests, namespace, cluster.as_deref(), to, provider)?;
+        if write {
+            upgrade.spec.steps_by = Some(StepsBy::Git);
+        }
         match offline::preview(&manifests, &upgrade)? {
             Err(finding) if finding.code == Code::Malformed.name() => {
                 return Err(anyhow!(finding.message));
             }
             Err(finding) => Report::new(&upgrade, Err(finding), Vec::new()),
-            Ok((preview, notes)) => Report::new(&upgrade, Ok(preview), notes),
+            Ok((preview, notes)) => {
+                let changes = next_step(&upgrade, &preview.snapshot, Timestamp::now());
+                let mut report = Report::new(&upgrade, Ok(preview), notes);
+                if write && report.outcome() == Outcome::Fine && !report.steps.is_empty() {
+                    let changes = changes.map_err(|cause| anyhow!(cause))?;
+                    let namespace = namespace.unwrap_or("default");
+                    report.written = rewrite::write(&files, namespace, &upgrade, &changes)?;
+                }
+                report
+            }
         }
     };
     report.print(global)
@@ -99,6 +127,7 @@ impl Report {
                     to: None,
                     steps: Vec::new(),
                     findings: vec![finding],
+                    written: Vec::new(),
                 };
             }
         };
@@ -124,6 +153,7 @@ impl Report {
             to: status.target_version,
             steps: status.steps,
             findings: status.findings,
+            written: Vec::new(),
         }
     }
 
@@ -132,21 +162,33 @@ impl Report {
     }
 
     pub fn print(&self, global: &Global) -> Result<Outcome> {
-        if let Some(format) = global.output {
+        if let Some(format @ (Format::Json | Format::Yaml)) = global.output {
             return output::data(format, self).map(|()| self.outcome());
         }
         let cluster = &self.cluster;
         let replacing = self.steps.iter().filter(|step| !step.in_place);
         let replaced: u64 = replacing.map(|step| u64::from(step.machines)).sum();
-        output::line(match (&self.from, &self.to, self.outcome()) {
+        let headline = match (&self.from, &self.to, self.outcome()) {
             (.., Outcome::Blocked) => format!("Cluster {cluster} is blocked."),
             (Some(from), Some(to), _) if !self.steps.is_empty() => {
                 format!("Cluster {cluster}: {from} to {to}. Nodes to create: {replaced}.")
             }
             _ => format!("Cluster {cluster} needs no step."),
-        })?;
+        };
+        if global.output == Some(Format::Markdown) {
+            let summary = markdown::summary(&headline, &self.steps, &self.findings, &self.written);
+            return output::line(summary).map(|()| self.outcome());
+        }
+        output::line(headline)?;
         output::steps(&self.steps)?;
         output::findings(&self.findings)?;
+        if !self.written.is_empty() {
+            let files = self.written.iter().map(|path| path.display().to_string());
+            output::line(format!(
+                "\nWrote step 1 to {}.",
+                Vec::from_iter(files).join(", ")
+            ))?;
+        }
         Ok(self.outcome())
     }
 }

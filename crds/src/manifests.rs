@@ -61,24 +61,15 @@ impl Manifest {
 /// Every named object under `paths`, once. One without a namespace gets `namespace`.
 pub fn read(paths: &[PathBuf], namespace: &str) -> Result<Vec<Manifest>> {
     let mut all = Vec::new();
-    for path in paths {
-        let is_hidden = |path: &Path| {
-            path.file_name()
-                .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+    for file in sources(paths)? {
+        let (source, bytes) = load(&file)?;
+        let keep = |object, _| {
+            all.push(Manifest {
+                source: source.clone(),
+                object,
+            })
         };
-        for file in files(path, &is_hidden)?
-            .iter()
-            .filter(|file| *file == path || has_manifest_name(file))
-        {
-            let (source, bytes) = load(file)?;
-            let keep = |object, _| {
-                all.push(Manifest {
-                    source: source.clone(),
-                    object,
-                })
-            };
-            parse(&bytes, RepeatedKeys::Refuse, keep).with_context(|| source.clone())?;
-        }
+        parse(&bytes, RepeatedKeys::Refuse, keep).with_context(|| source.clone())?;
     }
     // Other tools have objects without a name, such as a Kustomization.
     let is_ours = |it: &Manifest| {
@@ -141,6 +132,20 @@ pub fn read(paths: &[PathBuf], namespace: &str) -> Result<Vec<Manifest>> {
         unique.insert(identity, manifest);
     }
     Ok(unique.into_values().collect())
+}
+
+/// The files that [`read`] reads.
+pub fn sources(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let is_hidden = |path: &Path| {
+        path.file_name()
+            .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+    };
+    let mut sources = Vec::new();
+    for path in paths {
+        let found = files(path, &is_hidden)?.into_iter();
+        sources.extend(found.filter(|file| file == path || has_manifest_name(file)));
+    }
+    Ok(sources)
 }
 
 /// Every file under `path` but those that `leave_out` names, in order. A path that is no folder stands for itself.

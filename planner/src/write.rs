@@ -8,6 +8,8 @@ mod copy;
 mod deployment;
 pub(crate) mod fence;
 pub(crate) mod given_up;
+pub mod files;
+pub mod flux;
 pub(crate) mod handoff;
 pub mod hooks;
 mod in_place;

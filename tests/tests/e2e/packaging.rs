@@ -246,8 +246,12 @@ async fn each_role_can_do_its_own_work_and_no_other() -> Result<()> {
 }
 
 #[test]
-fn the_workflow_is_valid_and_bash_completes_a_command() -> Result<()> {
-    cache::run(tool("actionlint")?.arg(checkout().join(".github/workflows/build.yaml")))?;
+fn the_workflows_are_valid_and_bash_completes_a_command() -> Result<()> {
+    let workflows = [
+        ".github/workflows/build.yaml",
+        "examples/gitops/next-step.yaml",
+    ];
+    cache::run(tool("actionlint")?.args(workflows.map(|file| checkout().join(file))))?;
     let script = r#"eval "$("$0" completion bash)"; COMP_WORDS=(refit roll); COMP_CWORD=1; _refit refit roll refit; echo "${COMPREPLY[@]}""#;
     let refit = refit_tests::qemu::built("refit")?;
     assert_eq!(

@@ -27,7 +27,7 @@ use crate::{
     image::Image,
 };
 
-const DEFAULT_VARIABLE: &str = "image";
+pub const DEFAULT_VARIABLE: &str = "image";
 
 pub fn read(
     upgrade: &ClusterUpgrade,
