@@ -1,6 +1,7 @@
 //! The ClusterUpgrade controller.
 
 mod apply;
+mod flux;
 mod install;
 mod mirror;
 mod record;
@@ -111,6 +112,7 @@ pub async fn reconcile(
         None => observe(objects, &upgrade).await?,
     };
     let (readable, mut workload, mut on_trial) = (observed.is_ok(), None, false);
+    let has_topology = observed.as_ref().is_ok_and(|it| it.topology.is_some());
     let (paused, watches_nodes) = observed.as_ref().map_or((false, false), |it| {
         (it.paused, involves_handoff(&upgrade, it))
     });
@@ -161,6 +163,9 @@ pub async fn reconcile(
     }
     status.record = record.or(status.record);
     report(&pass, &upgrade, &status).await?;
+    if has_topology && !paused {
+        flux::publish(&pass, &upgrade).await?;
+    }
     if let Some(client) = &workload
         && let Err(error) = within(mirror(client, &upgrade, &status)).await
     {

@@ -52,6 +52,10 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch, patch]
+  # The version and image of a ClusterClass cluster, for Flux.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, create, patch]
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch]

@@ -97,6 +97,14 @@ impl Topology {
         self.records.get(&group.name)?.former.as_ref()
     }
 
+    /// The value of the image variable in a list of variables.
+    pub(crate) fn image_among(&self, variables: &Value) -> Option<String> {
+        let found = list(variables)
+            .iter()
+            .find(|it| it["name"] == self.variable)?;
+        found["value"].as_str().map(Into::into)
+    }
+
     /// Who keeps the group from taking the topology's version.
     pub(crate) fn deferred_by(&self, group: &Group) -> Option<&str> {
         self.entry(group)?["metadata"]["annotations"][capi::DEFER_UPGRADE].as_str()

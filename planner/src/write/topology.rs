@@ -193,7 +193,7 @@ impl<'a> Draft<'a> {
         let Some(Former { image, .. }) = self.topology.former(group).cloned() else {
             return;
         };
-        self.set_image(group, &image);
+        self.give_image(group, revision, &image);
         self.record(group).image = Some(image.clone());
         if revision.version == self.topology.version {
             return;
@@ -201,7 +201,7 @@ impl<'a> Draft<'a> {
         if group.role == Role::Worker {
             return self.defer(group, true);
         }
-        self.set_version(revision, Some(&image));
+        self.set_version(revision);
         for worker in &self.snapshot.workers {
             // Its image for the abandoned version must go with the deferral.
             let actual = self.topology.actual.get(&worker.name);
@@ -212,18 +212,35 @@ impl<'a> Draft<'a> {
         }
     }
 
-    fn set_version(&mut self, revision: &Revision, image: Option<&String>) {
-        let topology = &mut self.topology;
-        topology.version = revision.version.clone();
-        topology.spec["version"] = json!(revision.version);
-        if let Some(image) = image {
-            // A group that is added later has no override.
-            set_variable(
-                &mut topology.spec,
-                &["variables"],
-                &topology.variable,
-                image,
-            );
+    fn set_version(&mut self, revision: &Revision) {
+        self.topology.version = revision.version.clone();
+        self.topology.spec["version"] = json!(revision.version);
+    }
+
+    /// The control plane's image is also the cluster's, since a group that is added later has no override.
+    fn give_image(&mut self, group: &Group, revision: &Revision, image: &str) {
+        self.set_image(group, image);
+        if group.role != Role::ControlPlane {
+            return;
+        }
+        if revision.version == self.topology.version {
+            self.pin_workers();
+        }
+        let Topology { spec, variable, .. } = &mut self.topology;
+        set_variable(spec, &["variables"], variable, image);
+    }
+
+    /// A worker without an override would roll as soon as the cluster's variable changes.
+    fn pin_workers(&mut self) {
+        let Some(image) = self.topology.image_among(&self.topology.spec["variables"]) else {
+            return;
+        };
+        for worker in &self.snapshot.workers {
+            let entry = self.topology.entry(worker);
+            let overrides = entry.map(|entry| &entry["variables"]["overrides"]);
+            if overrides.is_some_and(|it| self.topology.image_among(it).is_none()) {
+                self.set_image(worker, &image);
+            }
         }
     }
 
@@ -239,14 +256,14 @@ impl<'a> Draft<'a> {
             self.record(group).former = former;
         }
         if let Some(image) = &image {
-            self.set_image(group, image);
+            self.give_image(group, revision, image);
         }
         self.record(group).image.clone_from(&image);
         self.defer(group, false);
         if group.role != Role::ControlPlane || revision.version == self.topology.version {
             return;
         }
-        self.set_version(revision, image.as_ref());
+        self.set_version(revision);
         self.snapshot
             .workers
             .iter()

@@ -55,6 +55,21 @@ fn a_wrong_image_that_someone_sets_in_a_topology_is_held() {
     }
 }
 
+#[test]
+fn a_group_that_is_added_to_a_topology_would_get_the_control_planes_new_image() {
+    let mut world = World::prod();
+    world.make_topology();
+    let mut workers = world.machine_names();
+    workers.retain(|name| !name.starts_with("cp"));
+    world.remap("v1.33.4", "patched");
+    let approved = &mut world.upgrade.spec.approved_templates;
+    approved.insert("cp".into(), "patched".into());
+    world.idle();
+    let topology = world.snapshot.topology.as_ref().unwrap();
+    assert_eq!(topology.spec["variables"][0]["value"], "patched");
+    assert!(!workers.is_empty() && world.machine_names().is_superset(&workers));
+}
+
 fn machine_spec(version: &str) -> Value {
     let template = json!({"apiGroup": "infrastructure.cluster.x-k8s.io", "kind": "RefitMachineTemplate", "name": "masters-v1.33.4"});
     json!({"clusterName": "prod", "version": version, "infrastructureRef": template})
