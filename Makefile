@@ -24,7 +24,7 @@ TEST := cargo test --locked --workspace --no-fail-fast
 HARNESS := --test-threads 4 $(if $(REFIT_FIXTURES),--include-ignored)
 
 .PHONY: build test test-guest test-platforms test-self-upgrade test-surroundings test-sections test-nodes test-all
-.PHONY: simulate rig demo bench crds record
+.PHONY: test-flux simulate rig demo bench crds record
 .PHONY: lint lint-rust lint-dependencies lint-shell lint-go lint-python lint-openapi lint-web
 .NOTPARALLEL:
 
@@ -43,6 +43,9 @@ test-platforms: build
 test-surroundings: build
 	$(TEST) --test e2e -- $(HARNESS) surroundings::
 
+test-flux: build
+	$(TEST) --test flux -- --test-threads 4 $(TESTS)
+
 simulate:
 	REFIT_SIMULATED_EVENTS=1000000 cargo test --locked --release -p refit-planner --lib simulator::
 
@@ -58,7 +61,7 @@ test-nodes: build
 	$(TEST) --test drivers on_qemu
 	$(TEST) --test nodes --test cluster -- --test-threads 1 $(TESTS)
 
-test-all: lint test simulate test-surroundings test-platforms test-self-upgrade test-nodes
+test-all: lint test simulate test-surroundings test-flux test-platforms test-self-upgrade test-nodes
 
 $(CACHE)/refit-$(RELEASED)/bin/refit:
 	mkdir -p $(@D)/../source
@@ -91,7 +94,7 @@ lint: lint-rust lint-dependencies lint-shell lint-go lint-python lint-openapi li
 lint-rust:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
-	cargo clippy --locked --workspace --test nodes --test cluster -- -D warnings
+	cargo clippy --locked --workspace --test nodes --test cluster --test flux -- -D warnings
 
 lint-dependencies: $(CONDA_LINTERS)/.installed
 	$(CONDA_LINTERS)/bin/cargo-deny --locked check licenses bans sources

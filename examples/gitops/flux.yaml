@@ -1,12 +1,17 @@
-# Needs kustomize-controller 1.9 or later, for spec.ignore.
+# For a cluster whose steps Refit starts.
+# It needs kustomize-controller 1.9 or later, for spec.ignore.
 apiVersion: kustomize.toolkit.fluxcd.io/v1
 kind: Kustomization
-metadata: {name: clusters, namespace: flux-system}
+metadata: {name: prod, namespace: flux-system}
 spec:
   interval: 10m
+  retryInterval: 1m
   sourceRef: {kind: GitRepository, name: fleet}
-  path: ./clusters
+  path: ./clusters/prod
   prune: true
+  # Ready then means that the upgrade has ended. This needs flux-system.yaml.
+  wait: true
+  timeout: 4h
   ignore:
     - target: {group: controlplane.cluster.x-k8s.io, kind: KubeadmControlPlane}
       paths:
@@ -22,6 +27,3 @@ spec:
     - target: {group: bootstrap.cluster.x-k8s.io, kind: KubeadmConfigTemplate}
       paths:
         - /spec/template/spec/joinConfiguration/nodeRegistration/taints
-    - target: {group: cluster.x-k8s.io, kind: Cluster}
-      paths:
-        - /spec/topology/version

@@ -235,7 +235,7 @@ fn download(url: &str, checksums: &str, file: &Path) -> Result<()> {
     Ok(())
 }
 
-fn go() -> Command {
+pub(super) fn go() -> Command {
     let mut go = Command::new("go");
     go.current_dir(checkout().join("tests/tools"))
         .env("CGO_ENABLED", "0");
@@ -319,7 +319,7 @@ fn manifests(name: &str) -> Result<Vec<Value>> {
     )?)?)
 }
 
-fn read_yaml(file: &Path) -> Result<Vec<Value>> {
+pub(super) fn read_yaml(file: &Path) -> Result<Vec<Value>> {
     serde_saphyr::from_multiple(&fs::read_to_string(file)?)
         .with_context(|| format!("reading {}", file.display()))
 }

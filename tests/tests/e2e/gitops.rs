@@ -1,5 +1,5 @@
-//! The settings of examples/gitops. Neither tool runs here: the test applies Git's objects under each one's field
-//! manager, with the ignored paths treated as its documentation says.
+//! The settings of examples/gitops for Argo CD. Its controller does not run here: the test applies Git's objects under
+//! its field manager, with the ignored paths treated as its documentation says. tests/tests/flux runs real Flux.
 
 use std::fs;
 
@@ -21,60 +21,26 @@ fn example(name: &str) -> Result<Value> {
     )?)?)
 }
 
-struct Tool {
-    field_manager: &'static str,
-    /// A kind and a JSON pointer.
-    ignored: Vec<(String, String)>,
-    /// Whether a path that differs is left out of the apply, or sent with its live value.
-    strips: bool,
-}
-
-impl Tool {
-    fn new(
-        field_manager: &'static str,
-        rules: &[Value],
-        kind: &str,
-        paths: &str,
-        strips: bool,
-    ) -> Self {
-        let of_rule = |rule: &Value| -> Vec<_> {
-            items(rule, paths)
-                .iter()
-                .map(|path| (text(rule, kind).into(), text(path, "").into()))
-                .collect()
-        };
-        Self {
-            field_manager,
-            ignored: rules.iter().flat_map(of_rule).collect(),
-            strips,
-        }
-    }
-
-    async fn sync(&self, management: &Management, git: &[Value]) -> Result<()> {
-        for mut wanted in git.iter().rev().cloned() {
-            let kind = text(&wanted, "/kind").to_owned();
-            let live = management
-                .find(&kind, text(&wanted, "/metadata/name"))
-                .await?;
-            for (_, path) in self.ignored.iter().filter(|(own, _)| *own == kind) {
-                let Some(live) = live.as_ref().and_then(|live| live.pointer(path)) else {
-                    continue;
-                };
-                let (parent, key) = path.rsplit_once('/').unwrap();
-                if wanted.pointer(path).is_some_and(|stated| stated != live) {
-                    let fields = wanted.pointer_mut(parent).unwrap().as_object_mut().unwrap();
-                    // What another manager does not own whole has to be sent, or it would be lost.
-                    if self.strips && !live.is_object() {
-                        fields.remove(key)
-                    } else {
-                        fields.insert(key.into(), live.clone())
-                    };
-                }
+/// Applies Git's objects, each ignored field with its live value.
+async fn sync(management: &Management, git: &[Value]) -> Result<()> {
+    let application = example("argocd.yaml")?;
+    for mut wanted in git.iter().rev().cloned() {
+        let kind = text(&wanted, "/kind").to_owned();
+        let live = management
+            .find(&kind, text(&wanted, "/metadata/name"))
+            .await?;
+        let rules = items(&application, "/spec/ignoreDifferences").iter();
+        let rules = rules.filter(|rule| rule["kind"] == kind);
+        for path in rules.flat_map(|rule| items(rule, "/jsonPointers")) {
+            let path = text(path, "");
+            let present = live.as_ref().and_then(|live| live.pointer(path));
+            if let Some((stated, present)) = wanted.pointer_mut(path).zip(present) {
+                *stated = present.clone();
             }
-            management.apply_as(self.field_manager, &wanted).await?;
         }
-        Ok(())
+        management.apply_as("argocd-controller", &wanted).await?;
     }
+    Ok(())
 }
 
 /// What the shipped health check says of the object.
@@ -115,7 +81,8 @@ fn argo_health(management: &Management, object: &Value) -> Result<String> {
     Ok(cache::run(tool("lua")?.arg(file))?.trim().into())
 }
 
-async fn upgrades_under(tool: Tool) -> Result<()> {
+#[tokio::test]
+async fn argo_cd_leaves_refits_fields_alone() -> Result<()> {
     let (management, mut git) = empty_shop(&["v1beta1"], old_contract()).await?;
     let health = async |reason| {
         argo_health(
@@ -128,7 +95,7 @@ async fn upgrades_under(tool: Tool) -> Result<()> {
     git[4]["spec"]["rollout"] = json!({"strategy": rolling});
 
     // The ClusterUpgrade comes first, and before the manager.
-    tool.sync(&management, &git[1..2]).await?;
+    sync(&management, &git[1..2]).await?;
     let unseen = management.get("ClusterUpgrade", "shop").await?;
     assert_eq!(
         (
@@ -145,7 +112,7 @@ async fn upgrades_under(tool: Tool) -> Result<()> {
         )
         .is_null()
     );
-    tool.sync(&management, &git).await?;
+    sync(&management, &git).await?;
     play_machine(&management, "v1.33.4", "shop").await?;
     assert_eq!(health("UpToDate").await?, "Healthy");
     assert_eq!(
@@ -156,13 +123,13 @@ async fn upgrades_under(tool: Tool) -> Result<()> {
         "Healthy"
     );
     git[1]["spec"]["version"] = json!("1.36");
-    tool.sync(&management, &git).await?;
+    sync(&management, &git).await?;
     assert_eq!(health("TemplateNotMapped").await?, "Degraded");
 
     git[1]["spec"]["version"] = json!("1.34");
-    tool.sync(&management, &git).await?;
+    sync(&management, &git).await?;
     let control_plane = group_at(&management, "KubeadmControlPlane", "shop-cp", "v1.34.3").await?;
-    tool.sync(&management, &git).await?;
+    sync(&management, &git).await?;
     assert_eq!(
         management.get("KubeadmControlPlane", "shop-cp").await?["spec"],
         control_plane["spec"]
@@ -177,7 +144,7 @@ async fn upgrades_under(tool: Tool) -> Result<()> {
     for replicas in [5, 6, 0] {
         (git[4]["spec"]["replicas"], expected["replicas"]) = (json!(replicas), json!(replicas));
         assert_eq!(health("Rolling").await?, "Progressing");
-        tool.sync(&management, &git).await?;
+        sync(&management, &git).await?;
         assert!(
             replicas == 0
                 || management.get("MachineDeployment", "shop-web").await?["spec"] == expected
@@ -197,31 +164,4 @@ async fn upgrades_under(tool: Tool) -> Result<()> {
         2
     );
     management.finish()
-}
-
-#[tokio::test]
-async fn flux_leaves_refits_fields_alone() -> Result<()> {
-    let settings = example("flux.yaml")?;
-    upgrades_under(Tool::new(
-        "kustomize-controller",
-        items(&settings, "/spec/ignore"),
-        "/target/kind",
-        "/paths",
-        true,
-    ))
-    .await
-}
-
-#[tokio::test]
-async fn argo_cd_leaves_refits_fields_alone() -> Result<()> {
-    let settings = example("argocd.yaml")?;
-    let rules = items(&settings, "/spec/ignoreDifferences");
-    upgrades_under(Tool::new(
-        "argocd-controller",
-        rules,
-        "/kind",
-        "/jsonPointers",
-        false,
-    ))
-    .await
 }
