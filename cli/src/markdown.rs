@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use refit_crds::{finding::Finding, upgrade::Step};
 
+use crate::output::step_notes;
+
 pub fn summary(
     headline: &str,
     steps: &[Step],
@@ -17,11 +19,13 @@ pub fn summary(
             "Merge it once the step before it has ended. Refit keeps each old node until a new one is proven.".into(),
         );
     }
+    let notes = step_notes(steps);
     let steps = steps
         .iter()
         .zip(1..)
         .map(|(step, number)| item(number, step));
     parts.extend(section("Steps", steps));
+    parts.extend(notes.iter().map(|note| prose(note)));
     parts.extend(section("Findings", findings.iter().map(finding)));
     let files = written.iter().map(|path| path.display().to_string());
     parts.extend(section(

@@ -13,6 +13,19 @@ fn topology<'a>(git: &'a mut Repository) -> &'a mut Value {
     &mut git.manifests.object("Cluster", PROD)["spec"]["topology"]
 }
 
+async fn class_cluster(rig: &Rig) -> Result<Repository<'_>> {
+    let mut git = Repository::new(rig).await?;
+    git.manifests.build_from_class();
+    let stated = topology(&mut git);
+    stated["version"] = json!("${refit_prod_version:=v1.33.4}");
+    stated["variables"][0]["value"] = json!("${refit_prod_image:=debian-12-kube-v1.33.4}");
+    stated["workers"]["machineDeployments"] =
+        json!([{"class": "worker", "name": "web", "replicas": 1}]);
+    git.create(&git.kustomization("flux-cluster-class.yaml")?)
+        .await?;
+    Ok(git)
+}
+
 async fn commit_group(rig: &Rig, git: &mut Repository<'_>, name: &str) -> Result<()> {
     topology(git)["workers"]["machineDeployments"] =
         json!([{"class": "worker", "name": name, "replicas": 1}]);
@@ -28,15 +41,7 @@ async fn commit_group(rig: &Rig, git: &mut Repository<'_>, name: &str) -> Result
 #[tokio::test]
 async fn commits_upgrade_resize_mend_and_prune_a_cluster() -> Result<()> {
     let rig = Rig::shared().await?;
-    let mut git = Repository::new(&rig).await?;
-    git.manifests.build_from_class();
-    let stated = topology(&mut git);
-    stated["version"] = json!("${refit_prod_version:=v1.33.4}");
-    stated["variables"][0]["value"] = json!("${refit_prod_image:=debian-12-kube-v1.33.4}");
-    stated["workers"]["machineDeployments"] =
-        json!([{"class": "worker", "name": "web", "replicas": 1}]);
-    git.create(&git.kustomization("flux-cluster-class.yaml")?)
-        .await?;
+    let mut git = class_cluster(&rig).await?;
 
     git.upgrade()["version"] = json!("1.34");
     git.commit_manifests("Upgrade").await?;
@@ -84,5 +89,22 @@ async fn commits_upgrade_resize_mend_and_prune_a_cluster() -> Result<()> {
     );
     git.has_made(&[V33, V33, V34, V34, V34, BAD_IMAGE, V35, V35, V35])
         .await?;
+    rig.finish()
+}
+
+#[tokio::test]
+async fn flux_follows_a_topology_back_after_an_abort() -> Result<()> {
+    let rig = Rig::shared().await?;
+    let mut git = class_cluster(&rig).await?;
+    let old = standing_machines(&rig).await?;
+    git.map_bad_image(V34).await?;
+    git.upgrade()["version"] = json!("1.34");
+    git.commit_manifests("Upgrade to a bad image").await?;
+    git.stops_with(&old).await?;
+
+    rig.refit(&["abort", PROD]).await?.success()?;
+    git.arrives_at(V33).await?;
+    assert_eq!(standing_machines(&rig).await?, old);
+    git.has_made(&[V33, V33, BAD_IMAGE]).await?;
     rig.finish()
 }
