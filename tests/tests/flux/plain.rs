@@ -141,14 +141,8 @@ async fn a_mending_commit_is_taken_at_once_and_a_rollback_outlasts_gits_target()
         .await?
         .success()?;
     wait_for_finding(&rig, "TargetGivenUp").await?;
+    let is_back = async || Ok(git.kubelets().await? == [V33, V33]);
     git.reconcile(PROD).await?;
-    let is_back = async || {
-        let upgrade = rig.get("ClusterUpgrade", PROD).await?;
-        if refit_tests::rig::condition(&upgrade, "Ready")["reason"] == "AwaitingApproval" {
-            rig.refit(&["approve", PROD]).await?;
-        }
-        Ok(git.kubelets().await? == [V33, V33])
-    };
     rig.wait_until("the rollback", LIMIT, is_back).await?;
     git.arrives_at(V33).await?;
     assert_eq!(
