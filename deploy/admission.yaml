@@ -182,7 +182,7 @@ spec:
       expression: variables.fence[?'refit.dev/min-version'].orValue('')
     - name: ranks
       expression: >-
-        [variables.versions[0], variables.versions[1], variables.floor]
+        [string(variables.versions[0]), string(variables.versions[1]), string(variables.floor)]
         .map(v, v.findAll('[0-9]{1,6}') + ['0', '0', '0'])
         .map(n, (int(n[0]) * 1000000 + int(n[1])) * 1000000 + int(n[2]))
     - name: paths
@@ -249,7 +249,7 @@ spec:
       expression: params.metadata.annotations['refit.dev/min-version']
     - name: ranks
       expression: >-
-        [variables.machine.version, variables.floor]
+        [string(variables.machine.version), string(variables.floor)]
         .map(v, v.findAll('[0-9]{1,6}') + ['0', '0', '0'])
         .map(n, (int(n[0]) * 1000000 + int(n[1])) * 1000000 + int(n[2]))
     - name: remedy
