@@ -9,7 +9,7 @@ spec:
   sourceRef: {kind: GitRepository, name: fleet}
   path: ./clusters/prod
   prune: true
-  # Ready then means that the step has ended. This needs flux-system.yaml.
+  # This needs flux-system.yaml. Flux can be Ready before a step has ended, so ask the ClusterUpgrade.
   wait: true
   timeout: 4h
   ignore:

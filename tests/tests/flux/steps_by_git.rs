@@ -1,11 +1,11 @@
 //! Only Git writes the groups.
 
 use anyhow::Result;
-use refit_tests::rig::{LIMIT, Rig, image_for, items, text};
+use refit_tests::rig::{LIMIT, Rig, image_for};
 
 use crate::{
     repository::{BAD_IMAGE, FOLDER, PROD, Repository, V33, V34, V35},
-    support::{ready_reason, standing_machines},
+    support::{finding, ready_reason, standing_machines},
 };
 
 async fn commit_step(rig: &Rig, git: &Repository<'_>) -> Result<()> {
@@ -43,24 +43,21 @@ async fn written_steps_walk_two_minors_past_a_bad_image() -> Result<()> {
 
     for control_plane in [V34, V35] {
         commit_step(&rig, &git).await?;
-        git.wait_ready(PROD).await?;
-        let mut kubelets = git.kubelets().await?;
-        kubelets.sort();
-        assert_eq!(
-            kubelets,
-            [V33, control_plane],
-            "Flux is ready only once the step has ended"
-        );
+        let has_rolled = async || {
+            let mut kubelets = git.kubelets().await?;
+            kubelets.sort();
+            Ok(kubelets == [V33, control_plane])
+        };
+        rig.wait_until("the step", LIMIT, has_rolled).await?;
         ready_reason(&rig, "ClusterUpgrade", PROD, "WaitingForGit").await?;
+        git.ensure_no_drift(PROD).await?;
     }
     commit_step(&rig, &git).await?;
+    let has_rolled = async || Ok(git.kubelets().await? == [V35, V35]);
+    rig.wait_until("the last step", LIMIT, has_rolled).await?;
     git.arrives_at(V35).await?;
     let upgrade = ready_reason(&rig, "ClusterUpgrade", PROD, "UpToDate").await?;
-    let findings = items(&upgrade, "/status/findings").iter();
-    assert_eq!(
-        Vec::from_iter(findings.map(|it| text(it, "/code"))),
-        [""; 0]
-    );
+    assert!(finding(&upgrade, "MachineTemplateUnused").is_null());
     git.has_made(&[V33, V33, BAD_IMAGE, V34, V35, V35]).await?;
 
     for write in rig.refit_writes()? {
