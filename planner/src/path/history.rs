@@ -57,6 +57,7 @@ fn last_step(group: &Group) -> Option<PastStep> {
         ended: roll.ended.clone()?,
         outcome: match roll.to.version.cmp(&roll.from.version) {
             _ if given_up.is_some() => Outcome::Reverted,
+            _ if roll.returns => Outcome::RolledBack,
             Ordering::Greater => Outcome::Upgraded,
             Ordering::Equal => Outcome::Refreshed,
             Ordering::Less => Outcome::RolledBack,

@@ -20,7 +20,7 @@ const RECENT_STEPS: usize = 10;
 const USUAL_PACE: i64 = 300;
 
 pub fn forecast(input: Input, steps: &mut [Step], unapproved: Option<&Unapproved>) {
-    let history = history::current(input);
+    let pace = Pace::of(input, &history::current(input));
     let mut earliest = input.now;
     for step in steps
         .iter_mut()
@@ -48,7 +48,7 @@ pub fn forecast(input: Input, steps: &mut [Step], unapproved: Option<&Unapproved
         let soak = policy
             .canary
             .filter(|_| step.replaced == 0 && step.machines > 0 && !is_way_back);
-        let replacing = pace(input, &history, step.role).unwrap_or(USUAL_PACE) * nodes_left(step);
+        let replacing = pace.of_role(step.role).unwrap_or(USUAL_PACE) * nodes_left(step);
         step.estimated_seconds =
             u32::try_from(replacing + soak.map_or(0, |it| it.soak.as_secs())).ok();
     }
@@ -90,16 +90,35 @@ fn nodes_left(step: &Step) -> i64 {
     i64::from(step.machines - step.replaced)
 }
 
-/// The seconds per node in the latest steps of the same role, or of any; before the first has
-/// ended, in the running one.
-fn pace(input: Input, history: &History, role: Role) -> Option<i64> {
+/// The seconds that a node takes, where the cluster has shown that.
+struct Pace {
+    control_plane: Option<i64>,
+    worker: Option<i64>,
+}
+
+impl Pace {
+    fn of(input: Input, history: &History) -> Self {
+        Self {
+            control_plane: measure(input, history, Role::ControlPlane),
+            worker: measure(input, history, Role::Worker),
+        }
+    }
+
+    fn of_role(&self, role: Role) -> Option<i64> {
+        match role {
+            Role::ControlPlane => self.control_plane,
+            Role::Worker => self.worker,
+        }
+    }
+}
+
+/// By the latest steps of the same role, or of any; before the first has ended, by the running one.
+fn measure(input: Input, history: &History, role: Role) -> Option<i64> {
     let of_past = |role: Option<Role>| {
         let alike = history.steps.iter().rev().filter(|step| {
-            let has_ended_well = matches!(
-                step.outcome,
-                Outcome::Upgraded | Outcome::Refreshed | Outcome::RolledBack
-            );
-            has_ended_well && step.machines > 0 && role.is_none_or(|role| step.role == role)
+            step.outcome != Outcome::Reverted
+                && step.machines > 0
+                && role.is_none_or(|role| step.role == role)
         });
         let paces = alike
             .take(RECENT_STEPS)
@@ -138,6 +157,7 @@ pub fn estimated_seconds(input: Input, history: &History, steps: &[Step]) -> Opt
         .filter(|step| step.state != StepState::Done)
         .peekable();
     left.peek()?;
-    let seconds = left.map(|step| Some(pace(input, history, step.role)? * nodes_left(step)));
+    let pace = Pace::of(input, history);
+    let seconds = left.map(|step| Some(pace.of_role(step.role)? * nodes_left(step)));
     u32::try_from(seconds.sum::<Option<i64>>()?).ok()
 }
