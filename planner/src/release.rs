@@ -190,6 +190,7 @@ fn sort_into_waves<'a>(release: &PlatformRelease, followers: &'a [Follower]) -> 
             (progress, false) => wave.counted.push((follower, progress)),
         }
     }
+    waves.iter_mut().for_each(Members::set_doubts_aside);
     waves.pop_if(|rest| {
         rest.counted.is_empty() && rest.passengers.is_empty() && rest.set_aside == 0
     });
@@ -197,6 +198,20 @@ fn sort_into_waves<'a>(release: &PlatformRelease, followers: &'a [Follower]) -> 
 }
 
 impl<'a> Members<'a> {
+    /// One tenant's own checks halt the release only if no other cluster of the wave can speak for it.
+    fn set_doubts_aside(&mut self) {
+        let is_doubt = |(_, progress): &(&Follower, Progress)| matches!(progress, Progress::Failed(verdict) if verdict.is_doubtful);
+        let (doubts, others): (Vec<_>, Vec<_>) = self.counted.iter().copied().partition(is_doubt);
+        let tenants: BTreeSet<_> = doubts
+            .iter()
+            .map(|(follower, _)| &follower.namespace)
+            .collect();
+        if tenants.len() == 1 && !others.is_empty() {
+            self.set_aside += doubts.len() as u32;
+            self.counted = others;
+        }
+    }
+
     fn count(&self, wanted: impl Fn(&Progress) -> bool) -> u32 {
         self.counted
             .iter()
@@ -225,10 +240,11 @@ impl<'a> Members<'a> {
     fn failures(&self, later: &[Members]) -> Vec<(&'a str, &'a str)> {
         let on_trial = Self::is_on_trial(later);
         let cause = |(follower, progress): &(&'a Follower, Progress<'a>)| match progress {
-            Progress::Failed(cause) => Some((follower.cluster.as_str(), *cause)),
-            Progress::Done(_) if on_trial => {
-                Some((follower.cluster.as_str(), follower.failure.as_deref()?))
-            }
+            Progress::Failed(verdict) => Some((follower.cluster.as_str(), verdict.cause.as_str())),
+            Progress::Done(_) if on_trial => Some((
+                follower.cluster.as_str(),
+                follower.failure.as_ref()?.cause.as_str(),
+            )),
             _ => None,
         };
         self.counted.iter().filter_map(cause).collect()

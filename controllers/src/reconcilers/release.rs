@@ -42,13 +42,13 @@ pub async fn reconcile(pass: Pass, (): (), release: PlatformRelease) -> Result<D
     let plan = plan(&release, &all, &followers, pass.now);
     for (follower, offer) in &plan.admit {
         let patch = json!({"metadata": {"annotations": {names::RELEASE_ANNOTATION: json!(offer).to_string()}}});
-        Objects::new(&pass.objects.client, &follower.namespace)
-            .merge::<ClusterUpgrade>(&follower.name, patch)
-            .await?;
-        tracing::info!(
-            cluster = follower.cluster,
-            "the release has reached a cluster"
-        );
+        let objects = Objects::new(&pass.objects.client, &follower.namespace);
+        let cluster = &follower.cluster;
+        // One tenant's object that refuses the write must not keep the release from the others.
+        match objects.merge::<ClusterUpgrade>(&follower.name, patch).await {
+            Ok(_) => tracing::info!(cluster, "the release has reached a cluster"),
+            Err(error) => tracing::warn!(cluster, %error, "cannot give the release to a cluster"),
+        }
     }
     let (status, previous) = (plan.status, release.status.clone().unwrap_or_default());
     pass.context.metrics.release(&release, &status);

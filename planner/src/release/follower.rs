@@ -11,7 +11,7 @@ use refit_crds::{
     version::{Target, Version},
 };
 
-use super::verdict;
+use super::verdict::{self, Verdict};
 use crate::admit::window;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -23,8 +23,7 @@ pub struct Follower {
     pub cluster: String,
     pub channel: String,
     pub labels: BTreeMap<String, String>,
-    /// What it has found against its release. It completes "CLUSTER ...".
-    pub(super) failure: Option<String>,
+    pub(super) failure: Option<Verdict>,
     is_blocked: bool,
     is_given_up: bool,
     pub(super) at_full_strength: bool,
@@ -51,7 +50,7 @@ pub(super) enum Progress<'a> {
     /// It cannot get on, for a reason of its own.
     SetAside,
     Upgrading,
-    Failed(&'a str),
+    Failed(&'a Verdict),
     Done(Timestamp),
 }
 

@@ -275,6 +275,8 @@ fn a_rollback_in_a_wave_halts_the_release_and_a_mere_abort_does_not() {
         fleet.report("c1", arrived, None);
         fleet.upgrade("c1")["spec"]["givenUp"] =
             json!({"version": "Automatic", "release": "1", "returnTo": return_to});
+        let back = json!({"group": "cp", "role": "ControlPlane", "from": "v1.35.1", "to": "v1.34.3", "template": "old", "machines": 1});
+        fleet.upgrade("c1")["status"]["steps"] = json!([back]);
         fleet.now += SignedDuration::from_hours(1);
         match return_to {
             Some(_) => fleet.stands(ReleasePhase::Halted, "ns/c1 was rolled back"),
@@ -293,4 +295,35 @@ fn a_release_of_images_alone_keeps_to_the_limit() {
     )];
     fleet.upgrade("p4")["status"]["groups"][0]["template"] = json!("patched");
     assert_eq!(fleet.admitted(), ["p4", "p1", "p2"]);
+}
+
+#[test]
+fn one_tenants_own_gate_halts_the_release_only_if_no_other_cluster_speaks_for_it() {
+    let step = json!({"group": "cp", "role": "ControlPlane", "from": "v1.34.3", "to": "v1.35.1", "template": "new", "machines": 1});
+    let failed = json!({"template": "new", "kubeVersion": "v1.35.1", "code": "CanaryFailed", "since": "1970-01-01T00:00:00Z"});
+    for (clusters, failing, halts) in [
+        (&["c1", "p1"][..], &["c1"][..], true),
+        (&["c1", "c2", "p1"], &["c1"], false),
+        (&["c1", "c2", "c3", "p1"], &["c1", "c2"], true),
+    ] {
+        let mut fleet = Fleet::new(clusters);
+        fleet.admitted();
+        for name in failing {
+            fleet.report_as(
+                name,
+                false,
+                ("CanaryFailed", "gate"),
+                Some("its gate failed"),
+            );
+            let upgrade = fleet.upgrade(name);
+            upgrade["metadata"]["namespace"] = json!(name);
+            upgrade["status"]["steps"] = json!([step]);
+            upgrade["status"]["groups"][0]["failedTemplate"] = failed.clone();
+        }
+        assert_eq!(
+            fleet.pass_of(0).1.phase == ReleasePhase::Halted,
+            halts,
+            "{clusters:?}"
+        );
+    }
 }

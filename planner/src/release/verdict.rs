@@ -3,33 +3,61 @@
 use refit_crds::{
     finding::Finding,
     release::Offer,
-    upgrade::{ClusterUpgrade, GroupStatus, StepState, UpgradeStatus},
+    upgrade::{ClusterUpgrade, FailedTemplate, GroupStatus, StepState, UpgradeStatus},
 };
 
 use crate::findings::Code;
 
-/// What the cluster has found against the release that it was given, in words that follow its name.
-pub fn against(upgrade: &ClusterUpgrade, offer: &Offer) -> Option<String> {
+/// What a cluster has found against its release.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Verdict {
+    /// It completes "CLUSTER ...".
+    pub cause: String,
+    /// It rests on a check that the tenant wrote, which may itself be wrong.
+    pub is_doubtful: bool,
+}
+
+/// The failures that a tenant's own gates, items and deadlines can cause.
+const BY_OWN_CHECKS: [Code; 3] = [Code::CanaryFailed, Code::HandoffOverdue, Code::StepOverdue];
+
+pub fn against(upgrade: &ClusterUpgrade, offer: &Offer) -> Option<Verdict> {
     let status = upgrade.status.as_ref()?;
     let witness = Witness {
         upgrade,
         status,
         offer,
     };
-    let has_failed = status.groups.iter().any(|group| witness.has_failed(group));
+    let certain = |cause: String| Verdict {
+        cause,
+        is_doubtful: false,
+    };
+    let failed = status
+        .groups
+        .iter()
+        .find_map(|group| witness.failure_of(group));
+    let of_failure = |cause: String| {
+        let code = &failed?.code;
+        let is_doubtful = BY_OWN_CHECKS.iter().any(|own| own.name() == code);
+        Some(Verdict { cause, is_doubtful })
+    };
     if let Some(given_up) = upgrade.given_up() {
-        return match (given_up.is_rollback(), has_failed) {
-            (true, _) => Some("was rolled back".into()),
-            (false, true) => Some("was aborted after a failure".into()),
-            (false, false) => None,
+        // The request alone is not enough: a tenant can write one that moves nothing.
+        let mut rolls = status.groups.iter().flat_map(|group| &group.roll);
+        let has_gone_back = rolls.any(|roll| roll.goes_back() && roll.given_up.is_none());
+        let is_going_back = status
+            .steps
+            .iter()
+            .any(|step| step.state != StepState::Done);
+        return match given_up.is_rollback() && (has_gone_back || is_going_back) {
+            true => Some(certain("was rolled back".into())),
+            false => of_failure("was aborted after a failure".into()),
         };
     }
     let mut blockers = status.findings.iter().filter(|finding| finding.blocks());
-    let telling = blockers
-        .clone()
-        .find(|finding| witness.speaks_of_release(finding));
-    let blocker = telling.or(blockers.next().filter(|_| has_failed))?;
-    Some(format!("is blocked: {}", blocker.message))
+    let first = blockers.clone().next()?;
+    let blocked = |finding: &Finding| format!("is blocked: {}", finding.message);
+    let telling = blockers.find(|finding| witness.speaks_of_release(finding));
+    of_failure(blocked(first)).or(telling.map(blocked).map(certain))
 }
 
 struct Witness<'a> {
@@ -58,14 +86,12 @@ impl Witness<'_> {
         is_ahead && !self.is_pinned(template)
     }
 
-    /// A deadline is the tenant's own to set.
-    fn has_failed(&self, group: &GroupStatus) -> bool {
-        group.failed_template.as_ref().is_some_and(|failed| {
+    fn failure_of<'a>(&self, group: &'a GroupStatus) -> Option<&'a FailedTemplate> {
+        group.failed_template.as_ref().filter(|failed| {
             // After an abort no step is ahead.
             let was_aborted =
                 self.upgrade.given_up().is_some() && !self.is_pinned(&failed.template);
-            failed.code != Code::StepOverdue.name()
-                && (was_aborted || self.brings(&failed.template))
+            was_aborted || self.brings(&failed.template)
         })
     }
 
