@@ -13,7 +13,10 @@ const FLUX: &str = "kustomize-controller";
 
 /// The objects are those in Git: provider, ClusterUpgrade, Cluster, control plane, workers, template.
 async fn upgraded() -> Result<(Management, Vec<Value>)> {
-    let (management, git) = shop(&["v1beta1"], old_contract()).await?;
+    let (management, mut git) = shop(&["v1beta1"], old_contract()).await?;
+    // No Machine then has to be played for it.
+    git[4]["spec"]["replicas"] = json!(0);
+    management.apply_as("git", &git[4]).await?;
     aim_shop(&management, "1.34").await?;
     let control_plane = group_at(&management, "KubeadmControlPlane", "shop-cp", "v1.34.3").await?;
     play_machine(&management, "v1.34.3", template_of(&control_plane)).await?;

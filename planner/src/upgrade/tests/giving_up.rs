@@ -26,6 +26,7 @@ fn an_abort_takes_an_unproven_step_back_and_the_cluster_stays_until_it_is_asked_
         let (machines, stated) = (world.machine_names(), world.stated());
         world.aim("1.35");
         world.run_until(blocked);
+        world.reconcile();
         world.abort();
         world.finish();
         assert!(world.status().groups[0].failed_template.is_some());
