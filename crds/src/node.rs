@@ -1,10 +1,12 @@
 //! Node configuration: the items that users write, and the per-node object that the agent follows.
 
+mod boot;
 mod config;
 pub mod handoff;
 mod host;
 mod item;
 mod kubernetes;
+mod leftover;
 mod rules;
 mod runtime;
 mod secret;
@@ -12,14 +14,26 @@ mod software;
 pub mod upgrade;
 mod validate;
 
+pub use boot::*;
 pub use config::*;
 pub use host::*;
 pub use item::*;
 pub use kubernetes::*;
+pub use leftover::*;
 pub use runtime::*;
 pub use secret::*;
 pub use software::*;
 pub use validate::{Invalid, read_item, validate};
+
+impl Presence {
+    pub fn is_present(&self) -> bool {
+        *self == Self::Present
+    }
+
+    pub fn is_absent(&self) -> bool {
+        *self == Self::Absent
+    }
+}
 
 fn yes() -> bool {
     true

@@ -42,11 +42,19 @@ spec:
     - {path: /etc/corp, type: directory, mode: "0750", owner: root, group: root}
     - {path: /etc/motd, type: file, content: "Managed by Refit\n"}
     - {path: /etc/corp/token, mode: "0600", contentFrom: {name: corp, key: token}}
+    - {path: /etc/sudoers.d/retired, state: absent}
   certificates:
-    - {name: corp-ca, exist: true, url: "ca.example.com:8443"}
+    - name: corp-ca
+      exist: true
+      url: ca.example.com:8443
+      fingerprint: 0f1e2d3c4b5a69788796a5b4c3d2e1f00f1e2d3c4b5a69788796a5b4c3d2e1f0
     - {name: lab-ca, content: "-----BEGIN CERTIFICATE-----..."}
   kernelarguments:
-    - {param: GRUB_CMDLINE_LINUX, value: transparent_hugepage=never, exist: true}
+    - param: GRUB_CMDLINE_LINUX
+      arguments:
+        - {name: transparent_hugepage, value: never}
+        - {name: quiet, state: absent}
+    - {param: GRUB_TIMEOUT, value: "1", exist: true}
   kernelmodules:
     - {name: nf_conntrack, autoload: true, options: [hashsize=131072], optionsfile: conntrack.conf}
     - {name: zram, blacklist: true}
@@ -58,6 +66,7 @@ spec:
       shell: /bin/bash
       homedir: /home/ops
       sshkeys: [ssh-ed25519 AAAA... ops@example.com]
+    - {username: retired, state: absent}
   runtimecfg:
     cgroupdriver: systemd
     pauseimage: registry.example.com/pause:3.10
@@ -67,6 +76,7 @@ spec:
         capabilities: [pull, resolve]
         licenseFrom: {name: corp, key: registry}
       - {name: images.example.com, host: "https://spare.example.com", license: Bearer sample}
+      - {name: retired.example.com, state: absent}
     configSections:
       - path: plugins."io.containerd.grpc.v1.cri"
         exist: true
@@ -78,7 +88,7 @@ spec:
     reservedSystemCPUs: 0-1
     memoryManagerPolicy: Static
     reservedMemory:
-      - {numaNode: 0, limits: {memory: 100Mi}}
+      - {numaNode: 0, limits: {memory: 1Gi}}
     topologyManagerPolicy: best-effort
     hairpinMode: PromiscuousBridge
     maxPods: 150
@@ -101,6 +111,12 @@ spec:
     enableProfilingHandler: false
     tlsMinVersion: VersionTLS13
     featureGates: {GracefulNodeShutdown: true}
+    systemReserved: {cpu: 500m, memory: 512Mi, ephemeral-storage: 2Gi, pid: 1000}
+    kubeReserved: {memory: 256Mi}
+    evictionHard: {memory.available: 256Mi}
+    evictionSoft: {nodefs.available: 15%}
+    evictionSoftGracePeriod: {nodefs.available: 90s}
+    absent: [featureGates.SidecarContainers, kubeReserved.cpu]
   kubecerts:
     rotationperiod: 30
   kubeapi:
@@ -111,7 +127,9 @@ spec:
     priority: 2000001000
     admissionplugins: {AlwaysPullImages: true}
     featureGates: {WatchList: true}
+    absent: [featureGates.SidecarContainers]
     oidc:
+      state: present
       issuerurl: https://login.example.com
       clientid: kubernetes
       usernameclaim: sub

@@ -122,7 +122,7 @@ impl Tracked {
             }
             status.summarize(&old.conditions, basis.metadata.generation, now);
             let mut fields = json!(status);
-            for name in ["request", "errors", "upgrade"] {
+            for name in ["request", "errors", "leftBehind", "upgrade"] {
                 fields[name] = fields.get(name).cloned().unwrap_or(Value::Null);
             }
             let patch = Patch::Merge(

@@ -155,6 +155,7 @@ async fn edit_files(
         param,
         value,
         exist,
+        ..
     } in variables
     {
         let (line, unset) = (

@@ -38,8 +38,9 @@ pub async fn survey(survey: &mut Survey<'_>, user: &User) -> Result {
         group,
         shell,
         homedir,
-        sshkeys,
+        ..
     } = user;
+    let sshkeys = user.sshkeys.as_deref().unwrap_or_default();
     if sshkeys
         .iter()
         .any(|key| [KEYS_BEGIN, KEYS_END].contains(&key.as_str()))
@@ -124,7 +125,7 @@ async fn authorize(survey: &mut Survey<'_>, user: &User, home: &str) -> Result {
         .skip(1);
     let block = [KEYS_BEGIN]
         .into_iter()
-        .chain(user.sshkeys.iter().map(String::as_str))
+        .chain(user.sshkeys.iter().flatten().map(String::as_str))
         .chain([KEYS_END]);
     let text = lines(before.chain(block).chain(after));
     let public = Impact {

@@ -35,7 +35,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Config, upgrade};
+use super::{Config, Leftover, upgrade};
 use crate::condition::{Condition, Health, State};
 
 /// What one node should have.
@@ -209,6 +209,9 @@ pub struct NodeConfigStatus {
     /// When the agent last renewed the node's Kubernetes certificates.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub certificates_renewed: Option<Time>,
+    /// What items put on the node and no item asks for any more: up to 100, with what gives access first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_behind: Vec<Leftover>,
     /// How far the upgrade in place has got. While it is Running or Failed the node keeps its slot.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub upgrade: Option<upgrade::Progress>,

@@ -6,9 +6,7 @@ use kube::KubeSchema;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{SecretKey, Sensitive, rules, yes};
-
-pub const DEFAULT_TIMEZONE: &str = "Europe/Moscow";
+use super::{Presence, SecretKey, Sensitive, rules, yes};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Ntp {
@@ -23,7 +21,7 @@ pub struct Ntp {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 255), pattern(rules::UNIT))]
     pub service: Option<String>,
-    /// A name from the zone database. Europe/Moscow if no item names one.
+    /// A name from the zone database. Without it, the zone stays as it is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(
         length(max = 64),
@@ -68,6 +66,9 @@ pub struct File {
     /// An absolute path, without `.` or `..` parts.
     #[schemars(length(max = 4096), pattern(rules::PATH))]
     pub path: String,
+    /// absent removes the file, or the directory if it is empty.
+    #[serde(default, skip_serializing_if = "Presence::is_present")]
+    pub state: Presence,
     /// file or directory.
     #[serde(default, rename = "type")]
     pub kind: FileKind,
@@ -129,24 +130,14 @@ pub struct Certificate {
         )
     )]
     pub url: Option<String>,
+    /// The certificate's SHA-256 fingerprint, in hex. Without it, the host must already trust the server at url.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 95), pattern(r"^[0-9a-fA-F]{2}(:?[0-9a-fA-F]{2}){31}$"))]
+    pub fingerprint: Option<String>,
     /// The certificate, as PEM.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 262_144), pattern("-----BEGIN CERTIFICATE-----"))]
     pub content: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct KernelArgument {
-    /// A variable of /etc/default/grub, such as GRUB_CMDLINE_LINUX.
-    #[schemars(length(max = 128), pattern(r"^[a-zA-Z_][a-zA-Z0-9_]*$"))]
-    pub param: String,
-    /// Its whole value, taken literally.
-    #[serde(default)]
-    #[schemars(length(max = 4096), pattern(rules::LINE))]
-    pub value: String,
-    /// False removes the variable.
-    #[serde(default = "yes")]
-    pub exist: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
@@ -191,12 +182,17 @@ pub struct SystemdUnit {
     pub enabled: Option<bool>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[x_kube(validation = rules::USER_HAS_GROUP.rule(), validation = rules::ROOT_STAYS.rule())]
 pub struct User {
     /// The login name.
     #[schemars(length(max = 32), pattern(rules::ACCOUNT))]
     pub username: String,
+    /// absent removes the account. Files that the user made stay.
+    #[serde(default, skip_serializing_if = "Presence::is_present")]
+    pub state: Presence,
     /// The primary group, which is created if need be.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(max = 32), pattern(rules::ACCOUNT))]
     pub group: String,
     /// The login shell. Empty leaves it to the host.
@@ -207,13 +203,13 @@ pub struct User {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(max = 4096), pattern(rules::ACCOUNT_PATH))]
     pub homedir: String,
-    /// Lines of authorized_keys.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    /// Lines of authorized_keys. An empty list removes those that items gave; without the field they stay.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(
         length(max = 64),
         inner(length(min = 1, max = 16_384), pattern(rules::LINE))
     )]
-    pub sshkeys: Vec<String>,
+    pub sshkeys: Option<Vec<String>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

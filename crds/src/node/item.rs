@@ -95,7 +95,7 @@ pub struct Config {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256), transform = rules::keyed_by("name"))]
     pub certificates: Vec<Certificate>,
-    /// Variables of /etc/default/grub. A change reboots the node.
+    /// Kernel arguments, and variables of /etc/default/grub. A change reboots the node.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256), transform = rules::keyed_by("param"))]
     pub kernelarguments: Vec<KernelArgument>,

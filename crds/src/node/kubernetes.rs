@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{CgroupDriver, SecretKey, Sensitive, rules};
+use super::{CgroupDriver, Presence, SecretKey, Sensitive, rules};
 use crate::Settings;
 
 pub const DEFAULT_ROTATION_DAYS: u32 = 30;
@@ -154,6 +154,66 @@ pub struct Kubelet {
     #[schemars(extend("maxProperties" = 256))]
     #[x_kube(validation = rules::WORD_KEYS.rule())]
     pub feature_gates: BTreeMap<String, bool>,
+    /// What is kept from pods for the operating system.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub system_reserved: Option<Reserved>,
+    /// What is kept from pods for the kubelet and containerd.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kube_reserved: Option<Reserved>,
+    /// By signal, the quantity or percentage below which pods are evicted at once. Other signals stay as they are.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("maxProperties" = 16, "additionalProperties" = rules::text(rules::THRESHOLD, 32)))]
+    #[x_kube(validation = rules::SIGNAL_KEYS.rule())]
+    pub eviction_hard: BTreeMap<String, String>,
+    /// By signal, the quantity or percentage below which pods are evicted after a grace period.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("maxProperties" = 16, "additionalProperties" = rules::text(rules::THRESHOLD, 32)))]
+    #[x_kube(validation = rules::SIGNAL_KEYS.rule())]
+    pub eviction_soft: BTreeMap<String, String>,
+    /// By signal, that grace period, such as 90s.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("maxProperties" = 16, "additionalProperties" = rules::text(rules::DURATION, 32)))]
+    #[x_kube(validation = rules::SIGNAL_KEYS.rule())]
+    pub eviction_soft_grace_period: BTreeMap<String, String>,
+    /// Settings to take back, such as maxPods or featureGates.NAME. The host's own value then holds.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(
+        length(max = 256),
+        inner(length(max = 256), pattern(rules::KUBELET_SETTING))
+    )]
+    pub absent: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Reserved {
+    /// A quantity, such as 500m.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "quantity")]
+    pub cpu: Option<IntOrString>,
+    /// A quantity, such as 2Gi.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "quantity")]
+    pub memory: Option<IntOrString>,
+    /// Disk space, such as 10Gi.
+    #[serde(
+        default,
+        rename = "ephemeral-storage",
+        skip_serializing_if = "Option::is_none"
+    )]
+    #[schemars(schema_with = "quantity")]
+    pub ephemeral_storage: Option<IntOrString>,
+    /// A number of process ids.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "quantity")]
+    pub pid: Option<IntOrString>,
+}
+
+/// The field and, for a map, the key that an entry of an `absent` list names.
+pub fn field_and_key(setting: &str) -> (&str, Option<&str>) {
+    match setting.split_once('.') {
+        Some((field, key)) => (field, Some(key)),
+        None => (setting, None),
+    }
 }
 
 impl Kubelet {
@@ -163,6 +223,8 @@ impl Kubelet {
             return Settings::new();
         };
         fields.remove("staticPodURLHeaderFrom");
+        fields.remove("absent");
+        fields.retain(|_, value| *value != json!({}));
         if self.server_tls_bootstrap == Some(true) {
             fields.insert("rotateCertificates".into(), true.into());
         }
@@ -175,6 +237,14 @@ impl Kubelet {
                 ("memoryManagerPolicy", Some("static")) => "Static".into(),
                 (name, Some(duration)) if name.ends_with("Frequency") => {
                     duration.replace(' ', "").into()
+                }
+                ("systemReserved" | "kubeReserved" | "evictionSoftGracePeriod", _) => {
+                    let entries = value.as_object().into_iter().flatten();
+                    entries
+                        .map(|(key, amount)| {
+                            (key.clone(), amount.to_string().replace(['"', ' '], ""))
+                        })
+                        .collect()
                 }
                 ("staticPodURLHeader", _) => self
                     .static_pod_url_header
@@ -232,6 +302,13 @@ pub struct KubeApi {
     /// Encryption of Secrets at rest.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub encryption: Option<Encryption>,
+    /// Entries to take out of the server's flags: featureGates.NAME or admissionplugins.NAME.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(
+        length(max = 256),
+        inner(length(max = 256), pattern(rules::API_SERVER_SETTING))
+    )]
+    pub absent: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -262,15 +339,21 @@ fn quantity(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
     })
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[x_kube(validation = rules::OIDC_HAS_PROVIDER.rule())]
 pub struct Oidc {
+    /// absent turns this login off.
+    #[serde(default, skip_serializing_if = "Presence::is_present")]
+    pub state: Presence,
     /// The provider's https URL.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(
         length(max = 2048),
         pattern(r"^https://[-.:a-zA-Z0-9\[\]]+(/[!-~]*)?$")
     )]
     pub issuerurl: String,
     /// The client for which tokens must be issued.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(min = 1, max = 256), pattern(rules::LINE))]
     pub clientid: String,
     /// The claim that holds the user's name; sub by default.

@@ -18,6 +18,19 @@ pub const OBJECT_NAME: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0
 pub const LABEL_VALUE: &str = r"^([a-zA-Z0-9]([-._a-zA-Z0-9]*[a-zA-Z0-9])?)?$";
 pub const DURATION: &str = r"^([0-9]+(\.[0-9]+)? ?(ms|s|m|h))+$";
 pub const QUANTITY: &str = r"^[0-9]+(\.[0-9]+)?(m|k|[MGTPE]|[KMGTPE]i)?$";
+pub const THRESHOLD: &str =
+    r"^(100%|[0-9]{1,2}(\.[0-9]+)?%|[0-9]+(\.[0-9]+)?(m|k|[MGTPE]|[KMGTPE]i)?)$";
+/// A field of the kubelet's section, or a key of one of its maps.
+pub const KUBELET_SETTING: &str = concat!(
+    "^(cpuManagerPolicy|reservedSystemCPUs|memoryManagerPolicy|reservedMemory|topologyManagerPolicy|hairpinMode",
+    "|maxPods|nodeStatusUpdateFrequency|httpCheckFrequency|syncFrequency|fileCheckFrequency|staticPodPath",
+    "|staticPodURL|protectKernelDefaults|serverTLSBootstrap|rotateCertificates|enableServer|address|cgroupDriver",
+    "|configMapAndSecretChangeDetectionStrategy|enableProfilingHandler|tlsMinVersion",
+    "|(featureGates|cpuManagerPolicyOptions|staticPodURLHeader|systemReserved|kubeReserved",
+    r"|evictionHard|evictionSoft|evictionSoftGracePeriod)\.[a-zA-Z0-9][-._a-zA-Z0-9]*)$"
+);
+pub const API_SERVER_SETTING: &str =
+    r"^(featureGates|admissionplugins)\.[a-zA-Z0-9][-_a-zA-Z0-9]*$";
 pub const BASE64: &str =
     r"^([a-zA-Z0-9+/]{4})*([a-zA-Z0-9+/]{4}|[a-zA-Z0-9+/]{3}=|[a-zA-Z0-9+/]{2}==)$";
 pub const IP_ADDRESS: &str = concat!(
@@ -85,6 +98,10 @@ fn has(object: &Value, field: &str) -> bool {
     !object[field].is_null()
 }
 
+fn is_absent(object: &Value) -> bool {
+    object["state"] == "absent" || object["state"] == "Absent"
+}
+
 fn named(object: &Value, names: &[&str]) -> bool {
     names.iter().any(|name| object["name"] == *name)
 }
@@ -96,6 +113,31 @@ checks! {
         Test::KeysMatch("^[a-z][a-z0-9_]*([./][-_:@a-zA-Z0-9]+)+$");
     WORD_KEYS: "each key must be letters, digits, dashes and underscores",
         Test::KeysMatch("^[a-zA-Z0-9][-_a-zA-Z0-9]*$");
+    SIGNAL_KEYS: "each key must be an eviction signal, such as memory.available or nodefs.inodesFree",
+        Test::KeysMatch("^((memory|pid)[.]available|(nodefs|imagefs|containerfs)[.](available|inodesFree))$");
+    USER_HAS_GROUP: "give group, unless the user is absent", Test::Twins(
+        "has(self.group) || has(self.state) && self.state in ['absent', 'Absent']",
+        |user| has(user, "group") || is_absent(user),
+    );
+    ROOT_STAYS: "root cannot be removed", Test::Twins(
+        "self.username != 'root' || !(has(self.state) && self.state in ['absent', 'Absent'])",
+        |user| user["username"] != "root" || !is_absent(user),
+    );
+    MIRROR_HAS_HOST: "give host, unless the mirrors are absent", Test::Twins(
+        "has(self.host) || has(self.state) && self.state in ['absent', 'Absent']",
+        |registry| has(registry, "host") || is_absent(registry),
+    );
+    OIDC_HAS_PROVIDER: "give issuerurl and clientid, unless the login is absent", Test::Twins(
+        "has(self.issuerurl) && has(self.clientid) || has(self.state) && self.state in ['absent', 'Absent']",
+        |oidc| has(oidc, "issuerurl") && has(oidc, "clientid") || is_absent(oidc),
+    );
+    VALUE_OR_ARGUMENTS: "arguments are for GRUB_CMDLINE_LINUX, without value or exist: false", Test::Twins(
+        "!has(self.arguments) || self.param == 'GRUB_CMDLINE_LINUX' && self.value == '' && self.exist",
+        |variable| !has(variable, "arguments")
+            || variable["param"] == "GRUB_CMDLINE_LINUX"
+                && (!has(variable, "value") || variable["value"] == "")
+                && variable["exist"] != false,
+    );
     ONE_CONTENT: "give content or contentFrom, not both", Test::Twins(
         "!(has(self.content) && has(self.contentFrom))",
         |file| !(has(file, "content") && has(file, "contentFrom")),

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{SecretKey, Sensitive, rules, yes};
+use super::{Presence, SecretKey, Sensitive, rules, yes};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Runtime {
@@ -38,7 +38,7 @@ pub enum CgroupDriver {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
-#[x_kube(validation = rules::ONE_LICENSE.rule())]
+#[x_kube(validation = rules::ONE_LICENSE.rule(), validation = rules::MIRROR_HAS_HOST.rule())]
 pub struct Registry {
     /// The registry as images name it, such as docker.io, or `_default` for all others.
     #[schemars(
@@ -46,7 +46,11 @@ pub struct Registry {
         pattern(r"^(_default|[a-zA-Z0-9][-.a-zA-Z0-9]*(:[0-9]{1,5})?)$")
     )]
     pub name: String,
+    /// absent removes this mirror or, without host, every mirror of the registry.
+    #[serde(default, skip_serializing_if = "Presence::is_present")]
+    pub state: Presence,
     /// The mirror's URL or host name, without a login.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(
         length(max = 2048),
         pattern(r"^(https?://)?[a-zA-Z0-9\[][-.:a-zA-Z0-9\]]*(/[!-~]*)?$")

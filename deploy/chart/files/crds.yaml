@@ -1519,6 +1519,14 @@ spec:
                         maxLength: 2048
                         pattern: ^https://[-.:a-zA-Z0-9\[\]]+(/[!-~]*)?$
                         type: string
+                      state:
+                        description: absent turns this login off.
+                        enum:
+                        - present
+                        - absent
+                        - Present
+                        - Absent
+                        type: string
                       usernameclaim:
                         description: The claim that holds the user's name; sub by default.
                         maxLength: 256
@@ -1531,10 +1539,12 @@ spec:
                         nullable: true
                         pattern: ^[^\x00-\x1f\x7f]*$
                         type: string
-                    required:
-                    - clientid
-                    - issuerurl
                     type: object
+                    x-kubernetes-validations:
+                    - message: give issuerurl and clientid, unless the login is absent
+                      rule: >-
+                        has(self.issuerurl) && has(self.clientid) || has(self.state) && self.state in
+                        ['absent', 'Absent']
                   skipDefaultItems:
                     default: false
                     description: Whether the install leaves out generic-init-config and controlplane-init-config.
@@ -3933,6 +3943,14 @@ spec:
                       default: true
                       description: Whether the host trusts it. False removes it.
                       type: boolean
+                    fingerprint:
+                      description: >-
+                        The certificate's SHA-256 fingerprint, in hex. Without it, the host must
+                        already trust the server at url.
+                      maxLength: 95
+                      nullable: true
+                      pattern: ^[0-9a-fA-F]{2}(:?[0-9a-fA-F]{2}){31}$
+                      type: string
                     name:
                       description: The name under which it is stored, with or without `.crt`.
                       maxLength: 128
@@ -4007,6 +4025,14 @@ spec:
                       maxLength: 4096
                       pattern: ^(/(\.?[^/.\x00-\x1f\x7f]|\.\.[^/\x00-\x1f\x7f])[^/\x00-\x1f\x7f]*)+/?$
                       type: string
+                    state:
+                      description: absent removes the file, or the directory if it is empty.
+                      enum:
+                      - present
+                      - absent
+                      - Present
+                      - Absent
+                      type: string
                     type:
                       default: file
                       description: file or directory.
@@ -4030,9 +4056,40 @@ spec:
                 - path
                 x-kubernetes-list-type: map
               kernelarguments:
-                description: Variables of /etc/default/grub. A change reboots the node.
+                description: Kernel arguments, and variables of /etc/default/grub. A change reboots the node.
                 items:
                   properties:
+                    arguments:
+                      description: "In place of value, for GRUB_CMDLINE_LINUX: single arguments to add or remove. The others stay."
+                      items:
+                        properties:
+                          name:
+                            description: The argument's name, such as transparent_hugepage.
+                            maxLength: 128
+                            pattern: ^[a-zA-Z0-9_][-._a-zA-Z0-9]*$
+                            type: string
+                          state:
+                            description: present or absent.
+                            enum:
+                            - present
+                            - absent
+                            - Present
+                            - Absent
+                            type: string
+                          value:
+                            description: >-
+                              What follows the equals sign. An absent argument without it goes whatever its
+                              value.
+                            maxLength: 1024
+                            nullable: true
+                            pattern: ^[-+,./:=@_a-zA-Z0-9]*$
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      maxItems: 64
+                      minItems: 1
+                      type: array
                     exist:
                       default: true
                       description: False removes the variable.
@@ -4051,6 +4108,9 @@ spec:
                   required:
                   - param
                   type: object
+                  x-kubernetes-validations:
+                  - message: "arguments are for GRUB_CMDLINE_LINUX, without value or exist: false"
+                    rule: "!has(self.arguments) || self.param == 'GRUB_CMDLINE_LINUX' && self.value == '' && self.exist"
                 maxItems: 256
                 type: array
                 x-kubernetes-list-map-keys:
@@ -4102,6 +4162,14 @@ spec:
                 description: The API server of a control plane node.
                 nullable: true
                 properties:
+                  absent:
+                    description: "Entries to take out of the server's flags: featureGates.NAME or admissionplugins.NAME."
+                    items:
+                      maxLength: 256
+                      pattern: ^(featureGates|admissionplugins)\.[a-zA-Z0-9][-_a-zA-Z0-9]*$
+                      type: string
+                    maxItems: 256
+                    type: array
                   admissionplugins:
                     additionalProperties:
                       type: boolean
@@ -4217,6 +4285,14 @@ spec:
                         maxLength: 2048
                         pattern: ^https://[-.:a-zA-Z0-9\[\]]+(/[!-~]*)?$
                         type: string
+                      state:
+                        description: absent turns this login off.
+                        enum:
+                        - present
+                        - absent
+                        - Present
+                        - Absent
+                        type: string
                       usernameclaim:
                         description: The claim that holds the user's name; sub by default.
                         maxLength: 256
@@ -4229,10 +4305,12 @@ spec:
                         nullable: true
                         pattern: ^[^\x00-\x1f\x7f]*$
                         type: string
-                    required:
-                    - clientid
-                    - issuerurl
                     type: object
+                    x-kubernetes-validations:
+                    - message: give issuerurl and clientid, unless the login is absent
+                      rule: >-
+                        has(self.issuerurl) && has(self.clientid) || has(self.state) && self.state in
+                        ['absent', 'Absent']
                   priority:
                     description: The pod's priority. kubeadm sets 2000001000.
                     format: int32
@@ -4306,6 +4384,17 @@ spec:
                 description: The kubelet.
                 nullable: true
                 properties:
+                  absent:
+                    description: >-
+                      Settings to take back, such as maxPods or featureGates.NAME. The host's own
+                      value then holds.
+                    items:
+                      maxLength: 256
+                      pattern: >-
+                        ^(cpuManagerPolicy|reservedSystemCPUs|memoryManagerPolicy|reservedMemory|topologyManagerPolicy|hairpinMode|maxPods|nodeStatusUpdateFrequency|httpCheckFrequency|syncFrequency|fileCheckFrequency|staticPodPath|staticPodURL|protectKernelDefaults|serverTLSBootstrap|rotateCertificates|enableServer|address|cgroupDriver|configMapAndSecretChangeDetectionStrategy|enableProfilingHandler|tlsMinVersion|(featureGates|cpuManagerPolicyOptions|staticPodURLHeader|systemReserved|kubeReserved|evictionHard|evictionSoft|evictionSoftGracePeriod)\.[a-zA-Z0-9][-._a-zA-Z0-9]*)$
+                      type: string
+                    maxItems: 256
+                    type: array
                   address:
                     description: The IP address on which it listens.
                     maxLength: 45
@@ -4350,6 +4439,55 @@ spec:
                     description: Whether the kubelet's secure server runs.
                     nullable: true
                     type: boolean
+                  evictionHard:
+                    additionalProperties:
+                      maxLength: 32
+                      pattern: ^(100%|[0-9]{1,2}(\.[0-9]+)?%|[0-9]+(\.[0-9]+)?(m|k|[MGTPE]|[KMGTPE]i)?)$
+                      type: string
+                    description: >-
+                      By signal, the quantity or percentage below which pods are evicted at once.
+                      Other signals stay as they are.
+                    maxProperties: 16
+                    type: object
+                    x-kubernetes-validations:
+                    - message: >-
+                        each key must be an eviction signal, such as memory.available or
+                        nodefs.inodesFree
+                      rule: >-
+                        self.all(key,
+                        key.matches('^((memory|pid)[.]available|(nodefs|imagefs|containerfs)[.](available|inodesFree))$'))
+                  evictionSoft:
+                    additionalProperties:
+                      maxLength: 32
+                      pattern: ^(100%|[0-9]{1,2}(\.[0-9]+)?%|[0-9]+(\.[0-9]+)?(m|k|[MGTPE]|[KMGTPE]i)?)$
+                      type: string
+                    description: >-
+                      By signal, the quantity or percentage below which pods are evicted after a
+                      grace period.
+                    maxProperties: 16
+                    type: object
+                    x-kubernetes-validations:
+                    - message: >-
+                        each key must be an eviction signal, such as memory.available or
+                        nodefs.inodesFree
+                      rule: >-
+                        self.all(key,
+                        key.matches('^((memory|pid)[.]available|(nodefs|imagefs|containerfs)[.](available|inodesFree))$'))
+                  evictionSoftGracePeriod:
+                    additionalProperties:
+                      maxLength: 32
+                      pattern: ^([0-9]+(\.[0-9]+)? ?(ms|s|m|h))+$
+                      type: string
+                    description: By signal, that grace period, such as 90s.
+                    maxProperties: 16
+                    type: object
+                    x-kubernetes-validations:
+                    - message: >-
+                        each key must be an eviction signal, such as memory.available or
+                        nodefs.inodesFree
+                      rule: >-
+                        self.all(key,
+                        key.matches('^((memory|pid)[.]available|(nodefs|imagefs|containerfs)[.](available|inodesFree))$'))
                   featureGates:
                     additionalProperties:
                       type: boolean
@@ -4379,6 +4517,39 @@ spec:
                     nullable: true
                     pattern: ^([0-9]+(\.[0-9]+)? ?(ms|s|m|h))+$
                     type: string
+                  kubeReserved:
+                    description: What is kept from pods for the kubelet and containerd.
+                    nullable: true
+                    properties:
+                      cpu:
+                        description: A quantity, such as 500m.
+                        maximum: 2147483647.0
+                        minimum: 0.0
+                        nullable: true
+                        pattern: ^[0-9]+(\.[0-9]+)?(m|k|[MGTPE]|[KMGTPE]i)?$
+                        x-kubernetes-int-or-string: true
+                      ephemeral-storage:
+                        description: Disk space, such as 10Gi.
+                        maximum: 2147483647.0
+                        minimum: 0.0
+                        nullable: true
+                        pattern: ^[0-9]+(\.[0-9]+)?(m|k|[MGTPE]|[KMGTPE]i)?$
+                        x-kubernetes-int-or-string: true
+                      memory:
+                        description: A quantity, such as 2Gi.
+                        maximum: 2147483647.0
+                        minimum: 0.0
+                        nullable: true
+                        pattern: ^[0-9]+(\.[0-9]+)?(m|k|[MGTPE]|[KMGTPE]i)?$
+                        x-kubernetes-int-or-string: true
+                      pid:
+                        description: A number of process ids.
+                        maximum: 2147483647.0
+                        minimum: 0.0
+                        nullable: true
+                        pattern: ^[0-9]+(\.[0-9]+)?(m|k|[MGTPE]|[KMGTPE]i)?$
+                        x-kubernetes-int-or-string: true
+                    type: object
                   maxPods:
                     description: The most pods that the node runs.
                     format: uint32
@@ -4496,6 +4667,39 @@ spec:
                     nullable: true
                     pattern: ^([0-9]+(\.[0-9]+)? ?(ms|s|m|h))+$
                     type: string
+                  systemReserved:
+                    description: What is kept from pods for the operating system.
+                    nullable: true
+                    properties:
+                      cpu:
+                        description: A quantity, such as 500m.
+                        maximum: 2147483647.0
+                        minimum: 0.0
+                        nullable: true
+                        pattern: ^[0-9]+(\.[0-9]+)?(m|k|[MGTPE]|[KMGTPE]i)?$
+                        x-kubernetes-int-or-string: true
+                      ephemeral-storage:
+                        description: Disk space, such as 10Gi.
+                        maximum: 2147483647.0
+                        minimum: 0.0
+                        nullable: true
+                        pattern: ^[0-9]+(\.[0-9]+)?(m|k|[MGTPE]|[KMGTPE]i)?$
+                        x-kubernetes-int-or-string: true
+                      memory:
+                        description: A quantity, such as 2Gi.
+                        maximum: 2147483647.0
+                        minimum: 0.0
+                        nullable: true
+                        pattern: ^[0-9]+(\.[0-9]+)?(m|k|[MGTPE]|[KMGTPE]i)?$
+                        x-kubernetes-int-or-string: true
+                      pid:
+                        description: A number of process ids.
+                        maximum: 2147483647.0
+                        minimum: 0.0
+                        nullable: true
+                        pattern: ^[0-9]+(\.[0-9]+)?(m|k|[MGTPE]|[KMGTPE]i)?$
+                        x-kubernetes-int-or-string: true
+                    type: object
                   tlsMinVersion:
                     description: VersionTLS10 to VersionTLS13.
                     nullable: true
@@ -4539,7 +4743,7 @@ spec:
                     pattern: ^[a-zA-Z0-9_]([-:._@a-zA-Z0-9]|\\x[0-9a-f]{2})*$
                     type: string
                   timezone:
-                    description: A name from the zone database. Europe/Moscow if no item names one.
+                    description: A name from the zone database. Without it, the zone stays as it is.
                     maxLength: 64
                     nullable: true
                     pattern: ^[a-zA-Z][-+_a-zA-Z0-9]*(/[-+_a-zA-Z0-9]+)*$
@@ -4802,13 +5006,22 @@ spec:
                           maxLength: 253
                           pattern: ^(_default|[a-zA-Z0-9][-.a-zA-Z0-9]*(:[0-9]{1,5})?)$
                           type: string
+                        state:
+                          description: absent removes this mirror or, without host, every mirror of the registry.
+                          enum:
+                          - present
+                          - absent
+                          - Present
+                          - Absent
+                          type: string
                       required:
-                      - host
                       - name
                       type: object
                       x-kubernetes-validations:
                       - message: give license or licenseFrom, not both
                         rule: "!(has(self.license) && has(self.licenseFrom))"
+                      - message: give host, unless the mirrors are absent
+                        rule: has(self.host) || has(self.state) && self.state in ['absent', 'Absent']
                     maxItems: 256
                     type: array
                 type: object
@@ -4880,23 +5093,40 @@ spec:
                       pattern: ^(/(\.?[^/.:\x00-\x1f\x7f]|\.\.[^/:\x00-\x1f\x7f])[^/:\x00-\x1f\x7f]*)*/?$
                       type: string
                     sshkeys:
-                      description: Lines of authorized_keys.
+                      description: >-
+                        Lines of authorized_keys. An empty list removes those that items gave; without
+                        the field they stay.
                       items:
                         maxLength: 16384
                         minLength: 1
                         pattern: ^[^\x00-\x1f\x7f]*$
                         type: string
                       maxItems: 64
+                      nullable: true
                       type: array
+                    state:
+                      description: absent removes the account. Files that the user made stay.
+                      enum:
+                      - present
+                      - absent
+                      - Present
+                      - Absent
+                      type: string
                     username:
                       description: The login name.
                       maxLength: 32
                       pattern: ^[a-zA-Z_][-._a-zA-Z0-9]*$
                       type: string
                   required:
-                  - group
                   - username
                   type: object
+                  x-kubernetes-validations:
+                  - message: give group, unless the user is absent
+                    rule: has(self.group) || has(self.state) && self.state in ['absent', 'Absent']
+                  - message: root cannot be removed
+                    rule: >-
+                      self.username != 'root' || !(has(self.state) && self.state in ['absent',
+                      'Absent'])
                 maxItems: 256
                 type: array
                 x-kubernetes-list-map-keys:
@@ -5350,6 +5580,24 @@ spec:
                       type: string
                   required:
                   - message
+                  type: object
+                type: array
+              leftBehind:
+                description: "What items put on the node and no item asks for any more: up to 100, with what gives access first."
+                items:
+                  description: >-
+                    Something that an item put on the node, that is still there, and that no item
+                    asks for any more.
+                  properties:
+                    access:
+                      default: false
+                      description: Whether it lets someone in, or has the node trust someone.
+                      type: boolean
+                    setting:
+                      description: The setting, such as `users[ops].sshkeys` or `files[/etc/sudoers.d/ops]`.
+                      type: string
+                  required:
+                  - setting
                   type: object
                 type: array
               message:

@@ -11,6 +11,11 @@ pub const CHECKPOINTED: [(&str, &str); 5] = [
 
 pub const TOPOLOGY_POLICY: &str = "topologyManagerPolicy";
 
+/// These decide how much is left for pods. A restarted kubelet fails the running pods that no longer fit.
+pub const ALLOCATABLE: [&str; 3] = ["systemReserved", "kubeReserved", "evictionHard"];
+
 pub fn needs_drain(setting: &str) -> bool {
-    setting == TOPOLOGY_POLICY || CHECKPOINTED.iter().any(|(name, _)| *name == setting)
+    setting == TOPOLOGY_POLICY
+        || ALLOCATABLE.contains(&setting)
+        || CHECKPOINTED.iter().any(|(name, _)| *name == setting)
 }

@@ -1,22 +1,22 @@
 //! Merges the items that match a node, setting by setting. The order in which they are given never matters.
 
+mod tidy;
+
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use kube::ResourceExt;
 use refit_crds::{
     finding::Finding,
-    node::{
-        Config, Contribution, DEFAULT_ROTATION_DAYS, DEFAULT_TIMEZONE, NodeConfigItem, sysctl_name,
-        table_keys,
-    },
+    node::{Config, Contribution, NodeConfigItem, argument_setting, field_and_key},
 };
 use serde_json::{Value, json};
 
 use super::secrets::{self, Hidden, Secrets};
 use crate::{
     digest::short_digest,
-    findings::{Code, tidy},
+    findings::{self, Code},
 };
+use tidy::{complete, normalized};
 
 /// Leaves room, within what the API server stores, for secret values in base64.
 const SIZE_LIMIT: usize = 900 << 10;
@@ -64,7 +64,7 @@ impl Merged {
     }
 
     pub fn all_findings(&self) -> Vec<Finding> {
-        tidy(
+        findings::tidy(
             self.findings
                 .iter()
                 .map(|(finding, _)| finding.clone())
@@ -148,57 +148,6 @@ pub fn merge<'a>(
     }
 }
 
-/// Gives one spelling to what has several, so that items meet on it.
-fn normalized(mut config: Config) -> Config {
-    if let Some(sysctl) = &mut config.sysctl {
-        sysctl.param = sysctl
-            .param
-            .iter()
-            .map(|(key, value)| (sysctl_name(key), value.clone()))
-            .collect();
-    }
-    for file in &mut config.files {
-        file.path.truncate(file.path.trim_end_matches('/').len());
-    }
-    for section in config
-        .runtimecfg
-        .iter_mut()
-        .flat_map(|runtime| &mut runtime.config_sections)
-    {
-        let bare = |key: &str| {
-            key.chars()
-                .all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'))
-        };
-        let quote = |key: String| {
-            if bare(&key) {
-                key
-            } else {
-                format!("\"{key}\"")
-            }
-        };
-        section.path = table_keys(&section.path)
-            .into_iter()
-            .map(quote)
-            .collect::<Vec<_>>()
-            .join(".");
-    }
-    config
-}
-
-/// Defaults come last, so that one item's silence never beats another's word.
-fn complete(config: &mut Config) {
-    if let Some(ntp) = &mut config.ntp {
-        ntp.timezone.get_or_insert_with(|| DEFAULT_TIMEZONE.into());
-    }
-    if let Some(certificates) = &mut config.kubecerts {
-        certificates
-            .rotationperiod
-            .get_or_insert(DEFAULT_ROTATION_DAYS);
-    }
-    // A directory comes before what is in it.
-    config.files.sort_by(|a, b| a.path.cmp(&b.path));
-}
-
 /// What an entry of `list` is known by.
 pub(super) fn entry_key(list: &str, name: &str) -> String {
     match list {
@@ -220,6 +169,10 @@ enum Shape {
     List(&'static str),
     /// containerd's tables, which are merged key by key.
     Tables,
+    /// The boot loader's variables, and the single arguments among them.
+    Variables,
+    /// Each entry names a setting of its section, to take that back.
+    Absent,
 }
 
 fn shape(field: &str, value: &Value) -> Shape {
@@ -227,11 +180,14 @@ fn shape(field: &str, value: &Value) -> Shape {
         "repositories" | "packages" | "certificates" | "kernelmodules" | "systemdunits"
         | "registries" => Shape::List("name"),
         "files" => Shape::List("path"),
-        "kernelarguments" => Shape::List("param"),
+        "kernelarguments" => Shape::Variables,
+        "absent" => Shape::Absent,
         "users" => Shape::List("username"),
         "params" => Shape::List("key"),
         "configSections" => Shape::Tables,
         "param" | "featureGates" | "cpuManagerPolicyOptions" | "admissionplugins" => Shape::Map,
+        "systemReserved" | "kubeReserved" => Shape::Map,
+        "evictionHard" | "evictionSoft" | "evictionSoftGracePeriod" => Shape::Map,
         // Parts of these make sense only together.
         "oidc" | "encryption" | "swap" => Shape::Whole,
         _ if value.is_object() => Shape::Fields,
@@ -291,6 +247,55 @@ impl Fold<'_> {
                     self.entries(item, list(&mut target[field]), value, &setting, key)
                 }
                 Shape::Tables => self.tables(item, list(&mut target[field]), value, &setting),
+                Shape::Variables => self.variables(item, list(&mut target[field]), value),
+                Shape::Absent => self.absences(item, list(&mut target[field]), value, prefix),
+            }
+        }
+    }
+
+    /// Taking a setting back competes with giving it a value.
+    fn absences(
+        &mut self,
+        item: &NodeConfigItem,
+        target: &mut Vec<Value>,
+        source: &Value,
+        prefix: &str,
+    ) {
+        for entry in source.as_array().into_iter().flatten() {
+            let setting = match field_and_key(entry.as_str().unwrap_or_default()) {
+                (field, Some(key)) => format!("{prefix}{field}[{key}]"),
+                (field, None) => format!("{prefix}{field}"),
+            };
+            if self
+                .claim(item, setting, json!({"state": "absent"}))
+                .is_some()
+            {
+                target.push(entry.clone());
+            }
+        }
+    }
+
+    /// A whole variable is a setting, and so are all single arguments of one name. Each becomes an entry.
+    fn variables(&mut self, item: &NodeConfigItem, target: &mut Vec<Value>, source: &Value) {
+        for variable in source.as_array().into_iter().flatten() {
+            let param = variable["param"].as_str().unwrap_or_default();
+            let Some(arguments) = variable["arguments"].as_array() else {
+                target.extend(self.claim(
+                    item,
+                    format!("kernelarguments[{param}]"),
+                    variable.clone(),
+                ));
+                continue;
+            };
+            let mut groups = BTreeMap::<String, Vec<&Value>>::new();
+            for argument in arguments {
+                let name = argument_setting(argument["name"].as_str().unwrap_or_default());
+                groups.entry(name).or_default().push(argument);
+            }
+            for (name, group) in groups {
+                let setting = format!("kernelarguments[{param}].arguments[{name}]");
+                let won = self.claim(item, setting, json!(group));
+                target.extend(won.map(|group| json!({"param": param, "arguments": group})));
             }
         }
     }

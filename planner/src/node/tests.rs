@@ -151,7 +151,70 @@ fn a_default_never_beats_a_weaker_item() {
         ])
     };
     assert_eq!(pick(merged(&[servers.clone(), zone])), json!(["UTC", 90]));
-    assert_eq!(pick(merged(&[servers])), json!(["Europe/Moscow", 30]));
+    assert_eq!(pick(merged(&[servers])), json!([null, 30]));
+}
+
+#[test]
+fn stating_something_absent_competes_with_giving_it_and_needs_no_secret() {
+    let gone = json!({"name": "deleted", "key": "key"});
+    let given = json!({
+        "files": [{"path": "/a/b", "content": "b"}, {"path": "/c"}],
+        "kubelet": {"maxPods": 9, "featureGates": {"A": true, "B": true}, "evictionHard": {"pid.available": "5%"}},
+        "kubeapi": {"oidc": {"issuerurl": "https://example.com", "clientid": "a"}, "featureGates": {"A": true}},
+    });
+    let taken = |priority| {
+        json!({
+            "priority": priority,
+            "files": [{"path": "/a", "state": "absent"}, {"path": "/a/b", "contentFrom": gone, "state": "absent"}],
+            "kubelet": {"absent": ["maxPods", "featureGates.A", "evictionHard.pid.available"]},
+            "kubeapi": {"oidc": {"state": "absent"}, "absent": ["featureGates.A"]},
+        })
+    };
+    let given = item("given", given);
+    let strong = merged(&[given.clone(), item("taken", taken(200))]);
+    assert_eq!(strong.findings, []);
+    let paths = strong.config.files.iter().map(|file| &*file.path);
+    assert_eq!(Vec::from_iter(paths), ["/a/b", "/a", "/c"]);
+    assert_eq!(json!(strong.config.kubeapi), taken(200)["kubeapi"]);
+    assert_eq!(
+        json!(strong.config.kubelet.unwrap().native()),
+        json!({"featureGates": {"B": true}})
+    );
+    let weak = merged(&[given.clone(), item("taken", taken(1))]).config;
+    assert_eq!(weak.kubelet, given.spec.config.kubelet);
+    assert_eq!(weak.kubeapi, given.spec.config.kubeapi);
+}
+
+#[test]
+fn single_kernel_arguments_are_merged_by_name_and_huge_pages_keep_their_order() {
+    let boot = |priority, words: &[(&str, &str)]| {
+        let arguments = words
+            .iter()
+            .map(|(name, value)| json!({"name": name, "value": value}));
+        let variable =
+            json!({"param": "GRUB_CMDLINE_LINUX", "arguments": Vec::from_iter(arguments)});
+        item(
+            &format!("p{priority}"),
+            json!({"priority": priority, "kernelarguments": [variable]}),
+        )
+    };
+    let pages = [
+        ("hugepagesz", "1G"),
+        ("hugepages", "2"),
+        ("hugepagesz", "2M"),
+        ("hugepages", "8"),
+        ("a-b", "1"),
+    ];
+    let weak = boot(1, &[("hugepages", "4"), ("a_b", "2"), ("c", "3")]);
+    let variables = merged(&[weak, boot(2, &pages)]).config.kernelarguments;
+    let words = variables
+        .iter()
+        .flat_map(|it| &it.arguments)
+        .map(|it| it.word());
+    assert_eq!(
+        Vec::from_iter(words).join(" "),
+        "a-b=1 hugepagesz=1G hugepages=2 hugepagesz=2M hugepages=8 c=3"
+    );
 }
 
 #[test]

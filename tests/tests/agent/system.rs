@@ -197,7 +197,7 @@ async fn one_item_installs_starts_and_configures_a_time_daemon() {
                 "minsources 1\n"
             },
         );
-        assert_has(&host, "/etc/localtime", "Europe/Moscow");
+        assert_has(&host, "/etc/localtime", "UTC");
         host.reset();
         assert!(host.sh(&format!("systemctl is-active {unit}")).succeeded());
         assert!(!host.is_healthy("systemd-timesyncd"));
