@@ -106,6 +106,11 @@ pub enum Effect {
     },
     /// Becomes a reboot if the distribution then asks for one.
     RebootIfWanted,
+    /// The same where it asked already, with the mark of that wish and the packages that change.
+    RebootIfWantedAgain {
+        before: String,
+        packages: Vec<String>,
+    },
     /// With a digest of the boot loader's settings, if they are the reason.
     Reboot(Option<String>),
 }
@@ -134,7 +139,9 @@ impl Effect {
             Self::Restart(service) => format!("restart {}", service.name()),
             Self::ResetKubelet => "restart kubelet without its CPU and memory checkpoints".into(),
             Self::ReplacePod(name) | Self::AwaitPod { name, .. } => format!("restart {name}"),
-            Self::RebootIfWanted => "reboot if the packages ask for it".into(),
+            Self::RebootIfWanted | Self::RebootIfWantedAgain { .. } => {
+                "reboot if the packages ask for it".into()
+            }
             Self::Reboot(_) => "reboot".into(),
         }
     }

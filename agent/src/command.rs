@@ -24,6 +24,7 @@ use crate::{
     install,
     run::{self, Options},
     template,
+    upgrade::restore,
 };
 
 /// Configures this host as NodeConfigItems say.
@@ -50,6 +51,23 @@ enum Command {
     CheckTemplate(template::command::CheckArgs),
     /// Install one version's kubeadm, kubelet and kubectl
     Install(install::command::InstallArgs),
+    /// Give this node's etcd member the data of a snapshot, and restart its control plane
+    RestoreEtcd(RestoreArgs),
+}
+
+#[derive(Args)]
+struct RestoreArgs {
+    /// The snapshot. Every member must get the same one
+    #[arg(long, value_name = "FILE")]
+    snapshot: PathBuf,
+    /// A member of the restored cluster, as in etcd's --initial-cluster. Give each of them, also this node's
+    #[arg(
+        long = "member",
+        value_name = "NAME=PEER_URL",
+        required = true,
+        value_delimiter = ','
+    )]
+    members: Vec<String>,
 }
 
 #[derive(Args)]
@@ -91,6 +109,7 @@ pub fn main() -> ExitCode {
             Command::PrepareTemplate(args) => return template::command::prepare(args).await,
             Command::CheckTemplate(args) => return template::command::check(args).await,
             Command::Install(args) => install::command::run(args).await,
+            Command::RestoreEtcd(args) => restore_etcd(args).await,
             Command::Run(args) => follow(args).await,
             Command::Apply(args) => apply_files(args).await,
         }
@@ -194,6 +213,19 @@ fn enter_host(root: &Path, mut config: Config) -> Result<Client> {
     let client = Client::try_from(config)?;
     std::os::unix::fs::chroot(root).with_context(|| format!("cannot enter {}", root.display()))?;
     Ok(client)
+}
+
+async fn restore_etcd(args: RestoreArgs) -> Result<()> {
+    require_root()?;
+    let request = restore::Request {
+        snapshot: template::command::absolute(&args.snapshot)?,
+        members: args.members,
+    };
+    let kept = restore::restore(&Linux, &request, &print).await?;
+    print(&format!(
+        "Restored. etcd serves once most of its members are restored. The data that it had is in {kept}."
+    ));
+    Ok(())
 }
 
 fn labels(given: &[String]) -> Result<Labels> {

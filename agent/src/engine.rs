@@ -235,7 +235,7 @@ impl Pass<'_> {
     }
 
     fn conclude(&mut self, plan: &Plan, need: Option<(Disruption, String)>) -> Outcome {
-        if self.busy {
+        if self.busy || plan.is_busy {
             return Outcome::Waiting(Problem::Busy.to_string());
         }
         let failures = self.failures.iter().chain(

@@ -1,6 +1,7 @@
 //! All that the agent can do to a host. Paths are absolute.
 
 pub mod linux;
+pub mod proxy;
 
 use std::{io, time::Duration};
 
@@ -9,6 +10,9 @@ use jiff::Timestamp;
 
 /// The journal, the backups and the rollback scripts. The folder itself is the lock.
 pub const STATE_FOLDER: &str = "/var/lib/refit-agent";
+/// Where commands find programs. Flatcar, whose /usr is read-only, has Kubernetes in the last folder.
+pub const SEARCH_PATH: &str =
+    "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Attributes {
@@ -61,6 +65,8 @@ impl Output {
 }
 
 /// Each method is one step: if the agent is killed, the step either happens whole or not at all.
+///
+/// Programs and scripts get the host's [`proxy::variables`].
 ///
 /// A symbolic link is followed only if root owns it, so that no user can steer the agent to another's file.
 #[async_trait]

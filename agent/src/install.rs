@@ -18,11 +18,11 @@ use crate::{
     shell,
 };
 
-pub use binaries::{place, sha256};
+pub use binaries::{place, sha256, staged};
 pub(crate) use packages::carry_out;
 
 /// Gets all that can fail for the source's sake out of the way, and replaces no program: binaries are fetched and
-/// checked, and a repository is added and asked for the version.
+/// checked, or a repository is added and the installation of its packages simulated.
 pub async fn fetch(
     host: &dyn Host,
     source: &Source,
@@ -33,9 +33,7 @@ pub async fn fetch(
         Supply::Binaries(from) => binaries::fetch(host, from, version, programs)
             .await
             .map(drop),
-        Supply::Packages(from) => packages::fetch(host, from, version, programs)
-            .await
-            .map(drop),
+        Supply::Packages(from) => packages::rehearse(host, from, version, programs).await,
     }
 }
 

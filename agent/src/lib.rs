@@ -12,6 +12,7 @@ mod guard;
 pub mod host;
 pub mod install;
 mod journal;
+mod launch;
 mod problem;
 pub mod run;
 mod sections;

@@ -1,5 +1,6 @@
 //! Following one NodeConfig. `refit_crds::node` describes the protocol.
 
+mod reboot;
 mod status;
 mod upgrade;
 
@@ -25,6 +26,7 @@ use crate::{
     host::{Attributes, Host, STATE_FOLDER},
     journal,
 };
+use reboot::RebootWatch;
 use status::Tracked;
 use upgrade::Upgrades;
 
@@ -76,6 +78,7 @@ async fn follow(client: Client, node: &str, host: &dyn Host, options: Options) -
         boot_id,
         tracked,
         upgrades,
+        reboots: RebootWatch::default(),
         handled: None,
         failures: 0,
     };
@@ -136,6 +139,7 @@ struct Agent<'a> {
     boot_id: String,
     tracked: Tracked,
     upgrades: Upgrades,
+    reboots: RebootWatch,
     handled: Option<Handled>,
     failures: u32,
 }
@@ -193,6 +197,7 @@ impl Agent<'_> {
                     .describe(&mut status, object.spec.upgrade.as_ref(), request);
             }
         }
+        self.reboots.describe(self.host, &mut status).await;
         let request = status.request.clone();
         let is_new_request = request != self.tracked.status().request;
         let written = self.tracked.write(&object, status, self.host.now()).await;

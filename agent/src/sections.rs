@@ -9,6 +9,8 @@ pub mod kubecerts;
 mod kubelet;
 mod ntp;
 pub mod packages;
+mod proxy;
+pub mod reboot;
 mod repositories;
 mod runtimecfg;
 mod swap;
@@ -40,6 +42,7 @@ use crate::{problem::Result, survey::Survey};
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Section {
+    Proxy,
     Users,
     Certificates,
     Repositories,
@@ -55,6 +58,7 @@ pub enum Section {
     KubeCerts,
     KubeApi,
     KernelArguments,
+    Reboot,
 }
 
 impl Section {
@@ -109,6 +113,8 @@ impl Section {
             };
         }
         match self {
+            Self::Proxy => whole!(proxy),
+            Self::Reboot => whole!(reboot),
             Self::Users => each!(users, username),
             Self::Certificates => each!(certificates, name),
             Self::Repositories => each!(repositories, name),

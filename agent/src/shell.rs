@@ -17,3 +17,20 @@ pub fn command(words: &[&str]) -> String {
         .collect::<Vec<_>>()
         .join(" ")
 }
+
+/// The words of a line, as a shell or systemd splits it. Nothing is expanded.
+pub fn words(line: &str) -> Vec<String> {
+    let mut words = Vec::new();
+    let mut word: Option<String> = None;
+    let mut open_quote = None;
+    for character in line.chars() {
+        match open_quote {
+            Some(quote) if quote == character => open_quote = None,
+            None if character.is_whitespace() => words.extend(word.take()),
+            None if matches!(character, '"' | '\'') => open_quote = Some(character),
+            _ => word.get_or_insert_default().push(character),
+        }
+    }
+    words.extend(word);
+    words
+}

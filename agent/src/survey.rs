@@ -27,6 +27,8 @@ pub struct Plan {
     /// What cannot be checked until the earlier changes are made.
     pub deferred: Vec<(Origin, String)>,
     pub warnings: Vec<String>,
+    /// One of the errors is only that another process has the package manager's lock.
+    pub is_busy: bool,
 }
 
 pub struct Survey<'a> {
@@ -130,6 +132,7 @@ impl Survey<'_> {
                 self.plan.deferred.push((self.origin.clone(), cause));
             }
             Err(problem) => {
+                self.plan.is_busy |= matches!(problem, Problem::Busy);
                 self.plan.changes.truncate(self.start);
                 self.plan
                     .errors
@@ -137,6 +140,12 @@ impl Survey<'_> {
             }
         }
         self.begin("");
+    }
+
+    /// Whether something is planned that needs no disruption, and so is made before one is asked for.
+    pub fn plans_harmless_changes(&self) -> bool {
+        let mut changes = self.plan.changes.iter();
+        changes.any(|change| change.impact.disruption().is_none())
     }
 
     pub fn warn(&mut self, warning: impl std::fmt::Display) {
@@ -341,7 +350,7 @@ impl Survey<'_> {
         url: &str,
         fetch: impl Future<Output = Result<String>>,
     ) -> Result<String> {
-        let path = format!("{STATE_FOLDER}/fetched/{}", digest(url));
+        let path = pinned_path(url);
         let mut text = self.text(&path).await?;
         if text.is_empty() {
             text = fetch.await?;
@@ -355,6 +364,10 @@ impl Survey<'_> {
         }
         Ok(text)
     }
+}
+
+pub fn pinned_path(url: &str) -> String {
+    format!("{STATE_FOLDER}/fetched/{}", digest(url))
 }
 
 /// `text` with `wanted` in place of the lines that `is_ours` picks, or at its end if there are none.

@@ -1,5 +1,6 @@
 //! Making a VM a template, and checking one. What counts as a fault is decided in [`refit_planner::template`].
 
+mod access;
 pub(crate) mod command;
 mod facts;
 mod image;

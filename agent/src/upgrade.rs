@@ -3,7 +3,11 @@
 //! Until the drain is granted it only checks and fetches. From then on a folder on the host shows how far it has
 //! got. Every step may be repeated, so the agent or the host may die anywhere.
 
+mod kubeadm;
+mod kubelet;
 mod patches;
+pub mod restore;
+mod room;
 pub mod snapshot;
 
 use refit_crds::{
@@ -28,9 +32,6 @@ const BEGUN: &str = "/var/lib/refit-agent/upgrade/begun";
 const KUBEADM_DONE: &str = "/var/lib/refit-agent/upgrade/kubeadm-done";
 const KUBELET_RESTARTED: &str = "/var/lib/refit-agent/upgrade/kubelet-restarted";
 const KUBEADM_BACKUPS: &str = "/etc/kubernetes/tmp";
-/// The first wants a Job to run within seconds in a cluster that has just lost a node. The others guard an add-on
-/// that is left to Cluster API.
-const IGNORED_CHECKS: [&str; 3] = ["CreateJob", "CoreDNSUnsupportedPlugins", "CoreDNSMigration"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
@@ -184,7 +185,7 @@ impl Upgrade<'_> {
     async fn facts(&self) -> Result<Facts> {
         let host = self.host;
         let Some(kubelet) = install::installed(host, Program::Kubelet).await? else {
-            return failed("the kubelet is in neither /usr/bin nor /usr/local/bin");
+            return failed("the kubelet is not in /usr/bin, /usr/local/bin or /opt/bin");
         };
         let mut control_plane = Vec::new();
         for name in CONTROL_PLANE.into_iter().filter(|name| *name != "etcd") {
@@ -204,7 +205,7 @@ impl Upgrade<'_> {
         let mut unpackaged = None;
         for program in Program::ALL {
             let place = install::place(host, program.name()).await?;
-            unpackaged = unpackaged.or(place.starts_with("/usr/local/").then_some(place));
+            unpackaged = unpackaged.or((!place.starts_with("/usr/bin/")).then_some(place));
         }
         let unified = "/sys/fs/cgroup/cgroup.controllers";
         let has_cgroup_v2 = host.inspect(unified).await.at(unified)?.is_some();
@@ -226,13 +227,30 @@ impl Upgrade<'_> {
             return failed(cause);
         }
         patches::gather(self.host, self.order, self.config).await?;
+        kubelet::check(self.host, version, self.config).await?;
         // Another version may be the very cure for a node that is half upgraded.
         if !self.is_committed {
             self.await_health(Service::Containerd, "the node is not healthy")
                 .await?;
         }
         (self.tell)(&format!("fetch the programs of {version}"));
-        install::fetch(self.host, source, version, &Program::ALL).await
+        install::fetch(self.host, source, version, &Program::ALL).await?;
+        if let Some(program) = install::staged(self.host, Program::Kubelet).await? {
+            kubelet::try_flags(self.host, &program, version).await?;
+        }
+        self.check_room().await
+    }
+
+    /// The snapshot is a copy of etcd's database, and kubeadm's backup one of its whole folder.
+    async fn check_room(&self) -> Result {
+        let Some(etcd) = static_pod::read(self.host, "etcd").await? else {
+            return Ok(());
+        };
+        let data = snapshot::data_folder(&etcd);
+        let database = room::size_in_kib(self.host, &format!("{data}/member/snap/db")).await?;
+        let whole = room::size_in_kib(self.host, data).await?;
+        let needs = [(STATE_FOLDER, database), (KUBEADM_BACKUPS, whole)];
+        room::expect(self.host, &needs, "etcd's snapshot and kubeadm's backup").await
     }
 
     /// Waits for containerd, the kubelet and the control plane, as long and as strictly as for `like`.
@@ -330,36 +348,9 @@ impl Upgrade<'_> {
         )
         .await?;
 
-        let (kubeadm, version) = (
-            install::place(host, "kubeadm").await?,
-            order.version.to_string(),
-        );
-        let mut command = vec![&*kubeadm, "upgrade"];
-        command.extend(if order.first {
-            vec!["apply", &*version, "--yes"]
-        } else {
-            vec!["node"]
-        });
-        command.extend(
-            (order.first && order.version.is_prerelease())
-                .then_some("--allow-experimental-upgrades"),
-        );
-        let mut ignored: Vec<_> = order
-            .ignore_preflight_errors
-            .iter()
-            .map(String::as_str)
-            .collect();
-        // kubeadm refuses "all" beside any other name.
-        if !ignored.iter().any(|name| name.eq_ignore_ascii_case("all")) {
-            ignored.extend(IGNORED_CHECKS);
-        }
-        let (patches, ignored) = (
-            format!("--patches={folder}"),
-            format!("--ignore-preflight-errors={}", ignored.join(",")),
-        );
-        // Cluster API moves kube-proxy and CoreDNS, and knows when it has been told not to.
-        command.extend([&*patches, &*ignored, "--skip-phases=addon"]);
-        let purpose = format!("run kubeadm upgrade {}", command[2]);
+        let command = kubeadm::command(host, order, &folder).await?;
+        let command: Vec<_> = command.iter().map(String::as_str).collect();
+        let purpose = format!("run kubeadm upgrade {}", kubeadm::verb(order));
         (self.tell)(&purpose);
         run(
             host,
@@ -385,6 +376,7 @@ impl Upgrade<'_> {
         }
         if read_text(host, KUBELET_RESTARTED).await?.is_none() {
             self.install(&[Program::Kubelet, Program::Kubectl]).await?;
+            kubelet::drop_retired(host, version).await?;
             (self.tell)("restart the kubelet");
             let commands: [&[&str]; 3] = [
                 &["systemctl", "daemon-reload"],

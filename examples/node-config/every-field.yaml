@@ -8,6 +8,13 @@ spec:
     example.com/pool: sample
   priority: 100
   swap: {}
+  proxy:
+    state: present
+    http: http://proxy.example.com:3128
+    https: http://proxy.example.com:3128
+    noProxy: [.example.com, 10.0.0.0/8]
+  reboot:
+    whenRequired: true
   ntp:
     servers: [time.example.com]
     service: chronyd

@@ -4,6 +4,7 @@
 //! listed by [`FakeHost::unknown_commands`]. Its clock runs only while someone sleeps, a thousand times too fast.
 
 mod boot;
+mod disk;
 mod etcd;
 mod files;
 mod image;
@@ -12,6 +13,7 @@ mod kubernetes;
 mod packages;
 mod process;
 mod programs;
+mod real;
 mod shell;
 mod systemd;
 mod template;
@@ -24,7 +26,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use refit_agent::host::{Attributes, Output};
+use refit_agent::host::{Attributes, Output, SEARCH_PATH};
 use tokio::sync::watch;
 
 pub use files::Node;
@@ -49,6 +51,12 @@ pub struct Faults {
     pub shutdown_delay: Duration,
     /// The boot loader boots with the old arguments whatever its files say.
     pub stale_boot_loader: bool,
+    /// Servers answer only through the proxy at this URL.
+    pub only_proxy: Option<String>,
+    /// The KiB that du finds at a path, where that is not a few.
+    pub sizes: BTreeMap<String, u64>,
+    /// Mount points and their free KiB. Any other path has plenty.
+    pub free_space: BTreeMap<String, u64>,
 }
 
 #[derive(Clone)]
@@ -70,6 +78,9 @@ struct Machine {
     writes: usize,
     history: Vec<String>,
     unknown: BTreeSet<String>,
+    /// The variables of the command that runs.
+    environment: BTreeMap<String, String>,
+    real_tools: Option<real::Tools>,
 }
 
 /// A handle to the host. Clones share it.
@@ -240,6 +251,21 @@ impl Machine {
                 .get(&format!("{name}.service"))
                 .is_some_and(systemd::Unit::works),
         }
+    }
+
+    /// Whether the command that runs gets through to a URL.
+    fn reaches(&self, url: &str) -> bool {
+        let scheme = url.split(':').next().unwrap_or_default();
+        let needed = self.faults.only_proxy.as_ref();
+        needed.is_none_or(|proxy| self.environment.get(&format!("{scheme}_proxy")) == Some(proxy))
+    }
+
+    /// Where the agent's search path leads for a program.
+    fn locate(&self, program: &str) -> Option<String> {
+        let mut paths = SEARCH_PATH
+            .split(':')
+            .map(|folder| format!("{folder}/{program}"));
+        paths.find(|path| self.files.exists(path))
     }
 
     fn is_fatal(&self, program: &str, configuration: &str) -> bool {

@@ -92,6 +92,7 @@ pub enum Code {
     TemplateSwapOn,
     TemplateCloudInitOff,
     TemplateRecordDiffers,
+    TemplateFirewallOn,
     TemplateKeepsIdentity,
     TemplateHasJoined,
     SettingTie,

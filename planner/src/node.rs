@@ -7,6 +7,7 @@ pub mod forecast;
 pub mod kubelet;
 pub mod labels;
 pub mod merge;
+pub mod retired;
 pub mod rollout;
 pub mod seal;
 pub mod secrets;

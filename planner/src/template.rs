@@ -72,6 +72,8 @@ pub struct Facts {
     pub record: Found,
     /// Files that every clone would share, and should not.
     pub identity: Vec<String>,
+    /// The units of firewalls that start at boot.
+    pub firewalls: Vec<String>,
     /// Files of a node that has joined a cluster.
     pub membership: Vec<String>,
 }
@@ -280,6 +282,15 @@ fn system(facts: &Facts) -> Vec<Finding> {
     for cause in &facts.cloud_init_off {
         let message = format!("{cause} keeps cloud-init from running the bootstrap data");
         findings.push(Code::TemplateCloudInitOff.blocker(cause, message, "Remove it."));
+    }
+    for unit in &facts.firewalls {
+        let message =
+            format!("{unit} starts at boot, and by default closes the ports of Kubernetes");
+        findings.push(Code::TemplateFirewallOn.warning(
+            unit,
+            message,
+            "Disable it, or open those ports.",
+        ));
     }
     if !facts.has_agent {
         findings.push(as_warning(absent("refit-agent")));

@@ -7,7 +7,7 @@ use crate::{
     host::Attributes,
     journal::Task,
     problem::{At, Problem, Result},
-    sections::{Section, kubecerts, packages},
+    sections::{Section, kubecerts, reboot::Wish},
     static_pod::{self, API_SERVER},
     systemd,
 };
@@ -64,7 +64,9 @@ impl Pass<'_> {
                         .run_once(Task::Effects(vec![effect.clone()]), script)
                         .await
                 }
-                Effect::RebootIfWanted => self.check_reboot_wanted(&origin).await,
+                Effect::RebootIfWanted | Effect::RebootIfWantedAgain { .. } => {
+                    self.check_reboot_wanted(&origin, &effect).await
+                }
                 Effect::ReplacePod(name) => self.replace_pod(&origin, name).await,
                 Effect::AwaitPod { name, old } => self.await_pod(name, old).await,
                 Effect::Restart(_) | Effect::ResetKubelet | Effect::Reboot(_) => continue,
@@ -88,11 +90,15 @@ impl Pass<'_> {
         }
     }
 
-    async fn check_reboot_wanted(&mut self, origin: &Origin) -> Result {
-        if packages::reboot_wanted(self.host).await? {
+    async fn check_reboot_wanted(&mut self, origin: &Origin, effect: &Effect) -> Result {
+        let is_ours = |wish: Wish| match effect {
+            Effect::RebootIfWantedAgain { before, packages } => wish.is_renewed(before, packages),
+            _ => true,
+        };
+        if Wish::of(self.host).await?.is_some_and(is_ours) {
             self.journal.state.owe(origin, &Effect::Reboot(None));
         }
-        self.journal.state.forget(&Effect::RebootIfWanted);
+        self.journal.state.forget(effect);
         Ok(())
     }
 

@@ -17,9 +17,9 @@ use rustix::{
 };
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{Attributes, Entry, Host, Kind, Output, STATE_FOLDER};
+use super::{Attributes, Entry, Host, Kind, Output, SEARCH_PATH, STATE_FOLDER, proxy};
+use crate::shell;
 
-const SEARCH_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 const RUN_FOLDER: &str = "/run/refit-agent";
 const STEP_UNIT: &str = "refit-agent-step.service";
 const QUERY_LIMIT: Duration = Duration::from_secs(180);
@@ -132,7 +132,10 @@ impl Host for Linux {
         fs::write(&file, script)?;
         optional(fs::remove_file(&code))?;
         let wrapper = format!("{RUN_FOLDER}/run.sh");
-        let environment = format!("PATH={SEARCH_PATH} LC_ALL=C HOME=/root");
+        let mut environment = format!("PATH={SEARCH_PATH} LC_ALL=C HOME=/root");
+        for (name, value) in proxy_variables() {
+            environment += &format!(" {name}={}", shell::quote(&value));
+        }
         fs::write(
             &wrapper,
             format!("{environment} sh {file} >{stdout} 2>{stderr}\necho $? >{code}\n"),
@@ -244,6 +247,7 @@ async fn spawn(command: &[&str], limit: Duration) -> io::Result<Output> {
         ("LC_ALL", "C"),
         ("SYSTEMD_IGNORE_CHROOT", "1"),
     ]);
+    child.envs(proxy_variables());
     let Some(output) = optional(tokio::time::timeout(limit, child.output()).await?)? else {
         return Ok(Output {
             code: 127,
@@ -258,6 +262,20 @@ async fn spawn(command: &[&str], limit: Duration) -> io::Result<Output> {
         stdout,
         stderr,
     })
+}
+
+/// They are read for each command, so that a change takes effect without a restart.
+fn proxy_variables() -> proxy::Variables {
+    let list = |folder: &str| {
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        let mut names: Vec<_> = entries
+            .filter_map(|it| it.file_name().into_string().ok())
+            .collect();
+        names.sort();
+        names
+    };
+    let inherited = proxy::NAMES.map(|name| (name.into(), std::env::var(name).unwrap_or_default()));
+    proxy::variables(|path| fs::read_to_string(path).ok(), list, inherited)
 }
 
 fn tail(path: &str) -> io::Result<String> {

@@ -14,14 +14,24 @@ use crate::{
 
 const KUBELET_UNIT: &str = "/etc/systemd/system/kubelet.service";
 
-/// Where a program is, or will be. One that an image has in /usr/local/bin stays there, since its unit names it.
+/// Where a program is, or else will be: beside the kubelet. One that an image has outside /usr/bin stays there, since
+/// its unit names it.
 pub async fn place(host: &dyn Host, name: &str) -> Result<String> {
-    let local = format!("/usr/local/bin/{name}");
-    Ok(if host.inspect(&local).await.at(&local)?.is_some() {
-        local
-    } else {
-        format!("/usr/bin/{name}")
-    })
+    for found in [name, "kubelet"] {
+        for folder in ["/usr/local/bin", "/usr/bin", "/opt/bin"] {
+            let path = format!("{folder}/{found}");
+            if host.inspect(&path).await.at(&path)?.is_some() {
+                return Ok(format!("{folder}/{name}"));
+            }
+        }
+    }
+    Ok(format!("/usr/bin/{name}"))
+}
+
+/// The new program, from when it has been fetched until it is installed.
+pub async fn staged(host: &dyn Host, program: Program) -> Result<Option<String>> {
+    let path = format!("{}.refit-new", place(host, program.name()).await?);
+    Ok(host.inspect(&path).await.at(&path)?.map(|_| path))
 }
 
 /// None if there is no such file.

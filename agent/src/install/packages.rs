@@ -11,14 +11,14 @@ use crate::{
     change::{Action, Effect, Script},
     host::Host,
     journal::State,
-    problem::{At, Result, check, failed},
-    sections::Section,
-    survey::{Family, family, survey},
+    problem::{At, Problem, Result, check, failed},
+    sections::{Section, packages::holds::Holds},
+    survey::{Family, Plan, family, survey},
     systemd,
 };
 
 /// Adds the repository, and finds each program's package in it.
-pub async fn fetch(
+async fn fetch(
     host: &dyn Host,
     from: &Packages,
     version: &Version,
@@ -40,7 +40,9 @@ pub async fn fetch(
         gpgcheck: true,
         sslverify: true,
         description: Some(format!("Kubernetes {}", version.minor())),
-        file: None,
+        // An image's own kubernetes.list may name a server that this node cannot reach.
+        file: (family == Family::Debian)
+            .then(|| "/etc/apt/sources.list.d/refit-kubernetes.list".into()),
     };
     carry_out(
         host,
@@ -53,9 +55,13 @@ pub async fn fetch(
     .await?;
 
     let mut packages = Vec::new();
-    if family == Family::Rhel {
+    // Where dnf.conf excludes the programs, as on image-builder's images, they are held without the plugin.
+    let holds = Holds::of(host, family).await?;
+    let are_held = programs.iter().all(|program| holds.covers(program.name()));
+    if family == Family::Rhel && !are_held {
         packages.push(Package {
             name: "python3-dnf-plugin-versionlock".into(),
+            unhold: true,
             ..Package::default()
         });
     }
@@ -68,7 +74,10 @@ pub async fn fetch(
             } else {
                 &["dnf", "-y", "makecache", "--refresh", "--repo=kubernetes"]
             };
-            run(host, "refresh the package lists", &[refresh]).await?;
+            // It also fails for another repository that is out of reach.
+            if let Err(Problem::Busy) = run(host, "refresh the package lists", &[refresh]).await {
+                return Err(Problem::Busy);
+            }
             found = offered(host, family, *program, version).await?;
         }
         if found.is_none() {
@@ -100,6 +109,7 @@ async fn offered(
             "--quiet",
             "repoquery",
             "--disableplugin=versionlock",
+            "--disableexcludes=all",
             "--repo=kubernetes",
             r"--queryformat=%{name} | %{version}-%{release} |\n",
             program.name(),
@@ -123,6 +133,19 @@ async fn offered(
         .filter(|found| found.starts_with(&start))
         .max()
         .map(Into::into))
+}
+
+pub async fn rehearse(
+    host: &dyn Host,
+    from: &Packages,
+    version: &Version,
+    programs: &[Program],
+) -> Result {
+    let config = Config {
+        packages: fetch(host, from, version, programs).await?,
+        ..Config::default()
+    };
+    sound_plan(host, &config, Section::Packages).await.map(drop)
 }
 
 pub async fn install(
@@ -156,8 +179,7 @@ pub async fn install(
     Ok(())
 }
 
-/// Does what a section of an item would, with no journal and no permit: the caller has both.
-pub async fn carry_out(host: &dyn Host, config: &Config, section: Section) -> Result {
+async fn sound_plan(host: &dyn Host, config: &Config, section: Section) -> Result<Plan> {
     let plan = survey(
         host,
         config,
@@ -166,9 +188,18 @@ pub async fn carry_out(host: &dyn Host, config: &Config, section: Section) -> Re
         &[section],
     )
     .await;
+    if plan.is_busy {
+        return Err(Problem::Busy);
+    }
     if let Some((_, cause)) = plan.errors.iter().chain(&plan.deferred).next() {
         return failed(cause);
     }
+    Ok(plan)
+}
+
+/// Does what a section of an item would, with no journal and no permit: the caller has both.
+pub async fn carry_out(host: &dyn Host, config: &Config, section: Section) -> Result {
+    let plan = sound_plan(host, config, section).await?;
     let mut scripts: Vec<Script> = Vec::new();
     for change in plan.changes {
         match change.action {

@@ -122,7 +122,13 @@ impl Tracked {
             }
             status.summarize(&old.conditions, basis.metadata.generation, now);
             let mut fields = json!(status);
-            for name in ["request", "errors", "leftBehind", "upgrade"] {
+            for name in [
+                "request",
+                "errors",
+                "leftBehind",
+                "rebootRequired",
+                "upgrade",
+            ] {
                 fields[name] = fields.get(name).cloned().unwrap_or(Value::Null);
             }
             let patch = Patch::Merge(

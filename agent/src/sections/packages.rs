@@ -1,121 +1,58 @@
 //! Packages, their holds, and the commands that go with a change.
 
-use refit_crds::node::{Disruption, Package, Presence};
+mod foresight;
+pub mod holds;
+mod manager;
+mod simulation;
 
-use crate::{
-    change::{Action, Effect, Impact, Script, Step},
-    digest,
-    guard::Service,
-    host::Host,
-    problem::{At, Result, check, failed},
-    shell::{command, quote},
-    survey::{Family, Survey},
-    systemd,
+use refit_crds::{
+    node::{Package, Presence},
+    source::Program,
 };
 
-/// No questions, no change to edited configuration files, and no restarts by needrestart.
-const APT: &str = "env DEBIAN_FRONTEND=noninteractive NEEDRESTART_MODE=l apt-get -y -o Dpkg::Options::=--force-confold";
-const FINISH_DPKG: &str = "env DEBIAN_FRONTEND=noninteractive dpkg --force-confold --configure -a";
-/// It fails at once, as apt-get does, rather than wait for the lock unseen.
-const DNF: &str = "dnf -y --setopt=exit_on_lock=True";
-
-/// The service that stands or falls with a package.
-fn service_of(package: &str) -> Option<Service> {
-    match package {
-        "kubelet" => Some(Service::Kubelet),
-        "containerd" | "containerd.io" | "runc" => Some(Service::Containerd),
-        _ => None,
-    }
-}
-
-fn is_kernel(package: &str) -> bool {
-    package.starts_with("linux-image-")
-        || ["kernel", "kernel-core", "kernel-lt", "kernel-ml"].contains(&package)
-}
-
-pub async fn reboot_wanted(host: &dyn Host) -> Result<bool> {
-    let flag = "/run/reboot-required";
-    if host
-        .inspect("/usr/bin/dnf")
-        .await
-        .at("/usr/bin/dnf")?
-        .is_none()
-    {
-        return Ok(host.inspect(flag).await.at(flag)?.is_some());
-    }
-    Ok(host
-        .query(&["needs-restarting", "-r"])
-        .await
-        .at("needs-restarting")?
-        .code
-        == 1)
-}
+use crate::{
+    change::{Action, Impact, Script, Step},
+    digest,
+    problem::{Problem, Result, failed, missing},
+    shell::command,
+    survey::{Family, Survey},
+};
+use holds::{DNF_CONF, Holds};
+use simulation::{Transaction, simulate};
 
 pub async fn survey(survey: &mut Survey<'_>, package: &Package) -> Result {
     let (family, name) = (survey.family().await?, package.name.as_str());
-    let versions = installed(survey, family, name).await?;
+    let versions = manager::installed(survey, family, name).await?;
     let is_present = package.state == Presence::Present;
     let differs = match &package.version {
         _ if !is_present => !versions.is_empty(),
         Some(wanted) => !versions
             .iter()
-            .any(|version| is_version(family, version, wanted)),
+            .any(|version| manager::is_version(family, version, wanted)),
         None => versions.is_empty(),
     };
+    if is_present && (differs || package.version.is_some()) {
+        foresight::expect_in_use(survey, name).await?;
+    }
     // Its hooks may be unfinished though the package itself is as wanted.
     let done = survey.journal.steps_done.get(name);
     if !differs && done.is_none_or(|done| done.is_empty()) {
-        if let Some(wanted) = package.hold.filter(|_| is_present)
-            && wanted != is_held(survey, family, name).await?
-        {
-            let purpose = format!(
-                "{} updates of {name}",
-                if wanted { "forbid" } else { "allow" }
-            );
-            survey.add(
-                Action::Run(Script::new(purpose, hold(family, name, wanted))),
-                &Impact::default(),
-            );
-        }
-        return Ok(());
+        return survey_hold(survey, family, package).await;
     }
 
-    let held = is_held(survey, family, name).await?;
     let mut steps = Vec::new();
     let mut impact = Impact::default();
     if differs {
-        if held && !package.unhold && package.hold != Some(false) {
-            return failed(format!("{name} is held; set unhold to change it"));
-        }
-        let version = package.version.as_deref();
-        impact = foresee(survey, family, package).await?;
-        let stays_held = is_present && package.hold.unwrap_or(held);
-        let (verb, text) = if is_present {
-            ("install", install(family, name, version))
-        } else {
-            ("remove", remove(family, name))
-        };
-        if let Some(old) = versions.last().filter(|_| impact.risks.is_some()) {
-            impact.undo = Some(around_hold(
-                family,
-                name,
-                &install(family, name, Some(old)),
-                stays_held,
-                held,
-            ));
-        }
+        let script;
+        (script, impact) = plan_change(survey, family, package).await?;
         steps.extend(hooks(
             "before",
             &package.precommands,
             package.precommandsrequired,
         ));
-        let script = Script::new(
-            format!("{verb} {name}"),
-            around_hold(family, name, &text, held, stays_held),
-        );
         // With the versions in it, a package that has drifted since this step last ran is changed again.
         steps.push(Step {
-            id: digest(format!("{text} {versions:?}")),
+            id: digest(format!("{:?} {versions:?}", package.version)),
             script,
             is_hook: false,
         });
@@ -127,6 +64,113 @@ pub async fn survey(survey: &mut Survey<'_>, package: &Package) -> Result {
     ));
     survey.add(Action::Steps(steps), &impact);
     Ok(())
+}
+
+async fn survey_hold(survey: &mut Survey<'_>, family: Family, package: &Package) -> Result {
+    let name = &package.name;
+    let Some(wanted) = package.hold.filter(|_| package.state == Presence::Present) else {
+        return Ok(());
+    };
+    let holds = Holds::of(survey.host, family).await?;
+    if !wanted && holds.excludes(name) {
+        survey.warn(format!("the exclude= of {DNF_CONF} still holds it"));
+    }
+    let differs = if wanted {
+        !holds.covers(name)
+    } else {
+        holds.locks(name)
+    };
+    if differs {
+        let verb = if wanted { "forbid" } else { "allow" };
+        let text = manager::hold(family, std::slice::from_ref(name), wanted);
+        let script = Script::new(format!("{verb} updates of {name}"), text);
+        survey.add(Action::Run(script), &Impact::default());
+    }
+    Ok(())
+}
+
+/// The script that installs or removes the package, and what it will do to the node.
+async fn plan_change(
+    survey: &Survey<'_>,
+    family: Family,
+    package: &Package,
+) -> Result<(Script, Impact)> {
+    let name = &package.name;
+    let is_present = package.state == Presence::Present;
+    let verb = if is_present { "install" } else { "remove" };
+    let version = package.version.as_deref().filter(|_| is_present);
+    let target = manager::target(family, name, version);
+    let transaction = match simulate(survey, family, verb, &target).await {
+        // A repository, a proxy or another package that comes first may make it possible.
+        Err(Problem::Failed(cause)) if survey.plans_harmless_changes() => return missing(cause),
+        outcome => outcome?,
+    };
+    let mut impact = foresight::impact(survey, &transaction).await?;
+    let holds = Holds::of(survey.host, family).await?;
+    expect_holds_to_allow(package, &transaction, &holds)?;
+
+    let touched = transaction.touched();
+    let before: Vec<String> = touched.filter(|it| holds.locks(it)).cloned().collect();
+    let mut after = before.clone();
+    after.retain(|other| other != name && !transaction.removed.contains(other));
+    let gains_hold = |wanted: bool| wanted && (holds.locks(name) || !holds.excludes(name));
+    if is_present && package.hold.map_or(holds.locks(name), gains_hold) {
+        after.push(name.clone());
+    }
+
+    let lifts_excludes = transaction.overrides_holds;
+    let old = vital_packages_now(survey, family, &transaction).await?;
+    if !old.is_empty() {
+        let back = manager::change(family, "install", &old, lifts_excludes);
+        impact.undo = Some(manager::between_holds(family, &back, &after, &before));
+    }
+    let change = manager::change(family, verb, &[target], lifts_excludes);
+    let text = manager::between_holds(family, &change, &before, &after);
+    Ok((Script::new(format!("{verb} {name}"), text), impact))
+}
+
+fn expect_holds_to_allow(package: &Package, transaction: &Transaction, holds: &Holds) -> Result {
+    let name = &package.name;
+    let is_freed = package.unhold || package.hold == Some(false);
+    if holds.covers(name) && !is_freed {
+        return failed(format!("{name} is held; set unhold to change it"));
+    }
+    let others = transaction.touched().filter(|other| *other != name);
+    let held: Vec<_> = others.filter(|other| holds.covers(other)).collect();
+    // The newest version that a repository has may be one that the cluster cannot take.
+    let is_kubernetes = |name: &str| Program::ALL.iter().any(|it| it.name() == name);
+    if let Some(program) = held.iter().find(|other| is_kubernetes(other)) {
+        return failed(format!(
+            "{name} would change {program}, which is held; only an entry of its own lifts that hold"
+        ));
+    }
+    match held.first() {
+        _ if package.unhold => Ok(()),
+        Some(other) => failed(format!(
+            "{name} would change {other}, which is held; set unhold to allow that"
+        )),
+        None if transaction.overrides_holds && !is_freed => failed(format!(
+            "a hold or an exclude= stands in the way of {name}; set unhold to lift it for this change"
+        )),
+        None => Ok(()),
+    }
+}
+
+/// The versions to go back to, if the transaction breaks the kubelet or containerd.
+async fn vital_packages_now(
+    survey: &Survey<'_>,
+    family: Family,
+    transaction: &Transaction,
+) -> Result<Vec<String>> {
+    let mut targets = Vec::new();
+    for name in transaction.touched() {
+        if foresight::service_of(name).is_some()
+            && let Some(version) = manager::installed(survey, family, name).await?.last()
+        {
+            targets.push(manager::target(family, name, Some(version)));
+        }
+    }
+    Ok(targets)
 }
 
 fn hooks<'a>(
@@ -149,203 +193,4 @@ fn hooks<'a>(
                 is_hook: true,
             }
         })
-}
-
-/// What the change will do to the node. It is refused if it would take the kubelet or containerd away.
-async fn foresee(survey: &Survey<'_>, family: Family, package: &Package) -> Result<Impact> {
-    let name = package.name.as_str();
-    let simulation = match (family, package.state) {
-        (Family::Debian, Presence::Present) => {
-            survey
-                .query(&[
-                    "apt-get",
-                    "-s",
-                    "install",
-                    &target(family, name, package.version.as_deref()),
-                ])
-                .await?
-                .stdout
-        }
-        (Family::Debian, Presence::Absent) => {
-            survey
-                .query(&["apt-get", "-s", "remove", name])
-                .await?
-                .stdout
-        }
-        (Family::Rhel, Presence::Absent) => {
-            let table = survey
-                .query(&[
-                    "dnf",
-                    "--assumeno",
-                    "--setopt=exit_on_lock=True",
-                    "remove",
-                    name,
-                ])
-                .await?
-                .stdout;
-            table.replace("\n ", "\nRemv ")
-        }
-        (Family::Rhel, Presence::Present) => String::new(),
-    };
-    let listed = |verb| {
-        simulation
-            .lines()
-            .filter_map(move |line| line.strip_prefix(verb)?.split_whitespace().next())
-    };
-    let touched: Vec<_> = listed("Inst ")
-        .chain((package.state == Presence::Present).then_some(name))
-        .collect();
-    let is_replaced = |service| {
-        touched
-            .iter()
-            .any(|other| service_of(other) == Some(service))
-    };
-    if let Some(lost) =
-        listed("Remv ").find(|lost| service_of(lost).is_some_and(|service| !is_replaced(service)))
-    {
-        return failed(format!("that would remove {lost}, which the node needs"));
-    }
-    let mut impact = Impact {
-        risks: touched.iter().find_map(|other| service_of(other)),
-        ..Impact::default()
-    };
-    if let Some(service) = impact.risks
-        && systemd::find(survey.host, service.name())
-            .await?
-            .is_some_and(|unit| unit.active_state == "active")
-    {
-        impact.disruption = Some(Disruption::Drain);
-    }
-    if touched.iter().any(|other| is_kernel(other)) {
-        impact.effects.push(Effect::Reboot(None));
-    } else if !reboot_wanted(survey.host).await? {
-        // A wish for a reboot that was there before is not this package's.
-        impact.effects.push(Effect::RebootIfWanted);
-    }
-    Ok(impact)
-}
-
-async fn installed(survey: &Survey<'_>, family: Family, name: &str) -> Result<Vec<String>> {
-    let output = match family {
-        Family::Debian => {
-            survey
-                .query(&[
-                    "dpkg-query",
-                    "-W",
-                    "--showformat",
-                    r"${db:Status-Status} ${Version}\n",
-                    name,
-                ])
-                .await?
-        }
-        Family::Rhel => {
-            survey
-                .query(&[
-                    "rpm",
-                    "-q",
-                    "--queryformat",
-                    r"installed %{EPOCHNUM}:%{VERSION}-%{RELEASE}\n",
-                    name,
-                ])
-                .await?
-        }
-    };
-    let listed = if output.code == 1 {
-        String::new()
-    } else {
-        check(output, &format!("look up {name}"))?
-    };
-    Ok(listed
-        .lines()
-        .filter_map(|line| Some(line.strip_prefix("installed ")?.into()))
-        .collect())
-}
-
-/// apt wants the whole version. dnf also takes it without its epoch or its release.
-fn is_version(family: Family, installed: &str, wanted: &str) -> bool {
-    let bare = installed
-        .split_once(':')
-        .map_or(installed, |(_, rest)| rest);
-    let names = |version: &str| {
-        version == wanted
-            || version
-                .rsplit_once('-')
-                .is_some_and(|(start, _)| start == wanted)
-    };
-    installed == wanted || (family == Family::Rhel && (names(installed) || names(bare)))
-}
-
-async fn is_held(survey: &Survey<'_>, family: Family, name: &str) -> Result<bool> {
-    if family == Family::Debian {
-        return Ok(
-            check(survey.query(&["apt-mark", "showhold"]).await?, "list holds")?
-                .lines()
-                .any(|held| held == name),
-        );
-    }
-    // Asking dnf would fetch every repository's metadata. A line is NAME-EPOCH:VERSION-RELEASE.*
-    let locks = survey.text("/etc/dnf/plugins/versionlock.list").await?;
-    Ok(locks
-        .lines()
-        .any(|lock| lock.rsplitn(3, '-').nth(2) == Some(name)))
-}
-
-fn target(family: Family, name: &str, version: Option<&str>) -> String {
-    let separator = if family == Family::Debian { '=' } else { '-' };
-    version.map_or(name.into(), |version| format!("{name}{separator}{version}"))
-}
-
-fn install(family: Family, name: &str, version: Option<&str>) -> String {
-    let target = quote(&target(family, name, version));
-    match family {
-        // An update that fails for another repository is no reason to stop.
-        Family::Debian => format!(
-            "{FINISH_DPKG} || exit\napt-get update\n{APT} --allow-downgrades install {target}"
-        ),
-        Family::Rhel => format!("{DNF} install {target}"),
-    }
-}
-
-fn remove(family: Family, name: &str) -> String {
-    match family {
-        Family::Debian => format!("{FINISH_DPKG} && {APT} remove {}", quote(name)),
-        Family::Rhel => format!("{DNF} remove {}", quote(name)),
-    }
-}
-
-fn hold(family: Family, name: &str, held: bool) -> String {
-    match family {
-        Family::Debian => command(&["apt-mark", if held { "hold" } else { "unhold" }, name]),
-        Family::Rhel => format!(
-            "{DNF} versionlock {} {}",
-            if held { "add" } else { "delete" },
-            quote(name)
-        ),
-    }
-}
-
-/// One script, so that a hold that was lifted for the change is back even if the change fails.
-fn around_hold(
-    family: Family,
-    name: &str,
-    change: &str,
-    was_held: bool,
-    stays_held: bool,
-) -> String {
-    let set = |held, is_needed| {
-        if is_needed {
-            hold(family, name, held)
-        } else {
-            "true".into()
-        }
-    };
-    let (lift, keep, restore) = (
-        set(false, was_held),
-        set(true, stays_held),
-        set(true, was_held),
-    );
-    format!(
-        "{lift} || exit\n{} && {keep} && exit 0\n{restore}\nexit 1",
-        command(&["sh", "-c", change])
-    )
 }

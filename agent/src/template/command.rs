@@ -61,7 +61,7 @@ enum Format {
 }
 
 /// Scripts do not run in this process's working directory.
-fn absolute(path: impl AsRef<std::path::Path>) -> Result<String> {
+pub fn absolute(path: impl AsRef<std::path::Path>) -> Result<String> {
     let path = path.as_ref();
     let whole = path
         .canonicalize()

@@ -6,7 +6,7 @@ use refit_crds::{node::sysctl_name, source::Program, version::Version};
 use refit_planner::template::{Cgroups, Containerd, Facts, Found};
 use toml_edit::{DocumentMut, Item};
 
-use super::{CONTAINERD_FILE, RECORD, Record, image, needed_images, seal};
+use super::{CONTAINERD_FILE, RECORD, Record, access, image, needed_images, seal};
 use crate::{
     host::Host,
     install,
@@ -14,12 +14,13 @@ use crate::{
     systemd,
 };
 
-const PROGRAM_FOLDERS: [&str; 5] = [
+const PROGRAM_FOLDERS: [&str; 6] = [
     "/usr/local/bin",
     "/usr/bin",
     "/usr/local/sbin",
     "/usr/sbin",
     "/bin",
+    "/opt/bin",
 ];
 const SYSTEMD_FOLDERS: [&str; 5] = [
     "/usr/lib/systemd",
@@ -102,7 +103,7 @@ impl Subject<'_> {
         Ok(lines)
     }
 
-    async fn starts_at_boot(self, unit: &str, target: &str) -> Result<bool> {
+    pub(super) async fn starts_at_boot(self, unit: &str, target: &str) -> Result<bool> {
         match self {
             Self::Running(host) => Ok(systemd::find(host, unit)
                 .await?
@@ -142,6 +143,7 @@ pub async fn gather(subject: Subject<'_>, version: &Version) -> Result<Facts> {
         cloud_init_off: seal::cloud_init_switches(subject).await?,
         has_agent: subject.program("refit-agent").await?.is_some(),
         identity: seal::identity(subject).await?,
+        firewalls: access::firewalls(subject).await?,
         membership: seal::membership(subject).await?,
         ..Facts::default()
     };

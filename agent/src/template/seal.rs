@@ -1,6 +1,6 @@
 //! What must not pass from a template to its clones.
 
-use super::Subject;
+use super::{Subject, access};
 use crate::{
     host::{Host, STATE_FOLDER},
     install::run,
@@ -17,12 +17,11 @@ const INSTALLER_FILES: [&str; 3] = [
     "subiquity-disable-cloudinit-networking.cfg",
 ];
 /// A boot makes each of these anew.
-const REMADE: [&str; 6] = [
+const REMADE: [&str; 5] = [
     "/var/lib/dbus/machine-id",
     "/var/lib/systemd/random-seed",
     "/var/lib/systemd/credential.secret",
     "/var/lib/NetworkManager/secret_key",
-    "/etc/netplan/50-cloud-init.yaml",
     "/etc/udev/rules.d/70-persistent-net.rules",
 ];
 
@@ -61,6 +60,8 @@ pub async fn identity(subject: Subject<'_>) -> Result<Vec<String>> {
             .filter(|path| path.contains("/ssh_host_")),
     );
     found.extend(subject.list("/var/lib/cloud/instances", "").await?);
+    found.extend(access::login_keys(subject).await?);
+    found.extend(access::network_settings(subject).await?);
     Ok(found)
 }
 
@@ -126,6 +127,8 @@ pub async fn seal(host: &dyn Host) -> Result {
         &[&["cloud-init", "clean", "--logs", "--seed"]],
     )
     .await?;
+    // Late, so that whoever prepares the VM can still log in after a failure.
+    access::clear(host).await?;
     // Empty, not absent: that would mean a first boot, at which systemd enables units by its presets.
     run(
         host,

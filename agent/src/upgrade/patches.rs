@@ -4,8 +4,10 @@
 //! encryption flag, for one, the new server could not read a Secret.
 
 use refit_crds::node::{Config, KubeApi, upgrade::Order};
+use refit_planner::node::retired::Retired;
 use serde_json::{Map, Value, json};
 
+use super::kubeadm::proxy_of;
 use crate::{
     host::{Attributes, Host, Kind},
     install::run,
@@ -50,7 +52,11 @@ pub async fn gather(host: &dyn Host, order: &Order, config: &Config) -> Result<F
     }
     if let Some(manifest) = static_pod::read(host, API_SERVER).await? {
         let api = config.kubeapi.clone().unwrap_or_default();
-        let flags = kept_flags(&manifest, &api);
+        let retired = Retired::by(order.version.minor());
+        let flags = kept_flags(&manifest, &api).into_iter();
+        let flags: Vec<_> = flags
+            .filter_map(|flag| without_retired(flag, retired))
+            .collect();
         // A strategic patch would replace the whole command. Of two flags the last one counts.
         let append =
             |flag| json!({"op": "add", "path": "/spec/containers/0/command/-", "value": flag});
@@ -112,8 +118,23 @@ fn kept_flags<'a>(manifest: &'a Value, api: &KubeApi) -> Vec<&'a str> {
         .collect()
 }
 
-/// The volumes that `flags` need, the digests of their files, and what items set outside the command.
-fn kept_fields(manifest: &Value, api: &KubeApi, flags: &[&str]) -> Value {
+/// The flag without the gates and plugins that an earlier item left in it and the new server would refuse.
+fn without_retired(flag: &str, retired: Retired) -> Option<String> {
+    let (name, list) = flag.split_once('=')?;
+    let is_retired = match name {
+        "--feature-gates" => Retired::has_gate_entry,
+        _ if name.ends_with("-admission-plugins") => Retired::has_admission_plugin,
+        _ => return Some(flag.into()),
+    };
+    let kept: Vec<_> = list
+        .split(',')
+        .filter(|entry| !is_retired(retired, entry))
+        .collect();
+    (!kept.is_empty()).then(|| format!("{name}={}", kept.join(",")))
+}
+
+/// The volumes that `flags` need, the digests of their files, the proxy, and what items set outside the command.
+fn kept_fields(manifest: &Value, api: &KubeApi, flags: &[String]) -> Value {
     let (spec, container) = (&manifest["spec"], &manifest["spec"]["containers"][0]);
     let paths: Vec<_> = flags
         .iter()
@@ -144,6 +165,13 @@ fn kept_fields(manifest: &Value, api: &KubeApi, flags: &[&str]) -> Value {
             patch["spec"]["containers"][0]["resources"][kind][resource] =
                 container["resources"][kind][resource].clone();
         }
+    }
+    let proxy = proxy_of(manifest);
+    if !proxy.is_empty() {
+        let entries = proxy
+            .iter()
+            .map(|(name, value)| json!({"name": name, "value": value}));
+        patch["spec"]["containers"][0]["env"] = entries.collect();
     }
     if let Some(class) = &api.priority_class_name {
         patch["spec"]["priorityClassName"] = json!(class);

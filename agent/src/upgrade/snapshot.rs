@@ -69,17 +69,20 @@ pub fn is_whole(digests: &str) -> bool {
         .is_some_and(|(found, sent)| found.trim() == sent.split_whitespace().collect::<String>())
 }
 
+/// The value of the last flag in etcd's manifest that starts so.
+pub(super) fn flag<'a>(manifest: &'a Value, start: &str) -> Option<&'a str> {
+    let words = manifest["spec"]["containers"][0]["command"].as_array()?;
+    let mut words = words.iter().rev();
+    words.find_map(|word| word.as_str()?.strip_prefix(start))
+}
+
+/// kubeadm mounts it at the path that it has on the host.
+pub(super) fn data_folder(manifest: &Value) -> &str {
+    flag(manifest, "--data-dir=").unwrap_or("/var/lib/etcd")
+}
+
 pub(super) async fn take(host: &dyn Host, manifest: &Value, version: &Version) -> Result {
-    let words = manifest["spec"]["containers"][0]["command"]
-        .as_array()
-        .into_iter()
-        .flatten();
-    let flag = |start: &str| {
-        words
-            .clone()
-            .filter_map(|word| word.as_str()?.strip_prefix(start))
-            .next_back()
-    };
+    let flag = |start| flag(manifest, start);
     let url = flag("--listen-client-urls=").and_then(|urls| urls.split(',').next());
     let (Some(url), Some((pki, _))) = (
         url,

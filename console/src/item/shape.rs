@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::words::say;
 
 /// The spec's fields in the order of the form, with their titles.
-pub const PARTS: [(&str, &str); 17] = [
+pub const PARTS: [(&str, &str); 19] = [
     ("priority", say("Priority")),
     ("nodeconfigselector", say("Node selector")),
     ("ntp", say("NTP")),
@@ -27,6 +27,8 @@ pub const PARTS: [(&str, &str); 17] = [
     ("users", say("Users")),
     ("kubeapi", say("API server")),
     ("swap", say("Swap")),
+    ("proxy", say("HTTP proxy")),
+    ("reboot", say("Reboots")),
 ];
 /// Text that may be longer than this is a document, with lines.
 const LINE_LIMIT: u64 = 16_384;

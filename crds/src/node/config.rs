@@ -212,6 +212,9 @@ pub struct NodeConfigStatus {
     /// What items put on the node and no item asks for any more: up to 100, with what gives access first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub left_behind: Vec<Leftover>,
+    /// Present while the operating system asks for a reboot, with the packages that it names.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reboot_required: Option<String>,
     /// How far the upgrade in place has got. While it is Running or Failed the node keeps its slot.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub upgrade: Option<upgrade::Progress>,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Certificate, File, KernelArgument, KernelModule, KubeApi, KubeCerts, Kubelet, Ntp, Package,
-    Repository, Runtime, Swap, Sysctl, SystemdUnit, User, rules,
+    Proxy, Reboot, Repository, Runtime, Swap, Sysctl, SystemdUnit, User, rules,
 };
 use crate::{condition::Condition, finding::Finding};
 
@@ -120,6 +120,12 @@ pub struct Config {
     /// `swap: {}` turns swap off.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub swap: Option<Swap>,
+    /// The HTTP proxy for containerd, packages and downloads.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proxy: Option<Proxy>,
+    /// Reboots that the operating system asks for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reboot: Option<Reboot>,
 }
 
 /// How far the item has spread.

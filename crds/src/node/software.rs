@@ -95,3 +95,10 @@ pub struct Package {
     #[serde(default)]
     pub postcommandsrequired: bool,
 }
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Reboot {
+    /// Whether the node takes its turn to drain and reboot when its operating system asks for that.
+    pub when_required: bool,
+}

@@ -4823,6 +4823,52 @@ spec:
                 maximum: 1000000000.0
                 minimum: -1000000000.0
                 type: integer
+              proxy:
+                description: The HTTP proxy for containerd, packages and downloads.
+                nullable: true
+                properties:
+                  http:
+                    description: The proxy's URL for plain HTTP, without a login.
+                    maxLength: 2048
+                    nullable: true
+                    pattern: ^https?://[-.:a-zA-Z0-9\[\]]+/?$
+                    type: string
+                  https:
+                    description: The proxy's URL for HTTPS, without a login.
+                    maxLength: 2048
+                    nullable: true
+                    pattern: ^https?://[-.:a-zA-Z0-9\[\]]+/?$
+                    type: string
+                  noProxy:
+                    description: Hosts, domains and networks that are reached directly, besides the loopback.
+                    items:
+                      maxLength: 253
+                      pattern: ^[-.:/_a-zA-Z0-9\[\]]+$
+                      type: string
+                    maxItems: 256
+                    type: array
+                  state:
+                    default: present
+                    description: present or absent.
+                    enum:
+                    - present
+                    - absent
+                    - Present
+                    - Absent
+                    type: string
+                type: object
+              reboot:
+                description: Reboots that the operating system asks for.
+                nullable: true
+                properties:
+                  whenRequired:
+                    description: >-
+                      Whether the node takes its turn to drain and reboot when its operating system
+                      asks for that.
+                    type: boolean
+                required:
+                - whenRequired
+                type: object
               repositories:
                 description: Package repositories.
                 items:
@@ -5627,6 +5673,12 @@ spec:
               publicKey:
                 default: ""
                 description: The agent's X25519 public key, in base64. The private key never leaves the host.
+                type: string
+              rebootRequired:
+                description: >-
+                  Present while the operating system asks for a reboot, with the packages that it
+                  names.
+                nullable: true
                 type: string
               request:
                 description: The disruption that the agent needs or is carrying out.

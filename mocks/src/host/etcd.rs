@@ -88,3 +88,31 @@ fn snapshot(machine: &Machine, options: &[&str]) -> Output {
         false => say(lines(messages)),
     }
 }
+
+/// `etcdutl snapshot restore`, in a container that has only the paths that are mounted into it.
+pub fn restore(machine: &mut Machine, command: &[&str]) -> Option<Output> {
+    let ["ctr", "--namespace=k8s.io", "run", "--rm", rest @ ..] = command else {
+        return None;
+    };
+    let (container, arguments) = rest.split_at(rest.iter().position(|it| *it == "etcdutl")?);
+    let ["etcdutl", "snapshot", "restore", snapshot, options @ ..] = arguments else {
+        return None;
+    };
+    let folder = options
+        .iter()
+        .find_map(|it| it.strip_prefix("--data-dir="))?;
+    let is_mounted = |path: &str| {
+        let mut targets = container
+            .iter()
+            .filter_map(|it| it.split_once("dst=")?.1.split(',').next());
+        targets.any(|target| path.starts_with(target))
+    };
+    if !is_mounted(snapshot) || !is_mounted(folder) || machine.files.exists(folder) {
+        return Some(fail(1, "Error: no such file, or data-dir not empty"));
+    }
+    let database = machine.files.text(snapshot)?;
+    machine
+        .files
+        .put(&format!("{folder}/member/snap/db"), &database);
+    Some(say(""))
+}

@@ -151,6 +151,8 @@ pub fn worker(family: Family) -> Machine {
         writes: 0,
         history: Vec::new(),
         unknown: Default::default(),
+        environment: BTreeMap::new(),
+        real_tools: None,
     };
     let (flags, boot_config) = match family {
         Family::Debian => ("/etc/default/kubelet", "/boot/grub/grub.cfg"),

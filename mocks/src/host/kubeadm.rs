@@ -29,6 +29,8 @@ const RUNNING_KUBELET: &str = "/run/kubelet/version";
 /// Keys among what the network serves.
 const CLUSTER_VERSION: &str = "kubeadm-config";
 const CLUSTER_KUBELET: &str = "kubelet-config";
+/// 1.35 removes it.
+pub const DEAD_GATE: &str = "SizeMemoryBackedVolumes";
 const PHASES: [&str; 8] = [
     "preflight",
     "control-plane",
@@ -64,6 +66,7 @@ impl FakeHost {
                 for (name, manifest) in manifests(machine, &version.parse().expect("a version")).0 {
                     machine.files.put(&path(name), &manifest.to_string());
                 }
+                machine.files.put("/var/lib/etcd/member/snap/db", "data");
                 machine.pods.clear();
                 kubernetes::boot_pods(machine);
             }
@@ -130,7 +133,7 @@ fn tag(machine: &Machine, name: &str) -> Option<String> {
 fn version_of(machine: &Machine, program: &str) -> Option<Version> {
     machine
         .files
-        .text(&format!("/usr/bin/{program}"))?
+        .text(&machine.locate(program)?)?
         .split_once(' ')?
         .1
         .parse()
@@ -139,6 +142,31 @@ fn version_of(machine: &Machine, program: &str) -> Option<Version> {
 
 fn refuses_cgroups(machine: &Machine, version: &Version) -> bool {
     version.minor().minor >= 35 && !machine.files.exists(CGROUP_V2)
+}
+
+/// The first flag that the kubelet of a version lacks. No version has one that starts with `--no-such`.
+pub fn unknown_flag<'a>(version: &Version, words: &[&'a str]) -> Option<&'a str> {
+    let removed = [
+        ("--pod-infra-container-image", 35),
+        ("--keep-terminated-pod-volumes", 31),
+    ];
+    let mut flags = words.iter().filter_map(|word| word.split('=').next());
+    flags.find(|flag| {
+        flag.starts_with("--no-such")
+            || removed
+                .iter()
+                .any(|(name, since)| flag == name && version.minor().minor >= *since)
+    })
+}
+
+/// Whether the kubelet on disk exits on this command line, or on this gate.
+pub fn refuses_settings(machine: &Machine, command: &str, config: &Value) -> bool {
+    let words: Vec<_> = command.split_whitespace().collect();
+    version_of(machine, "kubelet").is_some_and(|version| {
+        let has_dead_gate =
+            version.minor().minor >= 35 && !config["featureGates"][DEAD_GATE].is_null();
+        has_dead_gate || unknown_flag(&version, &words).is_some()
+    })
 }
 
 /// What becomes of a kubelet that has accepted its configuration.
@@ -163,6 +191,16 @@ fn manifests(machine: &Machine, version: &Version) -> ([(&'static str, Value); 4
             serde_json::from_str(&fresh.files.text(&path(name)).unwrap_or_default()).expect("JSON");
         let container = &mut manifest["spec"]["containers"][0];
         container["image"] = format!("registry.example.com/{name}:{version}").into();
+        let proxies = machine
+            .environment
+            .iter()
+            .filter(|(name, _)| name.to_lowercase().ends_with("_proxy"));
+        let proxies: Vec<_> = proxies
+            .map(|(name, value)| json!({"name": name, "value": value}))
+            .collect();
+        if name != "etcd" && !proxies.is_empty() {
+            container["env"] = proxies.into();
+        }
         if name == "etcd" {
             let tag = if version.minor().minor < 34 {
                 "3.5.21-0"
@@ -172,6 +210,8 @@ fn manifests(machine: &Machine, version: &Version) -> ([(&'static str, Value); 4
             container["image"] = format!("registry.example.com/etcd:{tag}").into();
             container["command"] = json!([
                 name,
+                "--name=node",
+                "--initial-advertise-peer-urls=https://192.0.2.10:2380",
                 "--listen-client-urls=https://127.0.0.1:2379,https://192.0.2.10:2379",
                 "--trusted-ca-file=/etc/kubernetes/pki/etcd/ca.crt",
             ]);
@@ -226,6 +266,12 @@ pub fn upgrade(machine: &mut Machine, arguments: &[&str]) -> Option<Output> {
         .split(',')
         .collect();
     let mut steps = || {
+        if own.minor().minor < 32 && skipped.contains(&"addon") {
+            return Err(match words[0] {
+                "apply" => "unknown flag: --skip-phases".to_owned(),
+                _ => "invalid phase name: addon".to_owned(),
+            });
+        }
         if ignored.contains(&"all") && ignored.len() > 1 {
             return Err("don't specify individual checks if 'all' is used".to_owned());
         }

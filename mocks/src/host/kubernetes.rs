@@ -18,7 +18,8 @@ const PODS: [(&str, &str, u16); 4] = [
     ("kube-controller-manager", "127.0.0.1", 10257),
     ("kube-scheduler", "127.0.0.1", 10259),
 ];
-const FEATURE_GATES: [&str; 5] = [
+const FEATURE_GATES: [&str; 6] = [
+    super::kubeadm::DEAD_GATE,
     "CPUManagerPolicyOptions",
     "CPUManagerPolicyAlphaOptions",
     "CPUManagerPolicyBetaOptions",
@@ -132,7 +133,7 @@ fn kubelet_configuration(machine: &mut Machine) -> Option<Value> {
             config.as_object_mut()?.extend(drop_in.as_object()?.clone());
         }
     }
-    Some(config)
+    (!super::kubeadm::refuses_settings(machine, &command, &config)).then_some(config)
 }
 
 /// What it starts with is left in /run/kubelet/configz, for tests to read.
@@ -227,6 +228,11 @@ pub fn sync_pods(machine: &mut Machine) {
     if !machine.is_healthy("kubelet") {
         return;
     }
+    let files = &machine.files;
+    let has_manifest = |name: &String| files.exists(&format!("{MANIFESTS}/{name}.yaml"));
+    machine
+        .pods
+        .retain(|name, _| has_manifest(name) || PODS.iter().all(|(other, ..)| other != name));
     for text in machine.files.texts(MANIFESTS, "") {
         // Reading YAML at every tick would take most of a test's time.
         let known = machine.pods.values().find(|pod| pod.text == text);

@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use refit_agent::host::Output;
 
-use super::{Family, Machine, fail, lines, say, systemd, verdict};
+use super::{Family, Machine, fail, lines, say, systemd};
 
 const REBOOT_FLAG: &str = "/run/reboot-required";
+const REBOOT_PACKAGES: &str = "/run/reboot-required.pkgs";
 
 #[derive(Clone, Debug, Default)]
 pub struct Package {
@@ -16,6 +18,10 @@ pub struct Package {
     /// The URL of its repository; empty for the distribution's own.
     pub origin: String,
     pub depends: Vec<String>,
+    /// Names and versions that are installed along with it.
+    pub needs: Vec<(String, String)>,
+    /// apt removes these to make way, and dnf refuses.
+    pub conflicts: Vec<String>,
     pub files: Vec<(String, String)>,
     pub wants_reboot: bool,
 }
@@ -37,6 +43,35 @@ pub struct Database {
     held: BTreeSet<String>,
     /// The repositories whose lists apt has fetched.
     fetched: BTreeSet<String>,
+    /// When apt last fetched lists. Until it has, it knows none of the distribution's packages.
+    refreshed: Option<Timestamp>,
+    /// How often a package has asked for a reboot, which stands for the time of the flag's last change.
+    wishes: usize,
+}
+
+/// What installing or removing one package takes.
+struct Transaction {
+    installed: Vec<Package>,
+    removed: Vec<String>,
+}
+
+impl Transaction {
+    fn names(&self) -> impl Iterator<Item = &String> {
+        self.installed
+            .iter()
+            .map(|it| &it.name)
+            .chain(&self.removed)
+    }
+
+    fn carry_out(self, machine: &mut Machine) -> Output {
+        for name in &self.removed {
+            remove(machine, name);
+        }
+        for package in self.installed {
+            install(machine, package);
+        }
+        say("")
+    }
 }
 
 impl Database {
@@ -52,6 +87,26 @@ impl Database {
             .filter(offered)
             .rfind(|package| is_it(package))
             .cloned()
+    }
+
+    fn installation(&self, package: Package) -> Transaction {
+        let needed = package.needs.iter().filter_map(|(name, version)| {
+            self.published
+                .iter()
+                .find(|it| (&it.name, &it.version) == (name, version))
+        });
+        let mut installed: Vec<_> = needed.chain([&package]).cloned().collect();
+        installed.retain(|new| {
+            self.installed
+                .get(&new.name)
+                .is_none_or(|old| old.version != new.version)
+        });
+        let removed = package
+            .conflicts
+            .iter()
+            .flat_map(|name| self.removal(name))
+            .collect();
+        Transaction { installed, removed }
     }
 
     /// The package, and all that cannot stay without it.
@@ -86,6 +141,10 @@ pub fn install(machine: &mut Machine, package: Package) -> Output {
         machine
             .files
             .put(REBOOT_FLAG, "*** System restart required ***\n");
+        machine
+            .files
+            .append(REBOOT_PACKAGES, &lines([&package.name]));
+        machine.packages.wishes += 1;
     }
     let units = package
         .files
@@ -152,6 +211,7 @@ pub fn debian(machine: &mut Machine, program: &str, arguments: &[&str]) -> Optio
         "--configure",
         "--force-confold",
         "--allow-downgrades",
+        "--ignore-hold",
     ];
     let (options, words) = split(arguments, &known)?;
     let has = |option| options.contains(&option);
@@ -189,8 +249,8 @@ pub fn debian(machine: &mut Machine, program: &str, arguments: &[&str]) -> Optio
             }
         },
         ("apt-mark", ["showhold"]) => say(lines(&database.held)),
-        ("apt-mark", [verb @ ("hold" | "unhold"), name]) => {
-            set_hold(database, name, *verb == "hold")
+        ("apt-mark", [verb @ ("hold" | "unhold"), names @ ..]) => {
+            set_holds(database, names, *verb == "hold")
         }
         ("apt-get", ["update"]) => apt_update(machine, &options),
         ("apt-get", ["remove", name]) if has("-s") => say(lines(
@@ -205,31 +265,69 @@ pub fn debian(machine: &mut Machine, program: &str, arguments: &[&str]) -> Optio
             let is_it = |it: &Package| {
                 it.name == *wanted || format!("{}={}", it.name, it.version) == *wanted
             };
-            let Some(package) = database.candidate(&database.fetched, is_it) else {
+            let is_listed = |it: &Package| !it.origin.is_empty() || database.refreshed.is_some();
+            let Some(package) =
+                database.candidate(&database.fetched, |it| is_it(it) && is_listed(it))
+            else {
                 return Some(fail(100, format!("E: Unable to locate package {wanted}")));
             };
-            let present = database
-                .installed
-                .get(&package.name)
-                .map(|present| &present.version);
-            let changes = present != Some(&package.version);
+            let present = database.installed.get(&package.name);
+            let downgrades = present.is_some_and(|present| present.version > package.version);
+            let transaction = database.installation(package.clone());
+            let holds: Vec<_> = transaction
+                .names()
+                .filter(|name| database.held.contains(*name))
+                .collect();
             match () {
-                () if has("-s") => say(format!("Inst {} ({})\n", package.name, package.version)),
-                () if changes && database.held.contains(&package.name) => held(),
-                () if present > Some(&package.version) && !has("--allow-downgrades") => fail(
+                () if holds.iter().any(|name| **name != package.name) && !has("--ignore-hold") => {
+                    fail(
+                        100,
+                        "E: Unable to correct problems, you have held broken packages.",
+                    )
+                }
+                () if has("-s") => {
+                    let removed = transaction
+                        .removed
+                        .iter()
+                        .map(|it| format!("Remv {it} [1]"));
+                    let installed = transaction
+                        .installed
+                        .iter()
+                        .map(|it| format!("Inst {} ({})", it.name, it.version));
+                    say(lines(removed.chain(installed)))
+                }
+                () if !holds.is_empty() => held(),
+                () if downgrades && !has("--allow-downgrades") => fail(
                     100,
                     "E: Packages were downgraded and -y was used without --allow-downgrades.",
                 ),
-                () => has("-y").then(|| install(machine, package))?,
+                () => has("-y").then(|| transaction.carry_out(machine))?,
             }
         }
         _ => return None,
     })
 }
 
-fn set_hold(database: &mut Database, name: &str, held: bool) -> Output {
-    database.held.retain(|other| other != name);
-    database.held.extend(held.then(|| name.to_owned()));
+/// The two times that the agent asks of files.
+pub fn stat(machine: &Machine, arguments: &[&str]) -> Option<Output> {
+    let database = &machine.packages;
+    Some(match arguments {
+        ["-c", "%y", REBOOT_FLAG] => say(lines([database.wishes])),
+        ["-c", "%Y", "/var/lib/apt/lists/partial"] => match database.refreshed {
+            Some(then) => say(lines([then.as_second()])),
+            None => fail(1, "stat: cannot statx: No such file or directory"),
+        },
+        _ => return None,
+    })
+}
+
+fn set_holds(database: &mut Database, names: &[&str], held: bool) -> Output {
+    database
+        .held
+        .retain(|other| !names.contains(&other.as_str()));
+    database
+        .held
+        .extend(names.iter().filter(|_| held).map(|name| name.to_string()));
     say("")
 }
 
@@ -243,7 +341,9 @@ fn apt_update(machine: &mut Machine, options: &[&str]) -> Output {
     };
     if !options.contains(&"APT::Get::List-Cleanup=0") {
         machine.packages.fetched.clear();
+        machine.packages.refreshed = Some(machine.clock);
     }
+    let mut trust = BTreeMap::new();
     for line in lists
         .join("\n")
         .lines()
@@ -261,11 +361,22 @@ fn apt_update(machine: &mut Machine, options: &[&str]) -> Output {
         let key = settings
             .split_whitespace()
             .find_map(|setting| setting.split_once("signed-by="));
+        let release = (url.trim_end_matches('/').to_owned(), suite.to_owned());
+        let signer = key.map(|(_, path)| path.to_owned());
+        if *trust.entry(release).or_insert(signer.clone()) != signer {
+            return fail(
+                100,
+                format!(
+                    "E: Conflicting values set for option Signed-By regarding source {url} {suite}"
+                ),
+            );
+        }
         if !machine
             .packages
             .published
             .iter()
             .any(|package| package.origin == url)
+            || !machine.reaches(url)
         {
             if options.contains(&"APT::Update::Error-Mode=any") {
                 return fail(
@@ -321,6 +432,9 @@ pub fn rhel(machine: &mut Machine, program: &str, arguments: &[&str]) -> Option<
             "--setopt",
             "--repo",
             "--refresh",
+            "-qa",
+            "--disableexcludes",
+            "--disableplugin",
         ],
     )?;
     let has = |option| options.contains(&option);
@@ -337,7 +451,30 @@ pub fn rhel(machine: &mut Machine, program: &str, arguments: &[&str]) -> Option<
     let repositories = dnf_repositories(machine);
     let database = &mut machine.packages;
     Some(match (program, &words[..]) {
-        ("needs-restarting", []) if has("-r") => verdict(!machine.files.exists(REBOOT_FLAG)),
+        ("needs-restarting", []) if has("-r") => match machine.files.text(REBOOT_PACKAGES) {
+            Some(names) if machine.files.exists(REBOOT_FLAG) => {
+                let names = lines(
+                    names
+                        .lines()
+                        .collect::<BTreeSet<_>>()
+                        .iter()
+                        .map(|name| format!("  * {name}")),
+                );
+                Output {
+                    code: 1,
+                    ..say(format!(
+                        "{names}\nReboot is required to fully utilize these updates.\n"
+                    ))
+                }
+            }
+            _ => say("Reboot should not be necessary.\n"),
+        },
+        ("rpm", []) if has("-qa") => say(lines(
+            database
+                .installed
+                .values()
+                .map(|it| format!("{}-{}", it.name, it.version)),
+        )),
         ("rpm", [name]) if has("-q") => match database.installed.get(*name) {
             None => Output {
                 code: 1,
@@ -361,8 +498,8 @@ pub fn rhel(machine: &mut Machine, program: &str, arguments: &[&str]) -> Option<
                 "No such command: versionlock. Please use /usr/bin/dnf --help",
             )
         }
-        ("dnf", ["versionlock", verb @ ("add" | "delete"), name]) => {
-            set_hold(database, name, *verb == "add");
+        ("dnf", ["versionlock", verb @ ("add" | "delete"), names @ ..]) => {
+            set_holds(database, names, *verb == "add");
             let held = database
                 .held
                 .iter()
@@ -374,6 +511,7 @@ pub fn rhel(machine: &mut Machine, program: &str, arguments: &[&str]) -> Option<
                 .put("/etc/dnf/plugins/versionlock.list", &locks);
             say("")
         }
+        ("dnf", ["makecache"]) if !options.iter().any(|it| it.starts_with("--repo=")) => say(""),
         ("dnf", ["makecache"]) => {
             let id = options
                 .iter()
@@ -407,7 +545,7 @@ pub fn rhel(machine: &mut Machine, program: &str, arguments: &[&str]) -> Option<
             }
         }
         ("dnf", ["remove", name]) if has("-y") => remove(machine, name),
-        ("dnf", ["install", wanted]) if has("-y") => {
+        ("dnf", ["install", wanted]) => {
             if database.installed.contains_key(*wanted) {
                 return Some(say("Nothing to do.\n"));
             }
@@ -415,12 +553,26 @@ pub fn rhel(machine: &mut Machine, program: &str, arguments: &[&str]) -> Option<
                 format!("{}-{}-", it.name, it.version)
                     .starts_with(&format!("{}-", wanted.replace("-0:", "-")))
             };
-            match database.candidate(&repositories.into_values().collect(), is_it) {
-                Some(package) if !database.held.contains(&package.name) => {
-                    install(machine, package)
-                }
-                _ => fail(1, format!("Error: Unable to find a match: {wanted}")),
+            let is_locked =
+                |name: &String| database.held.contains(name) && !has("--disableplugin=versionlock");
+            let package = database.candidate(&repositories.into_values().collect(), is_it);
+            let Some(package) = package.filter(|package| !is_locked(&package.name)) else {
+                return Some(fail(1, format!("Error: Unable to find a match: {wanted}")));
+            };
+            let transaction = database.installation(package);
+            if !transaction.removed.is_empty() || transaction.names().any(is_locked) {
+                return Some(fail(1, "Error: \n Problem: conflicting requests"));
             }
+            if has("--assumeno") {
+                let rows = transaction
+                    .names()
+                    .map(|it| format!(" {it}  x86_64  1  base  1 M"));
+                return Some(Output {
+                    stdout: format!("Installing:\n{}", lines(rows)),
+                    ..fail(1, "Operation aborted.")
+                });
+            }
+            has("-y").then(|| transaction.carry_out(machine))?
         }
         _ => return None,
     })

@@ -8,7 +8,7 @@ use std::{
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use refit_agent::host::{Attributes, Entry, Host, Output, STATE_FOLDER};
+use refit_agent::host::{Attributes, Entry, Host, Output, STATE_FOLDER, proxy};
 use tokio::sync::watch;
 
 use super::{FakeHost, Machine, boot, shell, systemd, tools};
@@ -74,6 +74,13 @@ impl Process {
     }
 }
 
+fn with_proxy(machine: &mut Machine) -> &mut Machine {
+    let files = &machine.files;
+    machine.environment =
+        proxy::variables(|path| files.text(path), |folder| files.list(folder), []);
+    machine
+}
+
 struct Lock(FakeHost);
 
 impl Drop for Lock {
@@ -116,11 +123,15 @@ impl Host for Process {
     }
 
     async fn query(&self, command: &[&str]) -> io::Result<Output> {
-        Ok(self.step(|machine| tools::run(machine, command, "")).await)
+        Ok(self
+            .step(|machine| tools::run(with_proxy(machine), command, ""))
+            .await)
     }
 
     async fn execute(&self, script: &str) -> io::Result<Output> {
-        Ok(self.change(|machine| shell::run(machine, script)).await)
+        Ok(self
+            .change(|machine| shell::run(with_proxy(machine), script))
+            .await)
     }
 
     async fn lock(&self) -> io::Result<Box<dyn Send + Sync>> {

@@ -46,6 +46,16 @@ pub fn tool(machine: &mut Machine, program: &str, arguments: &[&str]) -> Option<
         ("dnf", ["--quiet", "repoquery", .., name]) if machine.family == Family::Rhel => {
             offers(machine, name, "/etc/yum.repos.d")
         }
+        (path, ["--version", flags @ ..]) if path.contains("/kubelet") && !flags.is_empty() => {
+            let version = files.text(path)?.split_once(' ')?.1.parse().ok()?;
+            match super::kubeadm::unknown_flag(&version, flags) {
+                Some(flag) => fail(
+                    1,
+                    format!("failed to parse kubelet flag: unknown flag: {flag}"),
+                ),
+                None => say(format!("Kubernetes {version}\n")),
+            }
+        }
         (path, ["version", "--output=short" | "--client"] | ["--version"])
             if path.contains("/kube") =>
         {

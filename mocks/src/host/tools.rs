@@ -15,7 +15,10 @@ pub fn run(machine: &mut Machine, command: &[&str], input: &str) -> Output {
     };
     let program = path.rsplit('/').next().unwrap_or(path);
     machine.history.push(command.join(" "));
-    if let Some(output) = super::etcd::tool(machine, path, arguments, input)
+    if let Some(output) = super::real::tool(machine, command)
+        .or_else(|| super::disk::tool(machine, program, arguments))
+        .or_else(|| super::etcd::restore(machine, command))
+        .or_else(|| super::etcd::tool(machine, path, arguments, input))
         .or_else(|| programs::tool(machine, path, arguments))
     {
         return output;
@@ -31,6 +34,12 @@ pub fn run(machine: &mut Machine, command: &[&str], input: &str) -> Output {
         }
         "dnf" | "rpm" | "needs-restarting" if !debian => {
             packages::rhel(machine, program, arguments)
+        }
+        "stat" => packages::stat(machine, arguments),
+        "kubeadm"
+            if machine.files.exists("/opt/bin/kubeadm") && machine.locate(program).is_none() =>
+        {
+            Some(fail(127, "kubeadm: not found"))
         }
         "containerd" | "ctr" | "kubeadm" | "pgrep" => kubernetes::tool(machine, program, arguments),
         "groupadd" | "useradd" | "usermod" => accounts(machine, program, arguments),
@@ -72,13 +81,19 @@ fn basic(machine: &mut Machine, program: &str, arguments: &[&str], input: &str) 
         ("sh", [path]) => files
             .text(path)
             .map_or_else(|| missing(path), |script| shell::run(machine, &script)),
-        ("env", words) => {
-            let command: Vec<_> = words
-                .iter()
-                .copied()
-                .skip_while(|word| word.contains('='))
-                .collect();
-            run(machine, &command, input)
+        ("env", mut words) => {
+            let outer = machine.environment.clone();
+            while let ["-u", name, rest @ ..] = words {
+                machine.environment.remove(*name);
+                words = rest;
+            }
+            while let Some((name, value)) = words.first()?.split_once('=') {
+                machine.environment.insert(name.into(), value.into());
+                words = &words[1..];
+            }
+            let output = run(machine, words, input);
+            machine.environment = outer;
+            output
         }
         ("flock", [STATE_FOLDER, command @ ..]) => run(machine, command, input),
         ("sleep", [seconds]) => {
@@ -134,7 +149,12 @@ fn network(machine: &Machine, program: &str, arguments: &[&str]) -> Option<Outpu
         }
     }
     let url = url?;
-    let served = machine.served.get(*url).cloned().map(say);
+    let served = machine
+        .served
+        .get(*url)
+        .filter(|_| machine.reaches(url))
+        .cloned()
+        .map(say);
     Some(
         served
             .or_else(|| kubernetes::answer(machine, url, insecure))

@@ -6,6 +6,13 @@ use refit_crds::{
     version::{Minor, Version},
 };
 
+use super::retired::Retired;
+
+/// The first minor whose kubeadm takes `--patches`, by which the items' settings outlast an upgrade.
+const PATCHES_FROM: Minor = Minor {
+    major: 1,
+    minor: 22,
+};
 /// The first minor whose kubelet and kubeadm refuse cgroup v1.
 const CGROUP_V2_FROM: Minor = Minor {
     major: 1,
@@ -68,6 +75,11 @@ pub fn refusal(order: &Order, facts: &Facts, config: &Config) -> Option<String> 
             target.minor()
         ));
     }
+    if target.minor() < PATCHES_FROM {
+        return Some(format!(
+            "an upgrade in place needs {PATCHES_FROM} or later; replace the node instead"
+        ));
+    }
     if !facts.has_cgroup_v2 && target.minor() >= CGROUP_V2_FROM {
         return Some(format!(
             "the node runs cgroup v1, which {target} refuses; boot it with systemd.unified_cgroup_hierarchy=1"
@@ -118,11 +130,14 @@ fn conflicting_item(target: &Version, facts: &Facts, config: &Config) -> Option<
             file.path
         ));
     }
+    let has_api_server = !facts.control_plane.is_empty();
+    if let Some(setting) = Retired::by(target.minor()).wanted_by(config, has_api_server) {
+        return Some(format!(
+            "an item sets {setting}, which {target} refuses; take it out of the item"
+        ));
+    }
     // A patch can only add to kubeadm's flags, and the API server refuses a plugin that is both on and off.
-    let api = config
-        .kubeapi
-        .as_ref()
-        .filter(|_| !facts.control_plane.is_empty())?;
+    let api = config.kubeapi.as_ref().filter(|_| has_api_server)?;
     (api.admissionplugins.get("NodeRestriction") == Some(&false)).then(|| {
         "an item switches off the admission plugin NodeRestriction, which kubeadm switches on"
             .into()

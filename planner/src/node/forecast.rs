@@ -23,6 +23,7 @@ pub fn forecast(before: &Merged, after: &Merged) -> Forecast {
         changed.map(
             |(setting, source)| match setting.split('[').next().unwrap_or_default() {
                 "kernelarguments" => Forecast::Reboot,
+                "reboot.whenRequired" if source.value == true => Forecast::MayReboot,
                 "packages" | "kubelet.cgroupDriver" | "runtimecfg.cgroupdriver" => {
                     Forecast::MayReboot
                 }

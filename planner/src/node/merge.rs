@@ -189,7 +189,7 @@ fn shape(field: &str, value: &Value) -> Shape {
         "systemReserved" | "kubeReserved" => Shape::Map,
         "evictionHard" | "evictionSoft" | "evictionSoftGracePeriod" => Shape::Map,
         // Parts of these make sense only together.
-        "oidc" | "encryption" | "swap" => Shape::Whole,
+        "oidc" | "encryption" | "swap" | "proxy" => Shape::Whole,
         _ if value.is_object() => Shape::Fields,
         _ => Shape::Whole,
     }

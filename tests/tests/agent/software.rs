@@ -1,6 +1,14 @@
 //! Repositories and packages.
 
+mod dnf;
+mod packages;
+mod proxy;
+mod repositories;
+
+use std::collections::BTreeMap;
+
 use refit_mocks::host::Package;
+use refit_tests::rig::Management;
 
 use super::*;
 

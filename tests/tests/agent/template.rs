@@ -121,6 +121,73 @@ async fn a_stock_vm_of_either_family_becomes_a_template_wherever_the_first_run_i
 }
 
 #[tokio::test]
+async fn login_keys_a_fixed_address_and_a_firewall_are_found_and_cleared() {
+    let (host, recipe) = stock(Family::Rhel);
+    host.write(
+        "/etc/passwd",
+        "root:x:0:0::/root:/bin/sh\nops:x:1000:100::/srv/ops:/bin/sh\n",
+    );
+    let doomed = [
+        ("/root/.ssh/authorized_keys", "ssh-ed25519 AAAA"),
+        ("/srv/ops/.ssh/authorized_keys2", "ssh-ed25519 AAAA"),
+        ("/etc/netplan/00-installer-config.yaml", "network: {}"),
+        (
+            "/etc/NetworkManager/system-connections/ens192.nmconnection",
+            "address1=192.0.2.9/24",
+        ),
+        (
+            "/etc/sysconfig/network-scripts/ifcfg-eth0",
+            "IPADDR=192.0.2.9",
+        ),
+        (
+            "/etc/network/interfaces",
+            "iface eth0 inet static\n  address 192.0.2.9/24",
+        ),
+    ];
+    let kept = [
+        (
+            "/etc/sysconfig/network-scripts/ifcfg-lo",
+            "IPADDR=127.0.0.1",
+        ),
+        ("/etc/systemd/network/any.network", "[Network]\nDHCP=yes"),
+    ];
+    doomed
+        .iter()
+        .chain(&kept)
+        .for_each(|(path, text)| host.write(path, text));
+    host.write(
+        "/usr/lib/systemd/system/firewalld.service",
+        "[Install]\nWantedBy=multi-user.target\n",
+    );
+    host.sh("systemctl enable firewalld");
+
+    let findings = check(Subject::Running(&host.process()), &recipe.version)
+        .await
+        .unwrap();
+    for subject in doomed
+        .map(|(path, _)| path)
+        .into_iter()
+        .chain(["firewalld.service"])
+    {
+        assert!(
+            findings.iter().any(|it| it.subject == subject),
+            "{subject}: {findings:#?}"
+        );
+    }
+    prepare(&host.process(), &recipe, &|_| ()).await.unwrap();
+    assert_eq!(
+        faults(Subject::Running(&host.process())).await,
+        BTreeSet::new()
+    );
+    assert!(
+        doomed
+            .iter()
+            .all(|(path, old)| host.read(path).as_deref() != Some(old))
+    );
+    assert!(kept.iter().all(|(path, old)| text(&host, path) == *old));
+}
+
+#[tokio::test]
 async fn a_host_that_has_been_a_node_is_refused_untouched() {
     let (host, recipe) = stock(Family::Debian);
     host.write("/etc/kubernetes/kubelet.conf", "");

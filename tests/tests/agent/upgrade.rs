@@ -1,6 +1,8 @@
 //! Upgrades in place.
 
+mod hosts;
 mod real;
+mod restore;
 
 use refit_agent::upgrade::{self, Outcome as Upgrade};
 use refit_crds::node::upgrade::Order as UpgradeOrder;

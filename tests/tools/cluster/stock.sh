@@ -6,6 +6,10 @@ rm -f /etc/systemd/network/main.network
 echo '127.0.0.1 localhost' >/etc/hosts
 echo '/swapfile none swap sw 0 0' >>/etc/fstab
 
+# Preparing a template clears the login keys in home folders, and the tests need theirs.
+cp /root/.ssh/authorized_keys /etc/ssh/test_keys
+echo 'AuthorizedKeysFile .ssh/authorized_keys /etc/ssh/test_keys' >/etc/ssh/sshd_config.d/tests.conf
+
 # There is no network add-on. Pods reach only their own node.
 mkdir -p /etc/cni/net.d
 cat >/etc/cni/net.d/10-ptp.conflist <<'END'
