@@ -23,7 +23,7 @@ use crate::{
     process::{Process, free_port, tail},
 };
 use image::{DISK, KEY, MEMORY};
-pub use image::{Image, repository};
+pub use image::{Image, NEXT_RELEASE, etcdutl, next_packages, next_release, repository};
 use ssh::Ssh;
 
 const BOOT_LIMIT: Duration = Duration::from_secs(600);
@@ -210,6 +210,31 @@ impl Guest {
         )?;
         self.write("/usr/local/bin/refit-agent", fs::read(stripped)?)?;
         self.run("chmod +x /usr/local/bin/refit-agent").map(drop)
+    }
+
+    /// Plugs in a disk with the folder's files and mounts it on /mnt/LABEL, which is far quicker than SSH.
+    pub fn attach(&mut self, label: &str, files: &Path) -> Result<()> {
+        let mut format = Command::new("/usr/sbin/mke2fs");
+        format
+            .args(["-q", "-t", "ext4", "-O", "^has_journal", "-L", label, "-d"])
+            .arg(files);
+        cache::run(format.arg(self.folder().join(label)).arg("2G"))?;
+        writeln!(
+            self.monitor,
+            "drive_add 0 if=none,id={label},file={label},format=raw,readonly=on"
+        )?;
+        writeln!(self.monitor, "device_add virtio-blk-pci,drive={label}")?;
+        self.wait_for(
+            &format!("mkdir -p /mnt/{label}; mount -o ro LABEL={label} /mnt/{label}"),
+            BOOT_LIMIT / 10,
+        )
+    }
+
+    /// Gives containerd an image of busybox and the guest's own `programs`, with this PATH.
+    pub fn import_image(&self, name: &str, path: &str, programs: &str) -> Result<()> {
+        self.write("/root/image.sh", include_str!("../tools/guest/image.sh"))?;
+        self.run(&format!("sh /root/image.sh {name} {path} {programs}"))
+            .map(drop)
     }
 
     /// Makes a loopback port of this machine answer on the guest's loopback, until the guest reboots.

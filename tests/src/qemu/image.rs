@@ -14,6 +14,8 @@ use crate::{cache, checkout, rig::kubernetes_program};
 pub const DISK: &str = "disk.qcow2";
 pub const MEMORY: &str = "memory";
 pub const KEY: &str = "key";
+/// One minor after the guest's own.
+pub const NEXT_RELEASE: &str = "v1.35.4";
 
 const HOST_PACKAGES: [&str; 13] = [
     "apt-utils",
@@ -48,6 +50,8 @@ pub enum Image {
     Worker,
     /// After `kubeadm init`, 40 days ago
     ControlPlane,
+    /// That control plane, laid out as image-builder's Ubuntu images are
+    ImageBuilder,
 }
 
 impl Image {
@@ -60,6 +64,7 @@ impl Image {
                 cache::run(Command::new("qemu-system-x86_64").arg("--version"))?,
             ),
             Self::Worker => ("worker", Self::Booted.folder()?, String::new()),
+            Self::ImageBuilder => ("image-builder", Self::ControlPlane.folder()?, String::new()),
             Self::ControlPlane => {
                 let half_years = jiff::Timestamp::now().as_second() / (182 * 24 * 3600);
                 (
@@ -90,6 +95,40 @@ pub fn repository() -> Result<PathBuf> {
     let debs = root()?.join("debs");
     layer("repository", &format!("{debs:?}"), |folder, script| {
         cache::run(shell(&[], script).arg(folder).arg(&debs)).map(drop)
+    })
+}
+
+/// The programs of [`NEXT_RELEASE`].
+pub fn next_release() -> Result<PathBuf> {
+    layer("kubernetes", NEXT_RELEASE, |folder, script| {
+        cache::run(
+            shell(&[], script)
+                .arg(folder)
+                .arg(NEXT_RELEASE)
+                .args(RELEASE),
+        )
+        .map(drop)
+    })
+}
+
+/// A mirror of Kubernetes' packages for [`NEXT_RELEASE`].
+pub fn next_packages() -> Result<PathBuf> {
+    let programs = next_release()?;
+    layer("packages", &format!("{programs:?}"), |folder, script| {
+        cache::run(
+            shell(&[], script)
+                .arg(folder)
+                .arg(&programs)
+                .arg(NEXT_RELEASE),
+        )
+        .map(drop)
+    })
+}
+
+/// A folder with `etcdutl`.
+pub fn etcdutl() -> Result<PathBuf> {
+    layer("etcdutl", "", |folder, script| {
+        cache::run(shell(&[], script).arg(folder)).map(drop)
     })
 }
 

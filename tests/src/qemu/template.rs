@@ -2,7 +2,6 @@
 
 use std::{
     fs,
-    io::Write,
     path::{Path, PathBuf},
     process::Command,
     time::Instant,
@@ -94,24 +93,6 @@ fn etcd(images: &str) -> Result<PathBuf> {
     Ok(cache::installed(&format!("etcd-{version}"), build)?.join("etcd"))
 }
 
-/// Plugs in a disk with the folder's files and mounts it on /mnt/LABEL, which is far quicker than SSH.
-fn attach(guest: &mut Guest, label: &str, files: &Path) -> Result<()> {
-    let mut format = Command::new("/usr/sbin/mke2fs");
-    format
-        .args(["-q", "-t", "ext4", "-O", "^has_journal", "-L", label, "-d"])
-        .arg(files);
-    cache::run(format.arg(guest.folder().join(label)).arg("2G"))?;
-    writeln!(
-        guest.monitor,
-        "drive_add 0 if=none,id={label},file={label},format=raw,readonly=on"
-    )?;
-    writeln!(guest.monitor, "device_add virtio-blk-pci,drive={label}")?;
-    guest.wait_for(
-        &format!("mkdir -p /mnt/{label}; mount -o ro LABEL={label} /mnt/{label}"),
-        BOOT_LIMIT / 10,
-    )
-}
-
 /// The exit status and the findings' codes.
 fn check(guest: &Guest, arguments: &str) -> Result<(i32, Vec<String>)> {
     let output = guest.attempt(&format!(
@@ -155,7 +136,7 @@ fn prepare(parent: &Path, folder: &Path, version: &str, later: &[&str]) -> Resul
     }
     let mut guest = Guest::launch(parent, &overlay)?;
     guest.run(&fs::read_to_string(script("stock.sh"))?)?;
-    attach(&mut guest, "programs", &programs)?;
+    guest.attach("programs", &programs)?;
     for version in &versions {
         let options =
             format!("--kubernetes-version={version} --image-repository={IMAGE_REPOSITORY}");
@@ -170,7 +151,7 @@ fn prepare(parent: &Path, folder: &Path, version: &str, later: &[&str]) -> Resul
             .arg(etcd(&names)?);
         cache::run(build.args(names.lines()))?;
     }
-    attach(&mut guest, "images", &images)?;
+    guest.attach("images", &images)?;
 
     let (status, codes) = check(&guest, &format!("--kube-version {version}"))?;
     let faults = [

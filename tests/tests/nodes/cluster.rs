@@ -15,19 +15,19 @@ use crate::{
     node::{LIMIT, Node, in_guest, item},
 };
 
-fn deployed(name: &str) -> Result<String> {
+pub fn deployed(name: &str) -> Result<String> {
     Ok(fs::read_to_string(
         checkout().join("deploy/node").join(name),
     )?)
 }
 
-fn apply(node: &Node, manifest: impl ToString) -> Result<()> {
+pub fn apply(node: &Node, manifest: impl ToString) -> Result<()> {
     fs::write(node.folder().join("manifest"), manifest.to_string())?;
     kubectl(node, "apply --server-side --validate=false -f manifest").map(drop)
 }
 
 /// The controller runs on this machine, where it is quick.
-fn start_controller(node: &Node) -> Result<Process> {
+pub fn start_controller(node: &Node) -> Result<Process> {
     for crd in refit_crds::definitions()
         .iter()
         .filter(|crd| crd.spec.names.kind.starts_with("Node"))

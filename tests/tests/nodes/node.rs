@@ -27,7 +27,7 @@ impl Node {
     pub fn start(image: Image) -> Result<Self> {
         let guest = Guest::start(image)?;
         guest.install_agent()?;
-        if matches!(image, Image::ControlPlane) {
+        if matches!(image, Image::ControlPlane | Image::ImageBuilder) {
             guest.wait_for("curl -fsk https://127.0.0.1:6443/readyz", LIMIT)?;
         }
         Ok(Self(guest))
