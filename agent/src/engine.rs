@@ -1,6 +1,7 @@
 //! One pass over a host: survey it, make the changes that are allowed now, and survey it again to verify them.
 
 mod effects;
+mod verdict;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -157,7 +158,8 @@ impl Pass<'_> {
                 .any(|change| !held.contains(&change.origin))
                 || self.has_debts();
             if !has_work || round == ROUNDS {
-                return Ok((self.conclude(&plan, need), plan.warnings));
+                let outcome = self.conclude(&plan, need);
+                return Ok((self.after_trial(outcome).await, plan.warnings));
             }
             for section in Section::ALL {
                 self.apply_section(section).await?;
@@ -311,6 +313,7 @@ impl Pass<'_> {
     }
 
     async fn make(&mut self, change: &Change) -> Result {
+        self.note_abilities().await?;
         self.tell(&change.summary());
         if let Some(service) = change.impact.risks {
             self.protect(service, change).await?;

@@ -11,6 +11,7 @@ use crate::{
     host::{Attributes, Host, STATE_FOLDER},
     problem::{At, Result, check, failed},
     shell,
+    trial::Ability,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,6 +31,8 @@ pub struct State {
     /// The digest of the boot loader's settings for which the agent last rebooted, and the boot that followed.
     pub rebooted_for: Option<(String, String)>,
     pub certificates_renewed: Option<Timestamp>,
+    /// What the node could do before the changes that have not passed their trial yet.
+    pub abilities: Option<Vec<Ability>>,
     /// The script that was started last, until its outcome is recorded.
     running: Option<Task>,
     /// Its number, which it writes to the receipt when it succeeds.

@@ -7,6 +7,7 @@
 pub mod apply;
 mod change;
 pub mod command;
+mod cri;
 pub mod engine;
 mod guard;
 pub mod host;
@@ -21,6 +22,7 @@ mod static_pod;
 mod survey;
 mod systemd;
 pub mod template;
+mod trial;
 pub mod upgrade;
 
 fn digest(content: impl AsRef<[u8]>) -> String {

@@ -25,6 +25,7 @@ use crate::{
     engine::{self, Order, Outcome, Report},
     host::{Attributes, Host, STATE_FOLDER},
     journal,
+    sections::{kubeapi, kubecerts},
 };
 use reboot::RebootWatch;
 use status::Tracked;
@@ -198,6 +199,7 @@ impl Agent<'_> {
             }
         }
         self.reboots.describe(self.host, &mut status).await;
+        self.describe_control_plane(&mut status).await;
         let request = status.request.clone();
         let is_new_request = request != self.tracked.status().request;
         let written = self.tracked.write(&object, status, self.host.now()).await;
@@ -224,6 +226,16 @@ impl Agent<'_> {
             }
             Ok(()) if is_new_request && is_granted => Duration::ZERO,
             Ok(()) => pause,
+        }
+    }
+
+    /// What cannot be read just now stays as it was last reported.
+    async fn describe_control_plane(&self, status: &mut NodeConfigStatus) {
+        if let Ok(expiry) = kubecerts::expiry(self.host).await {
+            status.certificates_expire = expiry.map(Time);
+        }
+        if let Ok(Some(keys)) = kubeapi::encryption::server_keys(self.host).await {
+            status.encryption = Some(keys);
         }
     }
 

@@ -4,7 +4,7 @@ mod certificates;
 mod files;
 mod kernelarguments;
 mod kernelmodules;
-mod kubeapi;
+pub mod kubeapi;
 pub mod kubecerts;
 mod kubelet;
 mod ntp;

@@ -1,39 +1,42 @@
 //! `refit node-controller` and `refit node-config`.
 
+mod diff;
+mod items;
+
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use jiff::SignedDuration;
-use k8s_openapi::api::core::v1::{Node, Secret};
-use kube::{Api, Resource, ResourceExt, api::DynamicObject};
+use k8s_openapi::api::core::v1::Node;
+use kube::Api;
 use refit_controllers::{
     reconcilers::node::{self, Limits},
     runtime::objects::Objects,
 };
-use refit_crds::{
-    capi::group_of,
-    finding::Finding,
-    node::{NodeConfig, NodeConfigItem, handoff, read_item},
-    parse::parse_own,
-};
+use refit_crds::node::{NodeConfig, handoff};
 use refit_planner::{
-    findings::{Code, tidy},
+    findings::tidy,
     node::{
         merge::{Labels, Merged, merge},
         rollout::NodeView,
-        secrets::Secrets,
     },
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::{Global, Outcome, manager, manifests, output};
+use crate::{Global, Outcome, manager, output};
 
 #[derive(Args)]
 pub struct ControllerArgs {
     /// How many nodes may be disrupted at once, counting those that an upgrade is replacing
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
     slots: u16,
+    /// How many nodes of a pool may be unavailable at once: N for every pool, or POOL=N. Repeatable [default: 1]
+    #[arg(long, value_name = "[POOL=]N", value_parser = pool_limit)]
+    max_unavailable: Vec<(Option<String>, usize)>,
+    /// How long a drain may take before the node goes back into service and the item is Stalled
+    #[arg(long, value_name = "SECONDS", default_value_t = 1800, value_parser = clap::value_parser!(u32).range(1..))]
+    drain_limit: u32,
     /// How long a node may take to apply a change, or to come back, before that is reported
     #[arg(long, value_name = "SECONDS", default_value_t = 900, value_parser = clap::value_parser!(u32).range(1..))]
     deadline: u32,
@@ -42,21 +45,47 @@ pub struct ControllerArgs {
     log_format: manager::LogFormat,
 }
 
+fn pool_limit(text: &str) -> Result<(Option<String>, usize)> {
+    let (pool, count) = text
+        .split_once('=')
+        .map_or((None, text), |(pool, count)| (Some(pool), count));
+    let count = count
+        .parse()
+        .ok()
+        .filter(|count| *count > 0 && pool != Some(""));
+    Ok((
+        pool.map(Into::into),
+        count.context("write N or POOL=N, where N is 1 or more")?,
+    ))
+}
+
 pub async fn controller(global: &Global, args: ControllerArgs) -> Result<Outcome> {
     let shutdown = manager::start_service(args.log_format)?;
-    let limits = Limits {
+    let mut limits = Limits {
         slots: args.slots.into(),
+        max_unavailable: 1,
+        pools: Default::default(),
         deadline: SignedDuration::from_secs(args.deadline.into()),
+        drain: SignedDuration::from_secs(args.drain_limit.into()),
     };
+    for (pool, limit) in args.max_unavailable {
+        match pool {
+            Some(pool) => drop(limits.pools.insert(pool, limit)),
+            None => limits.max_unavailable = limit,
+        }
+    }
     let namespace = global
         .connection
         .namespace
         .as_deref()
         .unwrap_or(handoff::NAMESPACE);
-    tokio::select! {
-        ended = node::run(global.connection.config().await?, namespace, limits) => ended?,
-        () = shutdown => {}
-    }
+    node::run(
+        global.connection.config().await?,
+        namespace,
+        &limits,
+        shutdown,
+    )
+    .await?;
     Ok(Outcome::Fine)
 }
 
@@ -64,6 +93,8 @@ pub async fn controller(global: &Global, args: ControllerArgs) -> Result<Outcome
 pub enum ConfigCommand {
     /// Show the merged configuration that a node would get, and which item set each value
     Render(RenderArgs),
+    /// Show which nodes the items in the files would change, restart, drain or reboot
+    Diff(diff::DiffArgs),
 }
 
 #[derive(Args)]
@@ -92,10 +123,14 @@ fn label(text: &str) -> Result<(String, String)> {
     Ok((key.into(), value.into()))
 }
 
-pub async fn config(
-    global: &Global,
-    ConfigCommand::Render(args): ConfigCommand,
-) -> Result<Outcome> {
+pub async fn config(global: &Global, command: ConfigCommand) -> Result<Outcome> {
+    match command {
+        ConfigCommand::Render(args) => render(global, args).await,
+        ConfigCommand::Diff(args) => diff::run(global, args).await,
+    }
+}
+
+async fn render(global: &Global, args: RenderArgs) -> Result<Outcome> {
     let mut labels = Labels::new();
     if let Some(name) = &args.node {
         let client = global.connection.open().await?.client;
@@ -109,23 +144,14 @@ pub async fn config(
     }
     labels.extend(args.labels);
     let (items, secrets) = if args.files.is_empty() {
-        (live(global).await?, None)
+        let objects = Objects::new(&global.connection.open().await?.client, "");
+        (items::stored(&objects).await?, Vec::new())
     } else {
-        from_files(&args.files)?
+        items::from_files(&args.files)?
     };
-    let merged = merge(&items, &labels, &secrets.clone().unwrap_or_default());
-    let unread =
-        |finding: Finding| match finding.code == Code::SecretUnusable.name() && secrets.is_none() {
-            true => {
-                let message = format!("the Secret behind {} was not checked", finding.subject);
-                Code::NotChecked.info(
-                    finding.subject,
-                    message,
-                    "See the item's status, or add the Secret to the files.",
-                )
-            }
-            false => finding,
-        };
+    let has_secrets = !secrets.is_empty();
+    let merged = merge(&items, &labels, &secrets.into_iter().collect());
+    let unread = |finding| items::unless_unread(finding, has_secrets);
     let findings = tidy(merged.all_findings().into_iter().map(unread).collect());
     let names: Vec<_> = merged.items.iter().map(|item| item.name.as_str()).collect();
     match global.output {
@@ -146,82 +172,14 @@ pub async fn config(
     Ok(Outcome::of(&findings))
 }
 
-/// The items, and the Secrets if the files have any.
-fn from_files(paths: &[PathBuf]) -> Result<(Vec<NodeConfigItem>, Option<Secrets>)> {
-    let manifests = manifests::read(paths, handoff::NAMESPACE)?;
-    let mut items = Vec::<NodeConfigItem>::new();
-    // With either its kind or its group misspelt, an item is refused rather than passed over.
-    let is_item = |manifest: &&manifests::Manifest| {
-        let in_group = group_of(manifest.text("/apiVersion")) == NodeConfigItem::group(&());
-        manifest.text("/kind") == "NodeConfigItem" || (in_group && !manifest.is::<NodeConfig>())
-    };
-    for manifest in manifests.iter().filter(is_item) {
-        let item = read_item(&manifest.object).with_context(|| manifest.source.clone())?;
-        if items
-            .iter()
-            .any(|other| other.name_any() == item.name_any())
-        {
-            bail!(
-                "{}: NodeConfigItem {} is defined twice; an item has no namespace",
-                manifest.source,
-                item.name_any()
-            );
-        }
-        items.push(item);
-    }
-    ensure!(!items.is_empty(), "the files hold no NodeConfigItem");
-    let secrets = manifests.iter().filter(|manifest| manifest.is::<Secret>());
-    let secrets = secrets
-        .filter(|manifest| manifest.namespace() == handoff::NAMESPACE)
-        .map(|manifest| {
-            // The parser's own message could quote a value.
-            let secret = serde_json::from_value(manifest.object.clone()).ok();
-            secret.with_context(|| {
-                format!(
-                    "{}: Secret {} is malformed",
-                    manifest.source,
-                    manifest.name()
-                )
-            })
-        });
-    let secrets: Vec<Secret> = secrets.collect::<Result<_>>()?;
-    Ok((
-        items,
-        (!secrets.is_empty()).then(|| secrets.into_iter().collect()),
-    ))
-}
-
-async fn live(global: &Global) -> Result<Vec<NodeConfigItem>> {
-    let resource = kube::api::ApiResource::erase::<NodeConfigItem>(&());
-    let api = Api::<DynamicObject>::all_with(global.connection.open().await?.client, &resource);
-    let items = api
-        .list(&Default::default())
-        .await
-        .context("cannot list the NodeConfigItems")?;
-    Ok(items
-        .iter()
-        .map(|item| parse_own(&json!(item)))
-        .collect::<Result<_, _>>()?)
-}
-
 fn print_settings(merged: &Merged) -> Result<()> {
-    const WIDTH: usize = 80;
     let rows = merged.settings.iter().map(|(setting, source)| {
-        let mut value = match &source.value {
-            Value::String(text) if !text.is_empty() && !text.contains(char::is_control) => {
-                text.clone()
-            }
-            other => other.to_string(),
-        };
-        if let Some((end, _)) = value.char_indices().nth(WIDTH) {
-            value.replace_range(end.., "...");
-        }
         [
             setting.clone(),
             source.item.clone(),
             source.priority.to_string(),
             source.overrides.join(", "),
-            value,
+            items::brief(&source.value),
         ]
     });
     output::table(["SETTING", "ITEM", "PRIORITY", "OVERRIDES", "VALUE"], rows)

@@ -179,8 +179,9 @@ rules:
     resources: [nodes]
     verbs: [list, watch, patch]
   - apiGroups: [""]
+    # It lists those of a node that it drains, and watches the control plane's.
     resources: [pods]
-    verbs: [list]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
@@ -205,6 +206,9 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [list, watch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -28,4 +28,6 @@ spec:
     - {path: /var/lib/etcd, type: directory, mode: "0700"}
     - {path: /var/log/kubernetes, type: directory, mode: "0750"}
   kubecerts:
-    rotationperiod: 180
+    # Two months before they expire, and not in the first week, so that installing Refit restarts nothing.
+    rotationperiod: 300
+    initialdelay: 7

@@ -5,7 +5,8 @@ metadata:
   name: refit-node-controller
   namespace: refit-system
 spec:
-  replicas: 1
+  # One leads. The other takes over while the leader's node reboots.
+  replicas: 2
   strategy: {type: Recreate}
   selector:
     matchLabels: {app.kubernetes.io/name: refit-node-controller}
@@ -27,6 +28,13 @@ spec:
           requiredDuringSchedulingIgnoredDuringExecution:
             nodeSelectorTerms:
               - matchExpressions: [{key: node-role.kubernetes.io/control-plane, operator: Exists}]
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels: {app.kubernetes.io/name: refit-node-controller}
       tolerations:
         - {key: startup-taint.cluster-autoscaler.kubernetes.io/refit, operator: Exists}
         - {key: node-role.kubernetes.io/control-plane, operator: Exists}

@@ -126,6 +126,7 @@ spec:
     absent: [featureGates.SidecarContainers, kubeReserved.cpu]
   kubecerts:
     rotationperiod: 30
+    initialdelay: 0
   kubeapi:
     resources:
       requests: {cpu: 500m, memory: 1Gi}

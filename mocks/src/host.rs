@@ -14,6 +14,7 @@ mod packages;
 mod process;
 mod programs;
 mod real;
+mod serving;
 mod shell;
 mod systemd;
 mod template;
@@ -57,6 +58,10 @@ pub struct Faults {
     pub sizes: BTreeMap<String, u64>,
     /// Mount points and their free KiB. Any other path has plenty.
     pub free_space: BTreeMap<String, u64>,
+    /// Images that no registry has.
+    pub missing_images: Vec<String>,
+    /// Whether something in the cluster approves kubelets' requests for serving certificates.
+    pub approves_serving_certificates: bool,
 }
 
 #[derive(Clone)]
@@ -68,6 +73,7 @@ struct Machine {
     pods: BTreeMap<String, kubernetes::Pod>,
     /// What each URL, or TLS `host:port`, answers.
     served: BTreeMap<String, String>,
+    serving: serving::State,
     faults: Faults,
     clock: Timestamp,
     boots: u32,
@@ -200,6 +206,24 @@ impl FakeHost {
     /// Whether a service, or a static pod, is up and able to work.
     pub fn is_healthy(&self, name: &str) -> bool {
         self.machine().is_healthy(name)
+    }
+
+    /// How many sandboxes that were started through the CRI are still there.
+    pub fn sandboxes(&self) -> usize {
+        self.machine().serving.sandboxes.len()
+    }
+
+    /// Stores a Secret through this host's API server, and gives the name of the key that it used.
+    pub fn write_secret(&self, name: &str) -> String {
+        let mut machine = self.machine();
+        let key = serving::loaded_keys(&machine).remove(0);
+        machine.serving.secrets.insert(name.into(), key.clone());
+        key["name"].as_str().unwrap_or("identity").into()
+    }
+
+    /// Whether its API server has the key of every Secret that is stored.
+    pub fn can_read_secrets(&self) -> bool {
+        serving::can_read_secrets(&self.machine())
     }
 
     /// How many operations of agents could have changed something.

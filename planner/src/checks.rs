@@ -3,6 +3,7 @@
 
 mod failures;
 pub mod fitness;
+mod keys;
 mod pipeline;
 pub mod preflight;
 

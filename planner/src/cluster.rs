@@ -4,6 +4,7 @@ mod group;
 mod hooks;
 mod input;
 mod machine;
+mod machine_keys;
 mod machine_state;
 mod observed;
 pub mod pin;
@@ -17,6 +18,7 @@ pub use group::{Floor, Group, GroupKind, Layout, MachineSet, Rollout, SKEW_CHECK
 pub use hooks::Hooks;
 pub(crate) use input::Input;
 pub use machine::{CHECKED, Hold, Machine};
+pub use machine_keys::MachineKeys;
 pub use machine_state::MachineState;
 pub use observed::Observed;
 pub use snapshot::{Connection, Kubeadm, Snapshot, Source, Stray};

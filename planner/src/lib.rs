@@ -6,6 +6,7 @@ pub mod checks;
 pub mod choice;
 pub mod cluster;
 pub mod digest;
+pub mod encryption;
 pub mod findings;
 pub mod image;
 pub mod inventory;

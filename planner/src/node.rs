@@ -1,5 +1,6 @@
 //! Node configuration: what each node should have, and when it may be disrupted to get it.
 
+pub mod certificates;
 mod doubt;
 pub mod drain;
 pub mod eligibility;

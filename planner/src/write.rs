@@ -6,6 +6,7 @@ mod canary;
 mod control_plane;
 mod copy;
 mod deployment;
+pub(crate) mod disruptions;
 pub(crate) mod handoff;
 pub mod hooks;
 mod in_place;

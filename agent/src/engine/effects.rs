@@ -199,6 +199,9 @@ impl Pass<'_> {
             let replaced = (!old.is_empty()).then_some((API_SERVER, &old[..]));
             health = guard::await_health(self.host, &guard.probe, service, replaced).await;
         }
+        if health.is_ok() {
+            health = self.try_service(service).await;
+        }
         match health {
             Ok(()) => self.close_guard(service).await,
             Err(problem) => self.roll_back(service, &problem.to_string()).await,

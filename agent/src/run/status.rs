@@ -123,6 +123,7 @@ impl Tracked {
             status.summarize(&old.conditions, basis.metadata.generation, now);
             let mut fields = json!(status);
             for name in [
+                "certificatesExpire",
                 "request",
                 "errors",
                 "leftBehind",
@@ -130,6 +131,11 @@ impl Tracked {
                 "upgrade",
             ] {
                 fields[name] = fields.get(name).cloned().unwrap_or(Value::Null);
+            }
+            // A merge patch would keep the resources that no key is for any longer.
+            for resource in old.encryption.iter().flat_map(|it| it.fingerprints.keys()) {
+                let keys = &mut fields["encryption"]["fingerprints"];
+                keys[resource] = keys[resource].clone();
             }
             let patch = Patch::Merge(
                 json!({"metadata": {"resourceVersion": current.metadata.resource_version}, "status": fields}),

@@ -1,15 +1,16 @@
 //! The API server's static pod, and the files that it reads.
 
-use std::collections::BTreeMap;
+pub mod encryption;
+mod pod;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use refit_crds::node::{Audit, Disruption, KubeApi, Oidc};
-use serde_json::{Value, json};
+use refit_crds::node::{Audit, Disruption, KubeApi, Oidc, field_and_key};
+use serde_json::json;
 
+use self::pod::Pod;
 use super::{certificates::certificates_in, kubecerts};
 use crate::{
     change::{Effect, Impact},
-    digest,
     guard::Service,
     host::Attributes,
     problem::{Result, failed},
@@ -17,15 +18,11 @@ use crate::{
     survey::Survey,
 };
 
-const FOLDER: &str = "/etc/kubernetes/refit";
+const OIDC_CA: &str = "oidc-ca.crt";
 const LOG_FOLDER: &str = "/var/log/kubernetes/audit";
-const ENCRYPTION_FLAG: &str = "encryption-provider-config";
-
-/// The manifest as it is being edited, and the files that go with it.
-struct Pod {
-    manifest: Value,
-    files: Vec<(String, Vec<u8>)>,
-}
+/// The API server would keep every old log, often on etcd's disk. These allow about a gigabyte.
+const LOG_MEGABYTES: u32 = 100;
+const OLD_LOGS: u32 = 10;
 
 pub async fn survey(survey: &mut Survey<'_>, api: &KubeApi) -> Result {
     let path = static_pod::path(API_SERVER);
@@ -34,32 +31,20 @@ pub async fn survey(survey: &mut Survey<'_>, api: &KubeApi) -> Result {
         return Ok(());
     };
     let old = static_pod::parse(&content, API_SERVER)?;
-    let mut pod = Pod {
-        manifest: old.clone(),
-        files: Vec::new(),
-    };
+    let mut pod = Pod::new(old.clone());
     pod.set_resources(api);
     pod.set_switches(api);
-    if let Some(oidc) = &api.oidc {
-        pod.set_oidc(oidc)?;
+    let removes_oidc = api.oidc.as_ref().is_some_and(|oidc| oidc.state.is_absent());
+    match &api.oidc {
+        Some(_) if removes_oidc => pod.remove_oidc(),
+        Some(oidc) => pod.set_oidc(oidc)?,
+        None => {}
     }
     if let Some(audit) = &api.audit {
         pod.set_audit(audit)?;
     }
-    if let Some(config) = api
-        .encryption
-        .as_ref()
-        .and_then(|encryption| encryption.config.as_ref())
-    {
-        let (content, config) = document(config.expose(), "EncryptionConfiguration")?;
-        if let Some(path) = pod.flag(ENCRYPTION_FLAG).map(|path| pod.host_path(&path)) {
-            keeps_keys_in_use(
-                &parse_yaml(&survey.read(&path).await?.unwrap_or_default(), &path)
-                    .unwrap_or_default(),
-                &config,
-            )?;
-        }
-        pod.add_file(ENCRYPTION_FLAG, "encryption.yaml", content);
+    if let Some(wanted) = &api.encryption {
+        encryption::survey(survey, &mut pod, wanted).await?;
     }
 
     // A file that has merely drifted is put back with no restart: the server read the right one.
@@ -70,7 +55,7 @@ pub async fn survey(survey: &mut Survey<'_>, api: &KubeApi) -> Result {
     }
     for (path, content) in &pod.files {
         let impact = Impact {
-            shown: Some(!path.ends_with("encryption.yaml")),
+            shown: Some(!path.ends_with(encryption::FILE)),
             ..impact.clone()
         };
         survey
@@ -96,6 +81,13 @@ pub async fn survey(survey: &mut Survey<'_>, api: &KubeApi) -> Result {
             )
             .await?;
     }
+    // It goes after the manifest that names it, and comes back with that manifest.
+    if removes_oidc {
+        impact.effects.clear();
+        survey
+            .remove(&format!("{}/{OIDC_CA}", pod::FOLDER), &impact)
+            .await?;
+    }
     Ok(())
 }
 
@@ -105,130 +97,15 @@ fn decode(text: &str, subject: &str) -> Result<Vec<u8>> {
         .or_else(|_| failed(format!("{subject} is not base64")))
 }
 
-fn document(text: &str, kind: &str) -> Result<(Vec<u8>, Value)> {
-    let content = decode(text, &format!("the {kind}"))?;
-    let object = parse_yaml(&content, &format!("the {kind}"))?;
-    if object["kind"] == kind {
-        Ok((content, object))
-    } else {
-        failed(format!("the kind of the {kind} is not {kind}"))
+fn audit_policy(text: &str) -> Result<Vec<u8>> {
+    let content = decode(text, "the Policy")?;
+    if parse_yaml(&content, "the Policy")?["kind"] != "Policy" {
+        return failed("the kind of the Policy is not Policy");
     }
-}
-
-fn entries(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-/// What is stored was written with the first key of the first provider, which must stay readable.
-fn keeps_keys_in_use(old: &Value, new: &Value) -> Result {
-    for rule in entries(&old["resources"]) {
-        let Some((kind, provider)) = rule["providers"][0]
-            .as_object()
-            .and_then(|first| first.iter().next())
-        else {
-            continue;
-        };
-        let reads = |other: &Value| match provider["keys"].get(0) {
-            Some(key) => entries(&other[kind]["keys"]).any(|candidate| candidate == key),
-            None => other
-                .get(kind)
-                .is_some_and(|other| other["name"] == provider["name"]),
-        };
-        for resource in entries(&rule["resources"]).filter(|_| kind != "identity") {
-            let covers = |name: &Value| {
-                name == resource || name.as_str().is_some_and(|name| name.starts_with('*'))
-            };
-            let successor =
-                entries(&new["resources"]).find(|rule| entries(&rule["resources"]).any(covers));
-            if !successor.is_some_and(|rule| entries(&rule["providers"]).any(reads)) {
-                return failed(
-                    "the new encryption configuration drops the key that is in use; first move it to second place and rewrite what is stored",
-                );
-            }
-        }
-    }
-    Ok(())
+    Ok(content)
 }
 
 impl Pod {
-    fn container(&mut self) -> &mut Value {
-        &mut self.manifest["spec"]["containers"][0]
-    }
-
-    fn flag(&self, name: &str) -> Option<String> {
-        let (container, start) = (
-            &self.manifest["spec"]["containers"][0],
-            format!("--{name}="),
-        );
-        let words = entries(&container["command"]).chain(entries(&container["args"]));
-        words
-            .filter_map(|word| word.as_str()?.strip_prefix(&start))
-            .last()
-            .map(|value| value.replace("$$", "$"))
-    }
-
-    fn set_flag(&mut self, name: &str, value: Option<impl ToString>) {
-        let (value, start) = (value.map(|value| value.to_string()), format!("--{name}="));
-        if self.flag(name) == value {
-            return;
-        }
-        for list in ["args", "command"] {
-            if let Some(words) = self.container().get_mut(list).and_then(Value::as_array_mut) {
-                words.retain(|word| !word.as_str().is_some_and(|word| word.starts_with(&start)));
-                // The kubelet would expand $(NAME) in a command.
-                words.extend(
-                    value
-                        .iter()
-                        .filter(|_| list == "command")
-                        .map(|value| json!(start.clone() + &value.replace('$', "$$"))),
-                );
-            }
-        }
-    }
-
-    fn host_path(&self, path: &str) -> String {
-        let on_host = |mount: &Value| {
-            let rest = path.strip_prefix(mount["mountPath"].as_str()?)?;
-            let volume = entries(&self.manifest["spec"]["volumes"])
-                .find(|volume| volume["name"] == mount["name"])?;
-            Some(format!("{}{rest}", volume["hostPath"]["path"].as_str()?))
-        };
-        entries(&self.manifest["spec"]["containers"][0]["volumeMounts"])
-            .find_map(on_host)
-            .unwrap_or(path.into())
-    }
-
-    fn mount(&mut self, name: &str, path: &str, read_only: bool) {
-        if entries(&self.container()["volumeMounts"]).any(|mount| mount["mountPath"] == path) {
-            return;
-        }
-        let append = |list: &mut Value, entry| {
-            *list = entries(list)
-                .filter(|old| old["name"] != name)
-                .cloned()
-                .chain([entry])
-                .collect()
-        };
-        append(
-            &mut self.container()["volumeMounts"],
-            json!({"name": name, "mountPath": path, "readOnly": read_only}),
-        );
-        append(
-            &mut self.manifest["spec"]["volumes"],
-            json!({"name": name, "hostPath": {"path": path, "type": "DirectoryOrCreate"}}),
-        );
-    }
-
-    /// The digest in an annotation makes the kubelet restart the server when only the content changes.
-    fn add_file(&mut self, flag: &str, name: &str, content: Vec<u8>) {
-        let path = format!("{FOLDER}/{name}");
-        self.mount("refit-files", FOLDER, true);
-        self.set_flag(flag, Some(&path));
-        self.manifest["metadata"]["annotations"][format!("refit.dev/{name}")] =
-            digest(&content).into();
-        self.files.push((path, content));
-    }
-
     fn set_resources(&mut self, api: &KubeApi) {
         for (kind, amounts) in json!(api.resources).as_object().into_iter().flatten() {
             for (resource, amount) in amounts.as_object().into_iter().flatten() {
@@ -241,29 +118,6 @@ impl Pod {
         }
         if let Some(priority) = api.priority {
             self.manifest["spec"]["priority"] = json!(priority);
-        }
-    }
-
-    /// Edits a flag's comma-separated list, and keeps the entries that `wanted` does not name.
-    fn set_list(
-        &mut self,
-        flag: &str,
-        wanted: &BTreeMap<String, bool>,
-        entry: impl Fn(&str, bool) -> Option<String>,
-    ) {
-        let old = self.flag(flag).unwrap_or_default();
-        let mut list: Vec<String> = old
-            .split(',')
-            .filter(|it| !it.is_empty())
-            .map(Into::into)
-            .collect();
-        for (name, on) in wanted {
-            let entry = entry(name, *on);
-            list.retain(|it| it.split('=').next() != Some(name) || Some(it) == entry.as_ref());
-            list.extend(entry.filter(|entry| !list.contains(entry)));
-        }
-        if list.join(",") != old {
-            self.set_flag(flag, Some(list.join(",")).filter(|list| !list.is_empty()));
         }
     }
 
@@ -281,6 +135,27 @@ impl Pod {
         self.set_list("feature-gates", &api.feature_gates, |name, on| {
             Some(format!("{name}={on}"))
         });
+        for setting in &api.absent {
+            let (flags, name): (&[&str], _) = match field_and_key(setting) {
+                ("featureGates", Some(name)) => (&["feature-gates"], name),
+                ("admissionplugins", Some(name)) => (
+                    &["enable-admission-plugins", "disable-admission-plugins"],
+                    name,
+                ),
+                _ => continue,
+            };
+            for flag in flags {
+                self.set_list(flag, &[(name.into(), false)].into(), |_, _| None);
+            }
+        }
+    }
+
+    /// Also the flags that no item can set: the server does not start with some of them alone.
+    fn remove_oidc(&mut self) {
+        for flag in self.flags_starting_with("oidc-") {
+            self.set_flag(&flag, None::<&str>);
+        }
+        self.forget_file(OIDC_CA);
     }
 
     fn set_oidc(&mut self, oidc: &Oidc) -> Result {
@@ -299,7 +174,7 @@ impl Pod {
             Some(text) => {
                 let authority =
                     certificates_in(&decode(text, "oidc.cafile")?, "oidc.cafile")?.concat();
-                self.add_file("oidc-ca-file", "oidc-ca.crt", authority.into());
+                self.add_file("oidc-ca-file", OIDC_CA, authority.into());
             }
             None => self.set_flag("oidc-ca-file", None::<&str>),
         }
@@ -311,20 +186,22 @@ impl Pod {
             self.add_file(
                 "audit-policy-file",
                 "audit-policy.yaml",
-                document(policy, "Policy")?.0,
+                audit_policy(policy)?,
             );
             if self.flag("audit-log-path").is_none() {
                 self.mount("refit-audit-log", LOG_FOLDER, false);
                 self.set_flag("audit-log-path", Some(format!("{LOG_FOLDER}/audit.log")));
             }
         }
-        for (name, limit) in [
-            ("maxbackup", audit.maxbackup),
-            ("maxage", audit.maxage),
-            ("maxsize", audit.maxsize),
+        let logs_to_file = self.flag("audit-log-path").is_some_and(|path| path != "-");
+        for (flag, stated, default) in [
+            ("audit-log-maxbackup", audit.maxbackup, Some(OLD_LOGS)),
+            ("audit-log-maxage", audit.maxage, None),
+            ("audit-log-maxsize", audit.maxsize, Some(LOG_MEGABYTES)),
         ] {
-            if limit.is_some() {
-                self.set_flag(&format!("audit-log-{name}"), limit);
+            let default = default.filter(|_| logs_to_file && self.flag(flag).is_none());
+            if let Some(limit) = stated.or(default) {
+                self.set_flag(flag, Some(limit));
             }
         }
         Ok(())

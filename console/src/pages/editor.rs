@@ -14,10 +14,10 @@ use refit_crds::{
 };
 use refit_planner::{
     digest::short_digest,
-    findings::{Code, tidy},
+    findings::Code,
     node::{
-        forecast::{Forecast, forecast},
-        merge::{merge, selects},
+        forecast::{Items, NodeChange, Preview, preview},
+        merge::selects,
         secrets::{self, Secrets},
         standing::{self, Standing},
     },
@@ -42,8 +42,7 @@ use crate::{
 struct Check {
     /// Of the draft, so that Save can tell whether it has been edited since.
     digest: String,
-    /// Each with what the change does to it, and whether it is protected.
-    nodes: Vec<(String, Forecast, bool)>,
+    nodes: Vec<NodeChange>,
     findings: Vec<Finding>,
 }
 
@@ -181,52 +180,18 @@ impl Editor {
     async fn check(&self, draft: &Draft) -> Result<Check> {
         let item = draft.item(self.stored.as_ref())?;
         self.write(&item, true).await?;
-        let (name, secrets) = (item.name_any(), Secrets::default());
-        let mut check = Check {
-            digest: short_digest(&draft.manifest()?),
-            nodes: Vec::new(),
-            findings: Vec::new(),
-        };
-        // Where the item stops matching, a weaker one may take over.
-        let concerns = |labels| {
-            self.stored
-                .iter()
-                .chain([&item])
-                .any(|item| selects(item, labels))
-        };
-        for (node_name, node) in self
-            .inside
-            .nodes
-            .iter()
-            .filter(|(_, node)| concerns(&node.labels))
-        {
-            let others = self
-                .inside
-                .items
-                .iter()
-                .filter(|other| other.name_any() != name);
-            let before = merge(&self.inside.items, &node.labels, &secrets);
-            let after = merge(others.chain([&item]), &node.labels, &secrets);
-            check.nodes.push((
-                node_name.clone(),
-                forecast(&before, &after),
-                node.is_protected(),
-            ));
-            let own = after
-                .findings
-                .into_iter()
-                .filter(|(_, items)| items.contains(&name))
-                .map(|(finding, _)| finding);
-            check
-                .findings
-                .extend(own.filter(|finding| finding.code != Code::SecretUnusable.name()));
-        }
-        check
-            .nodes
-            .sort_by_key(|(_, forecast, _)| std::cmp::Reverse(*forecast));
+        let secrets = &Secrets::default();
+        let [stored, edited] = [&self.inside.items[..], std::slice::from_ref(&item)]
+            .map(|items| Items { items, secrets });
+        let Preview {
+            nodes,
+            mut findings,
+        } = preview(&self.inside.nodes, stored, edited);
+        findings.retain(|finding| finding.code != Code::SecretUnusable.name());
         Ok(Check {
-            findings: tidy(check.findings),
-            ..check
+            digest: short_digest(&draft.manifest()?),
+            nodes,
+            findings,
         })
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use futures::future::try_join_all;
-use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::core::v1::{Node, Pod, Secret};
 use kube::{
     Api, Client, ResourceExt,
     api::{ApiResource, DynamicObject, GroupVersionKind, ListParams},
@@ -12,14 +12,14 @@ use refit_crds::{
     capi::KubeadmConfigTemplate, node::upgrade::NodeUpgrade, parse::parse, upgrade::ClusterUpgrade,
 };
 use refit_planner::{
-    cluster::{self, Component, GateObject, Group, Observed, Snapshot, Workload},
+    cluster::{self, Component, GateObject, Group, MachineKeys, Observed, Snapshot, Workload},
     upgrade::{gate_objects, involves_handoff},
 };
 use serde_json::{Value, json};
 
 use crate::{
     Result,
-    runtime::{links::Links, objects::Objects, runner::Pass, workload::within},
+    runtime::{links::Links, objects::Objects, runner::Pass, wakeups::Change, workload::within},
 };
 
 /// A cluster that cannot be read is a fact for the planner, and no error. The client is given if it answered.
@@ -32,6 +32,7 @@ pub async fn observe(
     let handoff = involves_handoff(upgrade, snapshot);
     if handoff {
         snapshot.bootstrap = Observed::Read(bootstrap_templates(&pass.objects, snapshot).await?);
+        read_machine_keys(pass, &mut snapshot.kubeadm.keys).await?;
     }
     let reading = async {
         let client = links.client(pass, upgrade, handoff).await?;
@@ -52,6 +53,23 @@ pub async fn observe(
             Ok(None)
         }
     }
+}
+
+async fn read_machine_keys(pass: &Pass, keys: &mut MachineKeys) -> Result<()> {
+    let MachineKeys::InSecret {
+        name,
+        key,
+        is_base64,
+    } = &*keys
+    else {
+        return Ok(());
+    };
+    pass.follow::<Secret>(&pass.objects.namespace, name, Change::Any);
+    let secret = pass.objects.get::<Secret>(name).await?;
+    if let Some(content) = secret.and_then(|secret| secret.data?.remove(key)) {
+        *keys = MachineKeys::from_file(&content.0, *is_base64);
+    }
+    Ok(())
 }
 
 async fn bootstrap_templates(

@@ -18,7 +18,10 @@ use refit_planner::node::rollout::{self, Plan};
 use tokio::time::{Instant, sleep_until};
 
 use self::{cache::Cache, drain::Drains};
-use crate::{Result, runtime::runner::RESYNC};
+use crate::{
+    Result,
+    runtime::{election::Election, runner::RESYNC},
+};
 
 /// Namespace, accounts, RBAC, and the policy that confines each agent, as YAML.
 pub const ACCESS: &str = include_str!("../../../deploy/node/access.yaml");
@@ -29,12 +32,41 @@ const PARALLEL_WRITES: usize = 32;
 /// The counts change with every node's report, and only people read them.
 const STATUS_PACE: Duration = Duration::from_millis(250);
 const TICK: Duration = Duration::from_secs(1);
+/// How soon a node learns that its window has opened.
+const QUEUE_TICK: Duration = Duration::from_secs(15);
+const LEASE: &str = "refit-node-controller";
 
-/// Runs until it is dropped. Items take their Secrets from `namespace`.
-pub async fn run(mut config: Config, namespace: &str, limits: Limits) -> Result<()> {
+/// Runs until `shutdown`. The Lease, and the Secrets that items name, are in `namespace`.
+pub async fn run(
+    mut config: Config,
+    namespace: &str,
+    limits: &Limits,
+    shutdown: impl Future<Output = ()>,
+) -> Result<()> {
     // The client would otherwise repeat a refused eviction for minutes, and hide why.
     config.default_retry = false;
     let client = Client::try_from(config)?;
+    let mut election = Election::new(&client, namespace, LEASE, None);
+    // Restarting the only API server costs the lead, so the process stays and stands again.
+    let terms = async {
+        loop {
+            election.win().await;
+            tokio::select! {
+                () = lead(client.clone(), namespace, limits) => {}
+                lost = election.keep() => tracing::warn!("{lost}"),
+            }
+        }
+    };
+    tokio::select! {
+        () = terms => {}
+        () = shutdown => {}
+    }
+    election.resign().await;
+    Ok(())
+}
+
+/// Runs until it is dropped, which also ends its drains.
+async fn lead(client: Client, namespace: &str, limits: &Limits) {
     let mut changes = cache::watch(&client, namespace);
     let mut controller = Controller {
         drains: Drains::new(client.clone()),
@@ -93,7 +125,11 @@ impl Controller {
     /// Says when to plan again if nothing changes.
     async fn carry_out(&mut self, plan: Plan) -> Instant {
         let start = Instant::now();
-        let mut next = start + if plan.timed { TICK } else { RESYNC };
+        let mut next = match (plan.timed, plan.queued) {
+            (true, _) => start + TICK,
+            (false, true) => start + QUEUE_TICK,
+            (false, false) => start + RESYNC,
+        };
         next = self
             .drains
             .follow(&plan.drains, &mut self.cache.cluster)

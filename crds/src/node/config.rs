@@ -35,7 +35,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Config, Leftover, upgrade};
+use super::{Config, Leftover, ServerKeys, upgrade};
 use crate::condition::{Condition, Health, State};
 
 /// What one node should have.
@@ -87,6 +87,9 @@ pub struct NodeConfigSpec {
     /// When this revision was sent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sent: Option<Time>,
+    /// Whether the Node was not Ready then, so that its state says nothing about the revision.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub sent_while_down: bool,
     /// The merged configuration, in an item's own field names, with secret values redacted.
     #[serde(default)]
     #[schemars(schema_with = "crate::settings_schema")]
@@ -106,6 +109,9 @@ pub struct NodeConfigSpec {
     /// The agent's request, once it may go ahead.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub grant: Option<Request>,
+    /// Present from when a drain ran out of time until the node no longer needs one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stalled_drain: Option<StalledDrain>,
     /// Present while the node has an order to upgrade in place.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub upgrade: Option<upgrade::Assignment>,
@@ -140,9 +146,20 @@ pub struct Slot {
     pub id: String,
     /// When the node took the slot.
     pub since: Time,
+    /// When its drain began.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub draining: Option<Time>,
     /// When it was last given a grant.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub granted: Option<Time>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct StalledDrain {
+    /// When the drain is tried again.
+    pub retry: Time,
+    /// What kept the node from emptying.
+    pub message: String,
 }
 
 /// What a change does to a node. Each kind allows those before it.
@@ -215,6 +232,12 @@ pub struct NodeConfigStatus {
     /// Present while the operating system asks for a reboot, with the packages that it names.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reboot_required: Option<String>,
+    /// When the API server's certificate expires.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub certificates_expire: Option<Time>,
+    /// The keys with which the node's API server encrypts what it stores.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub encryption: Option<ServerKeys>,
     /// How far the upgrade in place has got. While it is Running or Failed the node keeps its slot.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub upgrade: Option<upgrade::Progress>,

@@ -53,6 +53,29 @@ pub const REPLACING: &str = "node.refit.dev/replacing";
 /// When it changes, the manager drops the expiry date that Cluster API has cached.
 pub const CERTIFICATES_RENEWED: &str = "node.refit.dev/certificates-renewed";
 
+/// Annotation, by the node controller: when the node's Kubernetes certificates expire, in RFC 3339.
+pub const CERTIFICATES_EXPIRE: &str = "node.refit.dev/certificates-expire";
+
+/// Annotation, by the node controller: the [`super::Fingerprints`] of the encryption keys that an item gave the node's
+/// API server, as JSON. The manager replaces no control plane machine with one that would lack them.
+pub const ENCRYPTION_KEYS: &str = "node.refit.dev/encryption-keys";
+
+/// Annotation, by the manager: the node's [`super::DisruptionPolicy`].
+///
+/// The manager writes it before it answers in [`GUARDED`], and the node controller starts nothing without that answer.
+/// So a policy that is out of date, because the manager is down, lets nothing through.
+pub const POLICY: &str = "node.refit.dev/policy";
+
+/// Annotation, by the node controller, while a node whose changes need approval waits for a disruption: the ids of
+/// those changes, with commas between them.
+pub const CHANGES: &str = "node.refit.dev/changes";
+
+/// Annotation on the ClusterUpgrade, by people: the ids of the [`CHANGES`] that may go ahead, with commas between them.
+pub const APPROVE_CHANGES: &str = "refit.dev/approve-node-changes";
+
+/// Label, by people: the node's pool, in place of its group.
+pub const POOL: &str = "node.refit.dev/pool";
+
 /// Whether the Node with these annotations has had its configuration, or else why not.
 pub fn configured(annotations: &BTreeMap<String, String>) -> Result<(), &str> {
     match annotations.get(CONFIGURED).map(String::as_str) {

@@ -19,6 +19,10 @@ pub struct KubeCerts {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 7, max = 365))]
     pub rotationperiod: Option<u32>,
+    /// Days without a renewal after this setting first reaches a node, unless the certificates expire within twice as many.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = 30))]
+    pub initialdelay: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
@@ -409,4 +413,8 @@ pub struct Encryption {
     /// Takes it from a Secret, which holds the YAML itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub config_from: Option<SecretKey>,
+    /// The node controller sets it in a NodeConfig. An item does not have it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub staging: Option<super::Staging>,
 }

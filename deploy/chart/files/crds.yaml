@@ -4372,6 +4372,15 @@ spec:
                 description: Renewal of a control plane node's Kubernetes certificates.
                 nullable: true
                 properties:
+                  initialdelay:
+                    description: >-
+                      Days without a renewal after this setting first reaches a node, unless the
+                      certificates expire within twice as many.
+                    format: uint32
+                    maximum: 30.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
                   rotationperiod:
                     description: Days between renewals. 30 if no item says.
                     format: uint32
@@ -5494,10 +5503,20 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              sentWhileDown:
+                description: >-
+                  Whether the Node was not Ready then, so that its state says nothing about the
+                  revision.
+                type: boolean
               slot:
                 description: Present while the node holds a disruption slot.
                 nullable: true
                 properties:
+                  draining:
+                    description: When its drain began.
+                    format: date-time
+                    nullable: true
+                    type: string
                   granted:
                     description: When it was last given a grant.
                     format: date-time
@@ -5513,6 +5532,21 @@ spec:
                 required:
                 - id
                 - since
+                type: object
+              stalledDrain:
+                description: Present from when a drain ran out of time until the node no longer needs one.
+                nullable: true
+                properties:
+                  message:
+                    description: What kept the node from emptying.
+                    type: string
+                  retry:
+                    description: When the drain is tried again.
+                    format: date-time
+                    type: string
+                required:
+                - message
+                - retry
                 type: object
               unchanged:
                 description: >-
@@ -5550,6 +5584,11 @@ spec:
               bootId:
                 default: ""
                 description: The host's current boot id.
+                type: string
+              certificatesExpire:
+                description: When the API server's certificate expires.
+                format: date-time
+                nullable: true
                 type: string
               certificatesRenewed:
                 description: When the agent last renewed the node's Kubernetes certificates.
@@ -5604,6 +5643,26 @@ spec:
                   - type
                   type: object
                 type: array
+              encryption:
+                description: The keys with which the node's API server encrypts what it stores.
+                nullable: true
+                properties:
+                  fingerprints:
+                    additionalProperties:
+                      items:
+                        type: string
+                      type: array
+                    description: >-
+                      By resource, a fingerprint of each key that can read it. The first is of the
+                      key that writes.
+                    type: object
+                  fromItem:
+                    description: Whether they came from an item, and not with the machine.
+                    type: boolean
+                required:
+                - fingerprints
+                - fromItem
+                type: object
               errors:
                 description: Why the revision failed.
                 items:

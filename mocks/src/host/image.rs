@@ -143,6 +143,7 @@ pub fn worker(family: Family) -> Machine {
         pods: BTreeMap::new(),
         served: BTreeMap::new(),
         faults: Faults::default(),
+        serving: Default::default(),
         clock: Timestamp::now(),
         boots: 0,
         goes_down: None,

@@ -37,6 +37,8 @@ const ADMISSION_PLUGINS: [&str; 4] = [
 pub struct Pod {
     text: String,
     pub manifest: Value,
+    /// The encryption configuration, as it was when the pod started.
+    pub encryption: Option<String>,
     /// None while it crashes.
     pid: Option<u32>,
     ready_from: Timestamp,
@@ -259,10 +261,15 @@ pub fn sync_pods(machine: &mut Machine) {
         }
         machine.last_pid += 1;
         let pid = pod_starts(machine, &name, &manifest).then_some(machine.last_pid);
+        let encryption = strings(&manifest["spec"]["containers"][0]["command"])
+            .filter_map(|word| word.strip_prefix("--encryption-provider-config="))
+            .last()
+            .and_then(|path| machine.files.text(&mounted(&manifest, path)?));
         machine.pods.insert(
             name,
             Pod {
                 text,
+                encryption,
                 manifest,
                 pid,
                 ready_from: machine.clock + POD_START,

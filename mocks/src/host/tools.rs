@@ -19,6 +19,7 @@ pub fn run(machine: &mut Machine, command: &[&str], input: &str) -> Output {
         .or_else(|| super::disk::tool(machine, program, arguments))
         .or_else(|| super::etcd::restore(machine, command))
         .or_else(|| super::etcd::tool(machine, path, arguments, input))
+        .or_else(|| super::serving::tool(machine, path, arguments, input))
         .or_else(|| programs::tool(machine, path, arguments))
     {
         return output;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use refit_crds::{finding::Finding, version::Version};
 
-use super::{failures, fitness, preflight};
+use super::{failures, fitness, keys, preflight};
 use crate::{
     cluster::Input,
     findings::{as_warning, tidy},
@@ -29,6 +29,7 @@ pub fn of_path(
     goal: Option<&Version>,
 ) -> Vec<Finding> {
     let mut findings = failures::check(input, steps);
+    findings.extend(keys::check(input, steps));
     if let Some(inspection) = inspection.filter(|_| !steps.is_empty()) {
         findings.extend(preflight::check(input.snapshot, &inspection.cluster, steps));
         findings.extend(fitness::check(input.snapshot, &inspection.hosts, steps));

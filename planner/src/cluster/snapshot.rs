@@ -13,6 +13,7 @@ use super::{
     group::Group,
     hooks::Hooks,
     machine::Machine,
+    machine_keys::MachineKeys,
     observed::Observed,
     topology::Topology,
     workload::{Node, Workload},
@@ -46,6 +47,7 @@ pub struct Kubeadm {
     pub join: Value,
     /// The feature gates that the user has stated.
     pub feature_gates: Value,
+    pub keys: MachineKeys,
 }
 
 /// A Machine, or a MachineSet, that belongs to no group.

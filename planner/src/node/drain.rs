@@ -1,12 +1,16 @@
 //! Which pods must leave a node, and what to say while they have not.
 
-use k8s_openapi::api::core::v1::Pod;
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::{Pod, Toleration};
 use kube::ResourceExt;
 use refit_crds::node::{Waiting, handoff};
 
 const MIRROR: &str = "kubernetes.io/config.mirror";
 const CAPI_DRAIN: &str = "cluster.x-k8s.io/drain";
 const NAMED: usize = 5;
+const CORDON: &str = "node.kubernetes.io/unschedulable";
+/// How long the scheduler may take to learn of a cordon, with room for clocks that differ.
+const CORDON_LAG: SignedDuration = SignedDuration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Treatment {
@@ -17,7 +21,30 @@ pub enum Treatment {
     Evict,
 }
 
-pub fn treatment(pod: &Pod) -> Treatment {
+/// Whether the pod came onto the node in spite of the cordon. Evicting it would only bring the next one.
+fn is_successor(pod: &Pod, drain_start: Timestamp) -> bool {
+    let Some(created) = &pod.metadata.creation_timestamp else {
+        return false;
+    };
+    let tolerates_cordon = |toleration: &Toleration| {
+        let key = toleration.key.as_deref().unwrap_or_default();
+        let effect = toleration.effect.as_deref().unwrap_or_default();
+        ["", CORDON].contains(&key) && ["", "NoSchedule"].contains(&effect)
+    };
+    let mut tolerations = pod
+        .spec
+        .iter()
+        .flat_map(|spec| spec.tolerations.iter().flatten());
+    // A pod that names its node gets past the cordon with no toleration.
+    let lag = if tolerations.any(tolerates_cordon) {
+        SignedDuration::ZERO
+    } else {
+        CORDON_LAG
+    };
+    created.0 >= drain_start + lag
+}
+
+pub fn treatment(pod: &Pod, drain_start: Timestamp) -> Treatment {
     let labelled =
         |key: &str, value: &str| pod.labels().get(key).is_some_and(|found| found == value);
     let phase = pod
@@ -29,6 +56,7 @@ pub fn treatment(pod: &Pod) -> Treatment {
         .iter()
         .any(|owner| owner.controller == Some(true) && owner.kind == "DaemonSet");
     if daemon
+        || is_successor(pod, drain_start)
         || pod.annotations().contains_key(MIRROR)
         || matches!(phase, Some("Succeeded" | "Failed"))
         || labelled(CAPI_DRAIN, "skip")

@@ -48,6 +48,9 @@ pub struct Source {
     /// Weaker items that wanted another value.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub overrides: Vec<String>,
+    /// Of the value, with what is secret in it.
+    #[serde(skip)]
+    pub digest: String,
 }
 
 impl Merged {
@@ -122,7 +125,7 @@ pub fn merge<'a>(
             .collect();
         let values: Vec<_> = won
             .iter()
-            .map(|(setting, claim)| (setting, &claim.digest))
+            .map(|(setting, claim)| (setting, &claim.source.digest))
             .collect();
         Contribution {
             name: item.name_any(),
@@ -131,7 +134,11 @@ pub fn merge<'a>(
         }
     };
     let items = items.iter().map(contribution).collect();
-    let digests: Vec<_> = fold.claims.values().map(|claim| &claim.digest).collect();
+    let digests: Vec<_> = fold
+        .claims
+        .values()
+        .map(|claim| &claim.source.digest)
+        .collect();
     let revision = short_digest(&json!([config, digests]));
     let settings = fold
         .claims
@@ -199,7 +206,6 @@ struct Claim {
     source: Source,
     /// The value as the item has it.
     written: Value,
-    digest: String,
     size: usize,
 }
 
@@ -405,13 +411,13 @@ impl Fold<'_> {
             item: name,
             priority: item.spec.priority,
             overrides: Vec::new(),
+            digest: resolved.digest,
         };
         self.claims.insert(
             setting,
             Claim {
                 source,
                 written,
-                digest: resolved.digest,
                 size: resolved.value.to_string().len(),
             },
         );

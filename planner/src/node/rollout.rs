@@ -3,12 +3,19 @@
 //! A plan moves each node by one step. Writes to Nodes and to specs hold only if the object is
 //! still as it was seen, so any of them may be lost or repeated.
 
+mod binding;
+mod blame;
+mod delivery;
+mod emptying;
 mod exemption;
 mod marks;
 mod member;
 mod model;
+mod policy;
+mod quorum;
 mod report;
 mod slots;
+mod stages;
 mod trial;
 mod upgrade;
 
@@ -23,16 +30,17 @@ use kube::ResourceExt;
 pub use model::{Cluster, Limits, Plan, Write};
 use refit_crds::node::{ITEM_FINALIZER, NodeConfigSpec};
 
-use self::member::Member;
+use self::{binding::Binding, member::Member};
 use super::{
     labels,
     merge::{Merged, merge, selects},
 };
 
-pub fn plan(cluster: &Cluster, limits: Limits, now: Timestamp) -> Plan {
+pub fn plan(cluster: &Cluster, limits: &Limits, now: Timestamp) -> Plan {
     let mut plan = Plan::default();
     let mut members = members(cluster, limits, now, &mut plan);
-    let trials = trial::send(cluster, &mut members, now);
+    stages::assign(cluster, &mut members);
+    let trials = delivery::send(cluster, &mut members, now);
     members
         .iter_mut()
         .for_each(|member| upgrade::assign(member, now));
@@ -40,6 +48,7 @@ pub fn plan(cluster: &Cluster, limits: Limits, now: Timestamp) -> Plan {
     plan.statuses = report::statuses(cluster, &members, &trials, now);
     for member in members {
         plan.timed |= member.config.spec.slot.is_some() || member.is_working();
+        plan.queued |= member.need().is_some();
         member.finish(&mut plan);
     }
     let deleted = cluster
@@ -55,7 +64,7 @@ pub fn plan(cluster: &Cluster, limits: Limits, now: Timestamp) -> Plan {
 /// The nodes that have their NodeConfig. The others get one, and those left over lose theirs.
 fn members<'a>(
     cluster: &'a Cluster,
-    limits: Limits,
+    limits: &Limits,
     now: Timestamp,
     plan: &mut Plan,
 ) -> Vec<Member<'a>> {
@@ -72,6 +81,7 @@ fn members<'a>(
     // Most nodes match the same items as many others.
     let mut merges = BTreeMap::<Vec<bool>, Arc<Merged>>::new();
     let mut members = Vec::new();
+    let cluster_binding = Binding::of_cluster(cluster);
     for (name, node) in &cluster.nodes {
         let labels = labels::trusted(node, cluster.configs.get(name));
         let Some(config) = cluster.configs.get(name) else {
@@ -93,7 +103,13 @@ fn members<'a>(
                 .get(name)
                 .filter(|order| order.node_uid == node.uid)
                 .map(|it| &it.order);
+            let own = Binding::of(node);
             members.push(Member {
+                pool: own.pool(node, &labels),
+                binding: match own {
+                    Binding::None => cluster_binding.clone(),
+                    own => own,
+                },
                 labels,
                 order,
                 ..Member::new(name, node, config, wanted, limits, now)
@@ -118,7 +134,7 @@ impl Member<'_> {
         // These two pass in moments, and on many nodes at once: writing them would only slow the change.
         let lasting = self
             .waiting
-            .filter(|waiting| ![trial::TRIAL, trial::NO_AGENT].contains(&&*waiting.reason));
+            .filter(|waiting| ![trial::TRIAL, delivery::NO_AGENT].contains(&&*waiting.reason));
         let shown = self
             .config
             .status

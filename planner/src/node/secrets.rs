@@ -35,6 +35,17 @@ impl Secrets {
         };
     }
 
+    /// As they would be once these were applied, which keeps each one's UID.
+    pub fn after_applying(&self, applied: Vec<Secret>) -> Self {
+        let mut all = self.clone();
+        for mut secret in applied {
+            let name = secret.name_any();
+            secret.metadata.uid = self.0.get(&name).and_then(ResourceExt::uid);
+            all.0.insert(name, secret);
+        }
+        all
+    }
+
     /// The text that `reference` names, and its Secret's UID.
     fn read(&self, reference: &Value) -> Result<(String, String), String> {
         let [name, key] =

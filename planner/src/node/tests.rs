@@ -465,13 +465,20 @@ fn a_drain_leaves_the_pods_that_belong_to_the_node() {
         let pod: Pod =
             serde_json::from_value(json!({"metadata": metadata, "status": {"phase": phase}}))
                 .unwrap();
-        assert_eq!(treatment(&pod), expected, "{metadata} {phase}");
+        assert_eq!(
+            treatment(&pod, jiff::Timestamp::UNIX_EPOCH),
+            expected,
+            "{metadata} {phase}"
+        );
     }
 }
 
 #[test]
 fn a_forecast_counts_only_the_settings_that_the_change_wins() {
-    use super::forecast::{Forecast, forecast};
+    use super::{
+        forecast::{Forecast, Items, preview},
+        view::NodeView,
+    };
 
     let boot = |value| json!([{"param": "GRUB_CMDLINE_LINUX", "value": value}]);
     let standing = item("standing", json!({"kernelarguments": boot("quiet")}));
@@ -497,10 +504,24 @@ fn a_forecast_counts_only_the_settings_that_the_change_wins() {
             Forecast::Drain,
         ),
         (json!({"kubelet": {"maxPods": 200}}), Forecast::NoReboot),
+        (json!({"kubeapi": {"priority": 1}}), Forecast::Restart),
     ] {
-        let items = [standing.clone(), item("new", spec.clone())];
+        let labels = [("node-role.kubernetes.io/control-plane".into(), "".into())].into();
+        let nodes = [(
+            "a".into(),
+            NodeView {
+                labels,
+                ..NodeView::default()
+            },
+        )]
+        .into();
+        let (secrets, new) = (&Default::default(), item("new", spec.clone()));
+        let [stored, edited] = [&standing, &new].map(|item| Items {
+            items: std::slice::from_ref(item),
+            secrets,
+        });
         assert_eq!(
-            forecast(&merged(&items[..1]), &merged(&items)),
+            preview(&nodes, stored, edited).nodes[0].forecast,
             expected,
             "{spec}"
         );
@@ -526,4 +547,24 @@ fn an_edit_keeps_the_secret_values_that_it_was_not_shown() {
             .unwrap_err()
             .contains("elsewhere.test")
     );
+}
+
+#[test]
+fn a_pod_that_comes_past_the_cordon_is_not_evicted_again() {
+    use super::drain::{Treatment, treatment};
+
+    let start = "2030-01-01T00:01:00Z".parse().unwrap();
+    let (all, other) = (json!([{"operator": "Exists"}]), json!([{"key": "gpu"}]));
+    for (created, tolerations, expected) in [
+        ("00:59", &all, Treatment::Evict),
+        ("01:00", &all, Treatment::Leave),
+        ("01:01", &other, Treatment::Evict),
+        ("01:30", &other, Treatment::Leave),
+    ] {
+        let metadata = json!({"creationTimestamp": format!("2030-01-01T00:{created}Z")});
+        let pod =
+            json!({"metadata": metadata, "spec": {"containers": [], "tolerations": tolerations}});
+        let pod = serde_json::from_value(pod).unwrap();
+        assert_eq!(treatment(&pod, start), expected, "{created} {tolerations}");
+    }
 }

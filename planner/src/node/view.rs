@@ -64,7 +64,7 @@ impl NodeView {
         self.taints.iter().any(|taint| taint.key == key)
     }
 
-    pub(super) fn is_control_plane(&self) -> bool {
+    pub fn is_control_plane(&self) -> bool {
         self.labels
             .contains_key("node-role.kubernetes.io/control-plane")
     }

@@ -86,6 +86,7 @@ pub fn plan(
     pass.findings.extend(remarks::held_scale_ups(input));
     pass.findings
         .extend(write::handoff::untainted_groups(input));
+    pass.findings.extend(write::disruptions::findings(input));
     pass.into_plan(actions)
 }
 
@@ -177,7 +178,7 @@ impl<'a> Pass<'a> {
         let (spares, note) = write::spares::adjust(input, &self.upcoming, self.is_blocked());
         self.findings.extend(note);
         if snapshot.paused || is_refused {
-            return Vec::new();
+            return write::handoff::while_paused(input);
         }
         let moves: Vec<_> = self
             .moves

@@ -6,6 +6,7 @@ mod choosing;
 mod control;
 mod control_plane;
 mod deletion;
+mod disruptions;
 mod fleet;
 mod handoff;
 mod holding;

@@ -5,12 +5,12 @@ use refit_crds::{
     capi::KubeadmConfigTemplate,
     finding::Finding,
     names,
-    node::handoff::{CERTIFICATES_RENEWED, DISRUPTED, GUARDED, REPLACING, STARTUP_TAINT},
+    node::handoff::{CERTIFICATES_RENEWED, DISRUPTED, GUARDED, POLICY, REPLACING, STARTUP_TAINT},
     upgrade::Role,
 };
 use serde_json::{Value, json};
 
-use super::action::Action;
+use super::{action::Action, disruptions};
 use crate::{
     cluster::{Group, Hold, Input, Machine, Node, Snapshot},
     findings::Code,
@@ -49,7 +49,7 @@ pub fn marks(input: Input, releases: &[Action]) -> Vec<Action> {
         .groups()
         .flat_map(|group| leaving(group, releases))
         .collect();
-    let mut actions = Vec::new();
+    let mut actions = policies(input);
     for (_, machine, _) in snapshot.nodes() {
         let is_replaced = replaced.contains(&&machine.name);
         actions.extend(mark(machine, REPLACING, is_replaced.then_some(upgrade)));
@@ -73,12 +73,35 @@ pub fn marks(input: Input, releases: &[Action]) -> Vec<Action> {
     actions
 }
 
+fn policies(input: Input) -> Vec<Action> {
+    let each = input.snapshot.nodes().filter_map(|(group, machine, _)| {
+        let policy = disruptions::policy(input, group, machine);
+        mark(machine, POLICY, Some(&json!(policy).to_string()))
+    });
+    each.collect()
+}
+
+/// The only writes for a paused Cluster: its nodes learn of the pause, and a new one is not held up by it.
+/// Cluster API remediates nothing meanwhile, so that node needs no shield.
+pub fn while_paused(input: Input) -> Vec<Action> {
+    if !input.has_handoff() || !input.snapshot.paused {
+        return Vec::new();
+    }
+    let new = input
+        .snapshot
+        .nodes()
+        .filter(|(.., node)| node.is_starting());
+    let answers =
+        new.filter_map(|(_, machine, node)| mark(machine, GUARDED, Some(node.mark(DISRUPTED)?)));
+    policies(input).into_iter().chain(answers).collect()
+}
+
 /// Takes back all that [`marks`] wrote.
 pub fn undo(snapshot: &Snapshot) -> Vec<Action> {
     let taints = bootstrap_templates(snapshot).filter_map(|template| set_taint(template, false));
-    let marks = snapshot
-        .nodes()
-        .flat_map(|(_, machine, _)| [REPLACING, GUARDED].map(|key| mark(machine, key, None)));
+    let marks = snapshot.nodes().flat_map(|(_, machine, _)| {
+        [REPLACING, GUARDED, POLICY].map(|key| mark(machine, key, None))
+    });
     taints.chain(marks.flatten()).collect()
 }
 

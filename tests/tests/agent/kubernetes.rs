@@ -189,21 +189,15 @@ async fn before_the_node_joins_the_kubelet_is_configured_and_not_waited_for() {
 #[tokio::test]
 async fn every_api_server_setting_arrives_with_one_restart_in_the_nodes_turn() {
     let host = FakeHost::control_plane(Family::Debian);
-    let api = |keys: &[&str]| {
-        item(json!({"kubeapi": {
-            "resources": {"limits": {"cpu": 2, "memory": "4Gi"}},
-            "admissionplugins": {"AlwaysPullImages": true, "DefaultStorageClass": false},
-            "featureGates": {"WatchList": true},
-            "oidc": {"issuerurl": "https://login.example.com", "clientid": "k8s", "groupsprefix": "$(X):", "cafile": encoded(&*AUTHORITY)},
-            "audit": {"policy": encoded("kind: Policy\nrules: [{level: Metadata}]"), "maxbackup": 0},
-            "encryption": {"config": encoded(encryption(keys))},
-        }}))
-    };
-    assert_needs(
-        &pass(&host, &api(&["first-key"]), None).await,
-        Disruption::Restart,
-    );
-    applies(&host, &api(&["first-key"])).await;
+    let api = item(json!({"kubeapi": {
+        "resources": {"limits": {"cpu": 2, "memory": "4Gi"}},
+        "admissionplugins": {"AlwaysPullImages": true, "DefaultStorageClass": false},
+        "featureGates": {"WatchList": true},
+        "oidc": {"issuerurl": "https://login.example.com", "clientid": "k8s", "groupsprefix": "$(X):", "cafile": encoded(&*AUTHORITY)},
+        "audit": {"policy": encoded("kind: Policy\nrules: [{level: Metadata}]"), "maxbackup": 0},
+    }}));
+    assert_needs(&pass(&host, &api, None).await, Disruption::Restart);
+    applies(&host, &api).await;
     for part in [
         "--enable-admission-plugins=NodeRestriction,AlwaysPullImages",
         "--disable-admission-plugins=DefaultStorageClass",
@@ -229,15 +223,81 @@ async fn every_api_server_setting_arrives_with_one_restart_in_the_nodes_turn() {
             .count(),
         4
     );
+}
 
-    assert_fails(
-        &settle(&host, &api(&["second-key"])).await,
-        "kubeapi",
-        "drops the key that is in use",
+#[tokio::test]
+async fn oidc_gates_and_plugins_leave_the_api_server_when_they_are_stated_absent() {
+    let host = FakeHost::control_plane(Family::Debian);
+    let oidc = json!({"issuerurl": "https://login.example.com", "clientid": "k8s", "cafile": encoded(&*AUTHORITY)});
+    let present = json!({"oidc": oidc, "featureGates": {"WatchList": true}, "admissionplugins": {"PodSecurity": false}});
+    applies(&host, &item(json!({"kubeapi": present}))).await;
+    let absent = item(json!({"kubeapi": {
+        "oidc": {"state": "absent"},
+        "absent": ["featureGates.WatchList", "admissionplugins.PodSecurity"],
+    }}));
+    let authority = "/etc/kubernetes/refit/oidc-ca.crt";
+    assert_needs(&pass(&host, &absent, None).await, Disruption::Restart);
+    assert!(host.read(authority).is_some());
+    applies(&host, &absent).await;
+    let manifest = text(&host, API_MANIFEST);
+    for trace in ["oidc", "refit-files", "feature-gates", "PodSecurity"] {
+        assert!(!manifest.contains(trace), "{manifest}");
+    }
+    assert_eq!(
+        (host.read(authority), host.starts("kube-apiserver")),
+        (None, 2)
     );
-    applies(&host, &api(&["second-key", "first-key"])).await;
-    applies(&host, &api(&["second-key"])).await;
-    assert_eq!(host.starts("kube-apiserver"), 3);
+}
+
+#[tokio::test]
+async fn an_audit_log_is_bounded_unless_the_item_or_the_host_sets_a_limit() {
+    let host = FakeHost::control_plane(Family::Debian);
+    let policy = encoded("kind: Policy\nrules: [{level: Metadata}]");
+    let bare = item(json!({"kubeapi": {"audit": {"policy": policy}}}));
+    applies(&host, &bare).await;
+    assert_has(&host, API_MANIFEST, "--audit-log-maxsize=100");
+    assert_has(&host, API_MANIFEST, "--audit-log-maxbackup=10");
+    applies(
+        &host,
+        &item(json!({"kubeapi": {"audit": {"maxbackup": 3}}})),
+    )
+    .await;
+    applies(&host, &bare).await;
+    assert_has(&host, API_MANIFEST, "--audit-log-maxbackup=3");
+}
+
+#[tokio::test]
+async fn the_default_items_restart_nothing_at_first_and_renew_well_before_expiry() {
+    let items = include_str!("../../../deploy/node/items.yaml");
+    let manifests: Vec<_> = serde_saphyr::from_multiple(items)
+        .unwrap()
+        .into_iter()
+        .map(|object| Manifest {
+            source: "items.yaml".into(),
+            object,
+        })
+        .collect();
+    let labels = [
+        ("kubernetes.io/os", "linux"),
+        ("node-role.kubernetes.io/control-plane", ""),
+    ];
+    let labels = labels.map(|(key, value)| (key.into(), value.into())).into();
+    let defaults = apply::load(&manifests, &labels).unwrap();
+    for (age, days_to_renewal) in [(200, 101), (340, 8)] {
+        let host = FakeHost::control_plane(Family::Debian);
+        host.advance(DAY * age);
+        assert_eq!(pass(&host, &defaults, None).await, Outcome::Applied);
+        let services = ["containerd", "kubelet", "etcd", "kube-apiserver"];
+        assert_eq!(services.map(|service| host.starts(service)), [0; 4]);
+        host.advance(DAY * days_to_renewal);
+        assert_needs(&pass(&host, &defaults, None).await, Disruption::Restart);
+    }
+    let about_to_expire = FakeHost::control_plane(Family::Debian);
+    about_to_expire.advance(DAY * 360);
+    assert_needs(
+        &pass(&about_to_expire, &defaults, None).await,
+        Disruption::Restart,
+    );
 }
 
 static AUTHORITY: std::sync::LazyLock<String> = std::sync::LazyLock::new(authority);

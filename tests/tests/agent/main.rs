@@ -1,6 +1,7 @@
 //! The real agent over the fake host. Nothing here touches the machine that runs the tests.
 
 mod cluster;
+mod encryption;
 mod hostile;
 mod install;
 mod kills;
@@ -10,6 +11,7 @@ mod software;
 mod stored;
 mod system;
 mod template;
+mod trial;
 mod upgrade;
 
 use std::{sync::Mutex, time::Duration};

@@ -158,8 +158,8 @@ async fn no_old_node_goes_until_its_replacement_is_configured() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_rebooting_machine_is_safe_from_remediation_and_a_scale_up_is_handed_over() -> Result<()>
-{
+async fn a_reboot_waits_out_a_pause_is_safe_from_remediation_and_a_scale_up_is_handed_over()
+-> Result<()> {
     let (rig, shape) = (Rig::shared().await?, Shape::sized(1, &[("a", 1)]));
     rig.create_cluster(&shape).await?;
     rig.hand_off(&shape).await?;
@@ -173,6 +173,11 @@ async fn a_rebooting_machine_is_safe_from_remediation_and_a_scale_up_is_handed_o
     );
     let host = rig.guests.host(node)?;
     host.set_faults(|faults| faults.shutdown_delay = std::time::Duration::from_secs(86_400));
+    let pause = async |paused| {
+        rig.patch("Cluster", "prod", json!({"spec": {"paused": paused}}))
+            .await
+    };
+    pause(true).await?;
     let arguments = json!([{"param": "GRUB_CMDLINE_LINUX", "value": "hugepages=4"}]);
     workload
         .apply(&item(
@@ -180,6 +185,15 @@ async fn a_rebooting_machine_is_safe_from_remediation_and_a_scale_up_is_handed_o
             json!({"nodeconfigselector": {}, "kernelarguments": arguments}),
         ))
         .await?;
+    let is_held = async || {
+        let config = workload.get("NodeConfig", node).await?;
+        Ok(config["status"]["waiting"]["reason"] == "Paused" && config["spec"]["slot"].is_null())
+    };
+    rig.wait_until("the pause to hold the reboot", LIMIT, is_held)
+        .await?;
+    assert!(!host.history().contains(&"systemctl reboot".into()));
+    assert!(workload.get("Node", node).await?["spec"]["unschedulable"].is_null());
+    pause(false).await?;
 
     let going_down = async || Ok(host.history().contains(&"systemctl reboot".into()));
     rig.wait_until("the order to reboot", LIMIT, going_down)

@@ -5,6 +5,7 @@ mod controller;
 mod marks;
 mod render;
 mod schema;
+mod spread;
 
 use std::{fs, ops::Deref, time::Duration};
 
@@ -45,12 +46,12 @@ impl Workload {
             .await?;
         }
         Ok(Self {
-            controller: Self::spawn(&api).await?,
+            controller: Self::spawn(&api, "node-controller").await?,
             api,
         })
     }
 
-    async fn spawn(api: &Management) -> Result<Process> {
+    async fn spawn(api: &Management, log: &str) -> Result<Process> {
         let mut refit = api.refit_command();
         refit
             .env(
@@ -58,12 +59,12 @@ impl Workload {
                 api.login("refit-node-controller", Value::Null).await?,
             )
             .arg("node-controller");
-        Process::spawn(&mut refit, &api.folder().join("node-controller.log"))
+        Process::spawn(&mut refit, &api.folder().join(format!("{log}.log")))
     }
 
     async fn restart_controller(&mut self) -> Result<()> {
         self.controller.terminate(LIMIT).await?;
-        self.controller = Self::spawn(&self.api).await?;
+        self.controller = Self::spawn(&self.api, "node-controller").await?;
         Ok(())
     }
 

@@ -3,6 +3,7 @@
 use std::{fs, process::Command};
 
 use anyhow::{Context, Result};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use refit_tests::{
     checkout,
     process::Process,
@@ -177,6 +178,37 @@ fn the_systemd_unit_reboots_once_the_node_is_cordoned_and_the_controller_lets_it
         wait_for(node, &mut controller, "nci/test", ".status.applied", "1")?;
         node.run("grep -w refit.test=1 /proc/cmdline")?;
         assert_eq!(node.run("journalctl --list-boots -q | wc -l")?, "2");
+        Ok(())
+    });
+}
+
+#[test]
+fn encryption_goes_through_its_stages_and_identity_goes_once_secrets_are_rewritten() {
+    in_guest(Image::ControlPlane, |node| {
+        let mut controller = start_controller(node)?;
+        node.write(
+            "/etc/systemd/system/refit-agent.service",
+            deployed("refit-agent.service")?,
+        )?;
+        node.run("systemctl enable --now refit-agent")?;
+        kubectl(node, "create secret generic early --from-literal=key=plain")?;
+        let key = json!({"name": "only", "secret": BASE64_STANDARD.encode([7; 32])});
+        let config = json!({
+            "apiVersion": "apiserver.config.k8s.io/v1",
+            "kind": "EncryptionConfiguration",
+            "resources": [{"resources": ["secrets"], "providers": [{"aescbc": {"keys": [key]}}]}],
+        });
+        let encryption = json!({"config": BASE64_STANDARD.encode(config.to_string())});
+        apply(node, item(json!({"kubeapi": {"encryption": encryption}})))?;
+
+        let stage = ".spec.config.kubeapi.encryption.staging.stage";
+        for reached in ["Write", "Retire"] {
+            wait_for(node, &mut controller, "nc/guest", stage, reached)?;
+        }
+        wait_for(node, &mut controller, "nci/test", ".status.applied", "1")?;
+        node.run("! grep -q identity /etc/kubernetes/refit/encryption.yaml")?;
+        let stored = kubectl(node, "get secret early -o jsonpath={.data.key}")?;
+        assert_eq!(stored, BASE64_STANDARD.encode("plain"));
         Ok(())
     });
 }

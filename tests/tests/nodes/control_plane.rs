@@ -114,7 +114,7 @@ fn in_360_days(node: &Node) -> Result<String> {
 }
 
 #[test]
-fn one_restart_of_each_component_brings_renewed_certificates_and_every_api_server_setting() {
+fn restarts_bring_renewed_certificates_and_every_api_server_setting() {
     in_guest(Image::ControlPlane, |node| {
         node.stage(json!({"kubecerts": {"rotationperiod": 300}}))?;
         assert_eq!(node.run(APPLY)?, "Nothing to change.");
@@ -155,7 +155,12 @@ fn one_restart_of_each_component_brings_renewed_certificates_and_every_api_serve
             "encryption": {"config": BASE64_STANDARD.encode(encryption.to_string())},
         }}))?;
 
-        assert_eq!(pods(node)?, old_pods.map(|count| count + 1));
+        // The API server restarts once to read with the key, and again to write with it.
+        let [etcd, api_server, controllers, scheduler] = old_pods;
+        assert_eq!(
+            pods(node)?,
+            [etcd + 1, api_server + 2, controllers + 1, scheduler + 1]
+        );
         assert_eq!(
             in_360_days(node)?,
             "Certificate will not expire\nCertificate will not expire"

@@ -52,3 +52,26 @@ fn n8_a_kubelet_that_does_not_start_is_put_back_with_its_cpu_policy() {
         Ok(())
     });
 }
+
+#[test]
+fn a_pause_image_that_does_not_exist_fails_its_trial_and_is_taken_back() {
+    in_guest(Image::Worker, |node| {
+        let config = "cat /etc/containerd/config.toml";
+        let before = node.run(config)?;
+        let said = node.refuse(json!({"runtimecfg": {"pauseimage": "127.0.0.1:1/pause:typo"}}))?;
+        assert!(
+            said.contains("can no longer start a pod") && said.contains("pause:typo"),
+            "{said}"
+        );
+        assert_eq!(node.run(config)?, before);
+        // The sandbox from before the change was real, and is gone.
+        node.run(
+            "journalctl -u containerd | grep 'RunPodSandbox for.*refit-trial.*returns sandbox id'",
+        )?;
+        node.run("journalctl -u containerd | grep 'RemovePodSandbox.*returns successfully'")?;
+
+        let said = node.refuse(json!({"kubelet": {"enableServer": false}}))?;
+        assert!(said.contains("no longer serves its pods' logs"), "{said}");
+        node.kubelet_config().map(drop)
+    });
+}

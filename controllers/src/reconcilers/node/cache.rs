@@ -6,7 +6,7 @@ use futures::{
     StreamExt,
     stream::{self, BoxStream},
 };
-use k8s_openapi::api::core::v1::{Node, Secret};
+use k8s_openapi::api::core::v1::{Node, Pod, Secret};
 use kube::{
     Api, Client, Resource, ResourceExt,
     api::{ApiResource, DynamicObject},
@@ -19,7 +19,10 @@ use refit_crds::{
     },
     parse::{Malformed, parse, parse_own},
 };
-use refit_planner::node::rollout::{Cluster, NodeView};
+use refit_planner::{
+    cluster::Component,
+    node::rollout::{Cluster, NodeView},
+};
 use serde_json::json;
 
 use crate::runtime::objects::Kind;
@@ -31,6 +34,7 @@ pub enum Watched {
     Items,
     Orders,
     Secrets,
+    Components,
 }
 
 pub enum Object {
@@ -39,6 +43,7 @@ pub enum Object {
     Item(Box<Result<NodeConfigItem, Malformed>>),
     Order(NodeUpgradeSpec),
     Secret(Box<Secret>),
+    Component(Option<Component>),
 }
 
 pub struct Seen {
@@ -103,6 +108,10 @@ impl Seen {
     fn secret(secret: Secret) -> Self {
         Self::new(secret, |secret| Object::Secret(Box::new(secret)))
     }
+
+    fn component(pod: Pod) -> Self {
+        Self::new(pod, |pod| Object::Component(Component::of(pod)))
+    }
 }
 
 impl Change {
@@ -141,6 +150,11 @@ pub fn watch(client: &Client, namespace: &str) -> BoxStream<'static, Change> {
             Api::namespaced(client.clone(), namespace),
             Seen::secret,
         ),
+        changes(
+            Watched::Components,
+            Api::namespaced(client.clone(), "kube-system"),
+            Seen::component,
+        ),
     ])
     .boxed()
 }
@@ -161,10 +175,11 @@ where
             Change::Nothing
         }
     };
-    watcher(api, watcher::Config::default())
-        .default_backoff()
-        .map(change)
-        .boxed()
+    let config = match kind {
+        Watched::Components => watcher::Config::default().labels("tier=control-plane,component"),
+        _ => watcher::Config::default(),
+    };
+    watcher(api, config).default_backoff().map(change).boxed()
 }
 
 #[derive(Default)]
@@ -178,7 +193,7 @@ pub struct Cache {
 
 impl Cache {
     pub fn is_complete(&self) -> bool {
-        self.listed.len() == 5
+        self.listed.len() == 6
     }
 
     pub fn version(&self, kind: Watched, name: &str) -> String {
@@ -236,6 +251,9 @@ impl Cache {
                     Object::Item(item) => drop(self.cluster.items.insert(name, *item)),
                     Object::Order(order) => drop(self.cluster.orders.insert(name, order)),
                     Object::Secret(secret) => self.cluster.secrets.set(&name, Some(*secret)),
+                    Object::Component(pod) => {
+                        self.cluster.components.extend(pod.map(|pod| (name, pod)))
+                    }
                 }
             }
             Change::Deleted(kind, Seen { name, version, .. }) => {
@@ -261,6 +279,7 @@ impl Cache {
             Watched::Items => drop(self.cluster.items.remove(&name)),
             Watched::Orders => drop(self.cluster.orders.remove(&name)),
             Watched::Secrets => self.cluster.secrets.set(&name, None),
+            Watched::Components => drop(self.cluster.components.remove(&name)),
         }
     }
 }

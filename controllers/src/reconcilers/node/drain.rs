@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use futures::{StreamExt, stream};
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
     Api, Client, ResourceExt,
@@ -65,12 +66,18 @@ impl Drains {
                 .is_none_or(|pass| matches!(pass, Pass::Due(at) if *at <= Instant::now()))
             {
                 let (client, name) = (self.client.clone(), node.clone());
+                let held = cluster
+                    .configs
+                    .get(&node)
+                    .and_then(|it| it.spec.slot.as_ref());
+                let start = held.and_then(|slot| slot.draining.as_ref());
+                let start = start.map_or_else(Timestamp::now, |start| start.0);
                 let task = self.tasks.spawn(async move {
                     let failed = |error: Error| Waiting {
                         reason: "DrainFailed".into(),
                         message: error.to_string(),
                     };
-                    let found = pass(&client, &name)
+                    let found = pass(&client, &name, start)
                         .await
                         .unwrap_or_else(|error| Progress::Waiting(failed(error)));
                     (name, slot, found)
@@ -104,14 +111,16 @@ impl Drains {
     }
 }
 
-async fn pass(client: &Client, node: &str) -> Result<Progress> {
+async fn pass(client: &Client, node: &str, start: Timestamp) -> Result<Progress> {
     let on_node = ListParams::default().fields(&format!("spec.nodeName={node}"));
     let pods = Api::<Pod>::all(client.clone()).list(&on_node).await?;
     let pods = pods
         .items
         .into_iter()
-        .filter(|pod| treatment(pod) != Treatment::Leave);
-    let evictions: Vec<_> = pods.map(|pod| see_off(client.clone(), pod)).collect();
+        .filter(|pod| treatment(pod, start) != Treatment::Leave);
+    let evictions: Vec<_> = pods
+        .map(|pod| see_off(client.clone(), pod, start))
+        .collect();
     Ok(progress(
         &stream::iter(evictions)
             .buffer_unordered(PARALLEL_EVICTIONS)
@@ -120,13 +129,13 @@ async fn pass(client: &Client, node: &str) -> Result<Progress> {
     ))
 }
 
-async fn see_off(client: Client, pod: Pod) -> Remaining {
+async fn see_off(client: Client, pod: Pod, start: Timestamp) -> Remaining {
     let (namespace, name) = (pod.namespace().unwrap_or_default(), pod.name_any());
     let mut remaining = Remaining {
         pod: format!("{namespace}/{name}"),
         refusal: None,
     };
-    if treatment(&pod) == Treatment::Evict {
+    if treatment(&pod, start) == Treatment::Evict {
         // The UID spares a successor of the same name on another node.
         let eviction = json!({
             "apiVersion": "policy/v1",

@@ -13,6 +13,7 @@ use super::fields::{record, replicas, rivals, typed};
 use crate::{
     cluster::{
         group::{Group, GroupKind, Layout, Rollout},
+        machine_keys::MachineKeys,
         snapshot::Kubeadm,
     },
     findings::Code,
@@ -109,5 +110,6 @@ pub fn kubeadm(object: &Value) -> Kubeadm {
         has_external_etcd: !etcd["external"].is_null(),
         join: join.unwrap_or(&config["initConfiguration"]).clone(),
         feature_gates: config["clusterConfiguration"]["featureGates"].clone(),
+        keys: MachineKeys::of(config),
     }
 }

@@ -6,7 +6,10 @@ use refit_crds::node::{
 };
 use serde_json::{Map, Value, json};
 
-use super::member::{Member, brief};
+use super::{
+    member::{Member, brief},
+    policy,
+};
 
 /// The merge patch that brings the Node in line, if it is not.
 pub(super) fn patch(member: &Member) -> Option<Value> {
@@ -39,6 +42,22 @@ pub(super) fn patch(member: &Member) -> Option<Value> {
     {
         mark(handoff::CERTIFICATES_RENEWED, Some(&renewed.0.to_string()));
     }
+    // A NodeConfig that was made anew says nothing yet, which is no reason to forget.
+    if let Some(expiry) = member
+        .status()
+        .and_then(|it| it.certificates_expire.as_ref())
+    {
+        mark(handoff::CERTIFICATES_EXPIRE, Some(&expiry.0.to_string()));
+    }
+    if let Some(keys) = member.status().and_then(|it| it.encryption.as_ref()) {
+        let text = keys.from_item.then(|| json!(keys.fingerprints).to_string());
+        mark(handoff::ENCRYPTION_KEYS, text.as_deref());
+    }
+    let changes = policy::changes(member).join(",");
+    mark(
+        handoff::CHANGES,
+        Some(&*changes).filter(|ids| !ids.is_empty()),
+    );
     mark(FORMAT_1_ORDER, None);
     mark(
         STATE,

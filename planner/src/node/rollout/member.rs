@@ -10,7 +10,10 @@ use refit_crds::node::{
 };
 use serde_json::Value;
 
-use super::model::{Limits, Write};
+use super::{
+    binding::Binding,
+    model::{Limits, Write},
+};
 use crate::node::{
     merge::{Labels, Merged},
     view::NodeView,
@@ -32,7 +35,12 @@ pub struct Member<'a> {
     pub config: &'a NodeConfig,
     /// Those that items select by.
     pub labels: Labels,
+    pub pool: String,
+    pub binding: Binding,
+    pub now: Timestamp,
     pub wanted: Arc<Merged>,
+    /// The item whose encryption has stages still to go, and what those wait for.
+    pub staging: Option<(String, Waiting)>,
     /// The manager's order to upgrade in place, as it was written.
     pub order: Option<&'a Value>,
     pub phase: NodePhase,
@@ -50,7 +58,7 @@ impl<'a> Member<'a> {
         node: &'a NodeView,
         config: &'a NodeConfig,
         wanted: Arc<Merged>,
-        limits: Limits,
+        limits: &Limits,
         now: Timestamp,
     ) -> Self {
         let (phase, marks) = (config.phase(), Marks::default());
@@ -59,6 +67,10 @@ impl<'a> Member<'a> {
             node,
             config,
             labels: Labels::new(),
+            pool: String::new(),
+            binding: Binding::None,
+            now,
+            staging: None,
             wanted,
             order: None,
             phase,
@@ -133,14 +145,25 @@ impl<'a> Member<'a> {
             .any(|item| item.digest == digest)
     }
 
+    pub fn has_applied_revision(&self) -> bool {
+        let revision = &self.config.spec.revision;
+        self.status()
+            .is_some_and(|status| status.applied_revision == *revision)
+    }
+
+    /// Whether they were applied there under an earlier revision.
+    pub fn had_before(&self, digest: &str) -> bool {
+        self.config.spec.unchanged.iter().any(|it| it == digest)
+    }
+
+    /// Whether the agent has yet to apply and verify them.
+    pub fn lacks(&self, digest: &str) -> bool {
+        !(self.had_before(digest) || (self.has_applied_revision() && self.has(digest)))
+    }
+
     /// Whether they have been applied there, and the node is back in service.
     pub fn has_applied(&self, digest: &str) -> bool {
-        let spec = &self.config.spec;
-        let applied = self
-            .status()
-            .is_some_and(|status| status.applied_revision == spec.revision);
-        spec.unchanged.iter().any(|earlier| earlier == digest)
-            || (applied && spec.slot.is_none() && self.has(digest))
+        self.had_before(digest) || (!self.lacks(digest) && self.config.spec.slot.is_none())
     }
 
     /// Why the node's revision or upgrade failed or ran out of time.

@@ -11,14 +11,23 @@ use refit_crds::{
 };
 use serde_json::Value;
 
-use crate::node::{drain::Progress, merge::Merged, secrets::Secrets, view::NodeView};
+use crate::{
+    cluster::Component,
+    node::{drain::Progress, merge::Merged, secrets::Secrets, view::NodeView},
+};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Limits {
     /// How many nodes may be disrupted or replaced at once.
     pub slots: usize,
+    /// How many nodes of one pool may be unavailable, for whatever cause, when another is taken out.
+    pub max_unavailable: usize,
+    /// The pools that have another number.
+    pub pools: BTreeMap<String, usize>,
     /// How long a node may take over a revision, or to come back after a grant.
     pub deadline: SignedDuration,
+    /// How long a drain may take before the node is given back.
+    pub drain: SignedDuration,
 }
 
 /// Everything by name.
@@ -29,6 +38,8 @@ pub struct Cluster {
     pub items: BTreeMap<String, Result<NodeConfigItem, Malformed>>,
     pub orders: BTreeMap<String, NodeUpgradeSpec>,
     pub secrets: Secrets,
+    /// The control plane's static pods.
+    pub components: BTreeMap<String, Component>,
     /// By node, the id of the slot for which it was last drained, and how that went.
     pub drains: BTreeMap<String, (String, Progress)>,
 }
@@ -60,4 +71,6 @@ pub struct Plan {
     pub finalize: Vec<String>,
     /// Whether time alone may change the plan.
     pub timed: bool,
+    /// Whether a node waits for its turn, which a window may bring, or the end of a pause between drains.
+    pub queued: bool,
 }

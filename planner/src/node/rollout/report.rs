@@ -5,21 +5,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use refit_crds::{
     condition::{Health, State},
-    node::{Contribution, ItemStatus, NodeConfigItem, NodeNote, NodePhase, SettingError},
+    node::{Contribution, ItemStatus, NodeConfigItem, NodeNote, NodePhase},
 };
 
 use super::{
+    blame::failure,
+    exemption::DRAIN_STALLED,
     member::{Member, brief},
     model::Cluster,
     slots::{HALTED, OVERDUE},
+    stages::ENCRYPTION_HELD,
     trial::{TRIAL, TRIAL_FAILED, Trials},
 };
 use crate::{
     findings::{Code, tidy},
-    node::{
-        labels,
-        merge::{entry_key, selects},
-    },
+    node::{certificates, labels, merge::selects},
 };
 
 const LISTED: usize = 20;
@@ -88,8 +88,14 @@ fn tally(
             reason: reason.into(),
             message: brief(message),
         };
+        let staging = member.staging.as_ref().filter(|(item, _)| item == name);
+        let renews = item.spec.config.kubecerts.is_some();
         if let Some(message) = failure(member, name).filter(|_| member.has(digest)) {
             status.failed.push(note("Failed", message));
+        } else if let Some(message) = held_renewal(member).filter(|_| renews) {
+            status.waiting.push(note(EXPIRING, &message));
+        } else if let Some((_, waiting)) = staging.filter(|_| member.has_applied(digest)) {
+            status.waiting.push(note(&waiting.reason, &waiting.message));
         } else if member.has_applied(digest) {
             status.applied += 1;
         } else if let Some(waiting) = &member.waiting {
@@ -123,64 +129,29 @@ fn tally(
 }
 
 const OTHER_FAILED: &str = "OtherItemFailed";
+const EXPIRING: &str = "CertificatesExpiring";
+
+/// When the node's certificates expire and what holds the node up, once that is worth someone's time.
+fn held_renewal(member: &Member) -> Option<String> {
+    let expiry = member.status()?.certificates_expire.as_ref()?.0;
+    certificates::is_near(expiry, member.now).then_some(())?;
+    let waiting = member.waiting.as_ref().map(|it| it.message.clone());
+    let cause = waiting.or_else(|| member.trouble())?;
+    Some(format!(
+        "its certificates expire at {expiry:.0}, and their renewal is held up: {cause}"
+    ))
+}
 
 /// Causes that need someone come first, and those that only follow from another node's come last.
 fn rank(reason: &str) -> u8 {
     let blockers = [Code::SecretUnusable, Code::SettingUnusable, Code::Malformed].map(Code::name);
     match reason {
-        OVERDUE => 0,
-        TRIAL_FAILED | HALTED | OTHER_FAILED => 1,
+        OVERDUE | EXPIRING => 0,
+        TRIAL_FAILED | HALTED | OTHER_FAILED | DRAIN_STALLED | ENCRYPTION_HELD => 1,
         _ if blockers.contains(&reason) => 1,
         TRIAL | "NoSlot" | "ControlPlaneBusy" => 3,
         _ => 2,
     }
-}
-
-/// The first of the node's errors that is this item's.
-fn failure<'a>(member: &Member<'a>, item: &str) -> Option<&'a str> {
-    let status = member
-        .status()
-        .filter(|_| member.phase == NodePhase::Failed)?;
-    let blamed = |error: &SettingError| culprits(member, error).contains(&item);
-    match &status.errors[..] {
-        [] => blamed(&SettingError::default()).then_some(&status.message),
-        errors => errors
-            .iter()
-            .find(|error| blamed(error))
-            .map(|error| &*error.message),
-    }
-}
-
-/// The items that set the entry; failing that, the section; failing that, anything. Changed ones go first.
-fn culprits<'a>(member: &Member<'a>, error: &SettingError) -> Vec<&'a str> {
-    let entry = format!("[{}]", entry_key(&error.section, &error.key));
-    let in_section = |setting: &str| setting.split(['.', '[']).next() == Some(&error.section);
-    let tests: [&dyn Fn(&str) -> bool; 3] = [
-        &|it| in_section(it) && it.contains(&entry),
-        &in_section,
-        &|_| true,
-    ];
-    let spec = &member.config.spec;
-    let setters = tests.iter().map(|test| -> Vec<_> {
-        spec.items
-            .iter()
-            .filter(|item| item.settings.iter().any(|setting| test(setting)))
-            .collect()
-    });
-    let mut suspects = setters
-        .into_iter()
-        .find(|items| !items.is_empty())
-        .unwrap_or_default();
-    if suspects
-        .iter()
-        .any(|item| !spec.unchanged.contains(&item.digest))
-    {
-        suspects.retain(|item| !spec.unchanged.contains(&item.digest));
-    }
-    suspects
-        .into_iter()
-        .map(|item| item.name.as_str())
-        .collect()
 }
 
 fn health(status: &ItemStatus) -> Health {

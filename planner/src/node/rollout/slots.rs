@@ -2,17 +2,20 @@
 //!
 //! Out: slot, mark for the manager, its answer, cordon, drain, grant. Back: grant, cordon and mark, slot.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use refit_crds::node::{Disruption, NodePhase, Request, Slot, Waiting, handoff};
 
 use super::{
+    emptying,
     exemption::{exemption, is_replaced, waiting},
     member::{Member, unfinished},
     model::{Cluster, Limits},
+    policy, quorum,
     trial::Trials,
 };
-use crate::node::drain::Progress;
 
 pub(super) const OVERDUE: &str = "Overdue";
 pub(super) const HALTED: &str = "Halted";
@@ -20,7 +23,10 @@ pub(super) const HALTED: &str = "Halted";
 /// The slots in use.
 struct Budget<'a> {
     cluster: &'a Cluster,
+    limits: &'a Limits,
     free: usize,
+    /// By pool, the nodes that are out, being replaced or not Ready.
+    unavailable: BTreeMap<String, BTreeSet<&'a str>>,
     control_plane_busy: bool,
     /// The changes that some holder is the first to try.
     on_trial: Vec<&'a str>,
@@ -33,37 +39,43 @@ impl<'a> Budget<'a> {
         if !member.node.is_new() && !is_replaced(member.node) {
             self.free = self.free.saturating_sub(1);
         }
+        if !member.node.is_new() {
+            self.count_as_unavailable(member);
+        }
         self.control_plane_busy |= member.node.is_control_plane();
         self.on_trial.extend(trials.unproven(member));
     }
 
+    fn count_as_unavailable(&mut self, member: &Member<'a>) {
+        let pool = self.unavailable.entry(member.pool.clone()).or_default();
+        pool.insert(member.name);
+    }
+
+    fn is_pool_short(&self, member: &Member) -> bool {
+        let own = self.limits.pools.get(&member.pool).copied();
+        let limit = own.unwrap_or(self.limits.max_unavailable);
+        let is_upgrade = member
+            .need()
+            .is_some_and(|it| policy::is_for_upgrade(member, it));
+        // Taking out a node that is down costs nothing, and may be what mends it.
+        let costs = member.node.ready && !is_upgrade;
+        let others = self.unavailable.get(&member.pool).into_iter().flatten();
+        costs && others.filter(|name| **name != member.name).count() >= limit
+    }
+
     /// Why no further disruption may begin, even on a node that is being drained.
     fn stop(&self, member: &Member, trials: &Trials) -> Option<Waiting> {
-        let failed = member
-            .config
-            .spec
-            .items
-            .iter()
-            .find_map(|item| trials.failure(&item.name, &item.digest));
+        let items = member.config.spec.items.iter();
+        let mut unapplied = items.filter(|item| member.lacks(&item.digest));
+        let failed = unapplied.find_map(|item| trials.failure(member, item));
         let halt = || {
             self.halt
                 .clone()
                 .filter(|_| !member.node.is_new() || member.node.is_control_plane())
         };
-        failed.or_else(halt).or_else(|| {
-            let nodes = self
-                .cluster
-                .nodes
-                .iter()
-                .filter(|_| member.node.is_control_plane());
-            let mut others =
-                nodes.filter(|(name, node)| *name != member.name && node.is_control_plane());
-            let (name, _) = others.find(|(_, node)| !node.ready)?;
-            waiting(
-                "ControlPlaneDegraded",
-                format!("control plane node {name} is not Ready"),
-            )
-        })
+        failed
+            .or_else(halt)
+            .or_else(|| quorum::fault(self.cluster, member))
     }
 
     /// These do not name the holder, or each turn would rewrite every waiting node.
@@ -82,6 +94,12 @@ impl<'a> Budget<'a> {
                 "NoSlot",
                 "every disruption slot is in use, by other nodes or by an upgrade",
             )
+        } else if !new && self.is_pool_short(member) {
+            let pool = &member.pool;
+            waiting(
+                "PoolUnavailable",
+                format!("as many nodes of {pool} are out or not Ready as may be"),
+            )
         } else if !new
             && trials
                 .unproven(member)
@@ -99,7 +117,7 @@ pub(super) fn advance<'a>(
     cluster: &'a Cluster,
     members: &mut [Member<'a>],
     trials: &Trials,
-    limits: Limits,
+    limits: &'a Limits,
     now: Timestamp,
 ) {
     let replaced = cluster
@@ -131,11 +149,19 @@ pub(super) fn advance<'a>(
         });
     let mut budget = Budget {
         cluster,
+        limits,
+        unavailable: BTreeMap::new(),
         free: limits.slots.saturating_sub(replaced + orphans.len()),
         control_plane_busy: orphans.iter().any(|node| node.is_control_plane()),
         on_trial: Vec::new(),
         halt,
     };
+    for member in members.iter().filter(|member| !member.node.is_new()) {
+        let node = member.node;
+        if !node.ready || is_replaced(node) || node.mark(handoff::DISRUPTED).is_some() {
+            budget.count_as_unavailable(member);
+        }
+    }
     let mut order: Vec<_> = members.iter_mut().collect();
     // Other nodes wait for a trial, so it goes before the rest of the queue.
     order.sort_by_cached_key(|member| {
@@ -149,6 +175,9 @@ pub(super) fn advance<'a>(
         if let Some(cause) = member.overdue.clone() {
             member.waiting = waiting(OVERDUE, cause);
         }
+        if member.config.spec.stalled_drain.is_some() && member.phase == NodePhase::Applied {
+            member.edit_spec(|spec| spec.stalled_drain = None);
+        }
         match (
             &member.config.spec.slot,
             member.node.mark(handoff::DISRUPTED),
@@ -161,6 +190,7 @@ pub(super) fn advance<'a>(
                 let slot = Slot {
                     id: id.into(),
                     since: Time(now),
+                    draining: None,
                     granted: Some(Time(now)),
                 };
                 member.edit_spec(|spec| spec.slot = Some(slot));
@@ -175,7 +205,9 @@ fn admit<'a>(member: &mut Member<'a>, budget: &mut Budget<'a>, trials: &Trials, 
     let Some(request) = member.need().filter(|_| member.write.is_none()) else {
         return;
     };
-    let refusal = exemption(member, request).or_else(|| budget.stop(member, trials));
+    let refusal = exemption(member, request)
+        .or_else(|| policy::hold(member, request))
+        .or_else(|| budget.stop(member, trials));
     match refusal.or_else(|| budget.shortage(member, trials)) {
         None => {
             let id = format!(
@@ -187,6 +219,7 @@ fn admit<'a>(member: &mut Member<'a>, budget: &mut Budget<'a>, trials: &Trials, 
                 spec.slot = Some(Slot {
                     id,
                     since: Time(now),
+                    draining: None,
                     granted: None,
                 })
             });
@@ -219,6 +252,7 @@ fn hold(member: &mut Member, slot: &Slot, budget: &Budget, trials: &Trials, now:
         };
     };
     let refusal = exemption(member, request)
+        .or_else(|| policy::hold(member, request))
         .or_else(|| {
             budget
                 .stop(member, trials)
@@ -230,7 +264,7 @@ fn hold(member: &mut Member, slot: &Slot, budget: &Budget, trials: &Trials, now:
                 .filter(|_| !member.is_committed())
         });
     if refusal.is_none() {
-        return prepare(member, slot, request, budget.cluster, now);
+        return prepare(member, slot, request, budget, now);
     }
     member.waiting = refusal;
     if !member.was_granted() {
@@ -238,7 +272,7 @@ fn hold(member: &mut Member, slot: &Slot, budget: &Budget, trials: &Trials, now:
     }
 }
 
-fn prepare(member: &mut Member, slot: &Slot, request: &Request, cluster: &Cluster, now: Timestamp) {
+fn prepare(member: &mut Member, slot: &Slot, request: &Request, budget: &Budget, now: Timestamp) {
     let node = member.node;
     member.marks.disrupted = Some(slot.id.clone());
     if node.mark(handoff::DISRUPTED) != Some(&slot.id) {
@@ -249,30 +283,18 @@ fn prepare(member: &mut Member, slot: &Slot, request: &Request, cluster: &Cluste
         .is_some_and(|answer| answer != slot.id)
     {
         member.waiting = waiting(
-            "AwaitingManager",
+            policy::AWAITING_MANAGER,
             "the manager has not yet shielded the Machine from remediation",
         );
         return;
     }
     // A new node runs no work, and the pods of a lone node have nowhere to go.
-    if request.kind >= Disruption::Drain && !node.is_new() && cluster.nodes.len() > 1 {
-        if !node.unschedulable {
-            member.marks.cordon = true;
-            return;
-        }
-        let progress = cluster
-            .drains
-            .get(member.name)
-            .filter(|(id, _)| *id == slot.id)
-            .map(|(_, progress)| progress);
-        if progress != Some(&Progress::Empty) {
-            member.drain = true;
-            member.waiting = match progress {
-                Some(Progress::Waiting(waiting)) => Some(waiting.clone()),
-                _ => waiting("Draining", "evicting pods"),
-            };
-            return;
-        }
+    let Budget {
+        cluster, limits, ..
+    } = budget;
+    let must_empty = request.kind >= Disruption::Drain && !node.is_new() && cluster.nodes.len() > 1;
+    if must_empty && !emptying::advance(member, slot, cluster, limits) {
+        return;
     }
     let slot = Slot {
         granted: Some(Time(now)),

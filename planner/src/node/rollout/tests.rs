@@ -1,3 +1,6 @@
+mod policy;
+mod spread;
+mod stages;
 mod upgrade;
 mod world;
 
@@ -29,14 +32,14 @@ fn with_files(world: &World) -> Vec<&str> {
 }
 
 #[test]
-fn a_change_goes_to_one_worker_and_then_to_all_at_once() {
+fn a_change_goes_to_one_worker_and_then_to_one_more_of_each_pool() {
     let mut world = World::new(&["cp", "w1", "w2", "w3"], 1);
     world.put("motd", file("/etc/motd"));
     while world.control(|| true) {}
     assert_eq!(with_files(&world), ["w1"]);
     world.act("w1");
     world.control(|| true);
-    assert_eq!(with_files(&world).len(), 4);
+    assert_eq!(with_files(&world), ["cp", "w1", "w2"]);
     world.settle();
     assert_eq!(
         (world.status("motd").applied, world.status("motd").planned),
@@ -195,31 +198,44 @@ fn n3_nothing_counts_as_finished_under_the_old_boot_id() {
 }
 
 #[test]
-fn n4_a_refused_eviction_is_named_and_outlasts_any_deadline() {
+fn a_drain_that_does_not_end_gives_the_node_back_and_is_tried_again() {
     let mut world = World::new(&["a", "b"], 1);
     world.pinned.insert("a".into());
     world.put("boot", reboot("X"));
-    world.settle();
-    world.now += SignedDuration::from_hours(24);
     world.settle();
     assert_eq!(
         world.waits_for("a"),
         "EvictionRefused: cannot evict pod shop/db-0: The disruption budget db needs 1"
     );
-    assert!(
-        world.status("boot").conditions[0]
-            .message
-            .contains("shop/db-0")
-    );
-    assert!(!granted(&mut world));
+    for _ in 0..2 {
+        world.now += SignedDuration::from_secs(1801);
+        world.settle();
+        assert!(world.holders().is_empty() && !world.node("a").unschedulable);
+        assert_eq!(world.disrupted, ["b"], "the slot is free for others");
+        let conditions = &world.status("boot").conditions;
+        assert!(is_true(conditions, STALLED) && conditions[0].message.contains("shop/db-0"));
+
+        world.now += SignedDuration::from_secs(3601);
+        world.settle();
+        assert_eq!(world.holders(), ["a"]);
+        assert!(is_true(&world.status("boot").conditions, STALLED));
+    }
     world.pinned.clear();
     world.settle();
-    assert_eq!(world.disrupted, ["a", "b"]);
+    assert_eq!(world.disrupted, ["b", "a"]);
+    assert!(is_true(&world.status("boot").conditions, READY));
+    assert_eq!(world.spec("a").stalled_drain, None);
 }
 
 #[test]
 fn n5_a_silent_agent_is_reported_at_the_deadline_and_halts_the_rest() {
     let mut world = World::new(&["a", "b", "c", "d"], 2);
+    for name in ["c", "d"] {
+        world
+            .node(name)
+            .labels
+            .insert(handoff::POOL.into(), "other".into());
+    }
     world.put("boot", reboot("X"));
     world.silent.extend(["c".into(), "d".into()]);
     world.run_until(|world| world.disrupted == ["a", "b"]);
@@ -235,7 +251,7 @@ fn n5_a_silent_agent_is_reported_at_the_deadline_and_halts_the_rest() {
     assert!(
         world
             .waits_for("c")
-            .starts_with("Halted: no disruption starts until b recovers")
+            .starts_with("TrialFailed: boot is stopped, after b")
     );
     assert!(is_true(&world.status("boot").conditions, STALLED));
     assert_eq!((world.holders(), world.disrupted.len()), (vec!["b"], 2));
@@ -305,6 +321,7 @@ fn an_upgrade_shares_the_budget_and_its_new_node_does_not_wait_for_it() {
 fn nothing_is_cordoned_before_the_manager_answers_and_an_upgrade_may_win_the_slot() {
     let mut world = World::new(&["a", "b"], 1);
     world.mark("a", handoff::GUARDED, "");
+    world.mark("a", handoff::POLICY, r#"{"pool": "workers"}"#);
     world.put("boot", reboot("X"));
     let answer = |world: &mut World| {
         world.settle();

@@ -1,245 +1,199 @@
-//! Sends each change to one node first, and to the rest once it has worked there.
+//! How far each change may spread: to one node, and then through each pool in batches that double.
 //!
-//! A change is one item's digest: the settings on which it wins on some node, with their values.
+//! A change is one item's digest: the settings on which it wins on some node, with their values. A pool may have as
+//! many nodes busy with a change as have finished it. A failure on any node stops it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use refit_crds::node::{NodeConfigSpec, NodePhase, Stop, Waiting};
+use refit_crds::node::{Contribution, NodePhase, Stop, Waiting};
 
 use super::{
-    exemption::{exemption, is_replaced},
+    blame,
+    exemption::{exemption, is_replaced, waiting},
     member::Member,
-    model::{Cluster, Write},
+    model::Cluster,
 };
 
 pub(super) const TRIAL: &str = "Trial";
 pub(super) const TRIAL_FAILED: &str = "TrialFailed";
-pub(super) const NO_AGENT: &str = "NoAgent";
+
+/// How many nodes of one pool have finished a change, and how many are busy with it.
+#[derive(Clone, Copy, Default)]
+struct Batch {
+    done: usize,
+    busy: usize,
+}
+
+#[derive(Default)]
+struct Spread {
+    /// A node that is busy with the change. Until it is proven, there is only one.
+    tried_on: Option<String>,
+    pools: BTreeMap<String, Batch>,
+}
 
 /// Where each change stands, by digest.
 #[derive(Default)]
 pub(super) struct Trials {
-    proven: BTreeSet<String>,
-    /// The node that tries it.
-    running: BTreeMap<String, String>,
+    spreads: BTreeMap<String, Spread>,
     pub stopped: BTreeMap<String, Stop>,
 }
 
+fn sent<'m, 'a>(
+    members: &'m [Member<'a>],
+) -> impl Iterator<Item = (&'m Member<'a>, &'a Contribution)> {
+    members.iter().flat_map(|member| {
+        let items = member.config.spec.items.iter();
+        items.map(move |item| (member, item))
+    })
+}
+
+/// The node was Ready when it got the change, and is not any more, though nobody has taken it out.
+fn has_fallen(member: &Member, digest: &str) -> bool {
+    let (node, spec) = (member.node, &member.config.spec);
+    let is_taken_out = spec.slot.is_some() || node.unschedulable || is_replaced(node);
+    let was_up = !spec.sent_while_down && !node.is_new();
+    !node.ready && was_up && !is_taken_out && !member.had_before(digest)
+}
+
+pub(super) fn is_stuck(member: &Member) -> bool {
+    member.config.spec.slot.is_some() && member.trouble().is_some()
+}
+
 impl Trials {
-    fn of(cluster: &Cluster, members: &[Member]) -> Self {
+    pub fn of(cluster: &Cluster, members: &[Member]) -> Self {
         let mut trials = Self::default();
-        let sent = || {
-            members.iter().flat_map(|member| {
-                member
-                    .config
-                    .spec
-                    .items
-                    .iter()
-                    .map(move |item| (member, item))
-            })
-        };
-        for (member, item) in sent() {
-            if !trials.proven.contains(&item.digest) && member.has_applied(&item.digest) {
-                trials.proven.insert(item.digest.clone());
-            }
+        let (done, undone): (Vec<_>, Vec<_>) = sent(members).partition(|(member, item)| {
+            member.has_applied(&item.digest) && !has_fallen(member, &item.digest)
+        });
+        for (member, item) in done {
+            trials.batch(&item.digest, member).done += 1;
         }
-        for (member, item) in sent().filter(|(_, item)| !trials.proven.contains(&item.digest)) {
-            let (digest, node) = (item.digest.clone(), member.name.to_owned());
-            // Whichever section failed, any change that is new there may be the cause.
-            if let Some(message) = member.trouble() {
-                trials.stopped.entry(digest.clone()).or_insert(Stop {
+        for (member, item) in undone {
+            let is_exempt = |request| exemption(member, request).is_some();
+            if let Some(message) = trials.harm(member, item) {
+                let (digest, node) = (item.digest.clone(), member.name.to_owned());
+                let stop = Stop {
                     digest,
                     node,
                     message,
-                });
-            } else if member
-                .need()
-                .is_none_or(|request| exemption(member, request).is_none())
-            {
-                trials.running.entry(digest).or_insert(node);
+                };
+                trials.stopped.entry(item.digest.clone()).or_insert(stop);
+            } else if member.trouble().is_none() && !member.need().is_some_and(is_exempt) {
+                trials.start(member, &item.digest);
             }
         }
-        // The change may have been the end of its first node. Any edit of the item starts afresh.
+        trials.recall_stops(cluster, members);
+        // Once every running node has a change, a failure has nothing left to stop.
+        let stopped = std::mem::take(&mut trials.stopped).into_iter();
+        trials.stopped = stopped
+            .filter(|(digest, _)| !trials.is_proven(digest) || is_spreading(members, digest))
+            .collect();
+        trials
+    }
+
+    /// What the change did to the node, if it may have done anything.
+    fn harm(&self, member: &Member, item: &Contribution) -> Option<String> {
+        if has_fallen(member, &item.digest) {
+            return Some("the node is no longer Ready".into());
+        }
+        let trouble = member.trouble()?;
+        // On its first node, any change that is new there may be the cause, whichever section failed.
+        let is_suspect = !self.is_proven(&item.digest)
+            || match member.phase {
+                NodePhase::Failed => blame::failure(member, &item.name).is_some(),
+                _ => !member.config.spec.sent_while_down,
+            };
+        is_suspect.then_some(trouble)
+    }
+
+    /// The change may have been the end of its node. Any edit of the item starts afresh.
+    fn recall_stops(&mut self, cluster: &Cluster, members: &[Member]) {
         for item in cluster.items.values().flatten() {
-            let status = item
-                .status
-                .iter()
-                .filter(|status| status.observed_generation == item.metadata.generation);
-            for stop in status.flat_map(|status| &status.stopped) {
-                let retried = members
+            let status = item.status.iter();
+            let current = status.filter(|it| it.observed_generation == item.metadata.generation);
+            for stop in current.flat_map(|status| &status.stopped) {
+                let is_retried = members
                     .iter()
                     .any(|member| member.name == stop.node && member.has(&stop.digest));
-                if !retried && !trials.proven.contains(&stop.digest) {
-                    trials
-                        .stopped
-                        .entry(stop.digest.clone())
-                        .or_insert_with(|| stop.clone());
+                if !is_retried {
+                    let known = self.stopped.entry(stop.digest.clone());
+                    known.or_insert_with(|| stop.clone());
                 }
             }
         }
-        trials
+    }
+
+    fn batch(&mut self, digest: &str, member: &Member) -> &mut Batch {
+        let spread = self.spreads.entry(digest.into()).or_default();
+        spread.pools.entry(member.pool.clone()).or_default()
+    }
+
+    /// Records that the node is busy with the change. One that is new or down takes no place in a batch.
+    pub fn start(&mut self, member: &Member, digest: &str) {
+        let is_down = !member.node.ready && member.config.spec.slot.is_none();
+        if !member.node.is_new() && !is_down {
+            self.batch(digest, member).busy += 1;
+        }
+        let spread = self.spreads.entry(digest.into()).or_default();
+        spread.tried_on.get_or_insert_with(|| member.name.into());
+    }
+
+    fn is_proven(&self, digest: &str) -> bool {
+        let spread = self.spreads.get(digest);
+        spread.is_some_and(|spread| spread.pools.values().any(|batch| batch.done > 0))
     }
 
     /// The changes on the node that have worked nowhere yet.
     pub fn unproven<'a>(&self, member: &Member<'a>) -> Vec<&'a str> {
-        let digests = member
-            .config
-            .spec
-            .items
-            .iter()
-            .map(|item| item.digest.as_str());
-        digests
-            .filter(|digest| !self.proven.contains(*digest))
-            .collect()
+        let items = member.config.spec.items.iter();
+        let digests = items.map(|item| item.digest.as_str());
+        digests.filter(|digest| !self.is_proven(digest)).collect()
     }
 
-    pub fn failure(&self, item: &str, digest: &str) -> Option<Waiting> {
-        let Stop { node, message, .. } = self.stopped.get(digest)?;
-        Some(Waiting {
-            reason: TRIAL_FAILED.into(),
-            message: format!("{item} is stopped, after {node}: {message}"),
-        })
-    }
-
-    fn objection(&self, member: &Member) -> Option<Waiting> {
-        let new = || {
-            member
-                .wanted
-                .items
-                .iter()
-                .filter(|item| !member.has(&item.digest))
-        };
-        new()
-            .find_map(|item| self.failure(&item.name, &item.digest))
-            .or_else(|| {
-                // An upgrade waits for a new node, and the trial may be waiting for that upgrade's slot.
-                // And what is sent to a stuck node may be what frees it.
-                let may_wait = !member.node.is_new() && !is_stuck(member);
-                let (item, node) = new()
-                    .filter(|_| may_wait)
-                    .find_map(|it| Some((it, self.running.get(&it.digest)?)))?;
-                Some(Waiting {
-                    reason: TRIAL.into(),
-                    message: format!("{} is being tried on {node} first", item.name),
-                })
-            })
-    }
-}
-
-pub(super) fn send(cluster: &Cluster, members: &mut [Member], now: Timestamp) -> Trials {
-    let mut trials = Trials::of(cluster, members);
-    let unreadable = cluster.items.values().find_map(|item| item.as_ref().err());
-    let mut order: Vec<_> = members.iter_mut().collect();
-    order.sort_by_cached_key(|member| unfitness(member));
-    for member in order {
-        let key = member.status().map_or("", |status| &status.public_key);
-        if key.is_empty() {
-            member.wait(NO_AGENT, "no agent has reported from the node");
-        } else if member.node.lacks_labels() {
-            member.wait(
-                "LabelsPending",
-                "Cluster API has not set the node's labels yet",
-            );
-        } else if let Some(error) = unreadable {
-            member.wait("Malformed", error.to_string());
-        } else if let Some(blocker) = member.wanted.blocker().cloned() {
-            member.wait(&blocker.code, blocker.message);
-        } else if is_current(member, key) || is_mid_disruption(member) {
-            continue;
-        } else if let Some(objection) = trials.objection(member) {
-            member.waiting = Some(objection);
-        } else {
-            for item in member
-                .wanted
-                .items
-                .iter()
-                .filter(|item| !trials.proven.contains(&item.digest))
-            {
-                trials
-                    .running
-                    .entry(item.digest.clone())
-                    .or_insert_with(|| member.name.into());
-            }
-            member.write = Some(delivery(member, now));
+    /// A new node is kept only from a change that has worked nowhere.
+    pub fn failure(&self, member: &Member, item: &Contribution) -> Option<Waiting> {
+        let Stop { node, message, .. } = self.stopped.get(&item.digest)?;
+        if member.node.is_new() && self.is_proven(&item.digest) {
+            return None;
         }
+        let name = &item.name;
+        waiting(
+            TRIAL_FAILED,
+            format!("{name} is stopped, after {node}: {message}"),
+        )
     }
-    trials
-}
 
-/// The best node for a trial is healthy and idle, may be disrupted, and is not a control plane.
-fn unfitness(member: &Member) -> [bool; 6] {
-    let node = member.node;
-    [
-        !is_stuck(member),
-        // Where a change failed, its correction is tried.
-        member.phase != NodePhase::Failed || !corrects(member),
-        !node.ready,
-        member.phase != NodePhase::Applied,
-        node.awaits_approval() || is_replaced(node),
-        node.is_control_plane(),
-    ]
-}
-
-fn is_stuck(member: &Member) -> bool {
-    member.config.spec.slot.is_some() && member.trouble().is_some()
-}
-
-/// Whether something that has never worked on the node is no longer wanted there.
-fn corrects(member: &Member) -> bool {
-    let wanted = |digest: &str| member.wanted.items.iter().any(|item| item.digest == digest);
-    member
-        .config
-        .spec
-        .items
-        .iter()
-        .any(|item| !member.has_applied(&item.digest) && !wanted(&item.digest))
-}
-
-fn is_current(member: &Member, key: &str) -> bool {
-    let (spec, wanted) = (&member.config.spec, &member.wanted);
-    spec.revision == wanted.revision
-        && spec.items == wanted.items
-        && spec.config == wanted.config
-        && spec.sealed.as_ref().map(|sealed| &*sealed.recipient)
-            == (!wanted.hidden.is_empty()).then_some(key)
-}
-
-/// A grant is for one revision, so the next waits until that has ended one way or another.
-fn is_mid_disruption(member: &Member) -> bool {
-    let spec = &member.config.spec;
-    spec.grant
-        .as_ref()
-        .is_some_and(|grant| grant.revision == spec.revision)
-        && spec.revision != member.wanted.revision
-        && member.trouble().is_none()
-}
-
-fn delivery(member: &Member, now: Timestamp) -> Write {
-    let (old, wanted) = (&member.config.spec, &member.wanted);
-    let digests = wanted.items.iter().map(|item| item.digest.clone());
-    let spec = NodeConfigSpec {
-        node_uid: old.node_uid.clone(),
-        labels: old.labels.clone(),
-        revision: wanted.revision.clone(),
-        sent: if old.revision == wanted.revision {
-            old.sent.clone()
-        } else {
-            Some(Time(now))
-        },
-        config: wanted.config.clone(),
-        sealed: None,
-        items: wanted.items.clone(),
-        unchanged: digests
-            .filter(|digest| member.has_applied(digest))
-            .collect(),
-        slot: old.slot.clone(),
-        grant: old.grant.clone(),
-        upgrade: old.upgrade.clone(),
-    };
-    Write::Spec {
-        spec: Box::new(spec),
-        seal: (!wanted.hidden.is_empty()).then(|| wanted.clone()),
+    fn lack_of_room(&self, member: &Member, item: &Contribution) -> Option<Waiting> {
+        let (spread, name) = (self.spreads.get(&item.digest)?, &item.name);
+        if !self.is_proven(&item.digest) {
+            let node = spread.tried_on.as_ref()?;
+            return waiting(TRIAL, format!("{name} is being tried on {node} first"));
+        }
+        let Batch { done, busy } = *spread.pools.get(&member.pool)?;
+        (busy >= done.max(1)).then_some(())?;
+        waiting(
+            TRIAL,
+            format!("{name} is spreading through {} in batches", member.pool),
+        )
     }
+
+    /// Why the node is not to get what it should have just yet.
+    pub fn objection(&self, member: &Member) -> Option<Waiting> {
+        let items = member.wanted.items.iter();
+        let mut new = items.filter(|item| !member.has(&item.digest));
+        if let Some(failure) = new.clone().find_map(|item| self.failure(member, item)) {
+            return Some(failure);
+        }
+        // An upgrade waits for a new node, and the trial may be waiting for that upgrade's slot.
+        // And what is sent to a stuck node may be what frees it.
+        if member.node.is_new() || is_stuck(member) {
+            return None;
+        }
+        new.find_map(|item| self.lack_of_room(member, item))
+    }
+}
+
+fn is_spreading(members: &[Member], digest: &str) -> bool {
+    let mut running = members.iter().filter(|member| !member.node.is_new());
+    running.any(|it| it.lacks(digest) && it.wanted.items.iter().any(|item| item.digest == digest))
 }

@@ -14,7 +14,7 @@ use crate::{
 };
 
 impl World {
-    fn with_agent() -> Self {
+    pub(super) fn with_agent() -> Self {
         let mut world = Self::prod();
         world.edit(|spec| spec.node_agent = Some(NodeAgent::default()));
         world.configure("true");

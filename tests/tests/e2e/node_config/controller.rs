@@ -223,6 +223,43 @@ async fn n4_a_disruption_budget_holds_the_drain_until_it_allows() -> Result<()> 
 }
 
 #[tokio::test]
+async fn a_pod_that_tolerates_the_cordon_is_evicted_once_and_a_standby_takes_over() -> Result<()> {
+    let mut cluster = Workload::start().await?;
+    let pod = |name: &str| {
+        let spec = json!({"nodeName": "a", "tolerations": [{"operator": "Exists"}], "containers": [{"name": "app", "image": "app"}]});
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "finalizers": ["example.com/slow"]}, "spec": spec})
+    };
+    let start_pod = async || {
+        cluster.apply(&pod("first")).await?;
+        // A pod's age is in whole seconds.
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        Ok(())
+    };
+    with_a_reboot_pending(&cluster, start_pod).await?;
+    let is_evicted = |pod: &Value| pod["metadata"]["deletionTimestamp"].is_string();
+    cluster.until("Pod", "first", is_evicted).await?;
+    cluster.apply(&pod("successor")).await?;
+
+    let standby = Workload::spawn(&cluster.api, "standby").await?;
+    let says = |words: &str| Ok(standby.log().contains(words));
+    cluster
+        .wait_until("the standby", LIMIT, async || says("waiting to lead"))
+        .await?;
+    cluster
+        .patch("Pod", "first", json!({"metadata": {"finalizers": null}}))
+        .await?;
+    assert!(!says("is running")?);
+    let mut leader = std::mem::replace(&mut cluster.controller, standby);
+    leader.terminate(LIMIT).await?;
+    let pods = Api::<k8s_openapi::api::core::v1::Pod>::namespaced(cluster.client(), "default");
+    pods.delete_opt("first", &DeleteParams::default().grace_period(0))
+        .await?;
+    cluster.until("NodeConfig", "a", is_granted).await?;
+    assert!(!is_evicted(&cluster.get("Pod", "successor").await?));
+    cluster.finish()
+}
+
+#[tokio::test]
 async fn n1_the_slot_of_a_recreated_node_is_freed_with_an_event() -> Result<()> {
     let cluster = Workload::start().await?;
     with_a_reboot_pending(&cluster, async || Ok(())).await?;
@@ -266,21 +303,19 @@ async fn a_change_costs_one_write_a_node_and_a_settled_cluster_none() -> Result<
         let made = cluster
             .writes()?
             .into_iter()
-            .filter(|it| it.user == CONTROLLER && it.code < 300);
+            .filter(|it| it.user == CONTROLLER && it.code < 300 && it.resource != "leases");
         anyhow::Ok(made.filter(|it| it.resource.starts_with(resource)).count())
     };
     let before = (writes(&cluster, "nodeconfigs")?, writes(&cluster, "nodes")?);
 
     cluster.apply(&motd("hello")).await?;
-    cluster.report_applied(&names[0], 1).await?;
     let start = Instant::now();
-    cluster.revision(&names[count - 1], 1).await?;
-    println!("sent to {count} nodes in {:?}", start.elapsed());
     stream::iter(&names)
         .map(|name| cluster.report_applied(name, 1))
         .buffer_unordered(32)
         .try_collect::<()>()
         .await?;
+    println!("applied on {count} nodes in {:?}", start.elapsed());
     cluster
         .until("NodeConfigItem", "motd", |item| {
             is_true(item, "Ready") && item["status"]["applied"] == count

@@ -129,6 +129,7 @@ fn an_order_reaches_only_its_node_and_is_done_once_that_is_back_at_the_version()
 fn control_planes_go_one_at_a_time_and_only_after_the_manager_has_answered() {
     let mut world = World::new(&["cp1", "cp2", "w"], 3);
     world.mark("cp1", handoff::GUARDED, "");
+    world.mark("cp1", handoff::POLICY, r#"{"pool": "cp"}"#);
     ask(&mut world, "cp1");
     ask(&mut world, "cp2");
     assert!(

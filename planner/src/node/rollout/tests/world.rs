@@ -36,7 +36,10 @@ impl World {
             cluster: Cluster::default(),
             limits: Limits {
                 slots,
+                max_unavailable: slots,
+                pools: Default::default(),
                 deadline: SignedDuration::from_secs(900),
+                drain: SignedDuration::from_secs(1800),
             },
             now: Timestamp::UNIX_EPOCH,
             silent: BTreeSet::new(),
@@ -137,7 +140,7 @@ impl World {
 
     /// One pass of the controller, of whose writes only some may arrive. Whether it had any.
     pub fn control(&mut self, mut arrives: impl FnMut() -> bool) -> bool {
-        let plan = plan(&self.cluster, self.limits, self.now);
+        let plan = plan(&self.cluster, &self.limits, self.now);
         let mut busy = !plan.writes.is_empty() || !plan.statuses.is_empty();
         for (name, write) in plan.writes.into_iter().filter(|_| arrives()) {
             self.write(name, write);
