@@ -139,7 +139,7 @@ impl RealRig {
         self.until("the node controller's objects", async || {
             let crds = refit_crds::definitions()
                 .into_iter()
-                .filter(|crd| crd.spec.group == "node.shturval.tech");
+                .filter(|crd| crd.spec.names.kind.starts_with("Node"));
             workload
                 .apply_crds(&crds.map(|crd| json!(crd)).collect::<Vec<_>>())
                 .await?;
