@@ -17,7 +17,7 @@ LINTERS := $(CACHE)/ruff-$(RUFF)-mypy-$(MYPY)-openapi-$(OPENAPI)
 CONDA_LINTERS := $(CACHE)/shellcheck-$(SHELLCHECK)-cargo-deny-$(CARGO_DENY)
 SHELL_SCRIPTS = .ci/run $(shell find . -name target -prune -o -name '*.sh' -print)
 PYTHON_FOLDERS = $(sort $(dir $(shell find . -name target -prune -o -name '*.py' -print)))
-SECTIONS := host:: software:: runtime:: boot:: control_plane::one_restart
+SECTIONS := host:: software:: runtime:: boot:: control_plane::restarts_bring
 RIG := cargo run --locked --quiet --example rig -- --platform $(PLATFORM)
 TEST := cargo test --locked --workspace --no-fail-fast
 # Scenarios wait half of the time, so four keep two cores busy.
