@@ -53,6 +53,10 @@ pub enum Action {
     Remove {
         path: String,
     },
+    /// It is empty by then.
+    RemoveFolder {
+        path: String,
+    },
     KernelValue {
         path: String,
         value: String,
@@ -198,6 +202,7 @@ impl Change {
                 format!("make the folder {path} ({})", owned(attributes))
             }
             Action::Remove { path } => format!("remove {path}"),
+            Action::RemoveFolder { path } => format!("remove the folder {path}"),
             Action::KernelValue { path, value } => format!("set {path} to {value}"),
             Action::Run(script) => script.purpose.clone(),
             Action::Steps(steps) => steps

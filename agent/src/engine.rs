@@ -6,16 +6,18 @@ mod verdict;
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use refit_crds::node::{Config, Disruption, SettingError};
+use refit_crds::node::{Config, Disruption, Leftover, SettingError};
 
 use crate::{
     change::{Action, Change, Effect, Origin, Script, Step},
     guard::{Guard, Service},
     host::{Host, STATE_FOLDER},
     journal::{Journal, Task},
+    leftovers,
     problem::{At, Censor, Problem, Result, check},
     sections::Section,
-    survey::{Plan, survey},
+    shell,
+    survey::{Plan, Survey, survey},
 };
 
 /// Enough for a chain such as: create a user, then write that user's keys, then verify.
@@ -50,6 +52,8 @@ pub struct Report {
     pub outcome: Outcome,
     pub warnings: Vec<String>,
     pub certificates_renewed: Option<Timestamp>,
+    /// None if the pass could not look.
+    pub left_behind: Option<Vec<Leftover>>,
 }
 
 /// Hears of each thing that the engine is about to do, in words that hold no secret.
@@ -74,11 +78,13 @@ pub async fn converge(host: &dyn Host, order: &Order<'_>, progress: Progress<'_>
             awaited: BTreeSet::new(),
         };
         let (outcome, warnings) = pass.run().await?;
+        let left_behind = pass.take_stock(outcome == Outcome::Applied).await;
         pass.journal.save().await?;
         Ok(Report {
             outcome,
             warnings,
             certificates_renewed: pass.journal.state.certificates_renewed,
+            left_behind: Some(left_behind),
         })
     };
     attempt.await.unwrap_or_else(|problem: Problem| {
@@ -90,6 +96,7 @@ pub async fn converge(host: &dyn Host, order: &Order<'_>, progress: Progress<'_>
             outcome: Outcome::Failed(vec![error]),
             warnings: Vec::new(),
             certificates_renewed: None,
+            left_behind: None,
         }
     })
 }
@@ -177,6 +184,14 @@ impl Pass<'_> {
             sections,
         )
         .await
+    }
+
+    /// Brings the ledger up to date, and lists what no item asks for any more.
+    async fn take_stock(&mut self, is_applied: bool) -> Vec<Leftover> {
+        let look = Survey::look(self.host, self.order.config, &self.journal.state);
+        let (ledger, left_behind) = leftovers::take_stock(&look, is_applied).await;
+        self.journal.state.ledger = ledger;
+        left_behind
     }
 
     fn is_granted(&self, disruption: Option<Disruption>) -> bool {
@@ -318,6 +333,8 @@ impl Pass<'_> {
         if let Some(service) = change.impact.risks {
             self.protect(service, change).await?;
         }
+        let look = Survey::look(self.host, self.order.config, &self.journal.state);
+        self.journal.state.ledger = leftovers::note(&look, change).await?;
         let owed_before = self.journal.state.owed.clone();
         change
             .impact
@@ -376,6 +393,10 @@ impl Pass<'_> {
                 host.make_folder(path, *attributes).await.at(path)
             }
             Action::Remove { path } => host.remove(path).await.at(path),
+            Action::RemoveFolder { path } => {
+                let script = shell::command(&["rmdir", path]);
+                check(host.execute(&script).await.at(path)?, "remove the folder").map(drop)
+            }
             Action::KernelValue { path, value } => {
                 host.set_kernel_value(path, value).await.at(path)
             }

@@ -186,8 +186,17 @@ impl Guard {
 
     /// Keeps what `change` is about to replace, unless an earlier state of it is kept already.
     pub async fn cover(&mut self, host: &dyn Host, service: Service, change: &Change) -> Result {
-        if let Action::Write { path, before, .. } = &change.action
-            && !self.files.iter().any(|(kept, _)| kept == path)
+        let replaced = match &change.action {
+            Action::Write { path, before, .. } => Some((path, before.clone())),
+            Action::Remove { path } => {
+                let entry = host.inspect(path).await.at(path)?;
+                let content = host.read(path).await.at(path)?;
+                Some((path, content.zip(entry.map(|entry| entry.attributes))))
+            }
+            _ => None,
+        };
+        if let Some((path, before)) = &replaced
+            && !self.files.iter().any(|(kept, _)| kept == *path)
         {
             if let Some((content, attributes)) = before {
                 let backup = format!("{}/{}", service.folder(), self.files.len());
@@ -195,7 +204,7 @@ impl Guard {
                     .await
                     .at(&backup)?;
             }
-            self.files.push((path.clone(), before.is_some()));
+            self.files.push((path.to_string(), before.is_some()));
         }
         if !self.undo.iter().any(|(origin, _)| *origin == change.origin) {
             self.undo.extend(

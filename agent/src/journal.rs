@@ -9,6 +9,7 @@ use crate::{
     change::{Effect, Origin, Script},
     guard::{Guard, Service},
     host::{Attributes, Host, STATE_FOLDER},
+    ledger::Ledger,
     problem::{At, Result, check, failed},
     shell,
     trial::Ability,
@@ -33,6 +34,7 @@ pub struct State {
     pub certificates_renewed: Option<Timestamp>,
     /// What the node could do before the changes that have not passed their trial yet.
     pub abilities: Option<Vec<Ability>>,
+    pub ledger: Ledger,
     /// The script that was started last, until its outcome is recorded.
     running: Option<Task>,
     /// Its number, which it writes to the receipt when it succeeds.

@@ -17,33 +17,52 @@ pub struct Launch {
     pub environment_files: Vec<String>,
 }
 
+/// The values of a unit's lines that start with `key`.
+fn values<'a>(unit: &'a str, key: &'static str) -> impl DoubleEndedIterator<Item = &'a str> {
+    unit.lines()
+        .filter_map(move |line| line.trim().strip_prefix(key))
+}
+
+pub fn environment_files(unit: &str) -> Vec<String> {
+    let paths = values(unit, "EnvironmentFile=").filter(|path| !path.is_empty());
+    paths
+        .map(|path| path.trim_start_matches('-').into())
+        .collect()
+}
+
 impl Launch {
     pub async fn of(host: &dyn Host, unit: &str) -> Result<Self> {
         let shown = host.query(&["systemctl", "cat", unit]).await;
-        let text = shown.at("systemctl")?.stdout.replace("\\\n", " ");
-        let values = |key: &'static str| {
-            text.lines()
-                .filter_map(move |line| line.trim().strip_prefix(key))
+        let (text, mut contents) = (shown.at("systemctl")?.stdout, Vec::new());
+        for path in environment_files(&text) {
+            let content = host.read(&path).await.at(&path)?.unwrap_or_default();
+            contents.push(String::from_utf8_lossy(&content).into());
+        }
+        Ok(Self::parse(&text, &contents))
+    }
+
+    /// From the text of a unit, and that of each of its [`environment_files`].
+    pub fn parse(unit: &str, contents: &[String]) -> Self {
+        let text = unit.replace("\\\n", " ");
+        let mut launch = Self {
+            environment_files: environment_files(unit),
+            ..Self::default()
         };
-        let mut launch = Self::default();
-        for word in values("Environment=").flat_map(shell::words) {
+        for word in values(&text, "Environment=").flat_map(shell::words) {
             launch.assign(&word);
         }
-        for path in values("EnvironmentFile=").filter(|path| !path.is_empty()) {
-            let path = path.trim_start_matches('-');
-            let content = host.read(path).await.at(path)?.unwrap_or_default();
-            let content = String::from_utf8_lossy(&content).replace("\\\n", "");
+        for content in contents {
+            let content = content.replace("\\\n", "");
             for line in content.lines().filter(|line| !line.starts_with(['#', ';'])) {
                 launch.assign(&shell::words(line).join(" "));
             }
-            launch.environment_files.push(path.into());
         }
-        let command = shell::words(values("ExecStart=").next_back().unwrap_or_default());
+        let command = shell::words(values(&text, "ExecStart=").next_back().unwrap_or_default());
         if let Some((program, arguments)) = command.split_first() {
             launch.program = program.trim_start_matches(['-', '+', '!', ':']).into();
             launch.arguments = arguments.iter().flat_map(|it| launch.expand(it)).collect();
         }
-        Ok(launch)
+        launch
     }
 
     fn assign(&mut self, assignment: &str) {

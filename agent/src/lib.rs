@@ -14,6 +14,8 @@ pub mod host;
 pub mod install;
 mod journal;
 mod launch;
+mod ledger;
+mod leftovers;
 mod problem;
 pub mod run;
 mod sections;

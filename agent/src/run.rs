@@ -183,6 +183,7 @@ impl Agent<'_> {
                     outcome,
                     warnings,
                     certificates_renewed,
+                    left_behind,
                 } = self.pass(&object, &config, &status).await;
                 if status.observed_revision != object.spec.revision {
                     warnings.iter().for_each(|warning| warn!("{warning}"));
@@ -190,6 +191,7 @@ impl Agent<'_> {
                 let renewed = certificates_renewed
                     .and_then(|time| jiff::Timestamp::from_second(time.as_second()).ok());
                 status.certificates_renewed = renewed.map(Time).or(status.certificates_renewed);
+                status.left_behind = left_behind.unwrap_or(status.left_behind);
                 may_reboot = outcome == Outcome::RebootDue;
                 pause = self.pause_after(&outcome);
                 let request = status.request.clone();

@@ -1,22 +1,22 @@
 //! One module per section of an item. Each adds to a survey the changes that its section needs.
 
-mod certificates;
+pub mod certificates;
 mod files;
-mod kernelarguments;
+pub mod kernelarguments;
 mod kernelmodules;
 pub mod kubeapi;
 pub mod kubecerts;
-mod kubelet;
-mod ntp;
+pub mod kubelet;
+pub mod ntp;
 pub mod packages;
-mod proxy;
+pub mod proxy;
 pub mod reboot;
 mod repositories;
-mod runtimecfg;
+pub mod runtimecfg;
 mod swap;
-mod sysctl;
+pub mod sysctl;
 mod systemdunits;
-mod users;
+pub mod users;
 
 use refit_crds::node::Config;
 use serde::{Deserialize, Serialize};

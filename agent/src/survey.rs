@@ -1,5 +1,7 @@
 //! Comparing a host with its configuration. A survey changes nothing, but its reads see the writes it has planned.
 
+mod removal;
+
 use std::collections::BTreeMap;
 
 use refit_crds::node::Config;
@@ -40,6 +42,8 @@ pub struct Survey<'a> {
     /// How many changes there were when the current origin began.
     start: usize,
     planned: BTreeMap<String, Option<(Entry, Vec<u8>)>>,
+    /// Folders that a later round removes.
+    postponed: Vec<String>,
     plan: Plan,
 }
 
@@ -50,19 +54,9 @@ pub async fn survey(
     failures: &BTreeMap<Origin, String>,
     sections: &[Section],
 ) -> Plan {
-    let origin = Origin {
-        section: Section::Users,
-        key: String::new(),
-    };
     let mut survey = Survey {
-        host,
-        config,
-        journal,
         failures,
-        origin,
-        start: 0,
-        planned: BTreeMap::new(),
-        plan: Plan::default(),
+        ..Survey::look(host, config, journal)
     };
     for section in sections {
         survey.origin.section = *section;
@@ -105,7 +99,26 @@ pub async fn family(host: &dyn Host) -> Result<Family> {
     )
 }
 
-impl Survey<'_> {
+impl<'a> Survey<'a> {
+    /// One with nothing planned, which shows the host as it is.
+    pub fn look(host: &'a dyn Host, config: &'a Config, journal: &'a State) -> Self {
+        static NO_FAILURES: BTreeMap<Origin, String> = BTreeMap::new();
+        Self {
+            host,
+            config,
+            journal,
+            failures: &NO_FAILURES,
+            origin: Origin {
+                section: Section::Users,
+                key: String::new(),
+            },
+            start: 0,
+            planned: BTreeMap::new(),
+            postponed: Vec::new(),
+            plan: Plan::default(),
+        }
+    }
+
     /// Starts on one entry of the section.
     pub fn begin(&mut self, key: &str) {
         (self.origin.key, self.start) = (key.into(), self.plan.changes.len());

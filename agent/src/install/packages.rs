@@ -215,7 +215,7 @@ pub async fn carry_out(host: &dyn Host, config: &Config, section: Section) -> Re
             Action::Remove { path } => host.remove(&path).await.at(&path)?,
             Action::Run(script) => scripts.push(script),
             Action::Steps(steps) => scripts.extend(steps.into_iter().map(|step| step.script)),
-            Action::KernelValue { .. } | Action::Nothing(_) => {}
+            Action::RemoveFolder { .. } | Action::KernelValue { .. } | Action::Nothing(_) => {}
         }
         for effect in change.impact.effects {
             match effect {

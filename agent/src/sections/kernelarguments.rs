@@ -1,6 +1,11 @@
-//! Variables of /etc/default/grub, and the reboot that makes them count.
+//! Kernel arguments and the other variables of /etc/default/grub, and the reboot that makes them count.
 
-use refit_crds::node::KernelArgument;
+mod defaults;
+mod line;
+
+use std::collections::BTreeSet;
+
+use refit_crds::node::argument_setting;
 use serde_json::json;
 
 use super::Section;
@@ -9,13 +14,11 @@ use crate::{
     digest,
     problem::{Result, failed, missing},
     shell,
-    survey::{Family, Survey, replace_lines},
+    survey::{Family, Survey},
 };
-
-const FILE: &str = "/etc/default/grub";
-/// Debian reads this folder after the file, and cloud images set variables there.
-const OVERRIDES: &str = "/etc/default/grub.d";
-const OWN_OVERRIDE: &str = "/etc/default/grub.d/zz-refit.cfg";
+use defaults::Defaults;
+pub use defaults::FILE;
+use line::{Mismatch, Wanted, finds_root, words};
 
 pub async fn survey(survey: &mut Survey<'_>) -> Result {
     let (family, variables, journal) = (
@@ -26,13 +29,9 @@ pub async fn survey(survey: &mut Survey<'_>) -> Result {
     if !survey.exists(FILE).await? {
         return missing(format!("the host has no {FILE}"));
     }
-    let arguments = kernel_arguments(variables)?;
-    let lacking = |line: &str| {
-        arguments
-            .iter()
-            .find(|argument| !words(line).contains(argument))
-    };
-    let not_running = lacking(&survey.text("/proc/cmdline").await?);
+    let wanted = Wanted::of(variables)?;
+    let running = survey.text("/proc/cmdline").await?;
+    let not_running = wanted.mismatch(&running);
 
     let settings = digest(json!(variables).to_string());
     let rebooted = journal
@@ -47,8 +46,19 @@ pub async fn survey(survey: &mut Survey<'_>) -> Result {
         .into_iter()
         .chain(reboots.then_some(Effect::Reboot(Some(settings))));
     let impact = Impact::of(effects);
-    if edit_files(survey, family, variables, &impact).await? {
-        return Ok(());
+
+    let old = Defaults::read(survey).await?;
+    let mut new = old.clone();
+    new.set_variables(variables)?;
+    new.set_arguments(&wanted);
+    let keeps_root = || check_root(&running, family, &old.arguments(), &new.arguments());
+    if let Some(word) = wanted.first_lost(&new.arguments()) {
+        return failed(format!(
+            "a later line or GRUB_CMDLINE_LINUX_DEFAULT would undo {word}; state the other value absent"
+        ));
+    }
+    if new.save(survey, &old, &impact).await? {
+        return keeps_root();
     }
 
     let owed = journal.owed_where(|origin, _| origin.section == Section::KernelArguments);
@@ -60,134 +70,57 @@ pub async fn survey(survey: &mut Survey<'_>) -> Result {
     }
     let entries = boot_entries(survey, &generated).await?;
     let not_in_entries = if entries.is_empty() {
-        arguments.first()
+        wanted.mismatch("")
     } else {
-        entries.iter().find_map(|entry| lacking(entry))
+        entries.iter().find_map(|entry| wanted.mismatch(entry))
     };
     match (not_in_entries, not_running) {
-        (Some(argument), _) if !owed.is_empty() => {
+        (Some(Mismatch { verb, word }), _) if !owed.is_empty() => {
             return failed(format!(
-                "the regenerated boot entries lack {argument}, so a reboot would not help"
+                "the regenerated boot entries {verb} {word}, so a reboot would not help"
             ));
         }
-        (None, Some(argument)) if rebooted.is_some() => {
+        (None, Some(Mismatch { verb, word })) if rebooted.is_some() => {
             return failed(format!(
-                "/proc/cmdline lacks {argument} after the reboot; the node is not rebooted again"
+                "/proc/cmdline {verb}s {word} after the reboot; the node is not rebooted again"
             ));
         }
-        (Some(argument), _) | (_, Some(argument)) if owed.is_empty() => {
-            survey.add(
-                Action::Nothing(format!("the host does not boot with {argument} yet")),
-                &impact,
-            );
+        (Some(Mismatch { verb, word }), _) | (_, Some(Mismatch { verb, word }))
+            if owed.is_empty() =>
+        {
+            keeps_root()?;
+            let reason = format!("the host's command line still {verb}s {word}");
+            survey.add(Action::Nothing(reason), &impact);
         }
         _ => {}
     }
     Ok(())
 }
 
-/// Without the quoting, which GRUB takes off or moves.
-fn words(line: &str) -> Vec<String> {
-    line.replace(['"', '\'', '\\'], "")
-        .split_whitespace()
-        .map(Into::into)
-        .collect()
+/// Refuses to lose an argument by which this boot found its root file system. No rollback reaches a host that hangs.
+fn check_root(running: &str, family: Family, before: &[String], after: &[String]) -> Result {
+    // grubby can give BLS entries arguments that the files lack, and regenerating drops them. GRUB adds root= itself.
+    let is_at_stake = |word: &String| {
+        before.contains(word) || (family == Family::Rhel && !word.starts_with("root"))
+    };
+    let mut needed = words(running).into_iter().filter(|word| finds_root(word));
+    match needed.find(|word| is_at_stake(word) && !after.contains(word)) {
+        Some(word) => failed(format!(
+            "the host would lose {word}, and might not find its root file system; \
+             keep that in GRUB_CMDLINE_LINUX, and give single arguments under arguments"
+        )),
+        None => Ok(()),
+    }
 }
 
-/// These values are pasted into grub.cfg, which is a script of its own.
-fn kernel_arguments(variables: &[KernelArgument]) -> Result<Vec<String>> {
-    let mut arguments = Vec::new();
-    for variable in variables
-        .iter()
-        .filter(|variable| variable.exist && variable.param.starts_with("GRUB_CMDLINE_"))
-    {
-        let (mut characters, mut quote) = (variable.value.chars(), None);
-        let mut is_safe = true;
-        while let Some(character) = characters.next() {
-            match (quote, character) {
-                (None, '"' | '\'') => quote = Some(character),
-                (Some(open), _) if open == character => quote = None,
-                (None | Some('"'), '\\') => is_safe &= characters.next().is_some(),
-                (None, ';' | '|' | '&' | '<' | '>' | '{' | '}' | '#') | (None | Some('"'), '$') => {
-                    is_safe = false
-                }
-                _ => {}
-            }
-        }
-        if !is_safe || quote.is_some() {
-            let name = &variable.param;
-            return failed(format!(
-                "GRUB would read {name} as a script: close its quotes, and put \\ before ; | & < > {{ }} # $"
-            ));
-        }
-        if ["GRUB_CMDLINE_LINUX", "GRUB_CMDLINE_LINUX_DEFAULT"].contains(&variable.param.as_str()) {
-            arguments.extend(words(&variable.value));
-        }
-    }
-    Ok(arguments)
-}
-
-fn assignment<'a>(line: &'a str, name: &str) -> Option<&'a str> {
-    line.trim()
-        .trim_start_matches("export ")
-        .strip_prefix(name)?
-        .strip_prefix('=')
-}
-
-async fn edit_files(
-    survey: &mut Survey<'_>,
-    family: Family,
-    variables: &[KernelArgument],
-    impact: &Impact,
-) -> Result<bool> {
-    let mut overrides = String::new();
-    for path in if family == Family::Debian {
-        survey.list(OVERRIDES).await?
-    } else {
-        Vec::new()
-    } {
-        if path.ends_with(".cfg") {
-            overrides += &(survey.text(&path).await? + "\n");
-        }
-    }
-    let (mut main, mut own) = (survey.text(FILE).await?, survey.text(OWN_OVERRIDE).await?);
-    for KernelArgument {
-        param,
-        value,
-        exist,
-        ..
-    } in variables
-    {
-        let (line, unset) = (
-            format!("{param}={}", shell::quote(value)),
-            format!("unset {param}"),
-        );
-        let old: Vec<_> = main
-            .lines()
-            .filter_map(|line| assignment(line, param))
-            .collect();
-        if old.iter().any(|old| {
-            old.ends_with('\\') || (old.starts_with('"') && old.matches('"').count() == 1)
-        }) {
-            return failed(format!(
-                "{param} spans several lines of {FILE}; put it on one"
-            ));
-        }
-        let is_plain = !value.contains(['$', '`', '"', '\\']);
-        if !(*exist && is_plain && old == [format!("\"{value}\"")]) {
-            main = replace_lines(
-                &main,
-                |line| assignment(line, param).is_some(),
-                exist.then(|| line.clone()).as_slice(),
-            );
-        }
-        let is_it = |line: &str| assignment(line, param).is_some() || line == unset;
-        if overrides.lines().any(is_it) {
-            own = replace_lines(&own, is_it, &[if *exist { line } else { unset.clone() }]);
-        }
-    }
-    let changed = survey.edit(FILE, &main, impact).await?;
-    Ok((!own.is_empty() && survey.edit(OWN_OVERRIDE, &own, impact).await?) || changed)
+/// The single arguments that an item once added and none names now.
+pub async fn left_behind(survey: &Survey<'_>) -> Result<Vec<String>> {
+    let stated = Wanted::of(&survey.config.kernelarguments)?.added();
+    let added = Defaults::read(survey).await?.added();
+    let mut names = BTreeSet::from_iter(added.iter().map(|word| argument_setting(word)));
+    names.retain(|name| stated.iter().all(|word| argument_setting(word) != *name));
+    let setting = |name| format!("kernelarguments[GRUB_CMDLINE_LINUX].arguments[{name}]");
+    Ok(names.into_iter().map(setting).collect())
 }
 
 /// The generated file, and how to make it.

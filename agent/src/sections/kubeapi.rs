@@ -87,6 +87,7 @@ pub async fn survey(survey: &mut Survey<'_>, api: &KubeApi) -> Result {
         survey
             .remove(&format!("{}/{OIDC_CA}", pod::FOLDER), &impact)
             .await?;
+        survey.prune(pod::FOLDER).await?;
     }
     Ok(())
 }

@@ -1,204 +1,188 @@
 //! The kubelet, through a drop-in: `kubeadm upgrade` rewrites the main file.
 
+mod layers;
+mod unit;
+
 use refit_crds::{
     Settings,
-    node::{Disruption, Kubelet},
+    node::{Disruption, Kubelet, field_and_key},
 };
-use refit_planner::node::kubelet::{CHECKPOINTED, TOPOLOGY_POLICY};
+use refit_planner::node::kubelet::{ALLOCATABLE, CHECKPOINTED, TOPOLOGY_POLICY};
 use serde_json::{Value, json};
 
+use super::sysctl;
 use crate::{
     change::{Effect, Impact},
     guard::Service,
     host::Attributes,
-    lines,
     problem::{Result, failed, missing},
-    static_pod::{self, API_SERVER, parse_yaml},
-    survey::{Family, Survey, replace_lines},
+    static_pod::{self, API_SERVER},
+    survey::Survey,
 };
+use layers::{Layers, MAIN_FILE, overlay};
+use unit::Unit;
 
-const MAIN_FILE: &str = "/var/lib/kubelet/config.yaml";
-const DROP_INS: &str = "/etc/kubernetes/kubelet.conf.d";
-const DROP_IN: &str = "99-refit.conf";
-const EXTRA: &str = "KUBELET_EXTRA_ARGS";
+/// The kubelet sets these when it starts. With protectKernelDefaults it exits instead, if one differs.
+pub const KERNEL_DEFAULTS: [(&str, &str); 6] = [
+    ("kernel.keys.root_maxbytes", "25000000"),
+    ("kernel.keys.root_maxkeys", "1000000"),
+    ("kernel.panic", "10"),
+    ("kernel.panic_on_oops", "1"),
+    ("vm.overcommit_memory", "1"),
+    ("vm.panic_on_oom", "0"),
+];
 
 pub async fn survey(survey: &mut Survey<'_>, kubelet: &Kubelet) -> Result {
     let wanted = kubelet.native();
-    if wanted.is_empty() {
+    let Some(unit) = Unit::read(survey).await? else {
+        return if wanted.is_empty() {
+            Ok(())
+        } else {
+            missing("the host has no kubelet unit")
+        };
+    };
+    let layers = Layers::read(survey, unit.folder()).await?;
+    let mut own = edited(layers.own(), kubelet);
+    if wanted.is_empty() && own == layers.own() {
         return Ok(());
     }
-    let unit = survey.query(&["systemctl", "cat", "kubelet"]).await?;
-    if !unit.succeeded() {
-        return missing("the host has no kubelet unit");
-    }
-    let unit = lines(unit.stdout.lines().filter(|line| !line.starts_with('#')));
-    let environment_files: Vec<_> = unit
-        .lines()
-        .filter_map(|line| {
-            Some(
-                line.strip_prefix("EnvironmentFile=")?
-                    .trim_start_matches('-')
-                    .trim(),
-            )
-        })
-        .collect();
-    let mut command_line = unit.clone();
-    for path in &environment_files {
-        command_line += &lines(
-            survey
-                .text(path)
-                .await?
-                .lines()
-                .filter(|line| !line.starts_with('#')),
-        );
-    }
-    check_flags(&command_line, &wanted)?;
+    unit.check_flags(&wanted)?;
+    own["apiVersion"] = "kubelet.config.k8s.io/v1beta1".into();
+    own["kind"] = "KubeletConfiguration".into();
 
-    let configured = flag(&command_line, "config-dir");
-    let folder = configured.unwrap_or(DROP_INS).trim_end_matches('/');
-    let path = format!("{folder}/{DROP_IN}");
-    let (before, after) = (
-        effective(survey, configured, None).await?,
-        effective(survey, Some(folder), Some(&wanted)).await?,
-    );
-    if let Some((key, _)) = wanted
-        .iter()
-        .find(|(key, value)| !value.is_object() && after[*key] != **value)
-    {
+    let [usual, last] = &layers.own_paths;
+    let must_be_last = layers.has(last) || first_lost(&wanted, &layers.with(usual, &own)).is_some();
+    let path = if must_be_last { last } else { usual };
+    let after = layers.with(path, &own);
+    if let Some(key) = first_lost(&wanted, &after) {
         return failed(format!(
             "a file after {path} sets {key} as well, and would win"
         ));
     }
-    let impact = impact(survey, &before, &after).await?;
-
-    let mut own =
-        parse_yaml(&survey.read(&path).await?.unwrap_or_default(), &path).unwrap_or(json!({}));
-    overlay(&mut own, &wanted);
-    own["apiVersion"] = "kubelet.config.k8s.io/v1beta1".into();
-    own["kind"] = "KubeletConfiguration".into();
-    if let Some(fields) = own
-        .as_object_mut()
-        .filter(|fields| fields.get("cpuManagerPolicy") == Some(&json!("none")))
-    {
-        // That policy refuses any option, and an item has no way to take one back.
-        fields.remove("cpuManagerPolicyOptions");
+    check_grace_periods(&after)?;
+    if own["protectKernelDefaults"] == true {
+        store_kernel_defaults(survey).await?;
     }
-    let attributes = if own["staticPodURLHeader"].is_null() {
-        Attributes::FILE
-    } else {
-        Attributes::PRIVATE_FILE
+
+    let impact = impact(survey, &layers.current(unit.reads_drop_ins()), &after).await?;
+    let attributes = match own["staticPodURLHeader"] {
+        Value::Null => Attributes::FILE,
+        _ => Attributes::PRIVATE_FILE,
     };
     survey
-        .write(&path, format!("{own:#}\n").as_bytes(), attributes, &impact)
+        .write(path, format!("{own:#}\n").as_bytes(), attributes, &impact)
         .await?;
-    if configured.is_none() {
-        let usual = if survey.family().await? == Family::Debian {
-            "/etc/default/kubelet"
-        } else {
-            "/etc/sysconfig/kubelet"
-        };
-        let file = [usual, "/etc/default/kubelet", "/etc/sysconfig/kubelet"]
-            .into_iter()
-            .find(|file| environment_files.contains(file));
-        let Some(file) = file.filter(|_| unit.contains(EXTRA)) else {
-            return failed(format!(
-                "the kubelet's unit has no --config-dir, and does not take {EXTRA} from {usual}"
-            ));
-        };
-        let text = with_config_dir(&survey.text(file).await?, &unit);
-        survey.edit(file, &text, &impact).await?;
+    if must_be_last {
+        survey.remove(usual, &impact).await?;
+    }
+    if !unit.reads_drop_ins() {
+        unit.add_config_dir(survey, &impact).await?;
     }
     Ok(())
 }
 
-/// The value of the last `--name`. A switch has an empty one.
-fn flag<'a>(command_line: &'a str, name: &str) -> Option<&'a str> {
-    let words: Vec<_> = command_line
-        .split([' ', '\t', '\n', '"', '\'', '='])
-        .filter(|word| !word.is_empty())
-        .collect();
-    let place = words
-        .iter()
-        .rposition(|word| word.strip_prefix("--") == Some(name))?;
-    Some(
-        words
-            .get(place + 1)
-            .filter(|value| !value.starts_with("--"))
-            .unwrap_or(&""),
-    )
+/// The drop-in without what the items take back, and with what they set. What they do not name stays.
+fn edited(mut own: Value, kubelet: &Kubelet) -> Value {
+    for setting in &kubelet.absent {
+        let removal = match field_and_key(setting) {
+            (field, Some(key)) => json!({field: {key: null}}),
+            // The second field came with the first, or is refused without it.
+            ("serverTLSBootstrap", _) => json!({setting: null, "rotateCertificates": null}),
+            ("cpuManagerPolicy", _) => json!({setting: null, "cpuManagerPolicyOptions": null}),
+            (field, None) => json!({field: null}),
+        };
+        overlay(&mut own, &removal);
+    }
+    overlay(&mut own, &json!(kubelet.native()));
+    if own["cpuManagerPolicy"] == "none" {
+        // That policy refuses any option.
+        overlay(&mut own, &json!({"cpuManagerPolicyOptions": null}));
+    }
+    if let Some(fields) = own.as_object_mut() {
+        fields.retain(|_, value| *value != json!({}));
+    }
+    own
 }
 
-/// A flag beats every file, so a setting that one contradicts would silently do nothing.
-fn check_flags(command_line: &str, wanted: &Settings) -> Result {
-    for (key, value) in wanted
-        .iter()
-        .filter(|(_, value)| value.is_string() || value.is_number())
-    {
-        let name = match key.as_str() {
-            "reservedSystemCPUs" => "reserved-cpus".into(),
-            "staticPodPath" => "pod-manifest-path".into(),
-            "staticPodURL" => "manifest-url".into(),
-            _ => key
-                .chars()
-                .map(|c| {
-                    if c.is_uppercase() {
-                        format!("-{c}")
-                    } else {
-                        c.into()
-                    }
-                })
-                .collect::<String>(),
+/// The first wanted setting that `config` does not have.
+fn first_lost<'a>(wanted: &'a Settings, config: &Value) -> Option<&'a String> {
+    let is_moot =
+        |key: &str| key == "cpuManagerPolicyOptions" && config["cpuManagerPolicy"] == "none";
+    let is_lost = |(key, value): &(&String, &Value)| match value.as_object() {
+        _ if is_moot(key) => false,
+        Some(entries) => entries
+            .iter()
+            .any(|(name, value)| config[key][name] != *value),
+        None => config[key] != **value,
+    };
+    wanted.iter().find(is_lost).map(|(key, _)| key)
+}
+
+fn check_grace_periods(config: &Value) -> Result {
+    let mut signals = config["evictionSoft"].as_object().into_iter().flatten();
+    match signals.find(|(signal, _)| config["evictionSoftGracePeriod"][signal].is_null()) {
+        Some((signal, _)) => failed(format!(
+            "evictionSoft has {signal}, so evictionSoftGracePeriod needs it too"
+        )),
+        None => Ok(()),
+    }
+}
+
+/// A running kubelet has set them already, so a restart proves nothing. They must also be there after a boot.
+async fn store_kernel_defaults(survey: &mut Survey<'_>) -> Result {
+    for (key, value) in KERNEL_DEFAULTS {
+        let stated = survey
+            .config
+            .sysctl
+            .as_ref()
+            .and_then(|it| it.param.get(key));
+        let rival = match stated {
+            Some(stated) if !sysctl::same(stated, value) => Some("the sysctl section".into()),
+            _ => sysctl::overridden_at_boot(survey, key, value).await?,
         };
-        let name = name.to_lowercase();
-        if let Some(given) =
-            flag(command_line, &name).filter(|given| *given != value.to_string().trim_matches('"'))
-        {
+        if let Some(rival) = rival {
             return failed(format!(
-                "the kubelet is started with --{name}={given}, which beats {key}"
+                "protectKernelDefaults needs {key} = {value}, and {rival} gives it another value"
             ));
         }
+        sysctl::set(survey, key, value).await?;
     }
     Ok(())
 }
 
-/// As the kubelet merges drop-ins: maps by key, and the rest whole.
-fn overlay(config: &mut Value, fields: &Settings) {
-    for (key, value) in fields {
-        match (config[key].as_object_mut(), value.as_object()) {
-            (Some(old), Some(new)) => old.extend(new.clone()),
-            _ => config[key] = value.clone(),
-        }
-    }
-}
-
-/// What the kubelet's files add up to, with `wanted` in the place of our drop-in.
-async fn effective(
-    survey: &Survey<'_>,
-    folder: Option<&str>,
-    wanted: Option<&Settings>,
-) -> Result<Value> {
-    let (mut paths, own) = (
-        vec![MAIN_FILE.to_owned()],
-        format!("{}/{DROP_IN}", folder.unwrap_or_default()),
+/// Whether the kubelet has protectKernelDefaults once the items are applied.
+pub async fn protects_kernel(survey: &Survey<'_>) -> Result<bool> {
+    let Some(unit) = Unit::read(survey).await? else {
+        return Ok(false);
+    };
+    let layers = Layers::read(survey, unit.folder()).await?;
+    let own = edited(
+        layers.own(),
+        &survey.config.kubelet.clone().unwrap_or_default(),
     );
-    if let Some(folder) = folder {
-        let mut drop_ins = std::collections::BTreeSet::from_iter(survey.list(folder).await?);
-        drop_ins.insert(own.clone());
-        paths.extend(drop_ins.into_iter().filter(|path| path.ends_with(".conf")));
-    }
-    let mut config = json!({});
-    for path in paths {
-        if let Ok(Value::Object(fields)) =
-            parse_yaml(&survey.read(&path).await?.unwrap_or_default(), &path)
-        {
-            overlay(&mut config, &fields);
+    let in_files = layers.with(&layers.own_paths[1], &own)["protectKernelDefaults"] == true;
+    Ok(unit.switch("protect-kernel-defaults").unwrap_or(in_files))
+}
+
+/// The settings in the drop-in that no item has now.
+pub async fn left_behind(survey: &Survey<'_>) -> Result<Vec<String>> {
+    let Some(unit) = Unit::read(survey).await? else {
+        return Ok(Vec::new());
+    };
+    let own = Layers::read(survey, unit.folder()).await?.own();
+    let wanted = json!(survey.config.kubelet.as_ref().map(Kubelet::native));
+    let mut settings = Vec::new();
+    for (field, value) in own.as_object().into_iter().flatten() {
+        match value.as_object() {
+            Some(entries) => {
+                let keys = entries.keys().filter(|key| wanted[field][key].is_null());
+                settings.extend(keys.map(|key| format!("kubelet.{field}[{key}]")));
+            }
+            None if field == "apiVersion" || field == "kind" || !wanted[field].is_null() => {}
+            None => settings.push(format!("kubelet.{field}")),
         }
-        wanted
-            .filter(|_| path == own)
-            .into_iter()
-            .for_each(|wanted| overlay(&mut config, wanted));
     }
-    Ok(config)
+    Ok(settings)
 }
 
 async fn impact(survey: &Survey<'_>, before: &Value, after: &Value) -> Result<Impact> {
@@ -215,35 +199,19 @@ async fn impact(survey: &Survey<'_>, before: &Value, after: &Value) -> Result<Im
     if changes("staticPodPath", "") && survey.exists(&static_pod::path(API_SERVER)).await? {
         return failed("another staticPodPath would stop this node's control plane");
     }
-    if CHECKPOINTED
-        .iter()
-        .any(|(key, default)| changes(key, default))
+    let resizes = ALLOCATABLE.iter().any(|key| changes(key, ""));
+    // A static policy's checkpoint also records what is reserved.
+    let pins = after["cpuManagerPolicy"] == "static" || after["memoryManagerPolicy"] == "Static";
+    if (resizes && pins)
+        || CHECKPOINTED
+            .iter()
+            .any(|(key, default)| changes(key, default))
     {
         impact.effects = vec![Effect::ResetKubelet];
     }
     if changes("cgroupDriver", "cgroupfs") {
         impact.effects.push(Effect::Reboot(None));
     }
-    impact.disruption = changes(TOPOLOGY_POLICY, "none").then_some(Disruption::Drain);
+    impact.disruption = (resizes || changes(TOPOLOGY_POLICY, "none")).then_some(Disruption::Drain);
     Ok(impact)
-}
-
-/// The file's value replaces one that the unit sets, so that one is carried over.
-fn with_config_dir(environment: &str, unit: &str) -> String {
-    let start = format!("{EXTRA}=");
-    let is_it = |line: &str| line.trim_start().starts_with(&start);
-    let from_unit = unit
-        .lines()
-        .rfind(|line| line.starts_with("Environment=") && line.contains(&start));
-    let line = environment.lines().rfind(|line| is_it(line)).or(from_unit);
-    let old = line
-        .and_then(|line| line.split_once(&start))
-        .map_or("", |(_, value)| value.trim());
-    let quote = if old.starts_with('\'') { '\'' } else { '"' };
-    let arguments = format!("{} --config-dir={DROP_INS}", old.trim_matches(quote));
-    replace_lines(
-        environment,
-        is_it,
-        &[format!("{start}{quote}{}{quote}", arguments.trim())],
-    )
 }

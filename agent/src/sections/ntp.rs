@@ -10,6 +10,8 @@ use crate::{
     systemd::{self, Unit},
 };
 
+pub const CHRONY_FILES: [&str; 2] = ["/etc/chrony/chrony.conf", "/etc/chrony.conf"];
+pub const NTPD_FILES: [&str; 2] = ["/etc/ntpsec/ntp.conf", "/etc/ntp.conf"];
 const TIMESYNCD: &str = "systemd-timesyncd.service";
 
 pub async fn survey(survey: &mut Survey<'_>, ntp: &Ntp) -> Result {
@@ -31,8 +33,8 @@ pub async fn survey(survey: &mut Survey<'_>, ntp: &Ntp) -> Result {
     }
     let daemon = daemon(survey, ntp).await?;
     let candidates = match &daemon.id {
-        id if id.contains("chrony") => ["/etc/chrony/chrony.conf", "/etc/chrony.conf"],
-        id if id.starts_with("ntp") => ["/etc/ntpsec/ntp.conf", "/etc/ntp.conf"],
+        id if id.contains("chrony") => CHRONY_FILES,
+        id if id.starts_with("ntp") => NTPD_FILES,
         id => return failed(format!("{id} is neither chrony nor ntpd")),
     };
     let path = candidates[usize::from(!survey.exists(candidates[0]).await?)];

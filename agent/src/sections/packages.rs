@@ -2,7 +2,7 @@
 
 mod foresight;
 pub mod holds;
-mod manager;
+pub mod manager;
 mod simulation;
 
 use refit_crds::{

@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// systemd reads drop-ins by name, so this one beats an image's own http-proxy.conf.
-const DROP_IN: &str = "/etc/systemd/system/containerd.service.d/zz-refit-proxy.conf";
+pub const DROP_IN: &str = "/etc/systemd/system/containerd.service.d/zz-refit-proxy.conf";
 
 pub async fn survey(survey: &mut Survey<'_>, proxy: &Proxy) -> Result {
     let is_present = proxy.state == Presence::Present;
@@ -42,6 +42,7 @@ pub async fn survey(survey: &mut Survey<'_>, proxy: &Proxy) -> Result {
                 .await?;
         } else {
             survey.remove(path, &impact).await?;
+            survey.prune(path).await?;
         }
     }
     Ok(())

@@ -1,10 +1,11 @@
 //! containerd's configuration file, and its registry mirrors.
 
 mod document;
+mod imports;
 mod mirrors;
 
 use refit_crds::node::{CgroupDriver, Runtime, table_keys};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     change::{Effect, Impact},
@@ -14,25 +15,26 @@ use crate::{
     systemd,
 };
 use document::{Document, cri};
+use imports::Imports;
 
-const FILE: &str = "/etc/containerd/config.toml";
+pub const FILE: &str = "/etc/containerd/config.toml";
 const MIRRORS_FOLDER: &str = "/etc/containerd/certs.d";
 
 pub async fn survey(survey: &mut Survey<'_>, runtime: &Runtime) -> Result {
     let mut document = Document::parse(&survey.text(FILE).await?, FILE)?;
+    let imports = Imports::read(survey, &document).await?;
     let systemd_cgroup = cri(&["containerd", "runtimes", "runc", "options", "SystemdCgroup"]);
-    let uses_systemd = |document: &Document| {
-        document
-            .get(&systemd_cgroup)
-            .and_then(|item| item.as_bool())
-            == Some(true)
-    };
+    let uses_systemd =
+        |document: &Document| imports.effective(document, &systemd_cgroup) == Some(json!(true));
     let (old, used_systemd) = (document.to_string(), uses_systemd(&document));
+    // The keys that the items set or remove.
+    let mut stated = Vec::new();
 
     for section in &runtime.config_sections {
         let table = table_keys(&section.path);
         if !section.exist {
             document.remove(&table);
+            stated.push(table.clone());
         } else if section.params.is_empty() {
             document.add_table(&table)?;
         }
@@ -43,10 +45,12 @@ pub async fn survey(survey: &mut Survey<'_>, runtime: &Runtime) -> Result {
             } else {
                 document.remove(&key)
             }
+            stated.push(key);
         }
     }
     if let Some(image) = &runtime.pauseimage {
         document.set(&cri(&["sandbox_image"]), &json!(image))?;
+        stated.push(cri(&["sandbox_image"]));
     }
     if let Some(driver) = runtime.cgroupdriver {
         // A runtime's table replaces the built-in one whole.
@@ -55,12 +59,18 @@ pub async fn survey(survey: &mut Survey<'_>, runtime: &Runtime) -> Result {
             document.set(&runtime_type, &json!("io.containerd.runc.v2"))?;
         }
         document.set(&systemd_cgroup, &json!(driver == CgroupDriver::Systemd))?;
+        stated.push(systemd_cgroup.clone());
     }
-    let folder = if runtime.registries.is_empty() {
-        None
-    } else {
-        Some(mirrors_folder(&mut document)?)
-    };
+    if runtime
+        .registries
+        .iter()
+        .any(|mirror| mirror.state.is_present())
+    {
+        stated.push(use_mirrors_folder(&mut document, &imports)?);
+    }
+    for key in &stated {
+        imports.check(&document, key)?;
+    }
 
     if document.to_string() != old {
         let mut impact = Impact::restarting(Service::Containerd);
@@ -74,32 +84,38 @@ pub async fn survey(survey: &mut Survey<'_>, runtime: &Runtime) -> Result {
         }
         survey.edit(FILE, &document.to_string(), &impact).await?;
     }
-    if let Some(folder) = folder {
-        mirrors::survey(survey, &folder, &runtime.registries).await;
-    }
+    let folder = mirrors_folder(&document, &imports);
+    mirrors::survey(survey, &folder, &runtime.registries).await;
     Ok(())
 }
 
-/// Makes `config_path` one folder, since some releases ignore a list, and returns it.
-fn mirrors_folder(document: &mut Document) -> Result<String> {
-    let old_style = document
-        .get(&cri(&["registry", "mirrors"]))
-        .and_then(|item| item.as_table_like());
-    if old_style.is_some_and(|table| !table.is_empty()) {
+/// The one folder that `config_path` names or should name, since some releases ignore a list.
+fn mirrors_folder(document: &Document, imports: &Imports) -> String {
+    let listed = imports.effective(document, &cri(&["registry", "config_path"]));
+    let listed = listed.as_ref().and_then(Value::as_str).unwrap_or_default();
+    let first = listed.split(':').next();
+    let first = first.filter(|first| {
+        first.starts_with('/') && !listed.split(':').any(|it| it == MIRRORS_FOLDER)
+    });
+    first.unwrap_or(MIRRORS_FOLDER).into()
+}
+
+/// Sets `config_path`, and returns its key.
+fn use_mirrors_folder(document: &mut Document, imports: &Imports) -> Result<Vec<String>> {
+    let old_style = imports.effective(document, &cri(&["registry", "mirrors"]));
+    if old_style.is_some_and(|table| table != json!({})) {
         return failed(format!(
-            "{FILE} has registry.mirrors, which rules out config_path; remove that table with exist: false"
+            "{FILE} or an import has registry.mirrors, which rules out config_path; remove that table with exist: false"
         ));
     }
     let key = cri(&["registry", "config_path"]);
-    let listed = document
-        .get(&key)
-        .and_then(|item| item.as_str())
-        .unwrap_or_default();
-    let first = listed
-        .split(':')
-        .next()
-        .filter(|first| first.starts_with('/') && !listed.contains(MIRRORS_FOLDER));
-    let folder = first.unwrap_or(MIRRORS_FOLDER).to_owned();
-    document.set(&key, &json!(folder))?;
-    Ok(folder.trim_end_matches('/').into())
+    document.set(&key, &json!(mirrors_folder(document, imports)))?;
+    Ok(key)
+}
+
+/// The mirrors that an item once gave and none lists now.
+pub async fn left_behind(survey: &Survey<'_>) -> Result<Vec<String>> {
+    let document = Document::parse(&survey.text(FILE).await?, FILE)?;
+    let imports = Imports::read(survey, &document).await?;
+    mirrors::left_behind(survey, &mirrors_folder(&document, &imports)).await
 }

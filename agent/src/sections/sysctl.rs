@@ -2,14 +2,14 @@
 
 use refit_crds::node::{KernelModule, Sysctl, sysctl_name, sysctl_path};
 
-use super::kernelmodules;
+use super::{kernelmodules, kubelet};
 use crate::{
     change::{Action, Impact},
-    problem::{Result, missing},
+    problem::{Result, failed, missing},
     survey::{Survey, replace_lines},
 };
 
-const FILE: &str = "/etc/sysctl.d/9999-shturval-items.conf";
+pub const FILE: &str = "/etc/sysctl.d/9999-shturval-items.conf";
 
 /// Keys that exist only while a module is loaded. At boot systemd would skip them in silence.
 const MODULES: [(&str, &str); 4] = [
@@ -43,15 +43,55 @@ pub async fn survey(survey: &mut Survey<'_>, sysctl: &Sysctl) -> Result {
         let outcome = if survey.has_failed() {
             Ok(())
         } else {
-            set(survey, key, value.trim()).await
+            set_if_safe(survey, key, value.trim()).await
         };
         survey.end(outcome);
     }
     Ok(())
 }
 
+async fn set_if_safe(survey: &mut Survey<'_>, key: &str, value: &str) -> Result {
+    let mut checked = kubelet::KERNEL_DEFAULTS.iter();
+    if let Some((_, needed)) = checked.find(|(name, needed)| *name == key && !same(needed, value))
+        && kubelet::protects_kernel(survey).await?
+    {
+        return failed(format!(
+            "the kubelet has protectKernelDefaults, and does not start unless {key} is {needed}"
+        ));
+    }
+    set(survey, key, value).await
+}
+
+/// The file, if any, that systemd reads after ours at boot and that gives `key` another value.
+pub async fn overridden_at_boot(
+    survey: &Survey<'_>,
+    key: &str,
+    value: &str,
+) -> Result<Option<String>> {
+    // Files are read in the order of their names. Of those with one name, the last folder here counts.
+    let mut files = std::collections::BTreeMap::new();
+    for folder in [
+        "/usr/lib/sysctl.d",
+        "/usr/local/lib/sysctl.d",
+        "/etc/sysctl.d",
+    ] {
+        for path in survey.list(folder).await? {
+            files.insert(path.replacen(folder, "/etc/sysctl.d", 1), path);
+        }
+    }
+    files.retain(|name, _| name.as_str() > FILE && name.ends_with(".conf"));
+    for path in files.into_values().rev() {
+        let text = survey.text(&path).await.unwrap_or_default();
+        let mut settings = text.lines().filter_map(setting);
+        if let Some((_, theirs)) = settings.rfind(|(other, _)| other == key) {
+            return Ok((!same(theirs, value)).then_some(path));
+        }
+    }
+    Ok(None)
+}
+
 /// The value is set before it is stored, so one that the kernel refuses never reaches the file.
-async fn set(survey: &mut Survey<'_>, key: &str, value: &str) -> Result {
+pub async fn set(survey: &mut Survey<'_>, key: &str, value: &str) -> Result {
     if let Some((_, name)) = MODULES.iter().find(|(start, _)| key.starts_with(start))
         && !survey
             .config
@@ -101,7 +141,7 @@ fn setting(line: &str) -> Option<(String, &str)> {
 }
 
 /// The kernel reads a list back with tabs, and a number in decimal.
-fn same(a: &str, b: &str) -> bool {
+pub fn same(a: &str, b: &str) -> bool {
     let decimal = |word: &str| {
         let number = word
             .strip_prefix("0x")

@@ -11,6 +11,9 @@ use super::shape::{Leaf, Rows, SPEC, Shape};
 
 pub const ROOT: &str = "spec";
 
+/// In `PATH:rows`, a list that is there and has no row.
+const NO_ROWS: &str = "none";
+
 #[derive(Default)]
 pub struct Fields(pub BTreeMap<String, String>);
 
@@ -71,10 +74,13 @@ impl Fields {
     }
 
     fn set_rows(&mut self, path: &str, rows: impl IntoIterator<Item = u16>) {
-        self.0.insert(
-            format!("{path}:rows"),
-            Vec::from_iter(rows.into_iter().map(|row| row.to_string())).join(","),
-        );
+        let rows = Vec::from_iter(rows.into_iter().map(|row| row.to_string())).join(",");
+        let rows = if rows.is_empty() {
+            NO_ROWS.into()
+        } else {
+            rows
+        };
+        self.0.insert(format!("{path}:rows"), rows);
     }
 
     /// Returns the new row's path.
@@ -151,6 +157,10 @@ impl Fields {
                     .filter_map(Result::transpose)
                     .collect::<Result<_, _>>()?;
                 match kind {
+                    // No keys revokes them, while no field leaves them.
+                    Rows::List if values.is_empty() && path.ends_with(".sshkeys") => {
+                        (self.text(&format!("{path}:rows")) == NO_ROWS).then(|| json!([]))
+                    }
                     _ if values.is_empty() => None,
                     Rows::AtMostOne => values.pop(),
                     Rows::List => Some(values.into()),
@@ -199,6 +209,16 @@ mod tests {
         for spec in [&every["spec"], &awkward] {
             assert_eq!(through_a_browser(spec).spec().as_ref(), Ok(spec));
         }
+    }
+
+    #[test]
+    fn removing_a_users_last_key_leaves_an_empty_list() {
+        let users =
+            |keys| json!({"users": [{"username": "a", "sshkeys": keys}, {"username": "b"}]});
+        let mut fields = through_a_browser(&users(json!(["key"])));
+        fields.remove_row("spec.users.0.sshkeys.0");
+        assert_eq!(fields.spec(), Ok(users(json!([]))));
+        assert_eq!(through_a_browser(&users(json!([]))).spec(), fields.spec());
     }
 
     #[test]

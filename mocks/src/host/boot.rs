@@ -21,9 +21,12 @@ const MODULES: [&str; 6] = [
 const BUILT_IN: &str = "ext4";
 
 /// Each key's path, its default, and the module that brings it.
-const KERNEL_VALUES: [(&str, &str, &str); 12] = [
+const KERNEL_VALUES: [(&str, &str, &str); 15] = [
     ("kernel/panic", "0", ""),
     ("kernel/panic_on_oops", "0", ""),
+    ("kernel/keys/root_maxkeys", "1000000", ""),
+    ("kernel/keys/root_maxbytes", "25000000", ""),
+    ("vm/panic_on_oom", "0", ""),
     ("kernel/core_pattern", "core", ""),
     ("fs/inotify/max_user_watches", "8192", ""),
     ("net/ipv4/ip_forward", "0", ""),

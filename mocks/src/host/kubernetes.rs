@@ -118,6 +118,7 @@ fn kubelet_configuration(machine: &mut Machine) -> Option<Value> {
         unit.values("ExecStart").last()?
     );
     let command = shell::run(machine, &script).stdout;
+    let command = command.replace("--config-dir ", "--config-dir=");
     let flag = |name| {
         command
             .split_whitespace()
@@ -126,13 +127,24 @@ fn kubelet_configuration(machine: &mut Machine) -> Option<Value> {
     };
     let mut config: Value =
         serde_saphyr::from_str(&machine.files.text(flag("--config=")?)?).ok()?;
+    if config["evictionHard"].is_null() {
+        config["evictionHard"] = json!({
+            "memory.available": "100Mi", "nodefs.available": "10%", "nodefs.inodesFree": "5%",
+            "imagefs.available": "15%", "imagefs.inodesFree": "5%",
+        });
+    }
     if let Some(folder) = flag("--config-dir=") {
         machine.files.exists(folder).then_some(())?;
         for text in machine.files.texts(folder, ".conf") {
             let drop_in: Value = serde_saphyr::from_str(&text).ok()?;
             (drop_in["kind"] == "KubeletConfiguration" && drop_in["apiVersion"].is_string())
                 .then_some(())?;
-            config.as_object_mut()?.extend(drop_in.as_object()?.clone());
+            for (key, value) in drop_in.as_object()? {
+                match (config[key].as_object_mut(), value.as_object()) {
+                    (Some(old), Some(new)) => old.extend(new.clone()),
+                    _ => config[key] = value.clone(),
+                }
+            }
         }
     }
     (!super::kubeadm::refuses_settings(machine, &command, &config)).then_some(config)
@@ -151,6 +163,7 @@ pub fn start_kubelet(machine: &mut Machine) -> State {
     let policy = config["cpuManagerPolicy"].as_str().unwrap_or("none");
     let reserved = config["reservedSystemCPUs"]
         .as_str()
+        .or(config["systemReserved"]["cpu"].as_str())
         .filter(|_| policy == "static");
     let checkpoint = json!({"policyName": policy, "reserved": reserved}).to_string();
     let mut gates = config["featureGates"].as_object().into_iter().flatten();
@@ -170,7 +183,7 @@ pub fn start_kubelet(machine: &mut Machine) -> State {
             .text(CPU_CHECKPOINT)
             .is_none_or(|stored| stored == checkpoint)
         && machine.is_healthy("containerd");
-    if !valid {
+    if !valid || !tune_kernel(machine, config["protectKernelDefaults"] == true) {
         return State::Crashing;
     }
     machine.files.put(CPU_CHECKPOINT, &checkpoint);
@@ -181,6 +194,25 @@ pub fn start_kubelet(machine: &mut Machine) -> State {
         .files
         .put("/run/kubelet/configz", &config.to_string());
     super::kubeadm::run_kubelet(machine)
+}
+
+/// The kubelet sets these values when it starts. If it protects the kernel's, it exits when one differs.
+fn tune_kernel(machine: &mut Machine, protects: bool) -> bool {
+    let values = [
+        ("vm/overcommit_memory", "1\n"),
+        ("vm/panic_on_oom", "0\n"),
+        ("kernel/panic", "10\n"),
+        ("kernel/panic_on_oops", "1\n"),
+        ("kernel/keys/root_maxkeys", "1000000\n"),
+        ("kernel/keys/root_maxbytes", "25000000\n"),
+    ];
+    values.iter().all(|(key, value)| {
+        let path = format!("/proc/sys/{key}");
+        if !protects {
+            machine.files.put(&path, value);
+        }
+        machine.files.text(&path).as_deref() == Some(value)
+    })
 }
 
 fn strings(list: &Value) -> impl Iterator<Item = &str> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use refit_agent::host::{Attributes, Output, STATE_FOLDER};
 
 use super::{
-    Family, Machine, boot, fail, kubernetes, lines, packages, programs, say, shell, systemd,
+    Family, Machine, Node, boot, fail, kubernetes, lines, packages, programs, say, shell, systemd,
     verdict,
 };
 
@@ -44,6 +44,7 @@ pub fn run(machine: &mut Machine, command: &[&str], input: &str) -> Output {
         }
         "containerd" | "ctr" | "kubeadm" | "pgrep" => kubernetes::tool(machine, program, arguments),
         "groupadd" | "useradd" | "usermod" => accounts(machine, program, arguments),
+        "groupdel" | "userdel" => remove_account(machine, program, arguments),
         "curl" if !machine.files.exists("/usr/bin/curl") => Some(fail(127, "curl: not found")),
         "curl" | "openssl" => network(machine, program, arguments),
         _ => basic(machine, program, arguments, input)
@@ -61,6 +62,15 @@ fn basic(machine: &mut Machine, program: &str, arguments: &[&str], input: &str) 
         ("echo", words) => say(words.join(" ") + "\n"),
         ("cat", [path]) => files.text(path).map_or_else(|| missing(path), say),
         ("test", ["-e", path]) => verdict(files.exists(path)),
+        ("test", ["-L", path]) => {
+            verdict(matches!(files.nodes.get(*path), Some((Node::Link(_), _))))
+        }
+        ("rmdir", [path]) => match files.nodes.get(*path) {
+            Some((Node::Folder, _)) if files.list(path).is_empty() => {
+                verdict(files.nodes.remove(*path).is_some())
+            }
+            _ => fail(1, format!("rmdir: failed to remove '{path}'")),
+        },
         ("grep", ["-qw", word]) => verdict(input.split_whitespace().any(|found| found == *word)),
         ("touch", [path]) => {
             verdict(files.exists(path) || files.write(path, b"", Attributes::FILE).is_ok())
@@ -114,13 +124,17 @@ fn basic(machine: &mut Machine, program: &str, arguments: &[&str], input: &str) 
         }
         ("update-ca-certificates", [] | ["--fresh"]) if machine.family == Family::Debian => {
             let bundle = files
-                .texts("/usr/local/share/ca-certificates", ".crt")
-                .concat();
+                .texts("/usr/share/ca-certificates/mozilla", ".crt")
+                .concat()
+                + &files
+                    .texts("/usr/local/share/ca-certificates", ".crt")
+                    .concat();
             files.put("/etc/ssl/certs/ca-certificates.crt", &bundle);
             say("")
         }
         ("update-ca-trust", ["extract"]) if machine.family == Family::Rhel => {
-            let bundle = files.texts("/etc/pki/ca-trust/source/anchors", "").concat();
+            let bundle = files.texts("/usr/share/pki/ca-trust-source", "").concat()
+                + &files.texts("/etc/pki/ca-trust/source/anchors", "").concat();
             files.put("/etc/pki/tls/certs/ca-bundle.crt", &bundle);
             say("")
         }
@@ -130,14 +144,7 @@ fn basic(machine: &mut Machine, program: &str, arguments: &[&str], input: &str) 
 
 fn network(machine: &Machine, program: &str, arguments: &[&str]) -> Option<Output> {
     if program == "openssl" {
-        let ["s_client", "-showcerts", "-connect", address] = arguments else {
-            return None;
-        };
-        let chain = machine.served.get(*address);
-        let refused = || fail(1, "connect:errno=111");
-        return Some(chain.map_or_else(refused, |chain| {
-            say(format!("CONNECTED(00000003)\n---\n{chain}---\nDONE\n"))
-        }));
+        return s_client(machine, arguments);
     }
     let (mut url, mut insecure, mut words) = (None, false, arguments.iter());
     while let Some(word) = words.next() {
@@ -182,7 +189,7 @@ fn accounts(machine: &mut Machine, program: &str, arguments: &[&str]) -> Option<
         }
         machine.files.append(
             "/etc/group",
-            &format!("{name}:x:{}:\n", 2000 + groups.len()),
+            &format!("{name}:x:{}:\n", next_id(&groups, 2000)),
         );
         return options.is_empty().then(|| say(""));
     }
@@ -195,7 +202,7 @@ fn accounts(machine: &mut Machine, program: &str, arguments: &[&str]) -> Option<
         }
         (_, Some(index)) => index,
         (_, None) => {
-            let (uid, home) = ((1000 + users.len()).to_string(), format!("/home/{name}"));
+            let (uid, home) = (next_id(&users, 1000).to_string(), format!("/home/{name}"));
             users.push(
                 [*name, "x", &uid, "100", "", &home, "/bin/sh"]
                     .map(String::from)
@@ -236,10 +243,87 @@ fn accounts(machine: &mut Machine, program: &str, arguments: &[&str]) -> Option<
             gid: user[3].parse().ok()?,
         };
         machine.files.make_folder(&user[5], attributes).ok()?;
+        for name in machine.files.list("/etc/skel") {
+            let content = machine.files.text(&format!("/etc/skel/{name}"))?;
+            machine.files.put(&format!("{}/{name}", user[5]), &content);
+        }
     }
     machine.files.put(
         "/etc/passwd",
         &lines(users.iter().map(|user| user.join(":"))),
     );
     Some(say(""))
+}
+
+fn next_id(table: &[Vec<String>], base: usize) -> usize {
+    let is_free = |id: &usize| table.iter().all(|record| record[2] != id.to_string());
+    (base + table.len()..).find(is_free).unwrap_or(base)
+}
+
+/// Without options the home stays. A user's group of the same name goes along, unless it is another's primary group.
+fn remove_account(machine: &mut Machine, program: &str, arguments: &[&str]) -> Option<Output> {
+    let [name] = arguments else { return None };
+    let (mut groups, mut users) = (table(machine, "/etc/group"), table(machine, "/etc/passwd"));
+    let is_primary =
+        |users: &[Vec<String>], group: &[String]| users.iter().any(|user| user[3] == group[2]);
+    let records = if program == "userdel" {
+        &users
+    } else {
+        &groups
+    };
+    let Some(place) = records.iter().position(|record| record[0] == *name) else {
+        return Some(fail(6, format!("{program}: '{name}' does not exist")));
+    };
+    if program == "userdel" {
+        let user = users.remove(place);
+        groups
+            .retain(|group| group[0] != *name || group[2] != user[3] || is_primary(&users, group));
+    } else if is_primary(&users, &groups.remove(place)) {
+        return Some(fail(
+            8,
+            "groupdel: cannot remove the primary group of a user",
+        ));
+    }
+    for (path, records) in [("/etc/group", groups), ("/etc/passwd", users)] {
+        machine
+            .files
+            .put(path, &lines(records.iter().map(|record| record.join(":"))));
+    }
+    Some(say(""))
+}
+
+/// A chain verifies if the trust store has one of its certificates. It is printed either way.
+fn s_client(machine: &Machine, arguments: &[&str]) -> Option<Output> {
+    let ["s_client", "-showcerts", options @ .., "-connect", address] = arguments else {
+        return None;
+    };
+    let must_verify = match options {
+        [] => false,
+        ["-verify_return_error", "-verify_hostname" | "-verify_ip", _] => true,
+        _ => return None,
+    };
+    let Some(chain) = machine.served.get(*address) else {
+        return Some(fail(1, "connect:errno=111"));
+    };
+    let store = [
+        "/etc/ssl/certs/ca-certificates.crt",
+        "/etc/pki/tls/certs/ca-bundle.crt",
+    ];
+    let store = store
+        .map(|path| machine.files.text(path).unwrap_or_default())
+        .concat();
+    let verifies = chain
+        .split_inclusive("-----END CERTIFICATE-----\n")
+        .any(|pem| store.contains(pem));
+    let stdout = format!("CONNECTED(00000003)\n---\n{chain}---\n");
+    Some(match must_verify && !verifies {
+        true => Output {
+            stdout,
+            ..fail(
+                1,
+                "verify error:num=19:self-signed certificate in certificate chain",
+            )
+        },
+        false => say(stdout),
+    })
 }

@@ -19,7 +19,7 @@ fn everything() -> Wanted {
         "kernelmodules": [{"name": "zram", "blacklist": true}],
         "sysctl": {"param": {"net.bridge.bridge-nf-call-iptables": "1"}},
         "swap": {},
-        "ntp": {"servers": ["time.example.com"]},
+        "ntp": {"servers": ["time.example.com"], "timezone": "Asia/Novosibirsk"},
         "runtimecfg": {"registries": [{"name": "docker.io", "host": "mirror.example.com"}]},
         "kubelet": {"cpuManagerPolicy": "static", "reservedSystemCPUs": "0"},
         "systemdunits": [{"name": "chronyd", "active": true, "enabled": true}],

@@ -2,10 +2,6 @@
 
 use super::*;
 
-fn configz(host: &FakeHost) -> Value {
-    serde_json::from_str(&text(host, "/run/kubelet/configz")).unwrap()
-}
-
 pub fn encryption(keys: &[&str]) -> String {
     let keys: Vec<_> = keys
         .iter()
@@ -299,8 +295,6 @@ async fn the_default_items_restart_nothing_at_first_and_renew_well_before_expiry
         Disruption::Restart,
     );
 }
-
-static AUTHORITY: std::sync::LazyLock<String> = std::sync::LazyLock::new(authority);
 
 #[tokio::test]
 async fn certificates_are_renewed_when_due_and_each_pod_restarts_once() {

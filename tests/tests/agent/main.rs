@@ -1,17 +1,23 @@
 //! The real agent over the fake host. Nothing here touches the machine that runs the tests.
 
+mod absent;
+mod boot;
 mod cluster;
+mod containerd;
 mod encryption;
 mod hostile;
 mod install;
 mod kills;
+mod kubelet;
 mod kubernetes;
+mod leftovers;
 mod rollback;
 mod software;
 mod stored;
 mod system;
 mod template;
 mod trial;
+mod trust;
 mod upgrade;
 
 use std::{sync::Mutex, time::Duration};
@@ -58,6 +64,23 @@ fn authority() -> String {
         .cert
         .pem()
         .replace('\r', "")
+}
+
+static AUTHORITY: std::sync::LazyLock<String> = std::sync::LazyLock::new(authority);
+
+/// Adds an authority to those that the distribution ships.
+fn trust(host: &FakeHost, pem: &str) {
+    if host.read("/usr/bin/dnf").is_some() {
+        host.write("/usr/share/pki/ca-trust-source/public.crt", pem);
+        host.sh("update-ca-trust extract");
+    } else {
+        host.write("/usr/share/ca-certificates/mozilla/public.crt", pem);
+        host.sh("update-ca-certificates");
+    }
+}
+
+fn configz(host: &FakeHost) -> Value {
+    serde_json::from_str(&text(host, "/run/kubelet/configz")).unwrap()
 }
 
 fn text(host: &FakeHost, path: &str) -> String {

@@ -51,42 +51,6 @@ async fn a_user_gets_a_group_a_home_and_keys_and_can_own_files() {
 }
 
 #[tokio::test]
-async fn certificates_are_trusted_pinned_and_removed_with_one_restart_of_containerd() {
-    for (family, bundle) in [
-        (Family::Debian, "/etc/ssl/certs/ca-certificates.crt"),
-        (Family::Rhel, "/etc/pki/tls/certs/ca-bundle.crt"),
-    ] {
-        let (host, [given, leaf, root, file]) =
-            (FakeHost::new(family), [(); 4].map(|()| authority()));
-        host.serve("registry.example.com:443", &format!("{leaf}{root}"));
-        host.serve("https://pki.example.com/ca.pem", &file);
-        let wanted = item(json!({"certificates": [
-            {"name": "given.crt", "content": given},
-            {"name": "chain", "url": "registry.example.com"},
-            {"name": "file", "url": "https://pki.example.com/ca.pem"},
-        ]}));
-        applies(&host, &wanted).await;
-        assert_eq!(
-            [&given, &leaf, &root, &file].map(|pem| text(&host, bundle).contains(pem)),
-            [true, false, true, true]
-        );
-        assert_eq!(host.starts("containerd"), 1);
-
-        host.serve("registry.example.com:443", &leaf);
-        host.sh("rm -f /usr/local/share/ca-certificates/chain.crt /etc/pki/ca-trust/source/anchors/chain.crt");
-        applies(&host, &wanted).await;
-        assert_has(&host, bundle, &root);
-
-        applies(
-            &host,
-            &item(json!({"certificates": [{"name": "given", "exist": false}]})),
-        )
-        .await;
-        assert!(!text(&host, bundle).contains(&given));
-    }
-}
-
-#[tokio::test]
 async fn sysctls_modules_and_swap_hold_across_a_reboot_and_outlive_their_item() {
     for family in FAMILIES {
         let host = FakeHost::new(family);
@@ -360,7 +324,8 @@ async fn the_published_items_apply_on_both_families() {
         .unwrap();
         // The fake host has no network: it knows only the addresses that it is told to serve.
         for host in FAMILIES.map(FakeHost::control_plane) {
-            host.serve("example.com:443", &authority());
+            trust(&host, &AUTHORITY);
+            host.serve("example.com:443", &AUTHORITY);
             for repository in &wanted.config.repositories {
                 host.write("/etc/apt/trusted.gpg.d/vendor.asc", &repository.address);
                 host.publish(refit_mocks::host::Package {

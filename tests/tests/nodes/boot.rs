@@ -15,15 +15,20 @@ pub const ADD_SWAP: &str = "
 fn kernel_arguments_reach_proc_cmdline_through_one_reboot_that_other_settings_outlast() {
     in_guest(Image::Worker, |node| {
         node.run(ADD_SWAP)?;
+        let own_arguments = node.run("cat /proc/cmdline")?;
         let first_boot = node.boot_id()?;
         node.stage(json!({
             "kernelarguments": [
-                {"param": "GRUB_CMDLINE_LINUX", "value": "transparent_hugepage=never refit.test=1"},
+                {"param": "GRUB_CMDLINE_LINUX", "arguments": [
+                    {"name": "transparent_hugepage", "value": "never"},
+                    {"name": "refit.test", "value": "1"},
+                ]},
                 {"param": "GRUB_DISTRIBUTOR", "value": "It's $(touch /srv/ran)"},
             ],
             "kernelmodules": [{"name": "br_netfilter", "autoload": true}],
             "sysctl": {"param": {"net.bridge.bridge-nf-call-arptables": "0"}},
             "swap": {},
+            "kubelet": {"protectKernelDefaults": true},
         }))?;
         // The reboot may cut the connection before the agent has ended.
         let applied = node.attempt(&format!("{APPLY} --reboot"))?;
@@ -31,10 +36,17 @@ fn kernel_arguments_reach_proc_cmdline_through_one_reboot_that_other_settings_ou
         node.wait_for_reboot(&first_boot)?;
 
         let cmdline = node.run("cat /proc/cmdline")?;
-        assert!(
-            cmdline.contains(" transparent_hugepage=never refit.test=1"),
-            "{cmdline}"
-        );
+        let added = ["transparent_hugepage=never", "refit.test=1"];
+        for word in own_arguments
+            .split(' ')
+            .filter(|word| word.starts_with("console="))
+            .chain(added)
+        {
+            assert!(
+                cmdline.split(' ').any(|it| it == word),
+                "{word} is not in {cmdline}"
+            );
+        }
         assert_eq!(
             node.run("sysctl -n net.bridge.bridge-nf-call-arptables")?,
             "0"

@@ -5,7 +5,7 @@ use refit_tests::{qemu::Image, rig::Authority};
 use serde_json::json;
 
 use crate::{
-    node::{APPLY, Node, in_guest},
+    node::{APPLY, LIMIT, Node, in_guest},
     servers::{self, Https},
 };
 
@@ -65,6 +65,20 @@ fn users_files_and_units_are_created_and_their_drift_is_repaired(node: &Node) ->
 
     node.apply(json!({"systemdunits": [{"name": "sample", "active": false, "enabled": false}]}))?;
     assert_eq!(node.run(unit)?, "inactive\ndisabled");
+
+    node.apply(json!({"users": [{"username": "app", "group": "apps", "sshkeys": []}]}))?;
+    assert!(!node.attempt(&format!("{login} true"))?.status.success());
+    // systemd keeps a user's own manager for some seconds after the last login, and userdel refuses meanwhile.
+    node.run("loginctl terminate-user app || true")?;
+    node.wait_for("! pgrep -u app", LIMIT)?;
+    let paths = ["/srv/app", odd, "/etc/systemd/system/sample.service"];
+    node.apply(json!({
+        "users": (["app", "etcd"].map(|name| json!({"username": name, "state": "absent"}))),
+        "files": (paths.map(|path| json!({"path": path, "state": "absent"}))),
+    }))?;
+    let left = "getent passwd app etcd || true; getent group apps etcd || true
+        ls -d /home/elsewhere /srv/app /etc/systemd/system/sample.service 2>/dev/null || true";
+    assert_eq!(node.run(left)?, "");
     Ok(())
 }
 
@@ -111,13 +125,20 @@ fn certificates_are_trusted_from_a_url_or_from_text_until_removed(node: &Node) -
     const UNTRUSTED: Option<i32> = Some(60);
     assert_eq!((curl(&first)?, curl(&second)?), (UNTRUSTED, UNTRUSTED));
 
+    let said = node.refuse(json!({"certificates": [{"name": "fetched.crt", "url": first.url}]}))?;
+    assert!(said.contains("cannot verify"), "{said}");
+    node.write("/root/fetched.pem", fetched.own().certificate)?;
+    let fingerprint =
+        node.run("openssl x509 -in /root/fetched.pem -noout -fingerprint -sha256 | cut -d= -f2")?;
     node.apply(json!({"certificates": [
-        {"name": "fetched.crt", "url": first.url},
+        {"name": "fetched.crt", "url": first.url, "fingerprint": fingerprint},
         {"name": "given", "content": given.own().certificate},
     ]}))?;
     assert_eq!((curl(&first)?, curl(&second)?), (Some(0), Some(0)));
 
-    node.apply(json!({"certificates": [{"name": "given", "exist": false}]}))?;
+    // The first server verifies by now, so it needs no fingerprint.
+    node.apply(json!({"certificates": [{"name": "given", "exist": false}, {"name": "again", "url": first.url}]}))?;
+    node.run("cd /usr/local/share/ca-certificates; cmp fetched.crt again.crt")?;
     assert_eq!((curl(&first)?, curl(&second)?), (Some(0), UNTRUSTED));
     Ok(())
 }

@@ -62,6 +62,17 @@ fn containerd_restarts_once_for_its_settings_and_never_for_a_further_mirror() {
             Some("Bearer \"quoted\"")
         );
         assert_eq!(pull(node, "second.test", &mirror)?, None);
+
+        let project = json!({"name": "third.test", "host": format!("{}/v2/project", mirror.uri())});
+        node.apply(json!({"runtimecfg": {"registries": [project, {"name": "first.test", "state": "absent"}]}}))?;
+        pull(node, "third.test", &mirror)?;
+        let requests = block_on(mirror.received_requests()).unwrap_or_default();
+        assert!(
+            requests
+                .iter()
+                .any(|it| it.url.path() == "/v2/project/app/manifests/1")
+        );
+        node.run("test ! -e /etc/containerd/certs.d/first.test")?;
         Ok(())
     });
 }
@@ -83,6 +94,7 @@ fn the_kubelet_restarts_once_and_runs_with_its_settings_and_a_new_cpu_policy() {
             "reservedSystemCPUs": "0",
             "topologyManagerPolicy": "best-effort",
             "maxPods": 42,
+            "kubeReserved": {"memory": "32Mi", "pid": "100"},
             "httpCheckFrequency": "31s",
             "configMapAndSecretChangeDetectionStrategy": "Cache",
             "enableProfilingHandler": false,
@@ -93,6 +105,7 @@ fn the_kubelet_restarts_once_and_runs_with_its_settings_and_a_new_cpu_policy() {
         let mut kubelet = same_spelling.clone();
         kubelet["hairpinMode"] = json!("HairpinVeth");
         kubelet["syncFrequency"] = json!("2 m");
+        kubelet["evictionHard"] = json!({"memory.available": "50Mi"});
         node.apply(json!({"kubelet": kubelet}))?;
 
         let running = node.kubelet_config()?;
@@ -105,6 +118,13 @@ fn the_kubelet_restarts_once_and_runs_with_its_settings_and_a_new_cpu_policy() {
         );
         assert_eq!(cpu_policy(node)?, "static");
         assert_eq!(node.starts("kubelet")?, starts + 1);
+        assert_eq!(running["evictionHard"]["memory.available"], "50Mi");
+        assert_eq!(running["evictionHard"]["nodefs.available"], "10%");
+
+        node.apply(json!({"kubelet": {"absent": ["maxPods", "featureGates.CPUManagerPolicyAlphaOptions"]}}))?;
+        let running = node.kubelet_config()?;
+        assert_eq!(running["maxPods"], 110);
+        assert!(running["featureGates"]["CPUManagerPolicyAlphaOptions"].is_null());
         Ok(())
     });
 }

@@ -88,6 +88,26 @@ impl Document {
         Ok(Self { toml, version })
     }
 
+    /// A file that this one imports. Without a version of its own, it is taken to spell keys as this one does.
+    pub fn import(&self, text: &str, path: &str) -> Result<Self> {
+        let toml = parse_toml(text, path)?;
+        let version = toml.get("version").and_then(Item::as_integer);
+        let version = version.unwrap_or(self.version);
+        Ok(Self { toml, version })
+    }
+
+    pub fn value(&self, key: &[String]) -> Option<Json> {
+        self.get(key).map(to_json)
+    }
+
+    /// Whether the file has the table, such as a plugin's, that `key` lies in two levels down.
+    pub fn has_section_of(&self, key: &[String]) -> bool {
+        match self.translate(key)[..] {
+            [kind, name, ..] => self.toml.get(kind).and_then(|it| it.get(name)).is_some(),
+            _ => false,
+        }
+    }
+
     /// The key as this file's version spells it. containerd would only warn about another spelling.
     fn translate<'a>(&self, key: &'a [String]) -> Vec<&'a str> {
         let key: Vec<&str> = key.iter().map(String::as_str).collect();
