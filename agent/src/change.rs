@@ -53,6 +53,10 @@ pub enum Action {
     Remove {
         path: String,
     },
+    /// It is empty by then.
+    RemoveFolder {
+        path: String,
+    },
     KernelValue {
         path: String,
         value: String,
@@ -106,6 +110,11 @@ pub enum Effect {
     },
     /// Becomes a reboot if the distribution then asks for one.
     RebootIfWanted,
+    /// The same where it asked already, with the mark of that wish and the packages that change.
+    RebootIfWantedAgain {
+        before: String,
+        packages: Vec<String>,
+    },
     /// With a digest of the boot loader's settings, if they are the reason.
     Reboot(Option<String>),
 }
@@ -134,7 +143,9 @@ impl Effect {
             Self::Restart(service) => format!("restart {}", service.name()),
             Self::ResetKubelet => "restart kubelet without its CPU and memory checkpoints".into(),
             Self::ReplacePod(name) | Self::AwaitPod { name, .. } => format!("restart {name}"),
-            Self::RebootIfWanted => "reboot if the packages ask for it".into(),
+            Self::RebootIfWanted | Self::RebootIfWantedAgain { .. } => {
+                "reboot if the packages ask for it".into()
+            }
             Self::Reboot(_) => "reboot".into(),
         }
     }
@@ -191,6 +202,7 @@ impl Change {
                 format!("make the folder {path} ({})", owned(attributes))
             }
             Action::Remove { path } => format!("remove {path}"),
+            Action::RemoveFolder { path } => format!("remove the folder {path}"),
             Action::KernelValue { path, value } => format!("set {path} to {value}"),
             Action::Run(script) => script.purpose.clone(),
             Action::Steps(steps) => steps

@@ -7,11 +7,15 @@
 pub mod apply;
 mod change;
 pub mod command;
+mod cri;
 pub mod engine;
 mod guard;
 pub mod host;
 pub mod install;
 mod journal;
+mod launch;
+mod ledger;
+mod leftovers;
 mod problem;
 pub mod run;
 mod sections;
@@ -20,6 +24,7 @@ mod static_pod;
 mod survey;
 mod systemd;
 pub mod template;
+mod trial;
 pub mod upgrade;
 
 fn digest(content: impl AsRef<[u8]>) -> String {

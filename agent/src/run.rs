@@ -1,5 +1,6 @@
 //! Following one NodeConfig. `refit_crds::node` describes the protocol.
 
+mod reboot;
 mod status;
 mod upgrade;
 
@@ -24,7 +25,9 @@ use crate::{
     engine::{self, Order, Outcome, Report},
     host::{Attributes, Host, STATE_FOLDER},
     journal,
+    sections::{kubeapi, kubecerts},
 };
+use reboot::RebootWatch;
 use status::Tracked;
 use upgrade::Upgrades;
 
@@ -76,6 +79,7 @@ async fn follow(client: Client, node: &str, host: &dyn Host, options: Options) -
         boot_id,
         tracked,
         upgrades,
+        reboots: RebootWatch::default(),
         handled: None,
         failures: 0,
     };
@@ -136,6 +140,7 @@ struct Agent<'a> {
     boot_id: String,
     tracked: Tracked,
     upgrades: Upgrades,
+    reboots: RebootWatch,
     handled: Option<Handled>,
     failures: u32,
 }
@@ -178,6 +183,7 @@ impl Agent<'_> {
                     outcome,
                     warnings,
                     certificates_renewed,
+                    left_behind,
                 } = self.pass(&object, &config, &status).await;
                 if status.observed_revision != object.spec.revision {
                     warnings.iter().for_each(|warning| warn!("{warning}"));
@@ -185,6 +191,7 @@ impl Agent<'_> {
                 let renewed = certificates_renewed
                     .and_then(|time| jiff::Timestamp::from_second(time.as_second()).ok());
                 status.certificates_renewed = renewed.map(Time).or(status.certificates_renewed);
+                status.left_behind = left_behind.unwrap_or(status.left_behind);
                 may_reboot = outcome == Outcome::RebootDue;
                 pause = self.pause_after(&outcome);
                 let request = status.request.clone();
@@ -193,6 +200,8 @@ impl Agent<'_> {
                     .describe(&mut status, object.spec.upgrade.as_ref(), request);
             }
         }
+        self.reboots.describe(self.host, &mut status).await;
+        self.describe_control_plane(&mut status).await;
         let request = status.request.clone();
         let is_new_request = request != self.tracked.status().request;
         let written = self.tracked.write(&object, status, self.host.now()).await;
@@ -219,6 +228,16 @@ impl Agent<'_> {
             }
             Ok(()) if is_new_request && is_granted => Duration::ZERO,
             Ok(()) => pause,
+        }
+    }
+
+    /// What cannot be read just now stays as it was last reported.
+    async fn describe_control_plane(&self, status: &mut NodeConfigStatus) {
+        if let Ok(expiry) = kubecerts::expiry(self.host).await {
+            status.certificates_expire = expiry.map(Time);
+        }
+        if let Ok(Some(keys)) = kubeapi::encryption::server_keys(self.host).await {
+            status.encryption = Some(keys);
         }
     }
 

@@ -1,20 +1,22 @@
 //! One module per section of an item. Each adds to a survey the changes that its section needs.
 
-mod certificates;
+pub mod certificates;
 mod files;
-mod kernelarguments;
+pub mod kernelarguments;
 mod kernelmodules;
-mod kubeapi;
+pub mod kubeapi;
 pub mod kubecerts;
-mod kubelet;
-mod ntp;
+pub mod kubelet;
+pub mod ntp;
 pub mod packages;
+pub mod proxy;
+pub mod reboot;
 mod repositories;
-mod runtimecfg;
+pub mod runtimecfg;
 mod swap;
-mod sysctl;
+pub mod sysctl;
 mod systemdunits;
-mod users;
+pub mod users;
 
 use refit_crds::node::Config;
 use serde::{Deserialize, Serialize};
@@ -40,6 +42,7 @@ use crate::{problem::Result, survey::Survey};
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Section {
+    Proxy,
     Users,
     Certificates,
     Repositories,
@@ -55,6 +58,7 @@ pub enum Section {
     KubeCerts,
     KubeApi,
     KernelArguments,
+    Reboot,
 }
 
 impl Section {
@@ -109,6 +113,8 @@ impl Section {
             };
         }
         match self {
+            Self::Proxy => whole!(proxy),
+            Self::Reboot => whole!(reboot),
             Self::Users => each!(users, username),
             Self::Certificates => each!(certificates, name),
             Self::Repositories => each!(repositories, name),

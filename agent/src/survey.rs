@@ -1,5 +1,7 @@
 //! Comparing a host with its configuration. A survey changes nothing, but its reads see the writes it has planned.
 
+mod removal;
+
 use std::collections::BTreeMap;
 
 use refit_crds::node::Config;
@@ -27,6 +29,8 @@ pub struct Plan {
     /// What cannot be checked until the earlier changes are made.
     pub deferred: Vec<(Origin, String)>,
     pub warnings: Vec<String>,
+    /// One of the errors is only that another process has the package manager's lock.
+    pub is_busy: bool,
 }
 
 pub struct Survey<'a> {
@@ -38,6 +42,8 @@ pub struct Survey<'a> {
     /// How many changes there were when the current origin began.
     start: usize,
     planned: BTreeMap<String, Option<(Entry, Vec<u8>)>>,
+    /// Folders that a later round removes.
+    postponed: Vec<String>,
     plan: Plan,
 }
 
@@ -48,19 +54,9 @@ pub async fn survey(
     failures: &BTreeMap<Origin, String>,
     sections: &[Section],
 ) -> Plan {
-    let origin = Origin {
-        section: Section::Users,
-        key: String::new(),
-    };
     let mut survey = Survey {
-        host,
-        config,
-        journal,
         failures,
-        origin,
-        start: 0,
-        planned: BTreeMap::new(),
-        plan: Plan::default(),
+        ..Survey::look(host, config, journal)
     };
     for section in sections {
         survey.origin.section = *section;
@@ -103,7 +99,26 @@ pub async fn family(host: &dyn Host) -> Result<Family> {
     )
 }
 
-impl Survey<'_> {
+impl<'a> Survey<'a> {
+    /// One with nothing planned, which shows the host as it is.
+    pub fn look(host: &'a dyn Host, config: &'a Config, journal: &'a State) -> Self {
+        static NO_FAILURES: BTreeMap<Origin, String> = BTreeMap::new();
+        Self {
+            host,
+            config,
+            journal,
+            failures: &NO_FAILURES,
+            origin: Origin {
+                section: Section::Users,
+                key: String::new(),
+            },
+            start: 0,
+            planned: BTreeMap::new(),
+            postponed: Vec::new(),
+            plan: Plan::default(),
+        }
+    }
+
     /// Starts on one entry of the section.
     pub fn begin(&mut self, key: &str) {
         (self.origin.key, self.start) = (key.into(), self.plan.changes.len());
@@ -130,6 +145,7 @@ impl Survey<'_> {
                 self.plan.deferred.push((self.origin.clone(), cause));
             }
             Err(problem) => {
+                self.plan.is_busy |= matches!(problem, Problem::Busy);
                 self.plan.changes.truncate(self.start);
                 self.plan
                     .errors
@@ -137,6 +153,12 @@ impl Survey<'_> {
             }
         }
         self.begin("");
+    }
+
+    /// Whether something is planned that needs no disruption, and so is made before one is asked for.
+    pub fn plans_harmless_changes(&self) -> bool {
+        let mut changes = self.plan.changes.iter();
+        changes.any(|change| change.impact.disruption().is_none())
     }
 
     pub fn warn(&mut self, warning: impl std::fmt::Display) {
@@ -341,7 +363,7 @@ impl Survey<'_> {
         url: &str,
         fetch: impl Future<Output = Result<String>>,
     ) -> Result<String> {
-        let path = format!("{STATE_FOLDER}/fetched/{}", digest(url));
+        let path = pinned_path(url);
         let mut text = self.text(&path).await?;
         if text.is_empty() {
             text = fetch.await?;
@@ -355,6 +377,10 @@ impl Survey<'_> {
         }
         Ok(text)
     }
+}
+
+pub fn pinned_path(url: &str) -> String {
+    format!("{STATE_FOLDER}/fetched/{}", digest(url))
 }
 
 /// `text` with `wanted` in place of the lines that `is_ours` picks, or at its end if there are none.

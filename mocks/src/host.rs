@@ -4,6 +4,7 @@
 //! listed by [`FakeHost::unknown_commands`]. Its clock runs only while someone sleeps, a thousand times too fast.
 
 mod boot;
+mod disk;
 mod etcd;
 mod files;
 mod image;
@@ -12,6 +13,8 @@ mod kubernetes;
 mod packages;
 mod process;
 mod programs;
+mod real;
+mod serving;
 mod shell;
 mod systemd;
 mod template;
@@ -24,7 +27,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use refit_agent::host::{Attributes, Output};
+use refit_agent::host::{Attributes, Output, SEARCH_PATH};
 use tokio::sync::watch;
 
 pub use files::Node;
@@ -49,6 +52,16 @@ pub struct Faults {
     pub shutdown_delay: Duration,
     /// The boot loader boots with the old arguments whatever its files say.
     pub stale_boot_loader: bool,
+    /// Servers answer only through the proxy at this URL.
+    pub only_proxy: Option<String>,
+    /// The KiB that du finds at a path, where that is not a few.
+    pub sizes: BTreeMap<String, u64>,
+    /// Mount points and their free KiB. Any other path has plenty.
+    pub free_space: BTreeMap<String, u64>,
+    /// Images that no registry has.
+    pub missing_images: Vec<String>,
+    /// Whether something in the cluster approves kubelets' requests for serving certificates.
+    pub approves_serving_certificates: bool,
 }
 
 #[derive(Clone)]
@@ -60,6 +73,7 @@ struct Machine {
     pods: BTreeMap<String, kubernetes::Pod>,
     /// What each URL, or TLS `host:port`, answers.
     served: BTreeMap<String, String>,
+    serving: serving::State,
     faults: Faults,
     clock: Timestamp,
     boots: u32,
@@ -70,6 +84,9 @@ struct Machine {
     writes: usize,
     history: Vec<String>,
     unknown: BTreeSet<String>,
+    /// The variables of the command that runs.
+    environment: BTreeMap<String, String>,
+    real_tools: Option<real::Tools>,
 }
 
 /// A handle to the host. Clones share it.
@@ -191,6 +208,24 @@ impl FakeHost {
         self.machine().is_healthy(name)
     }
 
+    /// How many sandboxes that were started through the CRI are still there.
+    pub fn sandboxes(&self) -> usize {
+        self.machine().serving.sandboxes.len()
+    }
+
+    /// Stores a Secret through this host's API server, and gives the name of the key that it used.
+    pub fn write_secret(&self, name: &str) -> String {
+        let mut machine = self.machine();
+        let key = serving::loaded_keys(&machine).remove(0);
+        machine.serving.secrets.insert(name.into(), key.clone());
+        key["name"].as_str().unwrap_or("identity").into()
+    }
+
+    /// Whether its API server has the key of every Secret that is stored.
+    pub fn can_read_secrets(&self) -> bool {
+        serving::can_read_secrets(&self.machine())
+    }
+
     /// How many operations of agents could have changed something.
     pub fn writes(&self) -> usize {
         self.machine().writes
@@ -240,6 +275,21 @@ impl Machine {
                 .get(&format!("{name}.service"))
                 .is_some_and(systemd::Unit::works),
         }
+    }
+
+    /// Whether the command that runs gets through to a URL.
+    fn reaches(&self, url: &str) -> bool {
+        let scheme = url.split(':').next().unwrap_or_default();
+        let needed = self.faults.only_proxy.as_ref();
+        needed.is_none_or(|proxy| self.environment.get(&format!("{scheme}_proxy")) == Some(proxy))
+    }
+
+    /// Where the agent's search path leads for a program.
+    fn locate(&self, program: &str) -> Option<String> {
+        let mut paths = SEARCH_PATH
+            .split(':')
+            .map(|folder| format!("{folder}/{program}"));
+        paths.find(|path| self.files.exists(path))
     }
 
     fn is_fatal(&self, program: &str, configuration: &str) -> bool {

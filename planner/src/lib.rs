@@ -8,6 +8,7 @@ pub mod choice;
 pub mod cluster;
 mod copy;
 pub mod digest;
+pub mod encryption;
 pub mod findings;
 pub mod image;
 pub mod inventory;

@@ -1,5 +1,6 @@
 //! Node configuration: what each node should have, and when it may be disrupted to get it.
 
+pub mod certificates;
 mod doubt;
 pub mod drain;
 pub mod eligibility;
@@ -7,6 +8,7 @@ pub mod forecast;
 pub mod kubelet;
 pub mod labels;
 pub mod merge;
+pub mod retired;
 pub mod rollout;
 pub mod seal;
 pub mod secrets;

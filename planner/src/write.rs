@@ -6,6 +6,7 @@ mod canary;
 mod control_plane;
 mod copy;
 mod deployment;
+pub(crate) mod disruptions;
 pub(crate) mod fence;
 pub mod files;
 pub mod flux;

@@ -1658,6 +1658,14 @@ spec:
                         maxLength: 2048
                         pattern: ^https://[-.:a-zA-Z0-9\[\]]+(/[!-~]*)?$
                         type: string
+                      state:
+                        description: absent turns this login off.
+                        enum:
+                        - present
+                        - absent
+                        - Present
+                        - Absent
+                        type: string
                       usernameclaim:
                         description: The claim that holds the user's name; sub by default.
                         maxLength: 256
@@ -1670,10 +1678,12 @@ spec:
                         nullable: true
                         pattern: ^[^\x00-\x1f\x7f]*$
                         type: string
-                    required:
-                    - clientid
-                    - issuerurl
                     type: object
+                    x-kubernetes-validations:
+                    - message: give issuerurl and clientid, unless the login is absent
+                      rule: >-
+                        has(self.issuerurl) && has(self.clientid) || has(self.state) && self.state in
+                        ['absent', 'Absent']
                   skipDefaultItems:
                     default: false
                     description: Whether the install leaves out generic-init-config and controlplane-init-config.
@@ -4379,6 +4389,14 @@ spec:
                       default: true
                       description: Whether the host trusts it. False removes it.
                       type: boolean
+                    fingerprint:
+                      description: >-
+                        The certificate's SHA-256 fingerprint, in hex. Without it, the host must
+                        already trust the server at url.
+                      maxLength: 95
+                      nullable: true
+                      pattern: ^[0-9a-fA-F]{2}(:?[0-9a-fA-F]{2}){31}$
+                      type: string
                     name:
                       description: The name under which it is stored, with or without `.crt`.
                       maxLength: 128
@@ -4453,6 +4471,14 @@ spec:
                       maxLength: 4096
                       pattern: ^(/(\.?[^/.\x00-\x1f\x7f]|\.\.[^/\x00-\x1f\x7f])[^/\x00-\x1f\x7f]*)+/?$
                       type: string
+                    state:
+                      description: absent removes the file, or the directory if it is empty.
+                      enum:
+                      - present
+                      - absent
+                      - Present
+                      - Absent
+                      type: string
                     type:
                       default: file
                       description: file or directory.
@@ -4476,9 +4502,40 @@ spec:
                 - path
                 x-kubernetes-list-type: map
               kernelarguments:
-                description: Variables of /etc/default/grub. A change reboots the node.
+                description: Kernel arguments, and variables of /etc/default/grub. A change reboots the node.
                 items:
                   properties:
+                    arguments:
+                      description: "In place of value, for GRUB_CMDLINE_LINUX: single arguments to add or remove. The others stay."
+                      items:
+                        properties:
+                          name:
+                            description: The argument's name, such as transparent_hugepage.
+                            maxLength: 128
+                            pattern: ^[a-zA-Z0-9_][-._a-zA-Z0-9]*$
+                            type: string
+                          state:
+                            description: present or absent.
+                            enum:
+                            - present
+                            - absent
+                            - Present
+                            - Absent
+                            type: string
+                          value:
+                            description: >-
+                              What follows the equals sign. An absent argument without it goes whatever its
+                              value.
+                            maxLength: 1024
+                            nullable: true
+                            pattern: ^[-+,./:=@_a-zA-Z0-9]*$
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      maxItems: 64
+                      minItems: 1
+                      type: array
                     exist:
                       default: true
                       description: False removes the variable.
@@ -4497,6 +4554,9 @@ spec:
                   required:
                   - param
                   type: object
+                  x-kubernetes-validations:
+                  - message: "arguments are for GRUB_CMDLINE_LINUX, without value or exist: false"
+                    rule: "!has(self.arguments) || self.param == 'GRUB_CMDLINE_LINUX' && self.value == '' && self.exist"
                 maxItems: 256
                 type: array
                 x-kubernetes-list-map-keys:
@@ -4548,6 +4608,14 @@ spec:
                 description: The API server of a control plane node.
                 nullable: true
                 properties:
+                  absent:
+                    description: "Entries to take out of the server's flags: featureGates.NAME or admissionplugins.NAME."
+                    items:
+                      maxLength: 256
+                      pattern: ^(featureGates|admissionplugins)\.[a-zA-Z0-9][-_a-zA-Z0-9]*$
+                      type: string
+                    maxItems: 256
+                    type: array
                   admissionplugins:
                     additionalProperties:
                       type: boolean
@@ -4663,6 +4731,14 @@ spec:
                         maxLength: 2048
                         pattern: ^https://[-.:a-zA-Z0-9\[\]]+(/[!-~]*)?$
                         type: string
+                      state:
+                        description: absent turns this login off.
+                        enum:
+                        - present
+                        - absent
+                        - Present
+                        - Absent
+                        type: string
                       usernameclaim:
                         description: The claim that holds the user's name; sub by default.
                         maxLength: 256
@@ -4675,10 +4751,12 @@ spec:
                         nullable: true
                         pattern: ^[^\x00-\x1f\x7f]*$
                         type: string
-                    required:
-                    - clientid
-                    - issuerurl
                     type: object
+                    x-kubernetes-validations:
+                    - message: give issuerurl and clientid, unless the login is absent
+                      rule: >-
+                        has(self.issuerurl) && has(self.clientid) || has(self.state) && self.state in
+                        ['absent', 'Absent']
                   priority:
                     description: The pod's priority. kubeadm sets 2000001000.
                     format: int32
@@ -4740,6 +4818,15 @@ spec:
                 description: Renewal of a control plane node's Kubernetes certificates.
                 nullable: true
                 properties:
+                  initialdelay:
+                    description: >-
+                      Days without a renewal after this setting first reaches a node, unless the
+                      certificates expire within twice as many.
+                    format: uint32
+                    maximum: 30.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
                   rotationperiod:
                     description: Days between renewals. 30 if no item says.
                     format: uint32
@@ -4752,6 +4839,17 @@ spec:
                 description: The kubelet.
                 nullable: true
                 properties:
+                  absent:
+                    description: >-
+                      Settings to take back, such as maxPods or featureGates.NAME. The host's own
+                      value then holds.
+                    items:
+                      maxLength: 256
+                      pattern: >-
+                        ^(cpuManagerPolicy|reservedSystemCPUs|memoryManagerPolicy|reservedMemory|topologyManagerPolicy|hairpinMode|maxPods|nodeStatusUpdateFrequency|httpCheckFrequency|syncFrequency|fileCheckFrequency|staticPodPath|staticPodURL|protectKernelDefaults|serverTLSBootstrap|rotateCertificates|enableServer|address|cgroupDriver|configMapAndSecretChangeDetectionStrategy|enableProfilingHandler|tlsMinVersion|(featureGates|cpuManagerPolicyOptions|staticPodURLHeader|systemReserved|kubeReserved|evictionHard|evictionSoft|evictionSoftGracePeriod)\.[a-zA-Z0-9][-._a-zA-Z0-9]*)$
+                      type: string
+                    maxItems: 256
+                    type: array
                   address:
                     description: The IP address on which it listens.
                     maxLength: 45
@@ -4796,6 +4894,55 @@ spec:
                     description: Whether the kubelet's secure server runs.
                     nullable: true
                     type: boolean
+                  evictionHard:
+                    additionalProperties:
+                      maxLength: 32
+                      pattern: ^(100%|[0-9]{1,2}(\.[0-9]+)?%|[0-9]+(\.[0-9]+)?(m|k|[MGTPE]|[KMGTPE]i)?)$
+                      type: string
+                    description: >-
+                      By signal, the quantity or percentage below which pods are evicted at once.
+                      Other signals stay as they are.
+                    maxProperties: 16
+                    type: object
+                    x-kubernetes-validations:
+                    - message: >-
+                        each key must be an eviction signal, such as memory.available or
+                        nodefs.inodesFree
+                      rule: >-
+                        self.all(key,
+                        key.matches('^((memory|pid)[.]available|(nodefs|imagefs|containerfs)[.](available|inodesFree))$'))
+                  evictionSoft:
+                    additionalProperties:
+                      maxLength: 32
+                      pattern: ^(100%|[0-9]{1,2}(\.[0-9]+)?%|[0-9]+(\.[0-9]+)?(m|k|[MGTPE]|[KMGTPE]i)?)$
+                      type: string
+                    description: >-
+                      By signal, the quantity or percentage below which pods are evicted after a
+                      grace period.
+                    maxProperties: 16
+                    type: object
+                    x-kubernetes-validations:
+                    - message: >-
+                        each key must be an eviction signal, such as memory.available or
+                        nodefs.inodesFree
+                      rule: >-
+                        self.all(key,
+                        key.matches('^((memory|pid)[.]available|(nodefs|imagefs|containerfs)[.](available|inodesFree))$'))
+                  evictionSoftGracePeriod:
+                    additionalProperties:
+                      maxLength: 32
+                      pattern: ^([0-9]+(\.[0-9]+)? ?(ms|s|m|h))+$
+                      type: string
+                    description: By signal, that grace period, such as 90s.
+                    maxProperties: 16
+                    type: object
+                    x-kubernetes-validations:
+                    - message: >-
+                        each key must be an eviction signal, such as memory.available or
+                        nodefs.inodesFree
+                      rule: >-
+                        self.all(key,
+                        key.matches('^((memory|pid)[.]available|(nodefs|imagefs|containerfs)[.](available|inodesFree))$'))
                   featureGates:
                     additionalProperties:
                       type: boolean
@@ -4825,6 +4972,39 @@ spec:
                     nullable: true
                     pattern: ^([0-9]+(\.[0-9]+)? ?(ms|s|m|h))+$
                     type: string
+                  kubeReserved:
+                    description: What is kept from pods for the kubelet and containerd.
+                    nullable: true
+                    properties:
+                      cpu:
+                        description: A quantity, such as 500m.
+                        maximum: 2147483647.0
+                        minimum: 0.0
+                        nullable: true
+                        pattern: ^[0-9]+(\.[0-9]+)?(m|k|[MGTPE]|[KMGTPE]i)?$
+                        x-kubernetes-int-or-string: true
+                      ephemeral-storage:
+                        description: Disk space, such as 10Gi.
+                        maximum: 2147483647.0
+                        minimum: 0.0
+                        nullable: true
+                        pattern: ^[0-9]+(\.[0-9]+)?(m|k|[MGTPE]|[KMGTPE]i)?$
+                        x-kubernetes-int-or-string: true
+                      memory:
+                        description: A quantity, such as 2Gi.
+                        maximum: 2147483647.0
+                        minimum: 0.0
+                        nullable: true
+                        pattern: ^[0-9]+(\.[0-9]+)?(m|k|[MGTPE]|[KMGTPE]i)?$
+                        x-kubernetes-int-or-string: true
+                      pid:
+                        description: A number of process ids.
+                        maximum: 2147483647.0
+                        minimum: 0.0
+                        nullable: true
+                        pattern: ^[0-9]+(\.[0-9]+)?(m|k|[MGTPE]|[KMGTPE]i)?$
+                        x-kubernetes-int-or-string: true
+                    type: object
                   maxPods:
                     description: The most pods that the node runs.
                     format: uint32
@@ -4942,6 +5122,39 @@ spec:
                     nullable: true
                     pattern: ^([0-9]+(\.[0-9]+)? ?(ms|s|m|h))+$
                     type: string
+                  systemReserved:
+                    description: What is kept from pods for the operating system.
+                    nullable: true
+                    properties:
+                      cpu:
+                        description: A quantity, such as 500m.
+                        maximum: 2147483647.0
+                        minimum: 0.0
+                        nullable: true
+                        pattern: ^[0-9]+(\.[0-9]+)?(m|k|[MGTPE]|[KMGTPE]i)?$
+                        x-kubernetes-int-or-string: true
+                      ephemeral-storage:
+                        description: Disk space, such as 10Gi.
+                        maximum: 2147483647.0
+                        minimum: 0.0
+                        nullable: true
+                        pattern: ^[0-9]+(\.[0-9]+)?(m|k|[MGTPE]|[KMGTPE]i)?$
+                        x-kubernetes-int-or-string: true
+                      memory:
+                        description: A quantity, such as 2Gi.
+                        maximum: 2147483647.0
+                        minimum: 0.0
+                        nullable: true
+                        pattern: ^[0-9]+(\.[0-9]+)?(m|k|[MGTPE]|[KMGTPE]i)?$
+                        x-kubernetes-int-or-string: true
+                      pid:
+                        description: A number of process ids.
+                        maximum: 2147483647.0
+                        minimum: 0.0
+                        nullable: true
+                        pattern: ^[0-9]+(\.[0-9]+)?(m|k|[MGTPE]|[KMGTPE]i)?$
+                        x-kubernetes-int-or-string: true
+                    type: object
                   tlsMinVersion:
                     description: VersionTLS10 to VersionTLS13.
                     nullable: true
@@ -4985,7 +5198,7 @@ spec:
                     pattern: ^[a-zA-Z0-9_]([-:._@a-zA-Z0-9]|\\x[0-9a-f]{2})*$
                     type: string
                   timezone:
-                    description: A name from the zone database. Europe/Moscow if no item names one.
+                    description: A name from the zone database. Without it, the zone stays as it is.
                     maxLength: 64
                     nullable: true
                     pattern: ^[a-zA-Z][-+_a-zA-Z0-9]*(/[-+_a-zA-Z0-9]+)*$
@@ -5065,6 +5278,52 @@ spec:
                 maximum: 1000000000.0
                 minimum: -1000000000.0
                 type: integer
+              proxy:
+                description: The HTTP proxy for containerd, packages and downloads.
+                nullable: true
+                properties:
+                  http:
+                    description: The proxy's URL for plain HTTP, without a login.
+                    maxLength: 2048
+                    nullable: true
+                    pattern: ^https?://[-.:a-zA-Z0-9\[\]]+/?$
+                    type: string
+                  https:
+                    description: The proxy's URL for HTTPS, without a login.
+                    maxLength: 2048
+                    nullable: true
+                    pattern: ^https?://[-.:a-zA-Z0-9\[\]]+/?$
+                    type: string
+                  noProxy:
+                    description: Hosts, domains and networks that are reached directly, besides the loopback.
+                    items:
+                      maxLength: 253
+                      pattern: ^[-.:/_a-zA-Z0-9\[\]]+$
+                      type: string
+                    maxItems: 256
+                    type: array
+                  state:
+                    default: present
+                    description: present or absent.
+                    enum:
+                    - present
+                    - absent
+                    - Present
+                    - Absent
+                    type: string
+                type: object
+              reboot:
+                description: Reboots that the operating system asks for.
+                nullable: true
+                properties:
+                  whenRequired:
+                    description: >-
+                      Whether the node takes its turn to drain and reboot when its operating system
+                      asks for that.
+                    type: boolean
+                required:
+                - whenRequired
+                type: object
               repositories:
                 description: Package repositories.
                 items:
@@ -5248,13 +5507,22 @@ spec:
                           maxLength: 253
                           pattern: ^(_default|[a-zA-Z0-9][-.a-zA-Z0-9]*(:[0-9]{1,5})?)$
                           type: string
+                        state:
+                          description: absent removes this mirror or, without host, every mirror of the registry.
+                          enum:
+                          - present
+                          - absent
+                          - Present
+                          - Absent
+                          type: string
                       required:
-                      - host
                       - name
                       type: object
                       x-kubernetes-validations:
                       - message: give license or licenseFrom, not both
                         rule: "!(has(self.license) && has(self.licenseFrom))"
+                      - message: give host, unless the mirrors are absent
+                        rule: has(self.host) || has(self.state) && self.state in ['absent', 'Absent']
                     maxItems: 256
                     type: array
                 type: object
@@ -5326,23 +5594,40 @@ spec:
                       pattern: ^(/(\.?[^/.:\x00-\x1f\x7f]|\.\.[^/:\x00-\x1f\x7f])[^/:\x00-\x1f\x7f]*)*/?$
                       type: string
                     sshkeys:
-                      description: Lines of authorized_keys.
+                      description: >-
+                        Lines of authorized_keys. An empty list removes those that items gave; without
+                        the field they stay.
                       items:
                         maxLength: 16384
                         minLength: 1
                         pattern: ^[^\x00-\x1f\x7f]*$
                         type: string
                       maxItems: 64
+                      nullable: true
                       type: array
+                    state:
+                      description: absent removes the account. Files that the user made stay.
+                      enum:
+                      - present
+                      - absent
+                      - Present
+                      - Absent
+                      type: string
                     username:
                       description: The login name.
                       maxLength: 32
                       pattern: ^[a-zA-Z_][-._a-zA-Z0-9]*$
                       type: string
                   required:
-                  - group
                   - username
                   type: object
+                  x-kubernetes-validations:
+                  - message: give group, unless the user is absent
+                    rule: has(self.group) || has(self.state) && self.state in ['absent', 'Absent']
+                  - message: root cannot be removed
+                    rule: >-
+                      self.username != 'root' || !(has(self.state) && self.state in ['absent',
+                      'Absent'])
                 maxItems: 256
                 type: array
                 x-kubernetes-list-map-keys:
@@ -5664,10 +5949,20 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              sentWhileDown:
+                description: >-
+                  Whether the Node was not Ready then, so that its state says nothing about the
+                  revision.
+                type: boolean
               slot:
                 description: Present while the node holds a disruption slot.
                 nullable: true
                 properties:
+                  draining:
+                    description: When its drain began.
+                    format: date-time
+                    nullable: true
+                    type: string
                   granted:
                     description: When it was last given a grant.
                     format: date-time
@@ -5683,6 +5978,21 @@ spec:
                 required:
                 - id
                 - since
+                type: object
+              stalledDrain:
+                description: Present from when a drain ran out of time until the node no longer needs one.
+                nullable: true
+                properties:
+                  message:
+                    description: What kept the node from emptying.
+                    type: string
+                  retry:
+                    description: When the drain is tried again.
+                    format: date-time
+                    type: string
+                required:
+                - message
+                - retry
                 type: object
               unchanged:
                 description: >-
@@ -5720,6 +6030,11 @@ spec:
               bootId:
                 default: ""
                 description: The host's current boot id.
+                type: string
+              certificatesExpire:
+                description: When the API server's certificate expires.
+                format: date-time
+                nullable: true
                 type: string
               certificatesRenewed:
                 description: When the agent last renewed the node's Kubernetes certificates.
@@ -5774,6 +6089,26 @@ spec:
                   - type
                   type: object
                 type: array
+              encryption:
+                description: The keys with which the node's API server encrypts what it stores.
+                nullable: true
+                properties:
+                  fingerprints:
+                    additionalProperties:
+                      items:
+                        type: string
+                      type: array
+                    description: >-
+                      By resource, a fingerprint of each key that can read it. The first is of the
+                      key that writes.
+                    type: object
+                  fromItem:
+                    description: Whether they came from an item, and not with the machine.
+                    type: boolean
+                required:
+                - fingerprints
+                - fromItem
+                type: object
               errors:
                 description: Why the revision failed.
                 items:
@@ -5796,6 +6131,24 @@ spec:
                       type: string
                   required:
                   - message
+                  type: object
+                type: array
+              leftBehind:
+                description: "What items put on the node and no item asks for any more: up to 100, with what gives access first."
+                items:
+                  description: >-
+                    Something that an item put on the node, that is still there, and that no item
+                    asks for any more.
+                  properties:
+                    access:
+                      default: false
+                      description: Whether it lets someone in, or has the node trust someone.
+                      type: boolean
+                    setting:
+                      description: The setting, such as `users[ops].sshkeys` or `files[/etc/sudoers.d/ops]`.
+                      type: string
+                  required:
+                  - setting
                   type: object
                 type: array
               message:
@@ -5825,6 +6178,12 @@ spec:
               publicKey:
                 default: ""
                 description: The agent's X25519 public key, in base64. The private key never leaves the host.
+                type: string
+              rebootRequired:
+                description: >-
+                  Present while the operating system asks for a reboot, with the packages that it
+                  names.
+                nullable: true
                 type: string
               request:
                 description: The disruption that the agent needs or is carrying out.

@@ -143,6 +143,7 @@ pub fn worker(family: Family) -> Machine {
         pods: BTreeMap::new(),
         served: BTreeMap::new(),
         faults: Faults::default(),
+        serving: Default::default(),
         clock: Timestamp::now(),
         boots: 0,
         goes_down: None,
@@ -151,6 +152,8 @@ pub fn worker(family: Family) -> Machine {
         writes: 0,
         history: Vec::new(),
         unknown: Default::default(),
+        environment: BTreeMap::new(),
+        real_tools: None,
     };
     let (flags, boot_config) = match family {
         Family::Debian => ("/etc/default/kubelet", "/boot/grub/grub.cfg"),

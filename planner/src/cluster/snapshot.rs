@@ -14,6 +14,7 @@ use super::{
     group::{Group, Rollout},
     hooks::Hooks,
     machine::Machine,
+    machine_keys::MachineKeys,
     observed::Observed,
     topology::Topology,
     workload::{Node, Workload},
@@ -47,6 +48,7 @@ pub struct Kubeadm {
     pub join: Value,
     /// The feature gates that the user has stated.
     pub feature_gates: Value,
+    pub keys: MachineKeys,
 }
 
 /// A Machine, or a MachineSet, that belongs to no group.

@@ -151,7 +151,70 @@ fn a_default_never_beats_a_weaker_item() {
         ])
     };
     assert_eq!(pick(merged(&[servers.clone(), zone])), json!(["UTC", 90]));
-    assert_eq!(pick(merged(&[servers])), json!(["Europe/Moscow", 30]));
+    assert_eq!(pick(merged(&[servers])), json!([null, 30]));
+}
+
+#[test]
+fn stating_something_absent_competes_with_giving_it_and_needs_no_secret() {
+    let gone = json!({"name": "deleted", "key": "key"});
+    let given = json!({
+        "files": [{"path": "/a/b", "content": "b"}, {"path": "/c"}],
+        "kubelet": {"maxPods": 9, "featureGates": {"A": true, "B": true}, "evictionHard": {"pid.available": "5%"}},
+        "kubeapi": {"oidc": {"issuerurl": "https://example.com", "clientid": "a"}, "featureGates": {"A": true}},
+    });
+    let taken = |priority| {
+        json!({
+            "priority": priority,
+            "files": [{"path": "/a", "state": "absent"}, {"path": "/a/b", "contentFrom": gone, "state": "absent"}],
+            "kubelet": {"absent": ["maxPods", "featureGates.A", "evictionHard.pid.available"]},
+            "kubeapi": {"oidc": {"state": "absent"}, "absent": ["featureGates.A"]},
+        })
+    };
+    let given = item("given", given);
+    let strong = merged(&[given.clone(), item("taken", taken(200))]);
+    assert_eq!(strong.findings, []);
+    let paths = strong.config.files.iter().map(|file| &*file.path);
+    assert_eq!(Vec::from_iter(paths), ["/a/b", "/a", "/c"]);
+    assert_eq!(json!(strong.config.kubeapi), taken(200)["kubeapi"]);
+    assert_eq!(
+        json!(strong.config.kubelet.unwrap().native()),
+        json!({"featureGates": {"B": true}})
+    );
+    let weak = merged(&[given.clone(), item("taken", taken(1))]).config;
+    assert_eq!(weak.kubelet, given.spec.config.kubelet);
+    assert_eq!(weak.kubeapi, given.spec.config.kubeapi);
+}
+
+#[test]
+fn single_kernel_arguments_are_merged_by_name_and_huge_pages_keep_their_order() {
+    let boot = |priority, words: &[(&str, &str)]| {
+        let arguments = words
+            .iter()
+            .map(|(name, value)| json!({"name": name, "value": value}));
+        let variable =
+            json!({"param": "GRUB_CMDLINE_LINUX", "arguments": Vec::from_iter(arguments)});
+        item(
+            &format!("p{priority}"),
+            json!({"priority": priority, "kernelarguments": [variable]}),
+        )
+    };
+    let pages = [
+        ("hugepagesz", "1G"),
+        ("hugepages", "2"),
+        ("hugepagesz", "2M"),
+        ("hugepages", "8"),
+        ("a-b", "1"),
+    ];
+    let weak = boot(1, &[("hugepages", "4"), ("a_b", "2"), ("c", "3")]);
+    let variables = merged(&[weak, boot(2, &pages)]).config.kernelarguments;
+    let words = variables
+        .iter()
+        .flat_map(|it| &it.arguments)
+        .map(|it| it.word());
+    assert_eq!(
+        Vec::from_iter(words).join(" "),
+        "a-b=1 hugepagesz=1G hugepages=2 hugepagesz=2M hugepages=8 c=3"
+    );
 }
 
 #[test]
@@ -402,13 +465,20 @@ fn a_drain_leaves_the_pods_that_belong_to_the_node() {
         let pod: Pod =
             serde_json::from_value(json!({"metadata": metadata, "status": {"phase": phase}}))
                 .unwrap();
-        assert_eq!(treatment(&pod), expected, "{metadata} {phase}");
+        assert_eq!(
+            treatment(&pod, jiff::Timestamp::UNIX_EPOCH),
+            expected,
+            "{metadata} {phase}"
+        );
     }
 }
 
 #[test]
 fn a_forecast_counts_only_the_settings_that_the_change_wins() {
-    use super::forecast::{Forecast, forecast};
+    use super::{
+        forecast::{Forecast, Items, preview},
+        view::NodeView,
+    };
 
     let boot = |value| json!([{"param": "GRUB_CMDLINE_LINUX", "value": value}]);
     let standing = item("standing", json!({"kernelarguments": boot("quiet")}));
@@ -434,10 +504,24 @@ fn a_forecast_counts_only_the_settings_that_the_change_wins() {
             Forecast::Drain,
         ),
         (json!({"kubelet": {"maxPods": 200}}), Forecast::NoReboot),
+        (json!({"kubeapi": {"priority": 1}}), Forecast::Restart),
     ] {
-        let items = [standing.clone(), item("new", spec.clone())];
+        let labels = [("node-role.kubernetes.io/control-plane".into(), "".into())].into();
+        let nodes = [(
+            "a".into(),
+            NodeView {
+                labels,
+                ..NodeView::default()
+            },
+        )]
+        .into();
+        let (secrets, new) = (&Default::default(), item("new", spec.clone()));
+        let [stored, edited] = [&standing, &new].map(|item| Items {
+            items: std::slice::from_ref(item),
+            secrets,
+        });
         assert_eq!(
-            forecast(&merged(&items[..1]), &merged(&items)),
+            preview(&nodes, stored, edited).nodes[0].forecast,
             expected,
             "{spec}"
         );
@@ -463,4 +547,24 @@ fn an_edit_keeps_the_secret_values_that_it_was_not_shown() {
             .unwrap_err()
             .contains("elsewhere.test")
     );
+}
+
+#[test]
+fn a_pod_that_comes_past_the_cordon_is_not_evicted_again() {
+    use super::drain::{Treatment, treatment};
+
+    let start = "2030-01-01T00:01:00Z".parse().unwrap();
+    let (all, other) = (json!([{"operator": "Exists"}]), json!([{"key": "gpu"}]));
+    for (created, tolerations, expected) in [
+        ("00:59", &all, Treatment::Evict),
+        ("01:00", &all, Treatment::Leave),
+        ("01:01", &other, Treatment::Evict),
+        ("01:30", &other, Treatment::Leave),
+    ] {
+        let metadata = json!({"creationTimestamp": format!("2030-01-01T00:{created}Z")});
+        let pod =
+            json!({"metadata": metadata, "spec": {"containers": [], "tolerations": tolerations}});
+        let pod = serde_json::from_value(pod).unwrap();
+        assert_eq!(treatment(&pod, start), expected, "{created} {tolerations}");
+    }
 }

@@ -14,6 +14,7 @@ use crate::{
     cluster::{
         fence::Fence,
         group::{Group, GroupKind, Layout, Rollout},
+        machine_keys::MachineKeys,
         snapshot::Kubeadm,
     },
     findings::Code,
@@ -113,5 +114,6 @@ pub fn kubeadm(object: &Value) -> Kubeadm {
         has_external_etcd: !etcd["external"].is_null(),
         join: join.unwrap_or(&config["initConfiguration"]).clone(),
         feature_gates: config["clusterConfiguration"]["featureGates"].clone(),
+        keys: MachineKeys::of(config),
     }
 }
