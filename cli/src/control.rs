@@ -97,8 +97,16 @@ pub async fn change(
     upgrade: &ClusterUpgrade,
     spec: Value,
 ) -> Result<ClusterUpgrade> {
-    let patch = json!({"spec": spec});
-    let stored = signing::patch(objects, &upgrade.name_any(), &patching(), &patch).await;
+    write(objects, upgrade, &json!({"spec": spec})).await
+}
+
+/// Sends a merge patch, signed with the user's name.
+pub async fn write(
+    objects: &Objects,
+    upgrade: &ClusterUpgrade,
+    patch: &Value,
+) -> Result<ClusterUpgrade> {
+    let stored = signing::patch(objects, &upgrade.name_any(), &patching(), patch).await;
     Ok(refit_crds::parse::parse_own(&json!(
         stored.map_err(Error::from)?
     ))?)

@@ -87,6 +87,9 @@ pub struct UpgradeStatus {
     /// The steps that need approval.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unapproved: Option<Unapproved>,
+    /// The changes of NodeConfigItems that nodes wait with, while any of them lacks approval.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub node_changes_to_approve: Vec<String>,
     /// A copy of the Cluster's refit.dev/history annotation, in case a tool replaces the Cluster.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub history: Option<History>,

@@ -16,6 +16,7 @@ use crate::{
     findings::{elapsed, tidy},
     path::{Path, barred, channel, history},
     wait::{Reason, Wait},
+    write::disruptions,
 };
 
 /// What the decisions have come to.
@@ -77,6 +78,7 @@ pub fn status(input: Input, path: &Path, mut outlook: Outlook) -> UpgradeStatus 
         nodes,
         new_nodes: overview::new_nodes(input),
         unapproved,
+        node_changes_to_approve: disruptions::to_approve(input),
         history: Some(history),
         current_version: Some(current.clone()),
         progress: if phase == Phase::UpToDate {

@@ -13,7 +13,7 @@ use refit_crds::{
 };
 
 use crate::{
-    admit::Policy,
+    admit::{Policy, approval},
     cluster::{Group, Input, Machine},
     findings::Code,
     node::certificates,
@@ -42,7 +42,9 @@ fn pause(input: Input, group: &Group) -> Option<String> {
 
 pub fn policy(input: Input, group: &Group, machine: &Machine) -> DisruptionPolicy {
     let own = Policy::for_group(input.spec, group);
-    let needs_approval = own.needs_own_approval || input.spec.approval == Approval::Manual;
+    let needs_approval = own.needs_own_approval
+        || input.spec.approval == Approval::Manual
+        || approval::is_demanded(input);
     // The step that made it has been admitted, and waits for it. It may lack the startup taint that marks it as new.
     let is_joining =
         group.running().is_some() && !group.relies_on(machine) && machine.unconfigured().is_some();
@@ -68,32 +70,27 @@ pub fn findings(input: Input) -> Vec<Finding> {
     both.filter(|_| input.has_handoff()).collect()
 }
 
-/// The remedy lists the approved changes that nodes still wait with too, and so drops those that are spent.
-fn unapproved(input: Input) -> Option<Finding> {
-    let marks = input
-        .snapshot
-        .nodes()
-        .filter_map(|(.., node)| node.mark(CHANGES));
+/// What the approval has to list, if it lacks anything. Approved changes that nodes still wait with
+/// are among them, and spent ones are not.
+pub fn to_approve(input: Input) -> Vec<String> {
+    let nodes = input.snapshot.nodes().filter(|_| input.has_handoff());
+    let marks = nodes.filter_map(|(.., node)| node.mark(CHANGES));
     let waiting: BTreeSet<_> = marks.flat_map(ids).collect();
-    let lacking: Vec<_> = waiting
-        .difference(&approved(input).collect())
-        .copied()
-        .collect();
-    if lacking.is_empty() {
-        return None;
+    match waiting.is_subset(&approved(input).collect()) {
+        true => Vec::new(),
+        false => waiting.into_iter().map(Into::into).collect(),
     }
+}
+
+fn unapproved(input: Input) -> Option<Finding> {
+    let waiting = Some(to_approve(input)).filter(|ids| !ids.is_empty())?;
+    let cluster = &input.spec.cluster_name;
     let message = format!(
         "nodes wait for approval to be disrupted, for {}",
-        lacking.join(", ")
+        waiting.join(", ")
     );
-    let metadata = &input.upgrade.metadata;
-    let remedy = format!(
-        "Run `kubectl -n {} annotate --overwrite clusterupgrade {} {APPROVE_CHANGES}={}`.",
-        metadata.namespace.as_deref().unwrap_or("default"),
-        metadata.name.as_deref().unwrap_or_default(),
-        Vec::from_iter(waiting).join(",")
-    );
-    Some(Code::NodeChangeUnapproved.warning(&input.spec.cluster_name, message, remedy))
+    let remedy = format!("Run `refit approve {cluster} --node-changes`.");
+    Some(Code::NodeChangeUnapproved.warning(cluster, message, remedy))
 }
 
 fn expiring(input: Input) -> Option<Finding> {

@@ -193,7 +193,18 @@ async fn a_reboot_waits_out_a_pause_is_safe_from_remediation_and_a_scale_up_is_h
         .await?;
     assert!(!host.history().contains(&"systemctl reboot".into()));
     assert!(workload.get("Node", node).await?["spec"]["unschedulable"].is_null());
+    set_spec(&rig, json!({"approval": "Manual"})).await?;
     pause(false).await?;
+    let is_asking = async || {
+        let upgrade = rig.get("ClusterUpgrade", "prod").await?;
+        Ok(upgrade["status"]["nodeChangesToApprove"].is_array())
+    };
+    rig.wait_until("the request for approval", LIMIT, is_asking)
+        .await?;
+    assert!(!host.history().contains(&"systemctl reboot".into()));
+    rig.refit(&["approve", "prod", "--node-changes"])
+        .await?
+        .success()?;
 
     let going_down = async || Ok(host.history().contains(&"systemctl reboot".into()));
     rig.wait_until("the order to reboot", LIMIT, going_down)
@@ -206,7 +217,7 @@ async fn a_reboot_waits_out_a_pause_is_safe_from_remediation_and_a_scale_up_is_h
     };
     assert!(shielded().await?);
     // The node that is out is the cluster's whole budget, so the upgrade waits.
-    set_spec(&rig, json!({"version": "1.34"})).await?;
+    set_spec(&rig, json!({"version": "1.34", "approval": "Automatic"})).await?;
     ready_reason(&rig, "ClusterUpgrade", "prod", "NodeDisrupted").await?;
     set_spec(&rig, json!({"version": "v1.33.4"})).await?;
     ready_reason(&rig, "ClusterUpgrade", "prod", "UpToDate").await?;

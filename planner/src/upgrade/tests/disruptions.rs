@@ -71,9 +71,10 @@ fn a_change_that_waits_for_approval_is_reported_with_the_command_that_gives_it()
     world.reconcile();
     let remedy = world.finding("NodeChangeUnapproved").remedy;
     assert!(
-        remedy.ends_with("refit.dev/approve-node-changes=api@2,boot@1`."),
+        remedy.contains("refit approve prod --node-changes"),
         "{remedy}"
     );
+    assert_eq!(world.status().node_changes_to_approve, ["api@2", "boot@1"]);
     let annotations = world.upgrade.metadata.annotations.get_or_insert_default();
     annotations.insert(APPROVE_CHANGES.into(), "api@2, boot@1".into());
     assert_eq!(world.policy_in("a").approved.unwrap(), ["api@2", "boot@1"]);
@@ -84,6 +85,19 @@ fn a_change_that_waits_for_approval_is_reported_with_the_command_that_gives_it()
             .iter()
             .all(|it| it.code != "NodeChangeUnapproved")
     );
+}
+
+#[test]
+fn a_platform_that_demands_approval_binds_changes_of_nodes_too() {
+    let mut world = World::with_agent();
+    world
+        .snapshot
+        .provider
+        .as_mut()
+        .unwrap()
+        .spec
+        .require_approval = true;
+    assert_eq!(world.policy_in("a").approved.unwrap(), [""; 0]);
 }
 
 #[test]
