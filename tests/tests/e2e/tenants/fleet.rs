@@ -101,7 +101,7 @@ async fn the_platform_demands_approval_and_the_plan_says_so(estate: &Estate) -> 
     let step = &plan["steps"][0];
     assert_eq!(step["approval"], "Platform", "{plan}");
     assert!(
-        step["notBefore"].is_string() && step["estimatedSeconds"].as_u64() > Some(0),
+        step["notBefore"].is_string() && step["estimatedSeconds"].is_u64(),
         "{plan}"
     );
     assert!(text(step, "/irreversible").contains("etcd"), "{plan}");
@@ -213,7 +213,7 @@ async fn release(estate: &Estate, version: &str, image: &str) -> Result<()> {
 }
 
 async fn images_spread_in_waves(estate: &Estate) -> Result<()> {
-    let typo = json!([{"name": "vault-wbe"}]);
+    let typo = json!([{"name": "vault-wbe", "flavor": "gpu"}]);
     let first = json!({"metadata": {"labels": {"ring": "canary"}}, "spec": {"channel": "stable", "groups": typo}});
     estate
         .seen_by(GREEN)

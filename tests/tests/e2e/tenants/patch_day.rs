@@ -325,7 +325,9 @@ async fn the_record_is_whole_and_outlasts_the_upgrade(estate: &Estate) -> Result
     let approvals = items(&report, "/changes")
         .iter()
         .filter(|it| it["action"] == "Approved");
-    let approvers = Vec::from_iter(approvals.map(|it| text(it, "/user")));
+    let mut approvers = Vec::from_iter(approvals.map(|it| text(it, "/user")));
+    // One approval may write both the plan and a template.
+    approvers.dedup();
     assert_eq!(approvers, [user(APPROVER), user(PLATFORM)]);
     let unsigned = change(&report, "acceptedFindings");
     assert_eq!(
