@@ -88,7 +88,8 @@ fn the_plan_has_the_documented_shape() {
         ["shop", "v1.33.4", "v1.35.1"]
     );
     let last = json!({"group": "shop-web", "role": "Worker", "from": "v1.33.4", "to": "v1.35.1",
-        "template": "ubuntu-kube-v1.35.1", "machines": 4, "replaced": 0, "state": "Pending"});
+        "template": "ubuntu-kube-v1.35.1", "machines": 4, "replaced": 0, "state": "Pending",
+        "estimatedSeconds": 1200});
     assert_eq!(plan["steps"][2], last);
     assert!(
         plan["findings"]

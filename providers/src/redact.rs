@@ -6,8 +6,8 @@ use crate::{
     Capacity, Credentials, Deletion, Driver, Error, Owner, Result, Template, Vm, VmRequest,
 };
 
-/// In bytes. An Event takes 1024, and a message puts its own words around the platform's.
-const MESSAGE_LIMIT: usize = 600;
+/// In bytes. Nova names the cause only after it has quoted the whole request.
+const MESSAGE_LIMIT: usize = 1000;
 /// Longer than any id, and shorter than any key or encoded payload.
 const BLOB_LENGTH: usize = 64;
 /// Longer than any version or path that a platform has reason to report.

@@ -2526,6 +2526,13 @@ spec:
                   - state
                   type: object
                 type: array
+              nodeChangesToApprove:
+                description: >-
+                  The changes of NodeConfigItems that nodes wait with, while any of them lacks
+                  approval.
+                items:
+                  type: string
+                type: array
               nodes:
                 default:
                   desiredCount: 0

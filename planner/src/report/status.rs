@@ -151,7 +151,7 @@ fn health(input: Input, path: &Path, outlook: &Outlook, current: &Version) -> (P
         // All that Git says is done, and a pipeline that waits for that must go on.
         return (
             phase,
-            Health::new(State::Ready, &wait.reason.to_string(), &wait.message),
+            Health::new(State::Ready, wait.reason.to_string(), &wait.message),
         );
     }
     let spent = wait
@@ -165,7 +165,7 @@ fn at_rest(input: Input, path: &Path, current: &Version) -> Health {
     let runs = format!("the cluster runs {current}");
     if let Some(given_up) = input.upgrade.given_up() {
         let message = format!("{runs}, and stays there: {} was given up", given_up.version);
-        return Health::new(State::Ready, "TargetGivenUp", message);
+        return Health::new(State::Ready, "UpToDate", message);
     }
     let outdated = match path.updates.len() {
         0 => String::new(),

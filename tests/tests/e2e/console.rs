@@ -65,6 +65,8 @@ async fn an_administrator_maps_a_template_upgrades_and_configures_nodes() -> Res
 
     browser.follow(".tabs a[href$=items]").await?;
     browser.review("items-empty").await?;
+    // The group's approval would bind the reboots of its nodes too.
+    set_spec(&rig, json!({"groups": null})).await?;
     rig.hand_off(&shape).await?;
     items::are_created_and_edited(&rig, &console, &browser).await?;
     browser.close().await?;

@@ -177,6 +177,7 @@ async fn a_reboot_waits_out_a_pause_is_safe_from_remediation_and_a_scale_up_is_h
         rig.patch("Cluster", "prod", json!({"spec": {"paused": paused}}))
             .await
     };
+    set_spec(&rig, json!({"approval": "Manual"})).await?;
     pause(true).await?;
     let arguments = json!([{"param": "GRUB_CMDLINE_LINUX", "value": "hugepages=4"}]);
     workload
@@ -193,7 +194,6 @@ async fn a_reboot_waits_out_a_pause_is_safe_from_remediation_and_a_scale_up_is_h
         .await?;
     assert!(!host.history().contains(&"systemctl reboot".into()));
     assert!(workload.get("Node", node).await?["spec"]["unschedulable"].is_null());
-    set_spec(&rig, json!({"approval": "Manual"})).await?;
     pause(false).await?;
     let is_asking = async || {
         let upgrade = rig.get("ClusterUpgrade", "prod").await?;

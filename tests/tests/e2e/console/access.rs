@@ -155,7 +155,7 @@ async fn a_tenant_is_refused(
     browser.enter("[name=token]").await?;
     browser.fill("namespaces", "green, platform").await?;
     browser.enter("[name=namespaces]").await?;
-    browser.shows("main", "Shown: default, platform").await?;
+    browser.shows("main", "Shown: default").await?;
     browser.review("fleet-tenant").await?;
     for path in ["clusters/green/theirs", "clusters/default/shop/items"] {
         browser.open(&format!("{}/{path}", console.url)).await?;

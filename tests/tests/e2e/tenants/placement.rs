@@ -107,6 +107,6 @@ async fn a_tenants_vm_goes_only_where_the_provider_allows_and_a_platforms_error_
     for kind in ["InfrastructureProvider", "RefitMachine", "Event"] {
         everything += &json!(management.list(kind).await?).to_string();
     }
-    assert!(!everything.contains(&"a long story ".repeat(50)));
+    assert!(!everything.contains(&"a long story ".repeat(80)));
     site.management.finish()
 }
