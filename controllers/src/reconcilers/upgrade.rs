@@ -1,6 +1,7 @@
 //! The ClusterUpgrade controller.
 
 mod apply;
+mod consent;
 mod flux;
 mod install;
 mod mirror;
@@ -48,6 +49,7 @@ use crate::{
 const RECHECK: Duration = Duration::from_secs(10);
 /// Nor do a canary's gates.
 const RECHECK_TRIAL: Duration = Duration::from_secs(3);
+const AT_ONCE: Duration = Duration::from_millis(100);
 const RECHECK_UNREACHABLE: Duration = Duration::from_secs(30);
 
 /// What is kept between passes, by ClusterUpgrade.
@@ -130,7 +132,11 @@ pub async fn reconcile(
         Ok(mut snapshot) => {
             workload = enter(&pass, &memory, &upgrade, &mut snapshot).await?;
             on_trial = !gate_objects(&upgrade, &snapshot).is_empty();
-            checked_plan(&pass, &memory, &upgrade, &snapshot).await
+            let plan = checked_plan(&pass, &memory, &upgrade, &snapshot).await;
+            if consent::is_outdated(objects, &upgrade, &snapshot, &plan.actions).await? {
+                return Ok(AT_ONCE);
+            }
+            plan
         }
         Err(blocker) => Plan {
             status: unplannable(&upgrade, blocker, pass.now),
