@@ -66,7 +66,7 @@ fn it_takes_every_section() {
             "systemdunits": [{"name": "chronyd", "active": true, "enabled": true}],
             "kubecerts": {"rotationperiod": 30},
             "kubeapi": {"audit": {"policy": BASE64_STANDARD.encode(policy.to_string())}},
-            "kernelarguments": [{"param": "GRUB_CMDLINE_LINUX_DEFAULT", "arguments": [argument]}],
+            "kernelarguments": [{"param": "GRUB_CMDLINE_LINUX", "arguments": [argument]}],
             "reboot": {"whenRequired": true},
         }))?;
         let said = node.run(APPLY)?;
@@ -116,8 +116,8 @@ fn it_takes_every_section() {
                 "Certificate will not expire",
             ),
             (
-                "grep -o 'console=tty1.*' /proc/cmdline",
-                "console=tty1 console=ttyS0 transparent_hugepage=never",
+                "grep -o 'transparent.*' /proc/cmdline",
+                "transparent_hugepage=never console=tty1 console=ttyS0",
             ),
         ] {
             assert_eq!(node.run(script)?, expected, "{script}");
