@@ -57,6 +57,15 @@ async fn arrive(estate: &Estate, cluster: &str, template: &str, kubelet: &str) -
     shows(estate, cluster, "/phase", "UpToDate").await.map(drop)
 }
 
+/// The management cluster stands in for the workload cluster.
+async fn connect(estate: &Estate, namespace: &str, cluster: &str) -> Result<()> {
+    let metadata = json!({"name": format!("{cluster}-kubeconfig"), "namespace": namespace});
+    let data = json!({"value": fs::read_to_string(&estate.kubeconfig)?});
+    let secret =
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data});
+    estate.apply(&secret).await.map(drop)
+}
+
 async fn a_patch_waits_and_can_be_rolled_back(estate: &Estate) -> Result<()> {
     let map = [("v1.33.4", FIRST), ("v1.33.5", PATCH), ("v1.34.3", "next")];
     let map = map.map(|(version, template)| json!({"kubeVersion": version, "template": template}));
@@ -129,9 +138,12 @@ async fn the_platform_demands_approval_and_the_plan_says_so(estate: &Estate) -> 
         .await?
         .success()?;
     group_at(estate, "KubeadmControlPlane", "blue/shop-cp", "v1.34.3").await?;
+    // A control plane's way back ends only once kubeadm's configuration has been looked at.
+    connect(estate, "blue", "shop").await?;
     estate.run(BLUE, "abort shop -n blue").await?.success()?;
     group_at(estate, "KubeadmControlPlane", "blue/shop-cp", "v1.33.4").await?;
     let status = shows(estate, SHOP, "/phase", "UpToDate").await?;
+    estate.delete("Secret", "blue/shop-kubeconfig").await?;
     assert_eq!(
         items(&status, "/notices/latest").last().unwrap()["event"],
         "Reverted",
@@ -151,10 +163,7 @@ async fn the_platform_demands_approval_and_the_plan_says_so(estate: &Estate) -> 
 }
 
 async fn a_tenants_plan_has_what_only_the_manager_can_read(estate: &Estate) -> Result<()> {
-    // The management cluster stands in for the workload cluster.
-    let metadata = json!({"name": "vault-kubeconfig", "namespace": "green"});
-    let data = json!({"value": fs::read_to_string(&estate.kubeconfig)?});
-    estate.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data})).await?;
+    connect(estate, "green", "vault").await?;
     let resize = async |replicas: u32| {
         estate
             .patch(
