@@ -197,7 +197,8 @@ mod tests {
         );
         assert_eq!(
             driver.find(&owner).await.unwrap_err().message.len(),
-            MESSAGE_LIMIT
+            MESSAGE_LIMIT - 1,
+            "the next letter takes two bytes"
         );
         let data =
             Bootstrap::cloud_config("#cloud-config\ntoken: abcdef.0123456789abcdef0123456789\n");
