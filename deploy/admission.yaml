@@ -175,19 +175,22 @@ spec:
     - name: machines
       expression: >-
         [oldObject, object].map(o, !variables.isControlPlane ? o.spec.template.spec
-          : o.spec.machineTemplate.?spec.orValue(o.spec.machineTemplate))
+          : has(o.spec.machineTemplate) ? o.spec.machineTemplate.?spec.orValue(o.spec.machineTemplate) : o.spec)
+    # A hosted control plane has none.
     - name: templates
-      expression: variables.machines.map(m, m.infrastructureRef.name)
+      expression: variables.machines.map(m, m.?infrastructureRef.?name.orValue(''))
     - name: floor
       expression: variables.fence[?'refit.dev/min-version'].orValue('')
     - name: ranks
       expression: >-
         [string(variables.versions[0]), string(variables.versions[1]), string(variables.floor)]
-        .map(v, v.findAll('[0-9]{1,6}') + ['0', '0', '0'])
-        .map(n, (int(n[0]) * 1000000 + int(n[1])) * 1000000 + int(n[2]))
+        .map(v, v.matches('[+](rke2r|k3s)[0-9]+$') ? v.replace('rke2r', '').replace('k3s', '') : v.find('^[^+-]*'))
+        .map(v, v.findAll('[0-9]{1,4}') + ['0', '0', '0', '0'])
+        .map(n, ((int(n[0]) * 10000 + int(n[1])) * 10000 + int(n[2])) * 10000 + int(n[3]))
     - name: paths
       expression: >-
         !variables.isControlPlane ? '/spec/template/spec/version and /spec/template/spec/infrastructureRef'
+        : !has(object.spec.machineTemplate) ? '/spec/version'
         : has(object.spec.machineTemplate.spec) ? '/spec/version and /spec/machineTemplate/spec/infrastructureRef'
         : '/spec/version and /spec/machineTemplate/infrastructureRef'
     - name: remedy
@@ -196,7 +199,10 @@ spec:
         + ' to spec.ignore of the Kustomization (in Argo CD, to ignoreDifferences).'
         + ' To go back on purpose, run refit abort or refit rollback'
   validations:
-    - expression: variables.ranks[1] >= variables.ranks[0] || variables.ranks[1] >= variables.ranks[2]
+    # A managed control plane's webhook may cut the patch off.
+    - expression: >-
+        variables.ranks[1] >= variables.ranks[0] || variables.ranks[1] >= variables.ranks[2]
+        || variables.floor.startsWith(string(variables.versions[1]) + '.')
       messageExpression: >-
         'Refit has taken ' + request.name + ' to ' + variables.floor + ', and this write would lower it to '
         + variables.versions[1] + variables.remedy
@@ -250,8 +256,9 @@ spec:
     - name: ranks
       expression: >-
         [string(variables.machine.version), string(variables.floor)]
-        .map(v, v.findAll('[0-9]{1,6}') + ['0', '0', '0'])
-        .map(n, (int(n[0]) * 1000000 + int(n[1])) * 1000000 + int(n[2]))
+        .map(v, v.matches('[+](rke2r|k3s)[0-9]+$') ? v.replace('rke2r', '').replace('k3s', '') : v.find('^[^+-]*'))
+        .map(v, v.findAll('[0-9]{1,4}') + ['0', '0', '0', '0'])
+        .map(n, ((int(n[0]) * 10000 + int(n[1])) * 10000 + int(n[2])) * 10000 + int(n[3]))
     - name: remedy
       expression: >-
         '. Give the new group the version of the control plane, and a machine template with its image: refit status '

@@ -67,9 +67,9 @@ pub async fn abort(global: &Global, args: AbortArgs) -> Result<Outcome> {
     }
     if global.output.is_none() {
         let when = if stored.spec.suspend {
-            ", after `refit resume`"
+            format!(", after `refit resume {}`", stored.cluster_arguments())
         } else {
-            ""
+            String::new()
         };
         output::line(format!(
             "Gave up {}. A running step is taken back if no new node is proven, and otherwise ends{when}.",

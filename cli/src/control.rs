@@ -79,9 +79,12 @@ pub async fn upgrade(global: &Global, args: UpgradeArgs) -> Result<Outcome> {
     }
     if global.output.is_none() {
         let suspended = if stored.spec.suspend {
-            ", and is suspended until `refit resume`"
+            format!(
+                ", and is suspended until `refit resume {}`",
+                stored.cluster_arguments()
+            )
         } else {
-            ""
+            String::new()
         };
         output::line(format!(
             "ClusterUpgrade {} now states {}{suspended}.",

@@ -1,34 +1,42 @@
 //! `refit status -A` and `refit approve --release`.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
+use futures::{StreamExt, stream};
 use kube::{Client, ResourceExt};
-use refit_controllers::runtime::objects::Objects;
+use refit_controllers::{observe, runtime::objects::Objects};
 use refit_crds::{
     condition::{self, READY},
     release::{PlatformRelease, ReleasePhase},
     upgrade::ClusterUpgrade,
 };
+use serde::Serialize;
 use serde_json::json;
 
 use crate::{
-    Global, Outcome, output,
+    Global, Outcome, output, select,
     status::{as_data, next_node, or_dash, readable, summary},
 };
 
 pub async fn status(global: &Global, client: &Client) -> Result<Outcome> {
     let everywhere = Objects::new(client, "");
-    let upgrades: Vec<ClusterUpgrade> = readable(&everywhere).await?;
-    let mut releases: Vec<PlatformRelease> = readable(&everywhere).await?;
+    let (upgrades, mut releases): (Vec<ClusterUpgrade>, Vec<PlatformRelease>) =
+        match observe::has_refit(client).await? {
+            true => (readable(&everywhere).await?, readable(&everywhere).await?),
+            false => Default::default(),
+        };
+    let others = unadopted(&everywhere, &upgrades).await?;
     releases.sort_by(|a, b| b.spec.version.cmp(&a.spec.version));
     if let Some(format) = global.output {
         let clusters: Vec<_> = upgrades.iter().map(as_data).collect();
         let describe = |it: &PlatformRelease| json!({"name": it.name_any(), "spec": it.spec, "status": it.status});
         output::data(
             format,
-            &json!({"clusters": clusters, "releases": Vec::from_iter(releases.iter().map(describe))}),
+            &json!({"clusters": clusters, "unadopted": others, "releases": Vec::from_iter(releases.iter().map(describe))}),
         )?;
     } else {
-        print_clusters(&upgrades)?;
+        print_clusters(&upgrades, &others)?;
         print_releases(&releases)?;
     }
     let halted = releases
@@ -46,9 +54,65 @@ pub async fn status(global: &Global, client: &Client) -> Result<Outcome> {
     })
 }
 
-fn print_clusters(upgrades: &[ClusterUpgrade]) -> Result<()> {
-    if upgrades.is_empty() {
-        return output::line("There is no ClusterUpgrade in any namespace.");
+/// A Cluster without a ClusterUpgrade.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Unadopted {
+    namespace: String,
+    cluster: String,
+    current_version: Option<String>,
+}
+
+async fn unadopted(everywhere: &Objects, upgrades: &[ClusterUpgrade]) -> Result<Vec<Unadopted>> {
+    let key = |it: &ClusterUpgrade| {
+        (
+            it.namespace().unwrap_or_default(),
+            it.spec.cluster_name.clone(),
+        )
+    };
+    let adopted: BTreeSet<_> = upgrades.iter().map(key).collect();
+    let mut clusters = observe::clusters(everywhere).await?;
+    clusters.retain(|cluster| !adopted.contains(&select::key(cluster)));
+    let described = clusters.iter().map(async |object| {
+        let (namespace, cluster) = select::key(object);
+        let current_version =
+            observe::stated_version(&Objects::new(&everywhere.client, &namespace), object).await;
+        Unadopted {
+            namespace,
+            cluster,
+            current_version,
+        }
+    });
+    Ok(stream::iter(described).buffered(16).collect().await)
+}
+
+impl Unadopted {
+    fn row(&self) -> [String; 10] {
+        let Self {
+            namespace,
+            cluster,
+            current_version,
+        } = self;
+        let advice = format!("run `refit init {cluster} -n {namespace}`");
+        [
+            namespace.as_str(),
+            cluster,
+            "-",
+            "-",
+            &or_dash(current_version),
+            "-",
+            "NotAdopted",
+            "-",
+            "-",
+            &advice,
+        ]
+        .map(Into::into)
+    }
+}
+
+fn print_clusters(upgrades: &[ClusterUpgrade], others: &[Unadopted]) -> Result<()> {
+    if upgrades.is_empty() && others.is_empty() {
+        return output::line("There is no Cluster in any namespace.");
     }
     let row = |upgrade: &ClusterUpgrade| {
         let (spec, status) = (&upgrade.spec, upgrade.status.clone().unwrap_or_default());
@@ -77,7 +141,13 @@ fn print_clusters(upgrades: &[ClusterUpgrade]) -> Result<()> {
         "NEXT NODE",
         "STATUS",
     ];
-    output::table(header, upgrades.iter().map(row))
+    let mut rows: Vec<_> = upgrades
+        .iter()
+        .map(row)
+        .chain(others.iter().map(Unadopted::row))
+        .collect();
+    rows.sort();
+    output::table(header, rows)
 }
 
 fn print_releases(releases: &[PlatformRelease]) -> Result<()> {

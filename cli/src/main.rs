@@ -8,6 +8,7 @@ mod console;
 mod control;
 mod fleet;
 mod history;
+mod init;
 mod manager;
 mod markdown;
 mod node;
@@ -22,6 +23,7 @@ mod scan;
 mod select;
 mod status;
 mod templates;
+mod unreadable;
 mod watch;
 
 use std::{io::Write, process::ExitCode};
@@ -58,6 +60,8 @@ struct Global {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Print the provider and the ClusterUpgrade for a cluster as it runs
+    Init(init::InitArgs),
     /// Show the steps and findings of an upgrade, or write its next step into files
     Plan(plan::PlanArgs),
     /// Find removed APIs and risky annotations in manifests
@@ -132,6 +136,7 @@ async fn run(Cli { global, command }: Cli) -> Result<Outcome> {
             .exit();
     }
     match command {
+        Command::Init(args) => init::run(&global, args).await,
         Command::Plan(args) => plan::run(&global, args).await,
         Command::Scan(args) => scan::run(&global, &args),
         Command::Upgrade(args) => control::upgrade(&global, args).await,

@@ -8,6 +8,7 @@ use crate::output::step_notes;
 
 pub fn summary(
     headline: &str,
+    cluster: &str,
     steps: &[Step],
     findings: &[Finding],
     written: &[PathBuf],
@@ -19,7 +20,7 @@ pub fn summary(
             "Merge it once the step before it has ended. Refit keeps each old node until a new one is proven.".into(),
         );
     }
-    let notes = step_notes(steps);
+    let notes = step_notes(cluster, steps);
     let steps = steps
         .iter()
         .zip(1..)

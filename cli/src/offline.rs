@@ -1,153 +1,180 @@
 //! The planner's inputs, from manifests alone.
 
+mod facts;
+mod objects;
+mod repository;
+
 use anyhow::{Context, Result, bail, ensure};
-use k8s_openapi::api::{core::v1::Namespace, policy::v1::PodDisruptionBudget};
+use k8s_openapi::api::core::v1::Namespace;
 use kube::{Resource, ResourceExt};
 use refit_controllers::observe::Preview;
 use refit_crds::{
-    capi::{Cluster, KubeadmControlPlane, MachineDeployment, MachinePool, ObjectRef},
+    capi::{Cluster, ObjectRef},
     finding::Finding,
+    manifests::{self, Manifest},
     names,
-    node::NodeConfigItem,
-    parse::{parse, parse_own, parse_strictly},
+    parse::parse_strictly,
     provider::{InfrastructureProvider, ProviderRef},
     release::PlatformRelease,
     upgrade::ClusterUpgrade,
     version::Target,
 };
-use refit_planner::{
-    access,
-    checks::Inspection,
-    checks::preflight::{
-        Facts, Reading,
-        apis::{Use, Writer},
-        budgets,
-        settings::{BOOTSTRAP_GROUP, BOOTSTRAP_KIND, Config, bootstrap_template},
-    },
-    cluster::{
-        Snapshot,
-        read::{Objects, assemble},
-    },
-    findings::Code,
-    release,
-};
+use refit_planner::{access, adoption::Proposal, checks::Inspection, findings::Code, release};
+pub use repository::Repository;
 use serde::{Serialize, de::DeserializeOwned};
-use serde_json::Value;
 
-use crate::{manifests::Manifest, select};
+use self::objects::{Found, readable};
+use crate::select;
 
-/// The ClusterUpgrade of the files, as the flags change it.
-pub fn intended(
-    manifests: &[Manifest],
+/// What a plan from files is made of.
+pub struct Reading {
+    pub upgrade: ClusterUpgrade,
+    pub preview: Result<Preview, Finding>,
+    /// What files cannot show.
+    pub notes: Vec<Finding>,
+}
+
+/// The Cluster that the arguments mean.
+pub fn only_cluster<'a>(
+    repository: &'a Repository,
     namespace: Option<&str>,
-    cluster: Option<&str>,
-    to: Option<Target>,
-    provider: Option<ProviderRef>,
-) -> Result<ClusterUpgrade> {
-    let selected = |manifest: &&Manifest| {
-        manifest.is::<Cluster>()
-            && cluster.is_none_or(|name| manifest.name() == name)
-            && namespace.is_none_or(|name| manifest.namespace() == name)
+    name: Option<&str>,
+) -> Result<&'a Manifest> {
+    let is_meant = |it: &&Manifest| {
+        it.is::<Cluster>()
+            && name.is_none_or(|name| it.name() == name)
+            && namespace.is_none_or(|name| it.namespace() == name)
     };
-    let describe = |manifest: &&Manifest| format!("{}/{}", manifest.namespace(), manifest.name());
-    let what = cluster.map_or("Cluster".into(), |name| format!("Cluster {name}"));
-    let cluster = select::only(
-        manifests.iter().filter(selected),
+    let candidates = repository.manifests.iter().filter(is_meant);
+    manifests::ensure_unique(candidates.clone())?;
+    let describe = |it: &&Manifest| format!("{}/{}", it.namespace(), it.name());
+    let what = name.map_or("Cluster".into(), |name| format!("Cluster {name}"));
+    select::only(
+        candidates,
         describe,
         &format!("{what} in the files"),
         "name one, with -n if need be",
-    )?;
-    let (namespace, name) = (cluster.namespace(), cluster.name());
+    )
+}
 
+fn strictly<K: DeserializeOwned + Serialize>(manifest: &Manifest) -> Result<K> {
+    parse_strictly(readable(manifest)?).with_context(|| manifest.source.clone())
+}
+
+fn stated_upgrade(repository: &Repository, cluster: &Manifest) -> Result<Option<ClusterUpgrade>> {
+    let (namespace, name) = (cluster.namespace(), cluster.name());
     let mut upgrades = Vec::new();
-    for manifest in of_kind::<ClusterUpgrade>(manifests, namespace) {
+    for manifest in repository.of_kind::<ClusterUpgrade>(namespace) {
         let stated = manifest.text("/spec/clusterName");
         // One that was meant for this cluster must not be passed over, or its flavors and order would be.
         if stated == name || stated.is_empty() {
-            upgrades.push(strictly::<ClusterUpgrade>(manifest)?);
+            upgrades.push(manifest);
         }
         let is_astray = stated != name
-            && !of_kind::<Cluster>(manifests, namespace).any(|other| other.name() == stated);
+            && !repository
+                .of_kind::<Cluster>(namespace)
+                .any(|it| it.name() == stated);
         ensure!(
-            !is_astray || (manifest.name() != name && !stated.is_empty()),
+            !is_astray || stated.is_empty() || manifest.name() != name,
             "{}: spec.clusterName of ClusterUpgrade {} is {stated:?}, and the files have no such Cluster",
             manifest.source,
             manifest.name(),
         );
     }
+    manifests::ensure_unique(upgrades.iter().copied())?;
+    let upgrades = upgrades
+        .into_iter()
+        .map(strictly)
+        .collect::<Result<Vec<ClusterUpgrade>>>()?;
     let what = format!("ClusterUpgrade for {name}");
-    let existing = (!upgrades.is_empty())
+    (!upgrades.is_empty())
         .then(|| select::only(upgrades, ResourceExt::name_any, &what, "keep one"))
-        .transpose()?;
-    let providers = manifests
-        .iter()
-        .filter(|manifest| manifest.is::<InfrastructureProvider>());
-    let providers = providers.map(|manifest| ProviderRef {
-        name: manifest.name().into(),
-        namespace: Some(manifest.namespace().into()),
-    });
-    select::amend(existing, namespace, name, to, provider, providers.collect())
+        .transpose()
 }
 
-fn strictly<K: DeserializeOwned + Serialize>(manifest: &Manifest) -> Result<K> {
-    parse_strictly(&manifest.object).with_context(|| manifest.source.clone())
+pub fn has_upgrade(repository: &Repository, cluster: &Manifest) -> bool {
+    let mut upgrades = repository.of_kind::<ClusterUpgrade>(cluster.namespace());
+    upgrades.any(|it| it.text("/spec/clusterName") == cluster.name())
 }
 
-fn of_kind<'a, K: Resource<DynamicType = ()>>(
-    manifests: &'a [Manifest],
-    namespace: &'a str,
-) -> impl Iterator<Item = &'a Manifest> {
-    manifests
-        .iter()
-        .filter(move |manifest| manifest.is::<K>() && manifest.namespace() == namespace)
+/// What `refit init` prints for the cluster.
+pub fn propose(repository: &Repository, cluster: &Manifest) -> Result<Result<Proposal, Finding>> {
+    let found = Found::of(repository, cluster)?;
+    let infrastructure = found.referred_to("infrastructureRef")?;
+    let mut proposal = Proposal::blank(cluster.namespace(), cluster.name(), None);
+    let snapshot = found.snapshot(&proposal.upgrade, Ok(proposal.provider.clone()))?;
+    Ok(snapshot.map(|snapshot| {
+        proposal.fill(&snapshot, infrastructure.as_ref());
+        proposal
+    }))
 }
 
-/// The cluster in the files, with notes on what files cannot show.
-pub fn preview(
-    manifests: &[Manifest],
-    upgrade: &ClusterUpgrade,
-) -> Result<Result<(Preview, Vec<Finding>), Finding>> {
-    let namespace = &upgrade.namespace().unwrap_or_default();
-    let object = |manifest: &Manifest| -> Value { manifest.object.clone() };
-    let cluster = of_kind::<Cluster>(manifests, namespace)
-        .find(|manifest| manifest.name() == upgrade.spec.cluster_name);
-    let control_plane = cluster
-        .and_then(|cluster| parse::<ObjectRef>(&cluster.object["spec"]["controlPlaneRef"]).ok());
-    let find = |reference: &ObjectRef| {
-        manifests.iter().find(|manifest| {
-            manifest.is_a(&reference.api_group, &reference.kind)
-                && manifest.namespace() == namespace
-                && manifest.name() == reference.name
-        })
-    };
-    let objects = Objects {
-        cluster: cluster.map(object),
-        control_plane: control_plane.as_ref().and_then(find).map(object),
-        deployments: of_kind::<MachineDeployment>(manifests, namespace)
-            .map(object)
-            .collect(),
-        pools: of_kind::<MachinePool>(manifests, namespace)
-            .map(object)
-            .collect(),
-        ..Objects::default()
-    };
-    for manifest in of_kind::<MachineDeployment>(manifests, namespace)
-        .filter(|manifest| manifest.text("/spec/clusterName").is_empty())
-    {
-        // It might belong to this cluster, and must not be left out unseen.
-        manifest.parse::<MachineDeployment>()?;
-    }
+/// The cluster under its ClusterUpgrade as the flags change it. Without any provider, it gets the proposed one.
+pub fn read(
+    repository: &Repository,
+    cluster: &Manifest,
+    to: Option<Target>,
+    provider: Option<ProviderRef>,
+) -> Result<Reading> {
+    let (namespace, name) = (cluster.namespace(), cluster.name());
     let live_only = "Machines, their kubelets and rollouts under way were not checked";
-    let mut notes = vec![Code::NotChecked.info(
-        &upgrade.spec.cluster_name,
-        live_only,
-        "Plan against the live cluster.",
-    )];
-    let provider = provider(manifests, upgrade, &mut notes)?;
-    let facts = workload_facts(manifests)?;
-    let releases = manifests
+    let mut notes = vec![Code::NotChecked.info(name, live_only, "Plan against the live cluster.")];
+    let providers = repository
+        .manifests
         .iter()
-        .filter(|manifest| manifest.is::<PlatformRelease>());
+        .filter(|it| it.is::<InfrastructureProvider>());
+    let mut providers: Vec<_> = providers
+        .map(|it| ProviderRef {
+            name: it.name().into(),
+            namespace: Some(it.namespace().into()),
+        })
+        .collect();
+    providers.dedup();
+    let stated = stated_upgrade(repository, cluster)?;
+    let is_proposed = stated.is_none() && provider.is_none() && providers.is_empty();
+    let (upgrade, provider) = if is_proposed {
+        let (mut proposal, refusal) = match propose(repository, cluster)? {
+            Ok(proposal) => (proposal, None),
+            Err(finding) => (Proposal::blank(namespace, name, None), Some(finding)),
+        };
+        proposal.aim(to);
+        (proposal.upgrade, refusal.map_or(Ok(proposal.provider), Err))
+    } else {
+        let upgrade = select::amend(stated, namespace, name, to, provider, providers)?;
+        let provider = stated_provider(repository, &upgrade, &mut notes)?;
+        (upgrade, provider)
+    };
+
+    let found = Found::of(repository, cluster)?;
+    let preview = match found.snapshot(&with_offer(repository, &upgrade)?, provider)? {
+        Ok(snapshot) => {
+            let inspection = Inspection {
+                cluster: facts::of(repository, &found, &snapshot)?,
+                ..Inspection::default()
+            };
+            Ok(Preview {
+                snapshot,
+                inspection: Some(inspection),
+                is_proposed,
+            })
+        }
+        Err(finding) if finding.code == Code::Malformed.name() => bail!(finding.message),
+        Err(finding) => Err(finding),
+    };
+    Ok(Reading {
+        upgrade,
+        preview,
+        notes,
+    })
+}
+
+/// The ClusterUpgrade as it will be once the newest release of its channel has reached it.
+fn with_offer(repository: &Repository, upgrade: &ClusterUpgrade) -> Result<ClusterUpgrade> {
+    let releases = repository
+        .manifests
+        .iter()
+        .filter(|it| it.is::<PlatformRelease>());
+    manifests::ensure_unique(releases.clone())?;
     let releases = releases
         .map(strictly)
         .collect::<Result<Vec<PlatformRelease>>>()?;
@@ -157,110 +184,22 @@ pub fn preview(
     {
         bail!("PlatformRelease {name}: {fault}");
     }
-    let offer = upgrade
-        .spec
-        .channel
-        .as_ref()
-        .and_then(|channel| Some(release::newest(&releases, channel)?.offer(channel)));
-    let mut upgrade = upgrade.clone();
+    let channel = upgrade.spec.channel.as_ref();
+    let offer =
+        channel.and_then(|channel| Some(release::newest(&releases, channel)?.offer(channel)));
     let given = offer.map(|offer| {
         (
             names::RELEASE_ANNOTATION.into(),
             serde_json::json!(offer).to_string(),
         )
     });
+    let mut upgrade = upgrade.clone();
     upgrade.annotations_mut().extend(given);
-    Ok(assemble(&upgrade, provider, &objects).map(|mut snapshot| {
-        let references: Vec<_> = snapshot
-            .groups()
-            .flat_map(|group| {
-                [
-                    Some(group.template.clone()),
-                    snapshot.base_of(&upgrade.spec, group),
-                ]
-            })
-            .flatten()
-            .collect();
-        for reference in references {
-            snapshot
-                .templates
-                .extend(find(&reference).map(|manifest| (reference.clone(), object(manifest))));
-        }
-        let kubeadm = kubeadm_configs(manifests, namespace, &snapshot);
-        let inspection = Inspection {
-            cluster: Facts { kubeadm, ..facts },
-            ..Inspection::default()
-        };
-        let inspection = Some(inspection);
-        (
-            Preview {
-                snapshot,
-                inspection,
-            },
-            notes,
-        )
-    }))
+    Ok(upgrade)
 }
 
-/// What the files hold of the workload cluster.
-fn workload_facts(manifests: &[Manifest]) -> Result<Facts> {
-    let all: Vec<_> = manifests.iter().map(|manifest| &manifest.object).collect();
-    let mut suspects = Vec::new();
-    for manifest in manifests
-        .iter()
-        .filter(|manifest| manifest.is::<PodDisruptionBudget>())
-    {
-        // The fields that matter are the same in v1beta1.
-        let mut object = manifest.object.clone();
-        object["apiVersion"] = "policy/v1".into();
-        suspects.extend(budgets::of_manifests(
-            parse_own(&object).with_context(|| manifest.source.clone())?,
-            &all,
-        ));
-    }
-    let used = |manifest: &Manifest| {
-        Use::of_manifest(&manifest.object, Writer::File(manifest.source.clone()))
-    };
-    let items = manifests
-        .iter()
-        .filter(|manifest| manifest.is::<NodeConfigItem>());
-    Ok(Facts {
-        node_configs: Reading::unasked(items.map(|item| Config::of_item(&item.object)).collect()),
-        objects: Reading::unasked(manifests.iter().filter_map(used).collect()),
-        budgets: Reading::unasked(suspects),
-        ..Facts::default()
-    })
-}
-
-fn kubeadm_configs(
-    manifests: &[Manifest],
-    namespace: &str,
-    snapshot: &Snapshot,
-) -> Reading<Config> {
-    let control_plane = of_kind::<KubeadmControlPlane>(manifests, namespace)
-        .filter(|manifest| manifest.name() == snapshot.control_plane.name)
-        .map(|manifest| Some(Config::of_control_plane(&manifest.object)));
-    let workers = snapshot.workers.iter().map(|group| {
-        let deployment = of_kind::<MachineDeployment>(manifests, namespace)
-            .find(|one| one.name() == group.name)?;
-        let name = bootstrap_template(&deployment.object).ok()?;
-        let template = manifests.iter().find(|manifest| {
-            manifest.is_a(BOOTSTRAP_GROUP, BOOTSTRAP_KIND)
-                && manifest.namespace() == namespace
-                && manifest.name() == name
-        })?;
-        Some(Config::of_bootstrap_template(&template.object, &group.name))
-    });
-    let configs: Vec<_> = control_plane.chain(workers).collect();
-    let asked = configs.iter().all(Option::is_some);
-    Reading {
-        asked,
-        ..Reading::unasked(configs.into_iter().flatten().collect())
-    }
-}
-
-fn provider(
-    manifests: &[Manifest],
+fn stated_provider(
+    repository: &Repository,
     upgrade: &ClusterUpgrade,
     notes: &mut Vec<Finding>,
 ) -> Result<Result<InfrastructureProvider, Finding>> {
@@ -269,9 +208,8 @@ fn provider(
         &upgrade.spec.provider_ref,
     );
     let home = reference.namespace_or(namespace);
-    let Some(manifest) = of_kind::<InfrastructureProvider>(manifests, home)
-        .find(|manifest| manifest.name() == reference.name)
-    else {
+    let wanted = ObjectRef::to::<InfrastructureProvider>(&reference.name);
+    let Some(manifest) = repository.find(home, &wanted)? else {
         return Ok(Err(access::not_found(home, &reference.name)));
     };
     // An exported status is of another day.
@@ -279,10 +217,11 @@ fn provider(
         status: None,
         ..strictly(manifest)?
     };
-    let mut labels = match manifests
+    let mut namespaces = repository
+        .manifests
         .iter()
-        .find(|manifest| manifest.is::<Namespace>() && manifest.name() == namespace)
-    {
+        .filter(|it| it.text("/kind") == Namespace::kind(&()));
+    let mut labels = match namespaces.find(|it| it.name() == namespace) {
         Some(manifest) => manifest.parse::<Namespace>()?.labels().clone(),
         None if home != namespace && provider.spec.allowed_namespaces.is_some() => {
             let message =

@@ -82,7 +82,8 @@ pub fn findings(findings: &[Finding]) -> Result<()> {
     )
 }
 
-pub fn steps(steps: &[Step]) -> Result<()> {
+/// `cluster` is as a command names it.
+pub fn steps(cluster: &str, steps: &[Step]) -> Result<()> {
     if steps.is_empty() {
         return Ok(());
     }
@@ -124,7 +125,7 @@ pub fn steps(steps: &[Step]) -> Result<()> {
         ],
         rows,
     )?;
-    let notes = step_notes(steps);
+    let notes = step_notes(cluster, steps);
     if notes.is_empty() {
         return Ok(());
     }
@@ -132,7 +133,7 @@ pub fn steps(steps: &[Step]) -> Result<()> {
 }
 
 /// A sentence for each step that has to wait, or cannot be undone.
-pub fn step_notes(steps: &[Step]) -> Vec<String> {
+pub fn step_notes(cluster: &str, steps: &[Step]) -> Vec<String> {
     let note = |(step, number): (&Step, u32)| {
         let window = step
             .not_before
@@ -140,11 +141,13 @@ pub fn step_notes(steps: &[Step]) -> Vec<String> {
             .map(|opening| format!("can start at {}", opening.0));
         let approval = step.approval.map(|level| match level {
             ApprovalLevel::Platform => {
-                "needs the approval that the platform demands (`refit approve`)".into()
+                format!("needs the approval that the platform demands (`refit approve {cluster}`)")
             }
-            ApprovalLevel::Cluster => "needs the cluster's approver (`refit approve`)".into(),
+            ApprovalLevel::Cluster => {
+                format!("needs the cluster's approver (`refit approve {cluster}`)")
+            }
             ApprovalLevel::Group => format!(
-                "needs an approval of its own (`refit approve --group {}`)",
+                "needs an approval of its own (`refit approve {cluster} --group {}`)",
                 step.group
             ),
         });

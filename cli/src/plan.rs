@@ -1,5 +1,7 @@
 //! `refit plan`: the steps and findings, from a live cluster or from files.
 
+mod fleet;
+
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
@@ -7,11 +9,13 @@ use clap::Args;
 use jiff::Timestamp;
 use kube::ResourceExt;
 use refit_controllers::{
-    observe::{Preview, preview},
+    observe::{self, Preview, preview},
     runtime::objects::Objects,
 };
 use refit_crds::{
-    finding::Finding,
+    finding::{Finding, Severity},
+    manifests::Manifest,
+    provider::ProviderRef,
     upgrade::{ClusterUpgrade, Step, StepsBy},
     version::{Target, Version},
 };
@@ -22,9 +26,10 @@ use refit_planner::{
 use serde::Serialize;
 
 use crate::{
-    Global, Outcome, manifests, markdown, offline,
+    Global, Outcome, markdown,
+    offline::{self, Reading, Repository},
     output::{self, Format},
-    rewrite, select,
+    rewrite, select, unreadable,
 };
 
 #[derive(Args)]
@@ -37,18 +42,27 @@ pub struct PlanArgs {
     to: Option<Target>,
     /// The provider, as NAME or NAMESPACE/NAME, for a cluster that has no ClusterUpgrade
     #[arg(long, value_parser = select::provider_ref)]
-    provider: Option<refit_crds::provider::ProviderRef>,
+    provider: Option<ProviderRef>,
     /// Plan from these files or folders alone; - is standard input
     #[arg(short = 'f', long = "filename", value_name = "PATH")]
     files: Vec<PathBuf>,
     /// Put the next step into those files, to be committed
     #[arg(long, requires = "files")]
     write: bool,
+    /// Block if a file could not be read, or a patch not applied
+    #[arg(long, requires = "files")]
+    strict: bool,
+    /// Show a line for every cluster, with or without a ClusterUpgrade
+    #[arg(short = 'A', long, conflicts_with_all = ["cluster", "write"])]
+    all_namespaces: bool,
 }
 
 #[derive(Serialize)]
 pub struct Report {
     cluster: String,
+    /// The cluster as a command names it.
+    #[serde(skip)]
+    arguments: String,
     from: Option<Version>,
     to: Option<Version>,
     steps: Vec<Step>,
@@ -59,47 +73,72 @@ pub struct Report {
 }
 
 pub async fn run(global: &Global, args: PlanArgs) -> Result<Outcome> {
-    let PlanArgs {
-        cluster,
-        to,
-        provider,
-        files,
-        write,
-    } = args;
-    let report = if files.is_empty() {
+    if args.all_namespaces {
+        return fleet::run(global, &args).await;
+    }
+    if args.files.is_empty() {
         let objects = global.connection.open().await?;
-        let cluster = match cluster {
-            Some(cluster) => cluster,
+        let cluster = match &args.cluster {
+            Some(cluster) => cluster.clone(),
             None => select::only_cluster(&objects).await?,
         };
-        let upgrade = select::intended(&objects, &cluster, to, provider).await?;
-        Report::live(&objects, &upgrade).await?
-    } else {
-        let namespace = global.connection.namespace.as_deref();
-        let manifests = manifests::read(&files, namespace.unwrap_or("default"))?;
-        let mut upgrade =
-            offline::intended(&manifests, namespace, cluster.as_deref(), to, provider)?;
-        if write {
-            upgrade.spec.steps_by = Some(StepsBy::Git);
-        }
-        match offline::preview(&manifests, &upgrade)? {
-            Err(finding) if finding.code == Code::Malformed.name() => {
-                return Err(anyhow!(finding.message));
-            }
-            Err(finding) => Report::new(&upgrade, Err(finding), Vec::new()),
-            Ok((preview, notes)) => {
-                let changes = next_step(&upgrade, &preview.snapshot, Timestamp::now());
-                let mut report = Report::new(&upgrade, Ok(preview), notes);
-                if write && report.outcome() == Outcome::Fine && !report.steps.is_empty() {
-                    let changes = changes.map_err(|cause| anyhow!(cause))?;
-                    let namespace = namespace.unwrap_or("default");
-                    report.written = rewrite::write(&files, namespace, &upgrade, &changes)?;
-                }
-                report
-            }
-        }
-    };
-    report.print(global)
+        return of_live(&objects, &cluster, &args).await?.print(global);
+    }
+    let namespace = global.connection.namespace.as_deref();
+    let repository = Repository::read(&args.files, namespace)?;
+    let cluster = offline::only_cluster(&repository, namespace, args.cluster.as_deref());
+    let report = cluster.and_then(|cluster| of_files(&repository, cluster, &args));
+    // What is missing may be in a file that was not read.
+    let unread = repository.findings.iter().map(|it| {
+        format!(
+            "\n{}: {}",
+            it.subject,
+            it.message.trim_start_matches(&format!("{}: ", it.subject))
+        )
+    });
+    let report = report.map_err(|error| anyhow!("{error:#}{}", unread.collect::<String>()))?;
+    let outcome = report.print(global)?;
+    unreadable::fail_on(&repository.findings).map(|()| outcome)
+}
+
+async fn of_live(objects: &Objects, cluster: &str, args: &PlanArgs) -> Result<Report> {
+    if args.provider.is_some() || select::has_provider(objects, cluster).await? {
+        let upgrade =
+            select::intended(objects, cluster, args.to.clone(), args.provider.clone()).await?;
+        return Report::live(objects, &upgrade).await;
+    }
+    Ok(
+        match observe::preview_unadopted(objects, cluster, args.to.clone()).await? {
+            Ok((upgrade, preview)) => Report::new(&upgrade, Ok(preview), Vec::new()),
+            Err(finding) => Report::blocked(cluster, vec![finding]),
+        },
+    )
+}
+
+fn of_files(repository: &Repository, cluster: &Manifest, args: &PlanArgs) -> Result<Report> {
+    let Reading {
+        mut upgrade,
+        preview,
+        mut notes,
+    } = offline::read(repository, cluster, args.to.clone(), args.provider.clone())?;
+    notes.extend(repository.findings.iter().cloned());
+    notes
+        .iter_mut()
+        .for_each(|note| unreadable::weigh(note, args.strict));
+    if args.write {
+        upgrade.spec.steps_by = Some(StepsBy::Git);
+    }
+    let to_write = preview.as_ref().ok().filter(|_| args.write);
+    let changes = to_write.map(|it| next_step(&upgrade, &it.snapshot, Timestamp::now()));
+    let mut report = Report::new(&upgrade, preview, notes);
+    if let Some(changes) =
+        changes.filter(|_| report.outcome() == Outcome::Fine && !report.steps.is_empty())
+    {
+        let changes = changes.map_err(|cause| anyhow!(cause))?;
+        let written = rewrite::write(&repository.files, &repository.namespace, &upgrade, &changes);
+        report.written = written?;
+    }
+    Ok(report)
 }
 
 impl Report {
@@ -112,6 +151,19 @@ impl Report {
         ))
     }
 
+    fn blocked(cluster: &str, findings: Vec<Finding>) -> Self {
+        let (cluster, arguments) = (cluster.to_owned(), String::new());
+        Self {
+            cluster,
+            arguments,
+            from: None,
+            to: None,
+            steps: Vec::new(),
+            findings,
+            written: Vec::new(),
+        }
+    }
+
     fn new(
         upgrade: &ClusterUpgrade,
         preview: Result<Preview, Finding>,
@@ -121,14 +173,8 @@ impl Report {
         let preview = match preview {
             Ok(preview) => preview,
             Err(finding) => {
-                return Self {
-                    cluster,
-                    from: None,
-                    to: None,
-                    steps: Vec::new(),
-                    findings: vec![finding],
-                    written: Vec::new(),
-                };
+                let unread = notes.into_iter().filter(|it| it.severity != Severity::Info);
+                return Self::blocked(&cluster, [finding].into_iter().chain(unread).collect());
             }
         };
         let mut status = preview.status(upgrade);
@@ -149,6 +195,7 @@ impl Report {
         }
         Self {
             cluster,
+            arguments: upgrade.cluster_arguments(),
             from: status.current_version,
             to: status.target_version,
             steps: status.steps,
@@ -176,11 +223,17 @@ impl Report {
             _ => format!("Cluster {cluster} needs no step."),
         };
         if global.output == Some(Format::Markdown) {
-            let summary = markdown::summary(&headline, &self.steps, &self.findings, &self.written);
+            let summary = markdown::summary(
+                &headline,
+                &self.arguments,
+                &self.steps,
+                &self.findings,
+                &self.written,
+            );
             return output::line(summary).map(|()| self.outcome());
         }
         output::line(headline)?;
-        output::steps(&self.steps)?;
+        output::steps(&self.arguments, &self.steps)?;
         output::findings(&self.findings)?;
         if !self.written.is_empty() {
             let files = self.written.iter().map(|path| path.display().to_string());

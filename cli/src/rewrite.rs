@@ -13,7 +13,6 @@ use anyhow::{Context, Result, bail, ensure};
 use kube::{Resource, ResourceExt};
 use refit_crds::{
     capi::{ObjectRef, group_of},
-    manifests,
     parse::parse_own,
     upgrade::ClusterUpgrade,
 };
@@ -74,7 +73,7 @@ pub fn write(
 /// Each file once, by whatever names it was reached.
 fn open(paths: &[PathBuf]) -> Result<Vec<File>> {
     let (mut seen, mut files) = (BTreeSet::new(), Vec::new());
-    for path in manifests::sources(paths)? {
+    for path in paths.iter().cloned() {
         ensure!(path.is_file(), "{} is no file to write to", path.display());
         if seen.insert(path.canonicalize()?) {
             files.push(File::open(path)?);

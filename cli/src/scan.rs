@@ -1,5 +1,6 @@
 //! `refit scan`: removed APIs and risky annotations in manifests.
 
+mod chart;
 mod sarif;
 
 use std::{
@@ -10,6 +11,7 @@ use std::{
 use anyhow::{Context, Result};
 use clap::Args;
 use refit_crds::{
+    finding::Finding,
     manifests::{self, Manifest, ParseError, RepeatedKeys},
     version::{Minor, Target},
 };
@@ -22,6 +24,7 @@ use serde::Serialize;
 use crate::{
     Global, Outcome,
     output::{self, Format},
+    unreadable,
 };
 
 #[derive(Args)]
@@ -38,6 +41,9 @@ pub struct ScanArgs {
     /// Print SARIF 2.1.0, for code scanning services
     #[arg(long, conflicts_with = "output")]
     sarif: bool,
+    /// Block if a file could not be checked
+    #[arg(long)]
+    strict: bool,
 }
 
 fn minor(text: &str) -> Result<Minor, &'static str> {
@@ -76,12 +82,16 @@ pub fn run(global: &Global, args: &ScanArgs) -> Result<Outcome> {
     };
     let mut seen = BTreeSet::new();
     for path in args.files.iter().filter(|path| !leave_out(path)) {
+        if path != Path::new("-") {
+            path.metadata()
+                .with_context(|| path.display().to_string())?;
+        }
         for file in manifests::files(path, &leave_out)? {
             if !seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone())) {
                 continue;
             }
             match file == *path || manifests::has_manifest_name(&file) {
-                true => report.read(&file, args.to)?,
+                true => report.read(&file, args.to),
                 false => report.skipped += 1,
             }
         }
@@ -94,60 +104,71 @@ pub fn run(global: &Global, args: &ScanArgs) -> Result<Outcome> {
                 .into(),
         );
     }
+    for placed in &mut report.findings {
+        unreadable::weigh(&mut placed.finding, args.strict);
+    }
     report.findings = scan::tidy(report.findings, args.to);
     match global.output {
         _ if args.sarif => output::data(Format::Json, &sarif::log(&report.findings))?,
         Some(format) => output::data(format, &report)?,
         None => report.print()?,
     }
-    Ok(Outcome::of(
-        report.findings.iter().map(|placed| &placed.finding),
-    ))
+    let findings = report.findings.iter().map(|placed| &placed.finding);
+    unreadable::fail_on(findings.clone())?;
+    Ok(Outcome::of(findings))
 }
 
 impl Report {
-    fn read(&mut self, file: &Path, target: Minor) -> Result<()> {
-        let (source, bytes) = manifests::load(file)?;
+    /// A file that is refused keeps the findings that come before its fault.
+    fn read(&mut self, file: &Path, target: Minor) {
+        let about = |file: &str, finding: Finding| Placed {
+            place: Some(Place {
+                file: file.into(),
+                line: 1,
+                template: None,
+            }),
+            ..finding.into()
+        };
+        let (source, bytes) = match manifests::load(file) {
+            Ok(loaded) => loaded,
+            Err(error) => {
+                let source = file.display().to_string();
+                return self
+                    .findings
+                    .push(about(&source, unreadable::refusal(&source, &error)));
+            }
+        };
         let (mut count, mut findings) = (0, Vec::new());
         let parsed = manifests::parse(&bytes, RepeatedKeys::LastWins, |object, lines| {
             if object["apiVersion"].is_string() && object["kind"].is_string() {
+                let manifest = Manifest {
+                    source: source.clone(),
+                    object,
+                };
+                findings.extend(scan::check(&manifest, target, |key| lines.of(key)));
                 count += 1;
-                findings.extend(scan::check(
-                    &Manifest {
-                        source: source.clone(),
-                        object,
-                    },
-                    target,
-                    |key| lines.of(key),
-                ));
+                for inner in manifest.embedded() {
+                    findings.extend(scan::check(&inner, target, |_| lines.of("apiVersion")));
+                    count += 1;
+                }
             }
         });
-        // Without its zero bytes, UTF-16 shows the same keys.
-        let text = String::from_utf8_lossy(&bytes).replace('\0', "");
+        let text = unreadable::text_of(&bytes);
         match parsed {
             Ok(()) => {}
-            Err(ParseError::Malformed(_)) if count == 0 && !looks_like_manifests(&text) => {}
-            Err(ParseError::Malformed(_)) if file != Path::new("-") && text.contains("{{") => {
-                let remedy = "Scan its output: helm template CHART | refit scan -f - --to VERSION";
-                let finding = Code::NotChecked.warning(
-                    &source,
-                    "this is a template, and was not checked",
-                    remedy,
-                );
-                let place = Some(Place {
-                    file: source,
-                    line: 1,
-                    template: None,
-                });
-                (count, findings) = (
-                    0,
-                    vec![Placed {
-                        place,
-                        ..finding.into()
-                    }],
-                );
+            Err(ParseError::Malformed(_))
+                if count == 0 && !unreadable::looks_like_manifests(&text) => {}
+            Err(ParseError::Malformed(_))
+                if file != Path::new("-") && unreadable::is_template(&text) =>
+            {
+                (count, findings) = (0, chart::check(&source, &text, target));
+                let command = format!("refit scan -f - --to {target}");
+                findings.push(about(&source, unreadable::template(&source, &command)));
             }
-            Err(error) => return Err(error).context(source),
+            Err(error) => {
+                let error = anyhow::Error::new(error).context(source.clone());
+                findings.push(about(&source, unreadable::refusal(&source, &error)));
+            }
         }
         name_templates(&text, &mut findings);
         self.manifests += count;
@@ -157,7 +178,6 @@ impl Report {
             &mut self.skipped
         }) += 1;
         self.findings.extend(findings);
-        Ok(())
     }
 
     fn print(&self) -> Result<()> {
@@ -222,18 +242,6 @@ impl Report {
             "Manifests: {manifests}. Files: {files} read, {skipped} skipped. Blockers for {to}: {blockers}."
         ))
     }
-}
-
-/// Whether text that cannot be parsed was meant to be applied.
-fn looks_like_manifests(text: &str) -> bool {
-    let has = |key: &str| {
-        let starts = |line: &str| {
-            line.trim_start_matches(|c: char| !c.is_ascii_alphabetic())
-                .starts_with(&format!("{key}:"))
-        };
-        text.contains(&format!("\"{key}\"")) || text.lines().any(starts)
-    };
-    has("apiVersion") && has("kind")
 }
 
 /// Helm heads each document with a comment that names its template.

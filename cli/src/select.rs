@@ -1,9 +1,11 @@
 //! Finding the cluster, the ClusterUpgrade and the provider that a command means.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, bail, ensure};
-use kube::{ResourceExt, api::ListParams};
+use kube::{Client, api::ListParams};
 use refit_controllers::{
-    observe::{likely_providers, of_cluster},
+    observe::{clusters, has_refit, likely_providers, of_cluster},
     runtime::objects::Objects,
 };
 use refit_crds::{
@@ -13,6 +15,7 @@ use refit_crds::{
     version::Target,
 };
 use refit_planner::upgrade::request;
+use serde_json::Value;
 
 /// An argument that goes into a URL or a selector.
 pub fn name(text: &str) -> Result<String> {
@@ -60,17 +63,60 @@ pub fn only<T>(
 }
 
 pub async fn only_cluster(objects: &Objects) -> Result<String> {
-    let clusters = objects
-        .api::<Cluster>()
-        .list_metadata(&ListParams::default())
-        .await
-        .map_err(refit_controllers::Error::from)?;
     only(
-        clusters.iter().map(ResourceExt::name_any),
+        clusters(objects)
+            .await?
+            .iter()
+            .map(|cluster| key(cluster).1),
         Clone::clone,
         &format!("Cluster in namespace {}", objects.namespace),
         "name one",
     )
+}
+
+/// An object's namespace and name.
+pub fn key(object: &Value) -> (String, String) {
+    let text = |field: &str| {
+        object["metadata"][field]
+            .as_str()
+            .unwrap_or_default()
+            .into()
+    };
+    (text("namespace"), text("name"))
+}
+
+/// The keys of all Clusters that have a ClusterUpgrade.
+pub async fn adopted(client: &Client) -> Result<BTreeSet<(String, String)>> {
+    if !has_refit(client).await? {
+        return Ok(BTreeSet::new());
+    }
+    let upgrades = Objects::new(client, "")
+        .list_raw::<ClusterUpgrade>(&ListParams::default())
+        .await?;
+    let cluster_of = |it: &Value| Some((key(it).0, it["spec"]["clusterName"].as_str()?.into()));
+    Ok(upgrades.iter().filter_map(cluster_of).collect())
+}
+
+async fn cluster_named(objects: &Objects, cluster: &str) -> Result<Cluster> {
+    let found = objects.get::<Cluster>(cluster).await?;
+    if found.is_none() {
+        // Says so if the cause is a Cluster API that is too old.
+        clusters(objects).await?;
+    }
+    found.with_context(|| {
+        format!(
+            "there is no Cluster {cluster} in namespace {}",
+            objects.namespace
+        )
+    })
+}
+
+/// Whether the cluster has a ClusterUpgrade, or a provider that one could name.
+pub async fn has_provider(objects: &Objects, cluster: &str) -> Result<bool> {
+    let found = cluster_named(objects, cluster).await?;
+    Ok(has_refit(&objects.client).await?
+        && (!of_cluster(objects, cluster).await?.is_empty()
+            || !likely_providers(objects, &found).await?.is_empty()))
 }
 
 pub async fn existing(objects: &Objects, cluster: &str) -> Result<ClusterUpgrade> {
@@ -90,13 +136,7 @@ pub async fn intended(
     to: Option<Target>,
     provider: Option<ProviderRef>,
 ) -> Result<ClusterUpgrade> {
-    let found = objects.get::<Cluster>(cluster).await?;
-    let found = found.with_context(|| {
-        format!(
-            "there is no Cluster {cluster} in namespace {}",
-            objects.namespace
-        )
-    })?;
+    let found = cluster_named(objects, cluster).await?;
     let upgrade = of_cluster(objects, cluster).await?.into_iter().next();
     let providers = if upgrade.is_none() && provider.is_none() {
         likely_providers(objects, &found).await?

@@ -250,7 +250,7 @@ pub fn print_one(global: &Global, upgrade: &ClusterUpgrade) -> Result<Outcome> {
             .map(|node| [node.name.clone(), format!("{:?}", node.state)]);
         output::table(["NEW NODE", "STATE"], rows)?;
     }
-    output::steps(&status.steps)?;
+    output::steps(&upgrade.cluster_arguments(), &status.steps)?;
     output::findings(&status.findings)?;
     Ok(outcome)
 }

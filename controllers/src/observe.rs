@@ -1,5 +1,7 @@
 //! Reads clusters and platforms into what the planner takes. Nothing here writes.
 
+mod adoption;
+mod class;
 mod fitness;
 mod fleet;
 pub(crate) mod hooks;
@@ -12,6 +14,7 @@ mod snapshot;
 mod sources;
 pub(crate) mod spares;
 
+pub use adoption::{clusters, has_refit, preview_unadopted, propose, stated_version};
 pub use fleet::{read_fleet, read_namespace};
 pub use lookup::{Preview, history, likely_providers, of_cluster, preview, stored_record};
 pub use snapshot::observe;

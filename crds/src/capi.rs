@@ -61,6 +61,13 @@ view!(
     ClusterStatus
 );
 view!(
+    ClusterClass,
+    "cluster.x-k8s.io",
+    "clusterclasses",
+    Unread,
+    Unread
+);
+view!(
     KubeadmControlPlane,
     "controlplane.cluster.x-k8s.io",
     "kubeadmcontrolplanes",

@@ -73,6 +73,10 @@ pub const HOLD_POLICY: &str = "hold.refit.dev";
 pub const NODE_CHECKED: &str = "refit.dev/NodeChecked";
 /// On a machine template that Refit made: its own name, which a copy made by hand does not match.
 pub const COPY_LABEL: &str = "refit.dev/copy";
+/// On Refit's copy of a ClusterClass: the class that it follows.
+pub const BASE_CLASS_ANNOTATION: &str = "refit.dev/base-class";
+/// On the same: a digest of its spec.
+pub const DIGEST_ANNOTATION: &str = "refit.dev/digest";
 
 /// Cluster API's own keys.
 pub mod capi {
@@ -82,6 +86,9 @@ pub mod capi {
     pub const POOL_NAME: &str = "cluster.x-k8s.io/pool-name";
     pub const WATCH_FILTER: &str = "cluster.x-k8s.io/watch-filter";
     pub const TOPOLOGY_NAME: &str = "topology.cluster.x-k8s.io/deployment-name";
+    pub const TOPOLOGY_POOL_NAME: &str = "topology.cluster.x-k8s.io/pool-name";
+    pub const TOPOLOGY_OWNED: &str = "topology.cluster.x-k8s.io/owned";
+    pub const AUTOSCALER_MIN: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size";
     pub const DEFER_UPGRADE: &str = "topology.cluster.x-k8s.io/defer-upgrade";
     pub const SKIP_VERSION_CHECK: &str =
         "unsafe.topology.cluster.x-k8s.io/disable-update-version-check";

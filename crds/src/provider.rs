@@ -63,6 +63,9 @@ pub struct ProviderSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 1000))]
     pub templates: Vec<TemplateEntry>,
+    /// Whether nodes get their version without an image of it, so that a step needs no entry in the map.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub version_only: bool,
     /// The minor that a ClusterUpgrade's `version: Automatic` means.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub automatic_version: Option<crate::version::Minor>,
@@ -177,9 +180,25 @@ pub struct TemplateEntry {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 63))]
     pub flavor: Option<String>,
+    /// Further fields of the machine template that go with this image, such as its checksum, by their paths.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("maxProperties" = 16))]
+    pub fields: BTreeMap<String, String>,
     /// Accepted and not acted on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub template_net_interface: Option<String>,
+}
+
+impl TemplateEntry {
+    pub fn new(kube_version: Version, template: String, flavor: Option<String>) -> Self {
+        Self {
+            kube_version,
+            template,
+            flavor,
+            fields: BTreeMap::new(),
+            template_net_interface: None,
+        }
+    }
 }
 
 #[derive(KubeSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]

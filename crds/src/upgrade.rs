@@ -88,7 +88,8 @@ pub struct UpgradeSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 63), pattern(r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
     pub channel: Option<String>,
-    /// For a ClusterClass cluster, the class's variable that names the VM template. Default image.
+    /// For a ClusterClass cluster, the variable that names the VM template, as NAME or NAME.FIELD. By default
+    /// Refit finds it in the class.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 256))]
     pub image_variable: Option<String>,
@@ -189,6 +190,14 @@ impl ClusterUpgrade {
                 && given_up.retry >= self.spec.retry
                 && given_up.release == self.offer().map(|offer| offer.release)
         })
+    }
+
+    /// The arguments that name its cluster in a command.
+    pub fn cluster_arguments(&self) -> String {
+        match &self.metadata.namespace {
+            Some(namespace) => format!("{} -n {namespace}", self.spec.cluster_name),
+            None => self.spec.cluster_name.clone(),
+        }
     }
 
     /// By group, the template that it takes in place of the map's.

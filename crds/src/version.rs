@@ -15,7 +15,10 @@ pub struct ParseError {
     expected: &'static str,
 }
 
-/// A full version. Build metadata is kept for display and ignored in comparisons.
+/// The suffixes by which RKE2 and k3s number their releases of one Kubernetes version.
+const DISTRIBUTIONS: [&str; 2] = ["rke2r", "k3s"];
+
+/// A full version. `+rke2rN` and `+k3sN` are part of it. Any other suffix after `+` is kept for display alone.
 #[derive(Clone, Debug)]
 pub struct Version(semver::Version);
 
@@ -46,8 +49,42 @@ impl Version {
         !self.0.pre.is_empty()
     }
 
+    /// What follows the plus sign.
+    pub fn suffix(&self) -> &str {
+        self.0.build.as_str()
+    }
+
+    fn distribution_release(&self) -> Option<(&'static str, u64)> {
+        DISTRIBUTIONS
+            .into_iter()
+            .find_map(|name| Some((name, self.suffix().strip_prefix(name)?.parse().ok()?)))
+    }
+
+    /// The suffix of RKE2 or k3s, without its number.
+    pub fn distribution(&self) -> Option<&'static str> {
+        self.distribution_release().map(|(name, _)| name)
+    }
+
+    /// The first release of this Kubernetes version by the distribution of `other`.
+    pub fn as_released_like(&self, other: &Self) -> Self {
+        let suffix = other.distribution().map(|name| format!("{name}1"));
+        let build = suffix
+            .and_then(|text| text.parse().ok())
+            .unwrap_or_default();
+        Self(semver::Version {
+            build,
+            ..self.0.clone()
+        })
+    }
+
+    /// The order of the Kubernetes versions, whoever has released them.
+    pub fn cmp_upstream(&self, other: &Self) -> Ordering {
+        self.0.cmp_precedence(&other.0)
+    }
+
     /// Whether a kubelet or image that reports `reported` is this version. A vendor's suffix, as in
-    /// `v1.34.3-eks-1`, makes no difference; upstream's alpha, beta and rc do.
+    /// `v1.34.3-eks-1`, makes no difference; upstream's alpha, beta and rc do, and so does another release
+    /// of RKE2 or k3s.
     pub fn is_reported_as(&self, reported: &str) -> bool {
         let Ok(Self(mut reported)) = reported.trim().parse() else {
             return false;
@@ -58,7 +95,11 @@ impl Version {
         if !upstream && !self.is_prerelease() {
             reported.pre = semver::Prerelease::EMPTY;
         }
-        *self == Self(reported)
+        let reported = Self(reported);
+        match self.distribution().and(reported.distribution()) {
+            Some(_) => *self == reported,
+            None => self.cmp_upstream(&reported).is_eq(),
+        }
     }
 }
 
@@ -100,7 +141,11 @@ impl Minor {
 
 impl Ord for Version {
     fn cmp(&self, other: &Self) -> Ordering {
-        self.0.cmp_precedence(&other.0)
+        let by_release = || {
+            self.distribution_release()
+                .cmp(&other.distribution_release())
+        };
+        self.cmp_upstream(other).then_with(by_release)
     }
 }
 
@@ -261,6 +306,24 @@ mod tests {
         for other in ["v1.35.0-rc.1", "v1.35.1", "v1.34.0", "", "latest"] {
             assert!(!wanted.is_reported_as(other), "{other}");
         }
+    }
+
+    #[test]
+    fn releases_of_rke2_and_k3s_are_ordered_and_matched() {
+        let ordered = [
+            "v1.33.4",
+            "v1.33.4+rke2r2",
+            "v1.33.4+rke2r10",
+            "v1.33.5+rke2r1",
+        ];
+        assert!(ordered.map(version).is_sorted_by(|a, b| a < b));
+        let second = version("v1.33.4+k3s2");
+        assert!(second.is_reported_as("v1.33.4+k3s2") && second.is_reported_as("v1.33.4"));
+        assert!(!second.is_reported_as("v1.33.4+k3s1"));
+        assert_eq!(
+            version("v1.34.3").as_released_like(&second).to_string(),
+            "v1.34.3+k3s1"
+        );
     }
 
     #[test]

@@ -27,7 +27,13 @@ pub fn check(
     }
     let subject = format!("{home}/{}", provider.name_any());
     let message = format!("provider {subject} does not allow namespace {namespace}");
-    let remedy = "Ask the platform administrator to select the namespace in the provider's spec.allowedNamespaces.";
+    let selector = format!(
+        "{{matchExpressions: [{{key: kubernetes.io/metadata.name, operator: In, values: [\"{namespace}\"]}}]}}"
+    );
+    let remedy = match provider.spec.allowed_namespaces {
+        None => format!("Ask the platform administrator to add this to the provider's spec: `allowedNamespaces: {selector}`"),
+        Some(_) => "Ask the platform administrator to select the namespace in the provider's spec.allowedNamespaces.".into(),
+    };
     Err(Code::NamespaceNotAllowed.blocker(subject, message, remedy))
 }
 

@@ -3,6 +3,7 @@
 
 mod failures;
 pub mod fitness;
+pub(crate) mod flavors;
 mod keys;
 mod pipeline;
 mod placement;

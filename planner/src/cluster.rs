@@ -1,5 +1,6 @@
 //! What is there? One cluster as the planner sees it, and the readers that build it from objects.
 
+pub mod class;
 mod fence;
 mod group;
 mod hooks;
@@ -7,9 +8,11 @@ mod input;
 mod machine;
 mod machine_keys;
 mod machine_state;
+mod need;
 mod observed;
 pub mod pin;
 pub mod read;
+mod reported;
 mod snapshot;
 mod standing;
 pub mod topology;
@@ -22,7 +25,9 @@ pub(crate) use input::Input;
 pub use machine::{CHECKED, Hold, Machine};
 pub use machine_keys::MachineKeys;
 pub use machine_state::MachineState;
+pub(crate) use need::ImageNeed;
 pub use observed::Observed;
+pub use reported::Reported;
 pub use snapshot::{Connection, Kubeadm, Snapshot, Source, Stray};
 pub use standing::Standing;
 pub use workload::{Component, GateObject, KUBERNETES_COMPONENTS, Node, Workload};

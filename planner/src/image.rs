@@ -1,54 +1,32 @@
-//! Where each kind of InfraMachineTemplate names its image. To add a kind, add a row to [`KINDS`].
+//! Reads and changes the image that a machine template names.
 
+mod clouds;
+mod kinds;
 mod kubevirt;
+mod paths;
 mod rule;
 #[cfg(test)]
 mod tests;
 mod upstream;
 
+use std::sync::LazyLock;
+
+pub(crate) use paths::pointer;
 use refit_crds::{
     capi::ObjectRef,
     finding::Finding,
-    names::capi::INFRASTRUCTURE_GROUP,
-    provider::{ImageValue, ProviderSpec},
+    names::capi::TOPOLOGY_OWNED,
+    provider::{ImageField, ImageValue, ProviderSpec},
 };
+use regex::Regex;
 pub use rule::Image;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use self::rule::{Refusal, Rule, SideEffects, scalar};
-use crate::findings::Code;
+use crate::{findings::Code, leaves};
 
-struct Kind {
-    group: &'static str,
-    kind: &'static str,
-    rule: Rule,
-}
-
-const fn row(kind: &'static str, rule: Rule) -> Kind {
-    Kind {
-        group: INFRASTRUCTURE_GROUP,
-        kind,
-        rule,
-    }
-}
-
-const KINDS: &[Kind] = &[
-    row("RefitMachineTemplate", Rule::Name("template")),
-    row("OVirtMachineTemplate", Rule::Name("template")),
-    row("VSphereMachineTemplate", upstream::VSPHERE),
-    Kind {
-        group: "vmware.infrastructure.cluster.x-k8s.io",
-        kind: "VSphereMachineTemplate",
-        rule: Rule::Name("imageName"),
-    },
-    row("OpenStackMachineTemplate", upstream::OPENSTACK),
-    row("VCDMachineTemplate", upstream::CLOUD_DIRECTOR),
-    row("YandexMachineTemplate", upstream::YANDEX),
-    row("ProxmoxMachineTemplate", upstream::PROXMOX),
-    row("KubevirtMachineTemplate", kubevirt::RULE),
-];
-
-const MACHINE_SPEC: &str = "/spec/template/spec";
+/// Stands in for an image, to see where a value ends up.
+pub(crate) const TRACER: &str = "refit-tracer";
 
 /// The image field of one machine template.
 pub struct Field<'a> {
@@ -64,15 +42,29 @@ pub struct Rotated {
     pub warnings: Vec<Finding>,
 }
 
-enum Place {
-    Path {
-        pointer: String,
-        value: ImageValue,
-    },
-    Code(
-        fn(&Value) -> Option<String>,
-        fn(&mut Value, Image, &ProviderSpec) -> Result<SideEffects, Refusal>,
-    ),
+/// What the images of one kind of node have in common: the name without its version and its build's date.
+pub(crate) fn family(image: &str) -> String {
+    static VERSION: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(^|[^0-9])v?1[-._][0-9]{2}([-._][0-9]{1,2})?\b([-._+](rke2r|k3s)?[0-9]+\b)*")
+            .expect("it is valid")
+    });
+    VERSION.replace_all(image, "$1").into()
+}
+
+/// The provider's own rows for the kind, which come before what is built in.
+fn given<'a>(reference: &ObjectRef, provider: &'a ProviderSpec) -> Vec<&'a ImageField> {
+    let is_for_kind = |field: &&ImageField| {
+        let group = field.api_group.as_ref();
+        field.kind == reference.kind && group.is_none_or(|it| *it == reference.api_group)
+    };
+    let mut rows: Vec<_> = provider.image_fields.iter().filter(is_for_kind).collect();
+    let group = rows.first().map(|first| first.api_group.clone());
+    rows.retain(|row| Some(&row.api_group) == group.as_ref());
+    rows
+}
+
+pub(crate) fn is_known(reference: &ObjectRef, provider: &ProviderSpec) -> bool {
+    kinds::built_in(reference).is_some() || !given(reference, provider).is_empty()
 }
 
 impl<'a> Field<'a> {
@@ -84,46 +76,58 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// The provider's own `imageFields` come before the table.
-    fn place(&self) -> Option<Place> {
-        let ObjectRef {
-            api_group, kind, ..
-        } = self.reference;
-        let mut given = self.provider.image_fields.iter();
-        if let Some(field) = given.find(|field| {
-            field.kind == *kind
-                && field
-                    .api_group
-                    .as_ref()
-                    .is_none_or(|group| group == api_group)
-        }) {
-            let pointer = format!("/{}", field.path.replace(['.', '['], "/").replace(']', ""));
-            return Some(Place::Path {
-                pointer,
-                value: field.value,
-            });
-        }
-        Some(
-            match KINDS
-                .iter()
-                .find(|row| row.kind == kind && row.group == api_group)?
-                .rule
-            {
-                Rule::Name(key) => Place::Path {
-                    pointer: format!("{MACHINE_SPEC}/{key}"),
-                    value: ImageValue::Name,
-                },
-                Rule::Code { read, write } => Place::Code(read, write),
-            },
-        )
+    /// The same field of another object.
+    fn of<'b>(&'b self, template: &'b Value) -> Field<'b> {
+        Field::new(self.reference, template, self.provider)
+    }
+
+    /// Whether the provider's `imageFields` name it.
+    pub fn is_given(&self) -> bool {
+        !given(self.reference, self.provider).is_empty()
+    }
+
+    /// Whether the template names no image, so that its provider finds one by the Machine's version.
+    pub fn is_found_by_version(&self) -> bool {
+        let kind = kinds::built_in(self.reference).filter(|_| self.read().is_none());
+        kind.is_some_and(|kind| {
+            (kind.looks_up)(self.template.pointer(kind.root).unwrap_or(&Value::Null))
+        })
+    }
+
+    pub fn is_for_windows(&self) -> bool {
+        let spec = &self.template["spec"]["template"]["spec"];
+        spec["os"] == "Windows" || spec["osDisk"]["osType"] == "Windows"
     }
 
     /// The image as the template spells it.
     pub fn read(&self) -> Option<String> {
-        match self.place()? {
-            Place::Path { pointer, .. } => scalar(self.template.pointer(&pointer)?),
-            Place::Code(read, _) => read(self.template.pointer(MACHINE_SPEC)?),
+        if let Some(field) = given(self.reference, self.provider).first() {
+            return scalar(self.template.pointer(&pointer(&field.path))?);
         }
+        let kind = kinds::built_in(self.reference)?;
+        let spec = self.template.pointer(kind.root)?;
+        match kind.rule {
+            Rule::Name(key) => scalar(spec.pointer(&format!("/{key}"))?),
+            Rule::Code { read, .. } => read(spec),
+        }
+    }
+
+    /// The pointer to the one text that is the image, if there is such a one.
+    pub fn place(&self) -> Option<String> {
+        let image = self.read()?;
+        let is_the_image = |place: &String| {
+            let mut traced = json!({"spec": self.template["spec"]});
+            traced
+                .pointer_mut(place)
+                .into_iter()
+                .for_each(|field| *field = TRACER.into());
+            self.of(&traced).read().as_deref() == Some(TRACER)
+        };
+        let texts = leaves::texts(&self.template["spec"]).into_iter();
+        let equal = texts.filter(|(_, text)| *text == image);
+        equal
+            .map(|(place, _)| format!("/spec{place}"))
+            .find(is_the_image)
     }
 
     /// Whether the template already names the image, in whatever spelling.
@@ -136,68 +140,83 @@ impl<'a> Field<'a> {
     }
 
     pub fn rotate(&self, image: Image) -> Result<Rotated, Finding> {
-        let mut copy = serde_json::json!({"spec": self.template["spec"]});
-        let ObjectRef { kind, name, .. } = self.reference;
-        let outcome = match self.place() {
-            None => Err(Refusal::Shape(
-                "is of a kind whose image field Refit does not know".into(),
-            )),
-            Some(Place::Path { pointer, value }) => write_at(&mut copy, &pointer, value, image),
-            Some(Place::Code(_, write)) => match copy
-                .pointer_mut(MACHINE_SPEC)
-                .filter(|spec| spec.is_object())
-            {
-                Some(spec) => write(spec, image, self.provider),
-                None => Err(Refusal::Shape("has no spec.template.spec".into())),
-            },
-        };
+        let mut copy = json!({"spec": self.template["spec"]});
+        let effects = self
+            .write(&mut copy, image)
+            .map_err(|refusal| self.explain(refusal, image))?;
         let warn = |effect| {
             let message = format!("with template {}, {effect}", image.name);
-            Code::RotationSideEffect.warning(
-                name,
-                message,
-                "Check that the new nodes will be as you intend.",
-            )
+            let remedy = "Check that the new nodes will be as you intend.";
+            Code::RotationSideEffect.warning(&self.reference.name, message, remedy)
         };
-        match outcome {
-            Ok(effects) => Ok(Rotated {
-                spec: copy["spec"].take(),
-                warnings: effects.into_iter().map(warn).collect(),
-            }),
-            Err(Refusal::NeedsId) => Err(Code::ImageIdUnknown.blocker(
-                image.name,
-                format!(
-                    "{kind} takes an id, and the id of {} is not known",
-                    image.name
-                ),
+        Ok(Rotated {
+            spec: copy["spec"].take(),
+            warnings: effects.into_iter().map(warn).collect(),
+        })
+    }
+
+    fn write(&self, copy: &mut Value, image: Image) -> Result<SideEffects, Refusal> {
+        let mut effects = self.write_image(copy, image)?;
+        // A class can change the text, and not the way in which the image is named.
+        let is_from_class = self.template["metadata"]["labels"][TOPOLOGY_OWNED].is_string();
+        if is_from_class
+            && let Some(place) = self.place()
+            && self.of(copy).place().as_ref() != Some(&place)
+        {
+            *copy = json!({"spec": self.template["spec"]});
+            effects = paths::write_image(copy, &place, ImageValue::Name, image)?;
+        }
+        if self.reference.kind == kinds::METAL3 {
+            effects.extend(paths::follow_checksum(self.template, copy, image)?);
+        }
+        paths::write_fields(copy, image)?;
+        Ok(effects)
+    }
+
+    fn write_image(&self, copy: &mut Value, image: Image) -> Result<SideEffects, Refusal> {
+        let rows = given(self.reference, self.provider);
+        if !rows.is_empty() {
+            let write =
+                |row: &ImageField| paths::write_image(copy, &pointer(&row.path), row.value, image);
+            let effects: Result<Vec<_>, _> = rows.into_iter().map(write).collect();
+            return Ok(effects?.concat());
+        }
+        let unknown =
+            || Refusal::Shape("is of a kind whose image field Refit does not know".into());
+        let kind = kinds::built_in(self.reference).ok_or_else(unknown)?;
+        match kind.rule {
+            Rule::Name(key) => paths::write_image(
+                copy,
+                &format!("{}/{key}", kind.root),
+                ImageValue::Name,
+                image,
+            ),
+            Rule::Code { write, .. } => {
+                let spec = copy.pointer_mut(kind.root).filter(|spec| spec.is_object());
+                let absent = || Refusal::Shape(format!("has no {}", leaves::path(kind.root)));
+                write(spec.ok_or_else(absent)?, image, self.provider)
+            }
+        }
+    }
+
+    fn explain(&self, refusal: Refusal, image: Image) -> Finding {
+        let (ObjectRef { kind, name, .. }, image) = (self.reference, image.name);
+        match refusal {
+            Refusal::NeedsId => Code::ImageIdUnknown.blocker(
+                image,
+                format!("{kind} takes an id, and the id of {image} is not known"),
                 "Give the provider a working login, or put the id in the map.",
-            )),
-            Err(Refusal::Shape(problem)) => Err(Code::ImageFieldUnknown.blocker(
+            ),
+            Refusal::Entry(needed) => Code::EntryIncomplete.blocker(
+                image,
+                format!("{kind} {name} cannot take the entry {image} as it is"),
+                format!("Give the entry {needed}."),
+            ),
+            Refusal::Shape(problem) => Code::ImageFieldUnknown.blocker(
                 name,
                 format!("{kind} {name} {problem}"),
-                "Give the path of the image field in the provider's spec.imageFields.",
-            )),
+                "Give the path of the image field in the provider's spec.imageFields, or set spec.versionOnly there if nodes need no new image.",
+            ),
         }
     }
-}
-
-fn write_at(
-    template: &mut Value,
-    pointer: &str,
-    value: ImageValue,
-    image: Image,
-) -> Result<SideEffects, Refusal> {
-    let text = match value {
-        ImageValue::Name => image.name,
-        ImageValue::Id => image.id(|_| false)?,
-    };
-    let path = pointer[1..].replace('/', ".");
-    match template.pointer_mut(pointer) {
-        Some(field @ Value::String(_)) => *field = text.into(),
-        Some(field @ Value::Number(_)) => {
-            *field = text.parse::<u64>().map_err(|_| Refusal::NeedsId)?.into()
-        }
-        _ => return Err(Refusal::Shape(format!("has no text or number at {path}"))),
-    }
-    Ok(Vec::new())
 }

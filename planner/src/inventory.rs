@@ -324,7 +324,7 @@ fn failure_finding(status: &EntryStatus) -> Option<Finding> {
         message,
         ..
     } = status;
-    let remedy = "Map another image, or mend the cause and run `refit retry` where it failed.";
+    let remedy = "Map another image, or mend the cause and retry in the cluster where it failed.";
     Some(code.warning(
         template,
         format!("template {template} for {kube_version}: {message}"),

@@ -2,6 +2,7 @@
 
 pub mod access;
 mod admit;
+pub mod adoption;
 pub mod bundle;
 pub mod checks;
 pub mod choice;
@@ -12,6 +13,7 @@ pub mod encryption;
 pub mod findings;
 pub mod image;
 pub mod inventory;
+pub mod leaves;
 mod listing;
 pub mod machine;
 pub mod node;

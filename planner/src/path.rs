@@ -4,11 +4,14 @@
 pub(crate) mod barred;
 pub(crate) mod base;
 pub(crate) mod channel;
+pub(crate) mod class;
 pub(crate) mod history;
 mod obstacles;
+pub(crate) mod pick;
 pub(crate) mod rollback;
 pub(crate) mod skew;
 mod step;
+mod suffix;
 pub(crate) mod update;
 mod walk;
 mod walker;

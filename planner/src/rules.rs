@@ -1,5 +1,7 @@
 //! What each minor of Kubernetes takes away, read from `rules/releases.yaml`.
 
+pub mod minors;
+
 use std::{collections::BTreeMap, ops::RangeInclusive, sync::LazyLock};
 
 use refit_crds::{
@@ -29,6 +31,9 @@ pub struct Release {
     pub narrowed_flags: BTreeMap<Component, BTreeMap<String, Vec<String>>>,
     #[serde(default)]
     pub removed_admission_plugins: Vec<String>,
+    /// What a component no longer reads in its configuration file.
+    #[serde(default)]
+    pub removed_configs: Vec<ConfigRemoval>,
     /// kubeadm has gates of its own. The other components share theirs.
     #[serde(default)]
     pub removed_kubeadm_gates: Vec<String>,
@@ -54,6 +59,17 @@ pub struct Api {
     /// No object of these kinds lasts.
     #[serde(default)]
     pub transient: bool,
+}
+
+/// It applies to a document of that kind which has one of the values, or one of the keys, anywhere.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ConfigRemoval {
+    pub kind: String,
+    #[serde(default)]
+    pub values: Vec<String>,
+    #[serde(default)]
+    pub keys: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Display)]

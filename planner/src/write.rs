@@ -13,6 +13,7 @@ pub mod flux;
 pub(crate) mod given_up;
 pub(crate) mod handoff;
 pub mod hooks;
+mod hosted;
 mod in_place;
 pub mod kubeadm;
 mod marks;
@@ -23,6 +24,7 @@ mod record;
 pub(crate) mod spares;
 pub(crate) mod topology;
 mod topology_undo;
+mod variables;
 
 pub use action::Action;
 pub use copy::unused_copies;

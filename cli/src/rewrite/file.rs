@@ -161,7 +161,9 @@ impl File {
 
 fn objects_in(bytes: &[u8]) -> Result<Vec<Value>> {
     let mut objects = Vec::new();
-    manifests::parse(bytes, RepeatedKeys::Refuse, |value, _| objects.push(value))?;
+    manifests::parse(bytes, RepeatedKeys::LastWins, |value, _| {
+        objects.push(value)
+    })?;
     objects.retain(Value::is_object);
     Ok(objects)
 }

@@ -257,12 +257,7 @@ fn new_entry(provider: &InfrastructureProvider, form: &Edit) -> Result<TemplateE
     }) {
         return Err(Problem::invalid(say("The map already has that entry.")));
     }
-    Ok(TemplateEntry {
-        kube_version,
-        template,
-        flavor,
-        template_net_interface: None,
-    })
+    Ok(TemplateEntry::new(kube_version, template, flavor))
 }
 
 async fn store(visit: &Visit, place: &Place, form: &Edit) -> Result<()> {

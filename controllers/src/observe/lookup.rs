@@ -17,7 +17,7 @@ use refit_crds::{
     upgrade::{ClusterUpgrade, StepState, UpgradeStatus},
 };
 use refit_planner::{
-    checks::Inspection, cluster::Snapshot, report::add_managers_findings, upgrade::plan,
+    adoption, checks::Inspection, cluster::Snapshot, report::add_managers_findings, upgrade::plan,
 };
 
 use super::{inspect::inspect, snapshot::observe};
@@ -34,6 +34,8 @@ pub struct Preview {
     pub snapshot: Snapshot,
     /// Absent where no step is left.
     pub inspection: Option<Inspection>,
+    /// Whether its provider is only the one that `refit init` would print.
+    pub is_proposed: bool,
 }
 
 impl Preview {
@@ -42,7 +44,15 @@ impl Preview {
         let inspection = self.inspection.as_ref();
         let mut status = plan(upgrade, &self.snapshot, inspection, Timestamp::now()).status;
         status.steps.retain(|step| step.state != StepState::Done);
-        if self.snapshot.is_live() {
+        if self.is_proposed {
+            adoption::look_ahead(
+                upgrade,
+                &self.snapshot,
+                inspection,
+                &mut status.findings,
+                Timestamp::now(),
+            );
+        } else if self.snapshot.is_live() {
             add_managers_findings(upgrade, &mut status);
         }
         status
@@ -53,11 +63,26 @@ pub async fn preview(
     objects: &Objects,
     upgrade: &ClusterUpgrade,
 ) -> Result<Result<Preview, Finding>> {
-    let snapshot = match observe(objects, upgrade).await? {
-        Ok(snapshot) => snapshot,
-        Err(finding) => return Ok(Err(finding)),
-    };
-    let horizon = plan(upgrade, &snapshot, None, Timestamp::now()).horizon;
+    Ok(match observe(objects, upgrade).await? {
+        Ok(snapshot) => Ok(inspected(objects, upgrade, snapshot, false).await),
+        Err(finding) => Err(finding),
+    })
+}
+
+pub(super) async fn inspected(
+    objects: &Objects,
+    upgrade: &ClusterUpgrade,
+    snapshot: Snapshot,
+    is_proposed: bool,
+) -> Preview {
+    let without_map = is_proposed.then(|| adoption::without_map(&snapshot));
+    let horizon = plan(
+        upgrade,
+        without_map.as_ref().unwrap_or(&snapshot),
+        None,
+        Timestamp::now(),
+    )
+    .horizon;
     let mut inspection = None;
     if let (Some(goal), Ok(provider)) = (horizon, &snapshot.provider) {
         let driver = drivers::connect(&objects.client, provider).await;
@@ -67,10 +92,11 @@ pub async fn preview(
             driver.close().await;
         }
     }
-    Ok(Ok(Preview {
+    Preview {
         snapshot,
         inspection,
-    }))
+        is_proposed,
+    }
 }
 
 /// The provider that runs the cluster's VMs, or else those of its namespace.

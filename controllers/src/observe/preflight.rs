@@ -5,6 +5,7 @@ mod budgets;
 mod configs;
 mod gates;
 mod helm;
+mod management;
 mod pages;
 
 use std::time::Duration;
@@ -37,6 +38,8 @@ pub async fn gather(sources: &Sources<'_>) -> Facts {
         budgets,
         room,
         missing_for_gates,
+        address_pools,
+        cluster_api,
         ..
     } = &mut facts;
     let span = Span {
@@ -82,12 +85,16 @@ pub async fn gather(sources: &Sources<'_>) -> Facts {
         close(budgets, outcomes.1);
     };
     let outcomes = futures::join!(
-        within_limit(configs::of_kubeadm(sources, kubeadm)),
+        within_limit(configs::of_groups(sources, kubeadm)),
         within_limit(measure(sources, room)),
+        within_limit(management::address_pools(sources, address_pools)),
+        within_limit(management::cluster_api(sources, cluster_api)),
         of_workload,
     );
     close(kubeadm, outcomes.0);
     close(room, outcomes.1);
+    close(address_pools, outcomes.2);
+    close(cluster_api, outcomes.3);
     facts
 }
 

@@ -12,11 +12,12 @@ use refit_crds::{
     names,
     parse::{parse, parse_own},
     provider::InfrastructureProvider,
+    spare::SpareVM,
     upgrade::ClusterUpgrade,
 };
 use refit_planner::{
     access,
-    cluster::{Observed, Snapshot, Source, read},
+    cluster::{Observed, Rollout, Snapshot, Source, read},
     findings::malformed,
     ownership::is_unclaimed_in_git,
     privacy,
@@ -24,7 +25,7 @@ use refit_planner::{
 };
 use serde_json::{Value, json};
 
-use super::{hooks, kinds, spares};
+use super::{class, hooks, kinds, spares};
 use crate::{Result, runtime::objects::Objects};
 
 /// The snapshot, or the finding that says why there is none.
@@ -32,15 +33,27 @@ pub async fn observe(
     objects: &Objects,
     upgrade: &ClusterUpgrade,
 ) -> Result<Result<Snapshot, Finding>> {
+    let (provider, spares) = futures::try_join!(
+        provider(objects, upgrade),
+        spares::of_cluster(objects, &upgrade.spec.cluster_name)
+    )?;
+    observe_with(objects, upgrade, provider, spares).await
+}
+
+/// The same, from Cluster API's objects alone.
+pub(super) async fn observe_with(
+    objects: &Objects,
+    upgrade: &ClusterUpgrade,
+    provider: Result<InfrastructureProvider, Finding>,
+    spares: Vec<SpareVM>,
+) -> Result<Result<Snapshot, Finding>> {
     let name = &upgrade.spec.cluster_name;
     let in_cluster = ListParams::default().labels(&format!("{}={name}", names::capi::CLUSTER_NAME));
     let cluster = objects.get_raw::<Cluster>(name).await?;
-    let (control_plane, spares, deployments, pools, provider) = futures::try_join!(
+    let (control_plane, deployments, pools) = futures::try_join!(
         control_plane(objects, cluster.as_ref()),
-        spares::of_cluster(objects, name),
         objects.list_raw::<MachineDeployment>(&in_cluster),
         objects.list_raw::<MachinePool>(&in_cluster),
-        provider(objects, upgrade),
     )?;
     // In this order, every Machine's MachineSet and InfraMachine exist by the time they are listed.
     let machines = objects.list_raw::<Machine>(&in_cluster).await?;
@@ -63,6 +76,9 @@ pub async fn observe(
         origins(objects, name, &found.machines),
         templates(objects, upgrade, &snapshot)
     )?;
+    if let Some(topology) = &mut snapshot.topology {
+        topology.class = class::observe(objects, name, topology).await?;
+    }
     read::complete(upgrade, &mut snapshot, templates, origins);
     if upgrade.spec.is_in_place(snapshot.is_on_hosts()) {
         snapshot.hooks = Observed::Read(hooks::observe(&objects.client).await);
@@ -83,20 +99,7 @@ async fn control_plane(objects: &Objects, cluster: Option<&Value>) -> Result<Opt
     else {
         return Ok(None);
     };
-    if reference.is::<KubeadmControlPlane>() {
-        return objects
-            .get_raw::<KubeadmControlPlane>(&reference.name)
-            .await;
-    }
-    let Some(resource) = kinds::resolve(objects, &reference.api_group, &reference.kind).await?
-    else {
-        return Ok(None);
-    };
-    Ok(objects
-        .api_of(&resource)
-        .get_opt(&reference.name)
-        .await?
-        .map(|object| json!(object)))
+    kinds::get(objects, &reference).await
 }
 
 async fn provider(
@@ -183,7 +186,7 @@ async fn templates(
     let cluster = &upgrade.spec.cluster_name;
     let mut templates = BTreeMap::new();
     let mut wanted = BTreeMap::<ObjectRef, BTreeSet<String>>::new();
-    for group in snapshot.groups() {
+    for group in snapshot.groups().filter(|it| it.rollout != Rollout::Hosted) {
         let previous = group
             .running()
             .map(|roll| roll.from.machine_template.clone());

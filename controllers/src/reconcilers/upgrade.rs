@@ -27,7 +27,7 @@ use refit_planner::{
     notices,
     report::unplannable,
     upgrade::{Plan, gate_objects, involves_handoff, must_stay, plan},
-    write::lift_all,
+    write::{flux::ImageSource, lift_all},
 };
 use serde_json::json;
 
@@ -114,7 +114,7 @@ pub async fn reconcile(
         None => observe(objects, &upgrade).await?,
     };
     let (readable, mut workload, mut on_trial) = (observed.is_ok(), None, false);
-    let has_topology = observed.as_ref().is_ok_and(|it| it.topology.is_some());
+    let image_source = observed.as_ref().ok().and_then(ImageSource::of);
     let (paused, watches_nodes) = observed.as_ref().map_or((false, false), |it| {
         (it.paused, involves_handoff(&upgrade, it))
     });
@@ -169,8 +169,8 @@ pub async fn reconcile(
     }
     status.record = record.or(status.record);
     report(&pass, &upgrade, &status).await?;
-    if has_topology && !paused {
-        flux::publish(&pass, &upgrade).await?;
+    if let Some(source) = image_source.filter(|_| !paused) {
+        flux::publish(&pass, &upgrade, &source).await?;
     }
     if let Some(client) = &workload
         && let Err(error) = within(mirror(client, &upgrade, &status)).await

@@ -17,6 +17,17 @@ pub enum ParseError {
     Malformed(String),
     #[error("refused, as it nests too deeply or its aliases expand too far: {0}")]
     PastLimit(String),
+    #[error("the key {key} is repeated at line {line}")]
+    RepeatedKey { key: String, line: u64 },
+}
+
+/// The parser ends some messages with advice on its own options, and then the place.
+fn without_advice(message: &str) -> String {
+    let Some((start, place)) = message.split_once(" in Options") else {
+        return message.into();
+    };
+    let cause = start.split(['.', ',']).next().unwrap_or_default();
+    format!("{cause}{place}")
 }
 
 impl From<Error> for ParseError {
@@ -28,7 +39,11 @@ impl From<Error> for ParseError {
             Error::Budget { .. }
             | Error::AliasReplayLimitExceeded { .. }
             | Error::AliasReplayStackDepthExceeded { .. } => Self::PastLimit(error.to_string()),
-            _ => Self::Malformed(error.to_string()),
+            Error::DuplicateMappingKey { key, location } => Self::RepeatedKey {
+                key: key.unwrap_or_default(),
+                line: location.line(),
+            },
+            _ => Self::Malformed(without_advice(&error.to_string())),
         }
     }
 }

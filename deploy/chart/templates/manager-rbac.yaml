@@ -41,12 +41,22 @@ rules:
     verbs: [delete]
   - apiGroups: [bootstrap.cluster.x-k8s.io]
     resources: [kubeadmconfigs, kubeadmconfigtemplates]
-    verbs: [get, patch]
+    verbs: [patch]
+  - apiGroups: [bootstrap.cluster.x-k8s.io]
+    resources: ["*"]
+    verbs: [get]
+  # It writes only its own copies of classes.
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [clusterclasses]
+    verbs: [get, create, patch]
+  - apiGroups: [clusterctl.cluster.x-k8s.io]
+    resources: [providers]
+    verbs: [list]
   - apiGroups: [ipam.cluster.x-k8s.io]
     resources: [ipaddressclaims]
     verbs: [get, list, watch, create, delete]
   - apiGroups: [ipam.cluster.x-k8s.io]
-    resources: [ipaddresses]
+    resources: [ipaddresses, inclusterippools, globalinclusterippools]
     verbs: [get]
   # Logins, bootstrap data and kubeconfigs. A login is kept by a finalizer while a VM needs it.
   - apiGroups: [""]
@@ -87,7 +97,7 @@ rules:
     resources: [extensionconfigs]
     resourceNames: [refit]
     verbs: [get, create, patch]
-  # To see whether Cluster API has the in-place feature gate.
+  # To see Cluster API's version, and whether it has the in-place feature gate.
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [list]

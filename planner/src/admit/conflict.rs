@@ -29,7 +29,7 @@ pub fn finding(input: Input, group: &Group) -> Option<Finding> {
         true => "no field manager is recorded".into(),
         false => owners.join(", "),
     };
-    let (name, cluster) = (&group.name, &input.spec.cluster_name);
+    let (name, cluster) = (&group.name, input.cluster_arguments());
     Some(Code::FieldConflict.blocker(
         name,
         format!("the version or template of {name} was put back {count} times: {owners}"),

@@ -8,7 +8,7 @@ use refit_crds::{
 
 use crate::{
     cluster::{Group, Input, Machine},
-    path::{PlannedStep, skew},
+    path::{PlannedStep, class, skew},
     wait::{Reason, Wait},
 };
 
@@ -54,10 +54,11 @@ pub fn unsettled(group: &Group) -> Option<Wait> {
         .members()
         .filter(|machine| group.is_current(machine))
         .count();
-    let cause = match on_the_move {
-        Some(wait) => wait.message,
-        None if current == wanted && current == all => return None,
-        None => format!("{current} of its {all} Machines are current, and it wants {wanted}"),
+    let cause = match (on_the_move, &group.reported) {
+        (Some(wait), _) => wait.message,
+        (None, Some(reported)) if !group.is_done() => format!("it {}", reported.describe()),
+        (None, _) if current == wanted && current == all => return None,
+        (None, _) => format!("{current} of its {all} Machines are current, and it wants {wanted}"),
     };
     let message = format!("{} is not settled: {cause}", group.name);
     Some(Wait::new(
@@ -94,6 +95,16 @@ pub fn out_of_skew(input: Input, step: &PlannedStep) -> Option<Wait> {
     let message =
         format!("Machine {name} is on {minor}, too far from {to} for {group} to go there");
     Some(Wait::new(Reason::VersionSkew, name, message))
+}
+
+/// The copy of the class that the steps' images need.
+pub fn class_copy(input: Input, steps: &[PlannedStep]) -> Option<Wait> {
+    let copy = class::copy_in_need(input.snapshot, steps).filter(|copy| !copy.is_ready)?;
+    let name = copy.wanted["metadata"]["name"].as_str()?;
+    let message = format!(
+        "Cluster API has not yet taken in ClusterClass {name}, the copy that has a variable for the image"
+    );
+    Some(Wait::new(Reason::TopologyNotApplied, name, message))
 }
 
 fn lagging(input: Input) -> Option<Wait> {

@@ -38,6 +38,7 @@ pub fn step(input: Input, inspection: Option<&Inspection>, steps: &[PlannedStep]
         .or_else(|| approval::wait_for(input, steps))
         .or_else(|| closed_window(input, step))
         .or_else(|| readiness::cluster(input, step))
+        .or_else(|| readiness::class_copy(input, steps))
         .or_else(|| handoff::not_ready(input))
         .or_else(|| handoff::disruption(input));
     wait.map_or(Admission::Granted, Admission::Wait)
@@ -56,6 +57,7 @@ pub fn correction(
     let takes_over = step.group.running().is_some_and(|roll| roll.adopted);
     let wait = approval::wait_for(input, steps)
         .or_else(|| proof(input, inspection, first))
+        .or_else(|| readiness::class_copy(input, steps))
         .or_else(|| closed_window(input, step).filter(|_| takes_over));
     let mut findings = checks::of_templates(input, inspection, first, goal).into_iter();
     match (findings.find(Finding::blocks), wait) {

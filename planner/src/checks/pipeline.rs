@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use refit_crds::{finding::Finding, version::Version};
 
-use super::{failures, fitness, keys, placement, preflight};
+use super::{failures, fitness, flavors, keys, placement, preflight};
 use crate::{
     cluster::Input,
     findings::{as_warning, tidy},
@@ -31,6 +31,7 @@ pub fn of_path(
     let mut findings = failures::check(input, steps);
     findings.extend(placement::check(input, steps));
     findings.extend(keys::check(input, steps));
+    findings.extend(flavors::check(input, steps));
     if let Some(inspection) = inspection.filter(|_| !steps.is_empty()) {
         findings.extend(preflight::check(input.snapshot, &inspection.cluster, steps));
         findings.extend(fitness::check(input.snapshot, &inspection.hosts, steps));
@@ -51,6 +52,11 @@ pub fn of_templates(
     let facts = inspection.map_or(&unread, |inspection| &inspection.hosts);
     let mut findings = failures::check(input, steps);
     findings.extend(fitness::check(input.snapshot, facts, steps));
+    // Refit's own roll was asked this before it began.
+    let takes_over = |step: &PlannedStep| step.group.running().is_some_and(|roll| roll.adopted);
+    if steps.iter().any(takes_over) {
+        findings.extend(flavors::check(input, steps));
+    }
     accept(input, goal, findings)
 }
 

@@ -1,12 +1,17 @@
 //! What in a cluster would break on the way to a version.
 
+pub mod addresses;
 pub mod apis;
+mod bootstrap;
 pub mod budgets;
+pub mod cluster_api;
 mod common;
+mod components;
+pub mod config;
 pub mod gates;
 mod health;
 pub mod room;
-pub mod settings;
+mod settings;
 #[cfg(test)]
 mod tests;
 
@@ -26,14 +31,16 @@ use crate::{
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
     pub read_at: Option<Timestamp>,
-    pub kubeadm: Reading<settings::Config>,
+    pub kubeadm: Reading<config::Config>,
     /// NodeConfigItems, and the kubelet configuration that joining nodes download.
-    pub node_configs: Reading<settings::Config>,
+    pub node_configs: Reading<config::Config>,
     pub requests: Reading<apis::Request>,
     pub objects: Reading<apis::Use>,
     pub releases: Reading<apis::Use>,
     pub budgets: Reading<budgets::Suspect>,
     pub room: Reading<room::Room>,
+    pub address_pools: Reading<addresses::AddressPool>,
+    pub cluster_api: Reading<cluster_api::Installed>,
     /// What canaries' gates need, and the cluster lacks.
     pub missing_for_gates: Reading<GateObject>,
 }
@@ -45,7 +52,16 @@ pub fn check(snapshot: &Snapshot, facts: &Facts, steps: &[PlannedStep]) -> Vec<F
         to: step.to.minor(),
         in_place: step.in_place,
     });
-    check_hops(snapshot, facts, &hops.collect::<Vec<_>>())
+    let mut findings = check_hops(snapshot, facts, &hops.collect::<Vec<_>>());
+    findings.extend(bootstrap::check(snapshot, &facts.kubeadm.found, steps));
+    findings.extend(components::check(snapshot, &facts.kubeadm.found, steps));
+    findings.extend(cluster_api::check(&facts.cluster_api.found, steps));
+    findings.extend(addresses::check(
+        snapshot,
+        &facts.address_pools.found,
+        steps,
+    ));
+    findings
 }
 
 fn check_hops(snapshot: &Snapshot, facts: &Facts, hops: &[Hop]) -> Vec<Finding> {
@@ -112,7 +128,12 @@ fn not_checked(facts: &Facts, span: apis::Span) -> Vec<Finding> {
             facts.read_at.map(|_| &[][..]),
         ),
     ];
-    // Only a cluster with gates is asked.
+    if facts.cluster_api.found.is_empty() {
+        checks.push(("cluster-api", "the version of Cluster API", None));
+    }
+    // Only a live cluster is asked for its pools, and only one with gates for those.
+    let pools = facts.address_pools.coverage();
+    checks.extend(pools.map(|_| ("address-pools", "the room in address pools", pools)));
     let gates = facts.missing_for_gates.coverage();
     checks.extend(gates.map(|_| ("gates", "the workloads of the canary's gates", gates)));
     if span.may_remove_apis() {
@@ -157,11 +178,11 @@ fn not_checked(facts: &Facts, span: apis::Span) -> Vec<Finding> {
     }
     if !unasked.is_empty() {
         let message = format!("not checked: {}", unasked.join("; "));
-        findings.push(Code::NotChecked.info(
-            "preflight",
-            message,
-            "Plan against the live cluster.",
-        ));
+        let remedy = match facts.read_at {
+            Some(_) => "Check that yourself.",
+            None => "Plan against the live cluster.",
+        };
+        findings.push(Code::NotChecked.info("preflight", message, remedy));
     }
     findings
 }

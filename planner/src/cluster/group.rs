@@ -12,7 +12,7 @@ use refit_crds::{
 };
 use serde_json::Value;
 
-use super::{fence::Fence, machine::Machine};
+use super::{fence::Fence, machine::Machine, reported::Reported};
 
 /// The check by which Cluster API keeps workers of another minor from joining.
 pub const SKEW_CHECK: &str = "KubeadmVersionSkew";
@@ -20,6 +20,7 @@ pub const SKEW_CHECK: &str = "KubeadmVersionSkew";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GroupKind {
     ControlPlane,
+    Hosted,
     Deployment,
     Pool,
 }
@@ -28,6 +29,7 @@ pub enum GroupKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Layout {
     pub version: &'static str,
+    /// Empty for a kind that has none.
     pub template: &'static str,
 }
 
@@ -41,6 +43,8 @@ pub enum Rollout {
     /// By the infrastructure provider, from one object that is edited. Refit cannot hold it, cannot
     /// go back to the former object, and cannot tell which image a Machine has.
     ByProvider,
+    /// There are none: a hosted or managed control plane upgrades itself.
+    Hosted,
 }
 
 /// How far the admission policy lets a MachineSet shrink.
@@ -93,6 +97,8 @@ pub struct Group {
     /// The oldest first.
     pub sets: Vec<MachineSet>,
     pub machines: Vec<Machine>,
+    /// All that there is to go by, where Cluster API keeps no Machines for it.
+    pub reported: Option<Reported>,
 }
 
 impl Group {

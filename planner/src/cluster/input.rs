@@ -77,6 +77,11 @@ impl<'a> Input<'a> {
         is_asked && origin.is_some_and(|from| from.version == *version && from.image == image)
     }
 
+    /// The arguments that name the cluster in a command.
+    pub fn cluster_arguments(self) -> String {
+        self.upgrade.cluster_arguments()
+    }
+
     pub fn generation(self) -> i64 {
         self.upgrade.metadata.generation.unwrap_or_default()
     }

@@ -1,6 +1,8 @@
 //! The map as one cluster sees it. A release's templates take the place of entries, and a group's pin
 //! is one more entry, under a flavor that only that group has.
 
+use std::collections::BTreeSet;
+
 use kube::ResourceExt;
 use refit_crds::{
     finding::Finding,
@@ -19,6 +21,25 @@ fn flavor(group: &str) -> String {
     format!("{group:>64}")
 }
 
+/// Whether the entry stands for a pin, and is not in the map.
+pub fn is_pin(entry: &TemplateEntry) -> bool {
+    entry
+        .flavor
+        .as_ref()
+        .is_some_and(|flavor| flavor.len() >= 64)
+}
+
+/// One map can serve kubeadm, RKE2 and k3s. Another distribution's entry stays only where the cluster's own has
+/// none, so that a finding can name it.
+pub fn keep_to_distribution(provider: &mut InfrastructureProvider, running: &Version) {
+    let is_own =
+        |entry: &TemplateEntry| entry.kube_version.distribution() == running.distribution();
+    let line = |entry: &TemplateEntry| (entry.kube_version.minor(), entry.flavor.clone());
+    let entries = &mut provider.spec.templates;
+    let served: BTreeSet<_> = entries.iter().filter(|it| is_own(it)).map(line).collect();
+    entries.retain(|entry| is_own(entry) || !served.contains(&line(entry)));
+}
+
 /// The provider as this cluster sees it.
 pub fn overlay(
     upgrade: &ClusterUpgrade,
@@ -33,8 +54,10 @@ pub fn overlay(
         .iter()
         .flat_map(|it| it.templates_for(&namespace, &name))
     {
-        let entries = &mut provider.spec.templates;
-        entries.retain(|it| it.kube_version != named.kube_version || it.flavor != named.flavor);
+        provider.spec.templates.retain(|it| {
+            let is_rival = it.kube_version == named.kube_version && it.flavor == named.flavor;
+            !is_rival || it.template == named.template
+        });
         add(
             &mut provider,
             &named.kube_version,
@@ -85,12 +108,11 @@ fn add(
     template: &str,
     flavor: Option<String>,
 ) {
-    let entry = TemplateEntry {
-        kube_version: version.clone(),
-        template: template.into(),
-        flavor,
-        template_net_interface: None,
-    };
+    let mut entry = TemplateEntry::new(version.clone(), template.into(), flavor);
+    let mut mapped = provider.spec.templates.iter();
+    if let Some(mapped) = mapped.find(|it| it.template == template) {
+        entry.fields.clone_from(&mapped.fields);
+    }
     if choice::status_of(provider, &entry).is_none()
         && let Some(status) = &mut provider.status
     {

@@ -4,6 +4,7 @@
 pub(crate) mod control_plane;
 pub(crate) mod deployment;
 mod fields;
+mod hosted;
 mod machine;
 mod pool;
 pub(crate) mod topology;
@@ -60,7 +61,7 @@ pub fn assemble(
     let raw_cluster = objects.cluster.as_ref();
     let raw_cluster = raw_cluster.ok_or_else(|| absent(format!("Cluster {name}")))?;
     let cluster: Cluster = typed(raw_cluster)?;
-    let topology = topology::read(upgrade, raw_cluster, &cluster, objects.source)?;
+    let topology = topology::read(upgrade, raw_cluster, &cluster)?;
 
     let reference = cluster.spec.control_plane_ref.as_ref();
     let reference =
@@ -88,10 +89,14 @@ pub fn assemble(
         paused: cluster.is_paused(),
         connection: connection(&cluster),
         unsupported: control_plane::refusal(&control_plane).into_iter().collect(),
+        kubeadm: control_plane::kubeadm(
+            raw_control_plane,
+            control_plane.rollout == Rollout::Hosted,
+        ),
         control_plane,
         workers,
         strays: Vec::new(),
-        kubeadm: control_plane::kubeadm(raw_control_plane),
+        is_air_gapped: control_plane::is_air_gapped(raw_control_plane),
         topology,
         history: record(&cluster.metadata, names::HISTORY_ANNOTATION)?,
         fence: Fence::of(cluster.annotations()),
@@ -137,6 +142,9 @@ pub fn complete(
 
 /// Turns what the objects say into what they mean for this upgrade.
 pub(crate) fn interpret(upgrade: &ClusterUpgrade, snapshot: &mut Snapshot) {
+    if let Ok(provider) = &mut snapshot.provider {
+        pin::keep_to_distribution(provider, &snapshot.control_plane.version);
+    }
     topology::overlay(snapshot);
     for group in snapshot.groups_mut() {
         if group.rollout == Rollout::ByProvider {

@@ -72,6 +72,8 @@ pub struct Snapshot {
     pub unsupported: Vec<Finding>,
     pub strays: Vec<Stray>,
     pub kubeadm: Kubeadm,
+    /// Whether RKE2 or k3s is told to take its programs from the image.
+    pub is_air_gapped: bool,
     pub topology: Option<Topology>,
     pub history: Option<History>,
     pub fence: Fence,
@@ -193,7 +195,8 @@ impl Snapshot {
     /// The machine template that the spec names as the group's base. A class or a pool has its own.
     pub fn base_of(&self, spec: &UpgradeSpec, group: &Group) -> Option<ObjectRef> {
         let name = spec.group(&group.name)?.machine_template.as_ref()?;
-        let has_copies = !self.is_in_topology(group) && group.rollout != Rollout::ByProvider;
+        let has_copies = !self.is_in_topology(group)
+            && matches!(group.rollout, Rollout::Paced | Rollout::OnDelete);
         has_copies.then(|| group.template.sibling(name))
     }
 

@@ -99,6 +99,9 @@ impl Group {
 
     /// Machines that are current, available, run the right kubelet, and have passed if they are new.
     pub fn up_to_date(&self) -> u32 {
+        if self.reported.is_some() {
+            return if self.is_done() { self.replicas } else { 0 };
+        }
         let has_arrived = |machine: &&Machine| {
             self.is_current(machine)
                 && machine.has_right_kubelet()
@@ -108,8 +111,11 @@ impl Group {
         self.members().filter(has_arrived).count() as u32
     }
 
-    /// Decided from Machines alone: the group's own counters lag behind its generation.
+    /// Decided from Machines wherever there are any: the group's own counters lag behind its generation.
     pub fn is_done(&self) -> bool {
+        if let Some(reported) = &self.reported {
+            return reported.shows(&self.version);
+        }
         self.up_to_date() == self.replicas && self.machines.len() == self.replicas as usize
     }
 }

@@ -12,7 +12,11 @@ use refit_crds::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::group::Group;
+use super::{
+    class::{Class, Member, OwnCopy, Section, Variable, Way, class_of},
+    group::{Group, GroupKind},
+    observed::Observed,
+};
 
 /// What Refit keeps for one group, on the Cluster.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -35,7 +39,7 @@ pub struct Record {
 pub struct Former {
     /// The name that Cluster API gave it, by which the old Machines count as up to date.
     pub machine_template: String,
-    /// As that machine template spells it.
+    /// As that machine template spells it, if it names one.
     pub image: String,
 }
 
@@ -49,40 +53,84 @@ pub struct Actual {
 
 #[derive(Clone, Debug)]
 pub struct Topology {
-    pub(crate) resource_version: Value,
+    /// The Cluster's name, namespace, uid and resourceVersion.
+    pub(crate) cluster: Value,
+    /// Whether a GitOps tool applies the Cluster.
+    pub(crate) is_in_git: bool,
     pub(crate) spec: Value,
     pub(crate) version: Version,
-    /// The class's variable that names the image.
-    pub(crate) variable: String,
+    /// The ClusterUpgrade's `imageVariable`.
+    pub(crate) variable: Option<String>,
+    pub class: Observed<Class>,
+    /// By group.
+    pub(crate) ways: BTreeMap<String, Way>,
+    /// Present where a group's image is fixed in the class.
+    pub(crate) copy: Option<OwnCopy>,
     pub(crate) records: BTreeMap<String, Record>,
     pub(crate) actual: BTreeMap<String, Actual>,
     /// Whether Refit has told Cluster API's webhook to allow a lower version.
     pub(crate) skips_version_check: bool,
 }
 
-pub(crate) fn list(value: &Value) -> &[Value] {
+pub fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
+fn section(group: &Group) -> Section {
+    match group.kind {
+        GroupKind::ControlPlane | GroupKind::Hosted => Section::ControlPlane,
+        GroupKind::Deployment => Section::Deployments,
+        GroupKind::Pool => Section::Pools,
+    }
+}
+
 impl Topology {
-    fn deployments(&self) -> &[Value] {
-        list(&self.spec["workers"]["machineDeployments"])
+    /// The namespace, if it is stated, and the name of the class.
+    pub fn class_reference(&self) -> (Option<&str>, &str) {
+        class_of(&self.spec)
     }
 
     fn index(&self, group: &Group) -> Option<usize> {
-        let mut entries = self.deployments().iter();
-        entries.position(|entry| group.role == Role::Worker && entry["name"] == group.name)
+        let mut entries = section(group).entries(&self.spec).iter();
+        entries.position(|entry| entry["name"] == group.name)
     }
 
     /// The group's part of the topology, as a JSON pointer. A group beside the topology has none.
     pub(crate) fn place(&self, group: &Group) -> Option<String> {
+        let section = section(group).pointer();
         match group.role {
-            Role::ControlPlane => Some("/controlPlane".into()),
-            Role::Worker => Some(format!(
-                "/workers/machineDeployments/{}",
-                self.index(group)?
-            )),
+            Role::ControlPlane => Some(section),
+            Role::Worker => Some(format!("{section}/{}", self.index(group)?)),
         }
+    }
+
+    pub(crate) fn member(&self, group: &Group) -> Option<Member<'_>> {
+        Some(Member {
+            cluster: &self.cluster,
+            topology: &self.spec,
+            section: section(group),
+            entry: self.entry(group)?,
+        })
+    }
+
+    pub(crate) fn way(&self, group: &Group) -> Option<&Way> {
+        self.ways.get(&group.name)
+    }
+
+    /// Where Refit states the group's image.
+    pub(crate) fn variable_of(&self, group: &Group) -> Option<Variable> {
+        self.way(group)?.lever.variable()
+    }
+
+    /// The whole value that a variable has for the group.
+    pub(crate) fn value_for(&self, group: &Group, variable: &Variable) -> Option<&Value> {
+        let own = variable.among(&self.entry(group)?["variables"]["overrides"]);
+        own.or_else(|| variable.among(&self.spec["variables"]))
+    }
+
+    pub(crate) fn stated_image(&self, group: &Group) -> Option<&str> {
+        let variable = self.variable_of(group)?;
+        variable.image_in(self.value_for(group, &variable)?)
     }
 
     pub(crate) fn entry(&self, group: &Group) -> Option<&Value> {
@@ -95,14 +143,6 @@ impl Topology {
 
     pub(crate) fn former(&self, group: &Group) -> Option<&Former> {
         self.records.get(&group.name)?.former.as_ref()
-    }
-
-    /// The value of the image variable in a list of variables.
-    pub(crate) fn image_among(&self, variables: &Value) -> Option<String> {
-        let found = list(variables)
-            .iter()
-            .find(|it| it["name"] == self.variable)?;
-        found["value"].as_str().map(Into::into)
     }
 
     /// Who keeps the group from taking the topology's version.
@@ -123,6 +163,8 @@ impl Topology {
             |entry: &Value| entry["metadata"]["annotations"][capi::HOLD_SEQUENCE].is_string();
         self.deferred_by(group)
             .is_some_and(|by| by != names::MANAGER)
-            || self.deployments()[..=index].iter().any(holds_sequence)
+            || section(group).entries(&self.spec)[..=index]
+                .iter()
+                .any(holds_sequence)
     }
 }

@@ -1,14 +1,18 @@
 //! An image, and the form of a rule that reads and writes it in a machine template.
 
+use std::collections::BTreeMap;
+
 use refit_crds::provider::{InfrastructureProvider, ProviderSpec, Template};
 use serde_json::Value;
 
 /// The image that a map entry names.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Image<'a> {
     pub name: &'a str,
     /// What the platform says of it, if it could be asked.
     pub found: Option<&'a Template>,
+    /// The further fields that its entry sets.
+    pub fields: Option<&'a BTreeMap<String, String>>,
 }
 
 impl<'a> Image<'a> {
@@ -18,8 +22,12 @@ impl<'a> Image<'a> {
             .into_iter()
             .flat_map(|it| &it.status)
             .flat_map(|status| &status.templates);
+        let mut mapped = provider.into_iter().flat_map(|it| &it.spec.templates);
         Self {
             name,
+            fields: mapped
+                .find(|entry| entry.template == name)
+                .map(|entry| &entry.fields),
             found: entries
                 .find(|entry| entry.template == name)
                 .and_then(|entry| entry.found.as_ref()),
@@ -49,6 +57,8 @@ impl<'a> Image<'a> {
 
 pub(super) enum Refusal {
     NeedsId,
+    /// The entry cannot be written as it is. The text says what it needs.
+    Entry(String),
     /// The text completes "the template ...".
     Shape(String),
 }
@@ -65,6 +75,10 @@ pub(super) enum Rule {
         read: fn(&Value) -> Option<String>,
         write: fn(&mut Value, Image, &ProviderSpec) -> Result<SideEffects, Refusal>,
     },
+}
+
+pub(super) fn is_uuid(text: &str) -> bool {
+    text.len() == 36 && text.chars().all(|c| c.is_ascii_hexdigit() || c == '-')
 }
 
 pub(super) fn scalar(value: &Value) -> Option<String> {

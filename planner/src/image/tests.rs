@@ -1,5 +1,4 @@
-use refit_crds::provider::{ImageField, Template};
-use serde_json::json;
+use refit_crds::{names::capi::INFRASTRUCTURE_GROUP, provider::Template};
 
 use super::*;
 
@@ -8,6 +7,7 @@ struct Case {
     spec: Value,
     provider: ProviderSpec,
     found: Option<Template>,
+    fields: std::collections::BTreeMap<String, String>,
 }
 
 fn case(kind: &str, spec: Value) -> Case {
@@ -21,6 +21,7 @@ fn case(kind: &str, spec: Value) -> Case {
         spec,
         provider: ProviderSpec::default(),
         found: None,
+        fields: Default::default(),
     }
 }
 
@@ -39,6 +40,7 @@ impl Case {
             Image {
                 name,
                 found: self.found.as_ref(),
+                fields: Some(&self.fields),
             },
         );
         let field = Field::new(&self.reference, &template, &self.provider);
@@ -243,4 +245,130 @@ fn any_other_kind_needs_the_path_of_its_field() {
     other.gives("new", json!({"disks": [{"image": "7"}]}));
     other.provider.image_fields = field("spec.template.spec.disks[1].image", ImageValue::Name);
     assert_eq!(other.rotate("new"), Err("ImageFieldUnknown".into()));
+}
+
+#[test]
+fn a_field_that_the_template_lacks_is_created_and_each_row_is_written() {
+    let mut other = case("OtherMachineTemplate", json!({"size": 2}));
+    let row = |path: &str| ImageField {
+        api_group: None,
+        kind: "OtherMachineTemplate".into(),
+        path: format!("spec.template.spec.{path}"),
+        value: ImageValue::Name,
+    };
+    other.provider.image_fields = vec![row("boot.image"), row("size.image")];
+    assert_eq!(other.rotate("new"), Err("ImageFieldUnknown".into()));
+    other.spec = json!({"rescue": "old"});
+    other.provider.image_fields = vec![row("boot.image"), row("rescue")];
+    assert_eq!(
+        other.warns("new", "is created"),
+        json!({"boot": {"image": "new"}, "rescue": "new"})
+    );
+}
+
+#[test]
+fn metal3_never_keeps_the_old_images_checksum() {
+    let image = |url: &str, checksum: &str| json!({"image": {"url": url, "checksum": checksum}});
+    let beside = case(
+        "Metal3MachineTemplate",
+        image("http://i/old", "http://i/old.sha256"),
+    );
+    assert_eq!(
+        beside.warns("http://i/new", "checksum"),
+        image("http://i/new", "http://i/new.sha256")
+    );
+    assert_eq!(beside.rotate("new"), Err("EntryIncomplete".into()));
+
+    let mut literal = case("Metal3MachineTemplate", image("http://i/old", "0a1b"));
+    assert_eq!(
+        literal.rotate("http://i/new"),
+        Err("EntryIncomplete".into())
+    );
+    literal
+        .fields
+        .insert("spec.template.spec.image.checksum".into(), "2c3d".into());
+    literal.gives("http://i/new", image("http://i/new", "2c3d"));
+    literal
+        .fields
+        .insert("metadata.name".into(), "other".into());
+    assert_eq!(
+        literal.rotate("http://i/new"),
+        Err("EntryIncomplete".into())
+    );
+}
+
+#[test]
+fn clouds_name_an_image_or_find_it_by_the_version() {
+    let looks_up = |kind, spec: Value| {
+        let case = case(kind, spec);
+        let template = json!({"spec": {"template": {"spec": case.spec}}});
+        Field::new(&case.reference, &template, &case.provider).is_found_by_version()
+    };
+    let uuid = "5f0c1c2e-8a43-4c1b-9d27-3e6f0a1b2c3d";
+    let gallery =
+        |version| json!({"image": {"computeGallery": {"name": "gpu", "version": version}}});
+    let cases = [
+        (
+            "AWSMachineTemplate",
+            json!({"ami": {"id": "ami-1"}}),
+            "ami-2",
+            json!({"ami": {"id": "ami-2"}}),
+        ),
+        (
+            "AzureMachineTemplate",
+            gallery("1.33.4"),
+            "1.34.3",
+            gallery("1.34.3"),
+        ),
+        (
+            "AzureMachineTemplate",
+            gallery("1.33.4"),
+            "/images/new",
+            json!({"image": {"id": "/images/new"}}),
+        ),
+        (
+            "GCPMachineTemplate",
+            json!({"imageFamily": "old"}),
+            "new",
+            json!({"imageFamily": "new"}),
+        ),
+        (
+            "GCPMachineTemplate",
+            json!({"image": "old"}),
+            "new",
+            json!({"image": "new"}),
+        ),
+        (
+            "HCloudMachineTemplate",
+            json!({"imageName": "old"}),
+            "new",
+            json!({"imageName": "new"}),
+        ),
+        (
+            "NutanixMachineTemplate",
+            json!({"image": {"type": "name", "name": "old"}}),
+            uuid,
+            json!({"image": {"type": "uuid", "uuid": uuid}}),
+        ),
+    ];
+    for (kind, old, name, new) in cases {
+        assert!(!looks_up(kind, old.clone()), "{kind}");
+        case(kind, old).gives(name, new);
+    }
+    for kind in [
+        "AWSMachineTemplate",
+        "AzureMachineTemplate",
+        "GCPMachineTemplate",
+    ] {
+        assert!(looks_up(kind, json!({})), "{kind}");
+    }
+    let lookup = |format| json!({"imageLookup": {"baseOS": "rocky", "format": format}});
+    assert!(looks_up(
+        "NutanixMachineTemplate",
+        lookup("node-{{.K8sVersion}}")
+    ));
+    assert!(!looks_up(
+        "NutanixMachineTemplate",
+        lookup("node-{{.BaseOS}}")
+    ));
 }

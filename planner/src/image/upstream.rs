@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::rule::{Image, Refusal, Rule, SideEffects, scalar};
+use super::rule::{Image, Refusal, Rule, SideEffects, is_uuid, scalar};
 
 pub const VSPHERE: Rule = Rule::Code {
     read: |spec| scalar(&spec["template"]),
@@ -51,9 +51,6 @@ pub const OPENSTACK: Rule = Rule::Code {
     },
     write: |spec, image, _| {
         let old = spec["image"].take();
-        let is_uuid = |text: &str| {
-            text.len() == 36 && text.chars().all(|c| c.is_ascii_hexdigit() || c == '-')
-        };
         let mut effects: SideEffects = disk_effect(spec["rootVolume"]["sizeGiB"].as_u64(), image)
             .into_iter()
             .collect();

@@ -11,7 +11,10 @@ use refit_crds::{
 };
 use serde_json::{Value, json};
 
-use super::secrets::{self, Hidden, Secrets};
+use super::{
+    kubelet,
+    secrets::{self, Hidden, Secrets},
+};
 use crate::{
     digest::short_digest,
     findings::{self, Code},
@@ -481,6 +484,18 @@ impl Fold<'_> {
                 SIZE_LIMIT >> 10
             );
             self.unusable(&[&largest], message, "Ship large files in a package.");
+        }
+        for (setting, needed) in config.kubelet.iter().flat_map(kubelet::unreserved) {
+            let items = self
+                .claims
+                .get(setting)
+                .map(|claim| claim.source.item.clone());
+            let message = format!(
+                "{setting} is static, with which a kubelet starts only if it has a reservation, and no item gives one"
+            );
+            let remedy = format!("Set {needed}, unless the host has that already.");
+            let finding = Code::ReservationMissing.warning(setting, message, remedy);
+            self.findings.push((finding, items.into_iter().collect()));
         }
         let runtime = config
             .runtimecfg

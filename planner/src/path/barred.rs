@@ -1,8 +1,9 @@
 //! An image that has failed in this cluster is not tried again until something has changed.
 
-use refit_crds::{finding::Finding, roll::Evidence};
+use refit_crds::{finding::Finding, roll::Evidence, version::Version};
 use serde_json::json;
 
+use super::update;
 use crate::{
     cluster::{Group, Input},
     digest::short_digest,
@@ -39,8 +40,8 @@ pub fn has_run(input: Input, group: &Group, image: &str) -> bool {
     origin.is_some_and(|origin| input.image(image).answers_to(origin))
 }
 
-/// Why `taker` may not take the image.
-pub fn finding(input: Input, taker: &Group, image: Image) -> Option<Finding> {
+/// Why `taker` may not take the image, or without one the version.
+pub fn finding(input: Input, taker: &Group, image: Image, to: &Version) -> Option<Finding> {
     let is_witness = |group: &&Group| group.is(taker) || !has_run(input, group, image.name);
     input
         .snapshot
@@ -48,10 +49,12 @@ pub fn finding(input: Input, taker: &Group, image: Image) -> Option<Finding> {
         .filter(is_witness)
         .find_map(|group| {
             let given_up = group.roll.as_ref()?.given_up.as_ref()?;
-            if *given_up.barred.as_ref()? != circumstances(input, group, image) {
+            let is_other_version = image.name.is_empty() && given_up.version != *to;
+            if is_other_version || *given_up.barred.as_ref()? != circumstances(input, group, image)
+            {
                 return None;
             }
-            let (name, cluster) = (image.name, &input.spec.cluster_name);
+            let (name, cluster) = (update::name(image.name, to), input.cluster_arguments());
             let message = format!(
                 "{} was put back because {name} failed: {}",
                 group.name, given_up.cause

@@ -50,6 +50,7 @@ pub fn image_in<'a>(
     let listed = listed.map(|found| Image {
         name: &found.name,
         found: Some(found),
+        fields: None,
     });
     let mut known = names.map(|name| input.image(name)).chain(listed);
     known.find(holds).ok_or_else(|| {

@@ -91,6 +91,7 @@ fn why_not_in_place(input: Input, step: &PlannedStep) -> Option<&'static str> {
         _ if group.role == Role::ControlPlane && !group.is_kubeadm_control_plane() => {
             "is no KubeadmControlPlane"
         }
+        Rollout::Hosted => "has no nodes",
         Rollout::ByProvider => "is a MachinePool, which has no in-place hooks",
         _ if step.goes_back() => "cannot go back in place",
         _ if skips_a_minor => "cannot skip a minor in place",

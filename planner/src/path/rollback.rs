@@ -4,7 +4,7 @@ use refit_crds::{finding::Finding, upgrade::Role, version::Minor};
 
 use super::history;
 use crate::{
-    cluster::{Group, Input},
+    cluster::{Group, Input, Rollout},
     findings::Code,
 };
 
@@ -35,6 +35,10 @@ pub fn refusal(input: Input, to: Minor) -> Option<Finding> {
     let refuse = |message, remedy: &str| Some(Code::RollbackUnsafe.blocker(to, message, remedy));
     if input.snapshot.topology.is_some() {
         return Some(of_topology(to));
+    }
+    if input.snapshot.control_plane.rollout == Rollout::Hosted && to < from {
+        let message = "the provider of a hosted control plane does not lower its minor".into();
+        return refuse(message, "Restore a backup into a new cluster.");
     }
     if to.major != highest.major || to < highest.max(from).previous() {
         let message = format!(
@@ -67,7 +71,7 @@ pub fn skips_check(input: Input, group: &Group, to: Minor) -> bool {
 
 pub fn missing_consent(input: Input, group: &Group, to: Minor) -> Option<Finding> {
     (group.replicas > 0 && is_skewed(input, group, to) && !skips_check(input, group, to)).then(|| {
-        let (name, cluster) = (&group.name, &input.spec.cluster_name);
+        let (name, cluster) = (&group.name, input.cluster_arguments());
         let message = format!(
             "{name} goes back first, so its nodes join with a kubeadm older than the control plane. kubeadm does not \
              support that, and Cluster API's KubeadmVersionSkew check forbids it"

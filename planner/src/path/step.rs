@@ -3,7 +3,7 @@
 use refit_crds::{capi::ObjectRef, finding::Finding, version::Version};
 use serde_json::Value;
 
-use super::{barred, update::Update};
+use super::{barred, suffix, update::Update};
 use crate::{
     choice::Choice,
     cluster::{Group, Input, Rollout},
@@ -74,6 +74,7 @@ pub fn image_of<'a>(choice: &Choice<'a>) -> Image<'a> {
     Image {
         name: choice.name(),
         found: choice.found(),
+        fields: Some(&choice.entry.fields),
     }
 }
 
@@ -85,13 +86,7 @@ pub fn plan_step<'a>(
     to: Version,
     choice: Option<&Choice<'a>>,
 ) -> (PlannedStep<'a>, Vec<Finding>) {
-    let image = choice.map_or(
-        Image {
-            name: "",
-            found: None,
-        },
-        image_of,
-    );
+    let image = choice.map(image_of).unwrap_or_default();
     let in_place = input.in_place() && (choice.is_none() || group.has_refit_machines());
     let step = PlannedStep {
         group,
@@ -102,6 +97,7 @@ pub fn plan_step<'a>(
         in_place,
     };
     let (step, mut findings) = complete(input, step);
+    findings.extend(suffix::of_step(group, &step.to));
     findings.splice(..0, choice.into_iter().flat_map(Choice::findings));
     blocked_by(step, findings)
 }
@@ -129,8 +125,10 @@ pub fn plan_rebase<'a>(
 /// Gives the step its machine template.
 fn complete<'a>(input: Input<'a>, mut step: PlannedStep<'a>) -> (PlannedStep<'a>, Vec<Finding>) {
     let (group, mut findings) = (step.group, Vec::new());
+    if step.has_image() || !step.in_place {
+        findings.extend(barred::finding(input, group, step.image, &step.to));
+    }
     if step.has_image() {
-        findings.extend(barred::finding(input, group, step.image));
         let base = input
             .snapshot
             .base_of(input.spec, group)
@@ -168,6 +166,7 @@ fn blocked_by(
 fn unguarded(group: &Group) -> Option<Finding> {
     let (cause, remedy) = match group.rollout {
         _ if group.replicas == 0 => return None,
+        Rollout::Hosted => return None,
         Rollout::Paced if group.surge() > 0 => return None,
         Rollout::Paced => (
             "maxSurge 0",

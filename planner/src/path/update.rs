@@ -48,7 +48,7 @@ pub fn takes_image(input: Input, group: &Group, version: &Version, image: &str) 
 }
 
 pub fn patch_available(input: Input, group: &Group, patch: &Version) -> Finding {
-    let (name, present, cluster) = (&group.name, &group.version, &input.spec.cluster_name);
+    let (name, present, cluster) = (&group.name, &group.version, input.cluster_arguments());
     let message = format!("{name} runs {present}, and {patch} is available");
     Code::PatchAvailable.info(
         name,
@@ -58,7 +58,7 @@ pub fn patch_available(input: Input, group: &Group, patch: &Version) -> Finding 
 }
 
 pub fn template_outdated(input: Input, group: &Group, present: &str, image: &str) -> Finding {
-    let (name, cluster) = (&group.name, &input.spec.cluster_name);
+    let (name, cluster) = (&group.name, input.cluster_arguments());
     let message = format!("{name} uses {present}, and the map now gives {image}");
     let effect = match input.in_place() && group.has_refit_machines() {
         true => "move its template",

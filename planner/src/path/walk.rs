@@ -139,8 +139,9 @@ impl Walk<'_> {
             let message =
                 format!("{name} runs {version}, and Refit does not take a group to {last} unasked");
             let remedy = format!(
-                "State {} or a later minor, or run `refit rollback`.",
-                version.minor()
+                "State {} or a later minor, or run `refit rollback {}`.",
+                version.minor(),
+                input.cluster_arguments()
             );
             return Err(Code::Downgrade.blocker(name, message, remedy));
         }
@@ -148,11 +149,7 @@ impl Walk<'_> {
             return Err(refusal);
         }
         let goal = match is_above(&self.control_plane) {
-            true => self
-                .walker
-                .pick(self.control_plane.group, target)?
-                .version
-                .clone(),
+            true => self.walker.pick(self.control_plane.group, target)?.version,
             false => self.control_plane.version.clone(),
         };
         let for_workers = match target {

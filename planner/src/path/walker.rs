@@ -6,7 +6,8 @@ use refit_crds::{
 };
 
 use super::{
-    base, channel,
+    base, channel, class,
+    pick::{self, Pick},
     step::{
         NewTemplate, Path, PlannedStep, excused_offline, image_of, plan_rebase, plan_step,
         template_missing,
@@ -14,8 +15,8 @@ use super::{
     update::{self, Update},
 };
 use crate::{
-    choice::{Choice, Want, choose_source},
-    cluster::{Group, Input, Rollout, pin},
+    choice::{Choice, Want},
+    cluster::{Group, ImageNeed, Input, Rollout, pin},
     findings::as_warning,
     image::Image,
 };
@@ -69,18 +70,6 @@ impl<'a> Position<'a> {
     }
 }
 
-/// A version, with the map's entry if the group is to take that.
-pub struct Pick<'a> {
-    pub version: &'a Version,
-    choice: Option<Choice<'a>>,
-}
-
-impl Pick<'_> {
-    fn name(&self) -> String {
-        update::name(self.choice.as_ref().map_or("", Choice::name), self.version)
-    }
-}
-
 pub struct Walker<'a> {
     pub input: Input<'a>,
     pub provider: &'a InfrastructureProvider,
@@ -93,24 +82,15 @@ impl<'a> Walker<'a> {
     }
 
     pub fn pick(&self, group: &Group, want: Want) -> Result<Pick<'a>, Finding> {
-        let want = channel::narrow(self.input, want);
-        if !self.input.takes_sources() {
-            let choice = self.choose(group, want)?;
-            return Ok(Pick {
-                version: choice.version(),
-                choice: Some(choice),
-            });
-        }
-        let version = choose_source(self.provider, want)?;
-        let choice = self.choose(group, Want::Exact(version)).ok();
-        // Other providers refuse any change to a machine that exists.
-        let choice = choice.filter(|_| group.has_refit_machines());
-        Ok(Pick { version, choice })
+        pick::pick(self.input, group, want)
     }
 
     pub fn advance(&mut self, position: &mut Position<'a>, want: Want) {
         match self.pick(position.group, want) {
-            Ok(pick) => self.step(position, pick.version.clone(), pick.choice.as_ref()),
+            Ok(pick) => {
+                self.path.findings.extend(pick.remark);
+                self.step(position, pick.version, pick.choice.as_ref());
+            }
             Err(blocker) => self.path.stop(blocker),
         }
     }
@@ -131,17 +111,17 @@ impl<'a> Walker<'a> {
         let patch = self
             .pick(group, offered)
             .ok()
-            .filter(|pick| *pick.version > position.version);
+            .filter(|pick| pick.version > position.version);
         // Where nothing shows a Machine's image, the end of a refresh could not be told.
         let outdated = match group.rollout {
-            Rollout::ByProvider => None,
+            Rollout::ByProvider | Rollout::Hosted => None,
             Rollout::Paced | Rollout::OnDelete => self.refresh(position),
         };
         if let Some(pick) = patch {
             let (name, patch) = (pick.name(), Some(pick.version.clone()));
             self.path
                 .findings
-                .push(update::patch_available(self.input, group, pick.version));
+                .push(update::patch_available(self.input, group, &pick.version));
             self.path.updates.push(Update { group, name, patch });
         } else if let Some((finding, image)) = outdated {
             self.path.findings.push(finding);
@@ -191,6 +171,8 @@ impl<'a> Walker<'a> {
                         .is_some_and(|roll| roll.to.version == **version)
             })
         };
+        // A group that needs no image can follow the control plane to a patch that the map lacks.
+        let versions = versions.chain([&self.input.snapshot.control_plane.version, &group.version]);
         let later =
             versions.filter(|version| **version > position.version && want.accepts(version));
         later.filter(is_approved).max()
@@ -206,16 +188,18 @@ impl<'a> Walker<'a> {
             (_, Want::Exact(patch)) => patch <= at,
             _ => !self
                 .pick(position.group, want)
-                .is_ok_and(|pick| pick.version > at),
+                .is_ok_and(|pick| pick.version > *at),
         }
     }
 
     /// Takes the map's image if that is wanted. Otherwise it gives the image that waits for approval.
     fn refresh(&mut self, position: &mut Position<'a>) -> Option<(Finding, &'a str)> {
         let (input, group) = (self.input, position.group);
+        let need = input.image_need(group);
         let choice = match self.choose(group, Want::Exact(&position.version)) {
+            _ if need == ImageNeed::Unused => return None,
             Ok(choice) => choice,
-            Err(_) if input.takes_sources() => return None,
+            Err(_) if input.takes_sources() || need == ImageNeed::Optional => return None,
             Err(finding) => {
                 self.warn(finding);
                 return None;
@@ -276,7 +260,13 @@ impl<'a> Walker<'a> {
 
     fn step(&mut self, position: &mut Position<'a>, to: Version, choice: Option<&Choice<'a>>) {
         let from = position.version.clone();
-        let (step, findings) = plan_step(self.input, position.group, from, to, choice);
+        let (mut step, mut findings) = plan_step(self.input, position.group, from, to, choice);
+        if let Some(obstacle) = class::obstacle(self.input, &step) {
+            if obstacle.blocks() {
+                step.template = NewTemplate::Blocked;
+            }
+            findings.push(obstacle);
+        }
         self.note(position, step, findings);
     }
 

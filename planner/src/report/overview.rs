@@ -9,8 +9,8 @@ use refit_crds::{
 
 use crate::{
     choice::{Want, choose, choose_source},
-    cluster::{Component, Input, KUBERNETES_COMPONENTS, Machine, Standing},
-    path::{channel, rollback},
+    cluster::{Component, Group, ImageNeed, Input, KUBERNETES_COMPONENTS, Machine, Standing},
+    path::{channel, pick, rollback},
 };
 
 const LISTED_NEW_NODES: usize = 10;
@@ -60,13 +60,18 @@ pub fn supported_versions(input: Input) -> Vec<Minor> {
 
 pub fn available_versions(input: Input) -> Vec<Minor> {
     let control_plane = &input.snapshot.control_plane;
-    let has_image = |minor, group: &str| is_usable(input, minor, input.spec.flavor_of(group));
+    let has_image = |minor, group: &Group| match input.image_need(group) {
+        ImageNeed::Required => is_usable(input, minor, input.spec.flavor_of(&group.name)),
+        ImageNeed::Optional | ImageNeed::Unused => {
+            pick::pick(input, group, Want::Latest(minor)).is_ok()
+        }
+    };
     let suits_all = |minor: &Minor| {
         channel::supports(input, *minor)
             && input
                 .snapshot
                 .groups()
-                .all(|group| has_image(*minor, &group.name))
+                .all(|group| has_image(*minor, group))
     };
     let running = control_plane.version.minor();
     let back = Some(running.previous()).filter(|minor| {
@@ -74,7 +79,7 @@ pub fn available_versions(input: Input) -> Vec<Minor> {
     });
     let ahead = std::iter::successors(Some(running.next()), |minor| Some(minor.next()));
     let ahead = ahead
-        .take_while(|minor| has_image(*minor, &control_plane.name))
+        .take_while(|minor| has_image(*minor, control_plane))
         .filter(suits_all);
     back.into_iter().chain([running]).chain(ahead).collect()
 }
@@ -175,9 +180,12 @@ pub fn node_counts(input: Input, target: &Version) -> NodeCounts {
         } else {
             target
         };
-        let arrived = group.members().filter(|it| it.runs(wanted));
+        let arrived = match &group.reported {
+            Some(reported) if reported.shows(wanted) => group.replicas,
+            _ => group.members().filter(|it| it.runs(wanted)).count() as u32,
+        };
         counts.desired_count += group.replicas;
-        counts.up_to_date_count += group.replicas.min(arrived.count() as u32);
+        counts.up_to_date_count += group.replicas.min(arrived);
     }
     for stray in input
         .snapshot

@@ -15,12 +15,11 @@ use crate::{
 /// With no step left: Machines that do not yet match their group. Mere scaling does not count.
 pub fn stragglers(input: Input) -> Option<Wait> {
     let control_plane = &input.snapshot.control_plane;
-    if control_plane
-        .machines
-        .iter()
-        .all(|machine| machine.kubelet.is_none())
+    let mut machines = control_plane.machines.iter();
+    if machines.all(|machine| machine.kubelet.is_none())
+        && let Some(wait) = readiness::unsettled(control_plane)
     {
-        return readiness::unsettled(control_plane);
+        return Some(wait);
     }
     let is_behind = |group: &&Group| {
         let mut versions = group
@@ -38,7 +37,8 @@ pub fn stragglers(input: Input) -> Option<Wait> {
 pub fn held_scale_ups(input: Input) -> Vec<Finding> {
     let minor = input.snapshot.control_plane.version.minor();
     let is_held = |group: &&Group| {
-        input.snapshot.is_kept_from_growing(group) && group.machines.len() < group.replicas as usize
+        let is_short = group.reported.is_none() && group.machines.len() < group.replicas as usize;
+        input.snapshot.is_kept_from_growing(group) && is_short
     };
     let explain = |group: &Group| {
         let (name, replicas, count) = (&group.name, group.replicas, group.machines.len());
@@ -115,7 +115,8 @@ pub fn given_up(input: Input) -> Option<Finding> {
         );
     }
     let remedy = format!(
-        "To ask again, run `refit upgrade {cluster} --to VERSION`. In Git, change spec.version or raise spec.retry."
+        "To ask again, run `refit upgrade {} --to {version}`. In Git, change spec.version or raise spec.retry.",
+        input.cluster_arguments()
     );
     Some(Code::TargetGivenUp.warning(cluster, message, remedy))
 }

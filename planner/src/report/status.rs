@@ -195,8 +195,8 @@ fn describe(input: Input, path: &Path, group: &Group, doubt: Option<&Finding>) -
 /// In someone else's rollout, or after a change of the base, the fault may as well be in the machine template.
 fn failed_template(input: Input, group: &Group) -> Option<FailedTemplate> {
     group.roll.as_ref().filter(|roll| !roll.adopted)?;
-    let evidence =
-        barred::evidence(input, group).filter(|it| !barred::has_run(input, group, &it.image))?;
+    let evidence = barred::evidence(input, group)
+        .filter(|it| !it.image.is_empty() && !barred::has_run(input, group, &it.image))?;
     let failure = evidence.failure.as_ref()?;
     Some(FailedTemplate {
         template: evidence.image.clone(),

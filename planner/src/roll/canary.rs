@@ -141,9 +141,10 @@ pub fn trial<'a>(
     let counts_from = began.max(clock::start(input, policy, group, roll));
     let is_overdue = input.now >= counts_from + canary.soak + canary.timeout;
     let failure = (failed.is_some() || is_overdue).then(|| {
-        let cluster = &input.spec.cluster_name;
-        let remedy =
-            format!("Map another image, or mend the cause and run `refit retry {cluster}`.");
+        let remedy = format!(
+            "Map another image, or mend the cause and run `refit retry {}`.",
+            input.cluster_arguments()
+        );
         Code::CanaryFailed.blocker(name, &wait.message, remedy)
     });
     Some(Trial {

@@ -10,9 +10,13 @@ use refit_crds::{
 
 use crate::{
     admit::{Policy, readiness},
-    choice::{Want, status_of},
-    cluster::{Group, Hold, Input, Machine, Rollout, Standing, pin},
-    path::{self, NewTemplate, Path, PlannedStep, barred, base, channel, update},
+    choice::{Choice, Want, status_of},
+    cluster::{Group, Hold, ImageNeed, Input, Machine, Rollout, Standing},
+    path::{
+        self, NewTemplate, Path, PlannedStep, barred, base, channel,
+        pick::{self, Pick},
+        update,
+    },
 };
 
 #[derive(Clone)]
@@ -119,6 +123,10 @@ pub fn by_plan<'a>(
     };
     if roll.in_place.is_some() {
         // A node that has been upgraded cannot go back, so the step ends as it began.
+        return None;
+    }
+    if group.rollout == Rollout::Hosted && !group.is_put_back() {
+        // Its provider is at work, and nothing shows how far it has got.
         return None;
     }
     if roll.adopted {
@@ -269,10 +277,13 @@ impl<'a> Replanner<'a, '_> {
             ..
         } = *self;
         let (provider, aim) = (input.provider()?, &roll.to);
-        let is_still_mapped = provider.spec.templates.iter().any(|entry| {
-            let is_usable = !status_of(provider, entry).is_some_and(|status| status.state.blocks());
-            entry.template == aim.image && entry.kube_version == aim.version && is_usable
-        });
+        let needs_none = aim.image.is_empty() && input.image_need(group) != ImageNeed::Required;
+        let is_still_mapped = needs_none
+            || provider.spec.templates.iter().any(|entry| {
+                let is_usable =
+                    !status_of(provider, entry).is_some_and(|status| status.state.blocks());
+                entry.template == aim.image && entry.kube_version == aim.version && is_usable
+            });
         let is_committed = is_committed(group);
         let is_returning = input.former_of(group).is_some();
         if (is_still_mapped && !self.is_troubled) || group.is_put_back() || is_returning {
@@ -287,18 +298,16 @@ impl<'a> Replanner<'a, '_> {
             }
             _ => Want::Latest(aim.version.minor()),
         };
-        let choice = pin::choose(
-            input.spec,
-            provider,
-            &group.name,
-            channel::narrow(input, want),
-        )
-        .ok()?;
+        let Pick {
+            version: to,
+            choice,
+            ..
+        } = pick::for_new_nodes(input, group, want).ok()?;
+        let image = choice.as_ref().map_or("", Choice::name);
         let must_go_on = is_committed && self.is_troubled;
-        if roll.from.version == aim.version && !must_go_on && !self.may_refresh_to(choice.name()) {
+        if roll.from.version == aim.version && !must_go_on && !self.may_refresh_to(image) {
             return None;
         }
-        let to = choice.version().clone();
         let lowers_unasked = is_committed && to < aim.version && !matches!(want, Want::Exact(_));
         let undoes_rollback = to.minor() > aim.version.minor() && input.rollback().is_some();
         // Only a roll that fails takes a later patch than it was started for.
@@ -310,7 +319,8 @@ impl<'a> Replanner<'a, '_> {
         if lowers_unasked || raises_unasked || undoes_rollback {
             return None;
         }
-        let (step, _) = path::plan_step(input, group, roll.from.version.clone(), to, Some(&choice));
+        let (step, _) =
+            path::plan_step(input, group, roll.from.version.clone(), to, choice.as_ref());
         let steps = std::iter::once(step).chain(path.steps.iter().cloned());
         self.toward(steps.collect(), path.goal.clone())
     }

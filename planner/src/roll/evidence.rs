@@ -21,7 +21,8 @@ const LOSSES_LIMIT: usize = 2;
 
 /// The evidence so far, with the Machine that is being tried now.
 pub fn gather(input: Input, group: &Group, roll: &Roll) -> Option<Evidence> {
-    if group.has_proof() || roll.in_place.is_some() || roll.given_up.is_some() {
+    let has_no_machines = group.reported.is_some();
+    if has_no_machines || group.has_proof() || roll.in_place.is_some() || roll.given_up.is_some() {
         return None;
     }
     let mut evidence = barred::evidence(input, group)
@@ -59,7 +60,7 @@ fn losses(group: &Group, evidence: &Evidence) -> usize {
 /// A health check that is quicker than the stall time would otherwise try the image for ever.
 pub fn lost_machines(input: Input, group: &Group, evidence: &Evidence) -> Option<Finding> {
     (losses(group, evidence) >= LOSSES_LIMIT).then(|| {
-        let (name, cluster) = (&group.name, &input.spec.cluster_name);
+        let (name, cluster) = (&group.name, input.cluster_arguments());
         let tried = evidence.tried.join(" and ");
         let message = format!("Machines {tried} of {name} were deleted, one after the other, before they worked");
         let remedy = format!(

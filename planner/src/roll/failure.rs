@@ -84,7 +84,7 @@ pub fn overdue(
     if group.paused || input.now.duration_since(since) < policy.deadline {
         return None;
     }
-    let (name, cluster) = (&group.name, &input.spec.cluster_name);
+    let (name, cluster) = (&group.name, input.cluster_arguments());
     let allowed = elapsed(since, since + policy.deadline);
     let message = format!(
         "the step of {name} is not done after {allowed}: {}",
@@ -118,6 +118,10 @@ pub fn wrong_kubelet<'a>(
         true => format!(
             "Point {} at a machine template whose image holds {wanted}, or undo the change.",
             group.name
+        ),
+        false if group.running().is_some_and(|roll| roll.to.image.is_empty()) => format!(
+            "Mend what picks or installs the node's version, then delete the Machine. To go back, run `refit abort {}`.",
+            input.cluster_arguments()
         ),
         false => format!("Map {wanted} to an image that holds it, under another name."),
     };

@@ -132,7 +132,7 @@ fn stop(
     let is_unreadable = input.snapshot.workload.get().is_none();
     let was_tried = evidence.is_some_and(|it| !it.tried.is_empty() || it.failure.is_some());
     let emptied = (group.replicas == 0 && was_tried).then(|| {
-        let (name, cluster) = (&group.name, &input.spec.cluster_name);
+        let (name, cluster) = (&group.name, input.cluster_arguments());
         let message = format!(
             "{name} was scaled to 0 before a new node worked: scale it up, or run `refit retry {cluster}` to end the step"
         );

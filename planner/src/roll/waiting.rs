@@ -47,6 +47,14 @@ fn unavailable(group: &Group, machine: &Machine) -> Option<Wait> {
 
 fn on_cluster_api(group: &Group, roll: &Roll, has_made_nothing: bool) -> Wait {
     let name = &group.name;
+    if let Some(reported) = &group.reported {
+        let message = format!(
+            "its provider is taking {name} to {}: it {}",
+            group.version,
+            reported.describe()
+        );
+        return Wait::new(Reason::Rolling, name, message);
+    }
     if group.rollout == Rollout::OnDelete {
         let message = format!(
             "{name} has the OnDelete strategy: delete its old Machines to have them replaced"

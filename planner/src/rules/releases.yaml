@@ -151,6 +151,8 @@
     ]
 
 - minor: "1.23"
+  removedConfigs:
+    - {kind: KubeSchedulerConfiguration, values: [kubescheduler.config.k8s.io/v1beta1]}
   removedApis:
     - apiVersion: rbac.authorization.k8s.io/v1alpha1
       kinds: [ClusterRole, ClusterRoleBinding, Role, RoleBinding]
@@ -173,6 +175,8 @@
     ]
 
 - minor: "1.24"
+  removedConfigs:
+    - {kind: Policy, values: [audit.k8s.io/v1alpha1, audit.k8s.io/v1beta1]}
   removedFlags:
     kubelet: [
       cni-bin-dir, cni-cache-dir, cni-conf-dir, docker-endpoint, dynamic-config-dir,
@@ -299,6 +303,8 @@
     ]
 
 - minor: "1.28"
+  removedConfigs:
+    - {kind: KubeSchedulerConfiguration, values: [kubescheduler.config.k8s.io/v1beta2]}
   removedFlags:
     kube-scheduler: [lock-object-name, lock-object-namespace]
   removedGates: [
@@ -315,6 +321,8 @@
   gatesLockedOff: [ExperimentalHostUserNamespaceDefaulting]
 
 - minor: "1.29"
+  removedConfigs:
+    - {kind: KubeSchedulerConfiguration, values: [kubescheduler.config.k8s.io/v1beta3]}
   removedApis:
     - apiVersion: flowcontrol.apiserver.k8s.io/v1beta2
       kinds: [FlowSchema, PriorityLevelConfiguration]
@@ -334,6 +342,8 @@
     ]
 
 - minor: "1.30"
+  removedConfigs:
+    - {kind: KubeletConfiguration, values: [UnlimitedSwap]}
   removedFlags:
     kubelet: [azure-container-registry-config]
   removedAdmissionPlugins: [SecurityContextDeny]
@@ -378,6 +388,8 @@
     ]
 
 - minor: "1.32"
+  removedConfigs:
+    - {kind: KubeSchedulerConfiguration, values: [AzureDiskLimits, CinderLimits, EBSLimits, GCEPDLimits]}
   removedApis:
     - apiVersion: flowcontrol.apiserver.k8s.io/v1beta3
       kinds: [FlowSchema, PriorityLevelConfiguration]
@@ -447,6 +459,12 @@
     ]
 
 - minor: "1.34"
+  removedConfigs:
+    - kind: Pod
+      keys: [
+        configMap, configMapKeyRef, configMapRef, imagePullSecrets, persistentVolumeClaim, secret, secretKeyRef, secretRef,
+        serviceAccountName,
+        ]
   removedApis:
     - apiVersion: admissionregistration.k8s.io/v1beta1
       kinds: [ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding]
@@ -510,6 +528,8 @@
     ]
 
 - minor: "1.36"
+  removedConfigs:
+    - {kind: WebhookAdmission, values: [apiserver.config.k8s.io/v1alpha1]}
   removedApis:
     - apiVersion: scheduling.k8s.io/v1alpha1
       kinds: [Workload]
@@ -538,6 +558,10 @@
     ]
 
 - minor: "1.37"
+  removedConfigs:
+    - {kind: ClusterConfiguration, values: [kubeadm.k8s.io/v1beta3]}
+    - {kind: InitConfiguration, values: [kubeadm.k8s.io/v1beta3]}
+    - {kind: JoinConfiguration, values: [kubeadm.k8s.io/v1beta3]}
   removedApis:
     - apiVersion: networking.k8s.io/v1beta1
       kinds: [IPAddress, ServiceCIDR]

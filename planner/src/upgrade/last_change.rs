@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use refit_crds::{
     history::History,
     roll::Roll,
-    upgrade::{GroupStatus, Pin, Role},
+    upgrade::{ClusterUpgrade, GroupStatus, Pin, Role},
     version::{Minor, Version},
 };
 
@@ -42,11 +42,12 @@ fn change_of(roll: &Roll) -> Option<Change<'_>> {
 
 /// `running` is the highest minor of any group.
 pub fn way_back(
-    cluster: &str,
+    upgrade: &ClusterUpgrade,
     groups: &[GroupStatus],
     history: &History,
     running: Minor,
 ) -> Result<WayBack, String> {
+    let (cluster, arguments) = (&upgrade.spec.cluster_name, upgrade.cluster_arguments());
     let rolls = groups
         .iter()
         .filter_map(|group| Some((&group.name, group.roll.as_ref()?)));
@@ -62,7 +63,7 @@ pub fn way_back(
         .collect();
     if made.is_empty() || last.returns {
         return Err(format!(
-            "the last change of {cluster} has been taken back already. `refit abort` gives up its target, and --to names a minor"
+            "the last change of {cluster} has been taken back already. `refit abort {arguments}` gives up its target, and --to names a minor"
         ));
     }
     if matches!(change, Change::Minor { .. }) {
@@ -71,7 +72,7 @@ pub fn way_back(
     let former = made.into_iter().map(|(group, roll)| {
         let (kube_version, template) = (roll.from.version.clone(), roll.from.image.clone());
         if template.is_empty() {
-            return Err(format!("the image that {group} ran at {kube_version} is not known: use `refit upgrade --to {kube_version}`"));
+            return Err(format!("the image that {group} ran at {kube_version} is not known: use `refit upgrade {arguments} --to {kube_version}`"));
         }
         Ok((group.clone(), Pin { kube_version, template }))
     });

@@ -95,7 +95,7 @@ pub fn roll_back(
     let to = match to {
         Some(to) => to,
         None if is_returning => return Ok(()),
-        None => match last_change::way_back(cluster, groups, &history, from)? {
+        None => match last_change::way_back(upgrade, groups, &history, from)? {
             WayBack::Minor(version) => Target::Exact(version),
             WayBack::Former(templates) => {
                 upgrade.spec.given_up = Some(GivenUpTarget {
@@ -108,7 +108,8 @@ pub fn roll_back(
     };
     if to.minor().is_none_or(|minor| minor >= from) {
         return Err(format!(
-            "{to} is not below {from}, the minor that {cluster} runs: use `refit upgrade`"
+            "{to} is not below {from}, the minor that {cluster} runs: use `refit upgrade {} --to {to}`",
+            upgrade.cluster_arguments()
         ));
     }
     let rollback = Some(Rollback {

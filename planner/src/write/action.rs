@@ -30,6 +30,8 @@ pub enum Action {
         patch: Value,
         events: Vec<(&'static str, String)>,
     },
+    /// Creates or updates Refit's copy of a ClusterClass.
+    ApplyClass(Value),
     Patch(Box<GroupPatch>),
     /// Sets the sizes between which the admission policy keeps a MachineSet.
     Bound {

@@ -89,7 +89,10 @@ fn unapproved(input: Input) -> Option<Finding> {
         "nodes wait for approval to be disrupted, for {}",
         waiting.join(", ")
     );
-    let remedy = format!("Run `refit approve {cluster} --node-changes`.");
+    let remedy = format!(
+        "Run `refit approve {} --node-changes`.",
+        input.cluster_arguments()
+    );
     Some(Code::NodeChangeUnapproved.warning(cluster, message, remedy))
 }
 

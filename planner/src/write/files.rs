@@ -39,6 +39,11 @@ pub fn next_step(
         return Ok(Vec::new());
     };
     let group = step.group;
+    if snapshot.is_in_topology(group) {
+        return Err(
+            "the cluster is built from a ClusterClass, and only Refit can make its steps".into(),
+        );
+    }
     if step.in_place {
         let name = &group.name;
         return Err(format!(

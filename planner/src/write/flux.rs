@@ -4,30 +4,43 @@
 //! refuses a lower `topology.version` there. So Git states the version and the image as variables, and Refit keeps
 //! their values in a ConfigMap.
 
-use refit_crds::{names, upgrade::ClusterUpgrade};
+use refit_crds::names;
 use serde_json::{Value, json};
 
-use crate::cluster::{read::topology::DEFAULT_VARIABLE, topology::list};
+use crate::cluster::{Snapshot, class::Variable, topology::list};
 
 /// On whatever a Kustomization applies.
 const APPLIED_LABEL: &str = "kustomize.toolkit.fluxcd.io/name";
 /// Makes Flux reconcile as soon as the ConfigMap changes.
 const WATCH_LABEL: &str = "reconcile.fluxcd.io/watch";
 
+/// Where a topology states its control plane's image.
+pub struct ImageSource(Option<Variable>);
+
+impl ImageSource {
+    /// `None` without a topology.
+    pub fn of(snapshot: &Snapshot) -> Option<Self> {
+        Some(Self(
+            snapshot
+                .topology
+                .as_ref()?
+                .variable_of(&snapshot.control_plane),
+        ))
+    }
+}
+
 /// The ConfigMap for a Cluster, if it has a topology and Flux applies it.
-pub fn variables(upgrade: &ClusterUpgrade, cluster: &Value) -> Option<Value> {
+pub fn variables(source: &ImageSource, cluster: &Value) -> Option<Value> {
     let (metadata, topology) = (&cluster["metadata"], &cluster["spec"]["topology"]);
     metadata["labels"].get(APPLIED_LABEL)?;
     let name = metadata["name"].as_str()?;
     let key = |what| format!("refit_{}_{what}", name.replace(['-', '.'], "_"));
     let mut data = json!({key("version"): topology["version"].as_str()?});
 
-    let variable = upgrade.spec.image_variable.as_deref();
     let image_among = |variables: &Value| {
-        let mut variables = list(variables).iter();
-        let found = variables.find(|it| it["name"] == variable.unwrap_or(DEFAULT_VARIABLE))?;
+        let variable = source.0.as_ref()?;
         // Flux pastes it into YAML as it is, where only the quotes keep it text.
-        Some(found["value"].to_string())
+        Some(json!(variable.image_in(variable.among(variables)?)?).to_string())
     };
     // Flux may put the cluster's variable back for a moment. It never writes the override.
     let overridden = image_among(&topology["controlPlane"]["variables"]["overrides"]);
@@ -56,19 +69,11 @@ pub fn is_current(stored: &Value, wanted: &Value) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use refit_crds::{provider::ProviderRef, upgrade::UpgradeSpec, version::Target};
-
     use super::*;
 
     fn data(cluster: &Value) -> Option<Value> {
-        let provider = ProviderRef {
-            name: "dc1".into(),
-            namespace: None,
-        };
-        let mut spec = UpgradeSpec::new("eu-1.prod", provider, Target::Automatic);
-        spec.image_variable = Some("vm".into());
-        let upgrade = ClusterUpgrade::new("prod", spec);
-        variables(&upgrade, cluster).map(|mut map| map["data"].take())
+        let source = ImageSource(Some(Variable::at("vm")));
+        variables(&source, cluster).map(|mut map| map["data"].take())
     }
 
     #[test]

@@ -10,8 +10,8 @@ use refit_crds::{
 
 use super::{
     action::Action, backend::Backend, canary, control_plane::ControlPlane, deployment::Deployment,
-    fence, handoff, in_place::InPlace, kubeadm, marks, patch::GroupPatch, pool::Pool, record,
-    spares, topology,
+    fence, handoff, hosted::Hosted, in_place::InPlace, kubeadm, marks, patch::GroupPatch,
+    pool::Pool, record, spares, topology,
 };
 use crate::{
     cluster::{Fence, Group, GroupKind, Input, Snapshot},
@@ -27,6 +27,7 @@ fn backend(group: &Group) -> &'static dyn Backend {
         (GroupKind::Deployment, false) => &Deployment,
         (GroupKind::Deployment, true) => &InPlace(&Deployment),
         (GroupKind::Pool, _) => &Pool,
+        (GroupKind::Hosted, _) => &Hosted,
     }
 }
 

@@ -83,7 +83,9 @@ impl GroupPatch {
         };
         if let Some(revision) = &self.revision {
             set(self.layout.version, json!(revision.version));
-            set(self.layout.template, json!(revision.machine_template));
+            if !self.layout.template.is_empty() {
+                set(self.layout.template, json!(revision.machine_template));
+            }
         }
         if let Some(gates) = &self.readiness_gates {
             set(

@@ -11,14 +11,19 @@ use refit_crds::{
 };
 use serde_json::{Value, json};
 
-use super::{action::Action, patch::GroupPatch, topology_undo};
+use super::{
+    action::Action,
+    patch::GroupPatch,
+    topology_undo,
+    variables::{self, set},
+};
 use crate::{
     cluster::{
-        Group, Snapshot, is_our_gate,
-        topology::{Former, Record, Topology, list},
+        Group, Rollout, Snapshot, is_our_gate,
+        topology::{Former, Record, Topology},
     },
     image::Field,
-    path::{NewTemplate, PlannedStep},
+    path::{NewTemplate, PlannedStep, class},
 };
 
 /// The topology while it is being changed.
@@ -36,8 +41,11 @@ pub fn translate(snapshot: &Snapshot, steps: &[PlannedStep], actions: Vec<Action
     };
     let others = draft.take_all(actions);
     let undoing = topology_undo::of_groups(snapshot, &draft.topology);
+    let copy = class::copy_in_need(snapshot, steps).filter(|copy| !copy.is_stored);
+    let copy = copy.map(|copy| Action::ApplyClass(copy.wanted.clone()));
     others
         .into_iter()
+        .chain(copy)
         .chain(draft.into_action())
         .chain(undoing)
         .collect()
@@ -54,30 +62,6 @@ pub fn release(snapshot: &Snapshot, actions: Vec<Action>) -> Vec<Action> {
         .iter()
         .for_each(|group| draft.defer(group, false));
     others.into_iter().chain(draft.into_action()).collect()
-}
-
-/// Sets a field, or removes it for an empty value: the schema refuses empty objects and lists.
-fn set(parent: &mut Value, path: &[&str], value: Value) {
-    let [key, rest @ ..] = path else {
-        return *parent = value;
-    };
-    set(&mut parent[*key], rest, value);
-    let is_empty = [Value::Null, json!({}), json!([])].contains(&parent[*key]);
-    if let Some(fields) = parent.as_object_mut().filter(|_| is_empty) {
-        fields.remove(*key);
-    }
-}
-
-fn set_variable(parent: &mut Value, path: &[&str], name: &str, value: &str) {
-    let mut variables = list(path.iter().fold(&*parent, |value, key| &value[key])).to_vec();
-    match variables
-        .iter_mut()
-        .find(|variable| variable["name"] == name)
-    {
-        Some(variable) => variable["value"] = value.into(),
-        None => variables.push(json!({"name": name, "value": value})),
-    }
-    set(parent, path, variables.into());
 }
 
 impl<'a> Draft<'a> {
@@ -105,8 +89,7 @@ impl<'a> Draft<'a> {
         if is_lowered || before.skips_version_check {
             annotations[capi::SKIP_VERSION_CHECK] = json!(is_lowered.then_some(names::MANAGER));
         }
-        let metadata =
-            json!({"resourceVersion": after.resource_version, "annotations": annotations});
+        let metadata = json!({"resourceVersion": after.cluster["resourceVersion"], "annotations": annotations});
         let patch = json!({"metadata": metadata, "spec": {"topology": after.spec}});
         Some(Action::PatchTopology {
             patch,
@@ -121,23 +104,26 @@ impl<'a> Draft<'a> {
         let mut copy = None;
         for action in actions {
             match action {
-                Action::CreateTemplate { reference, object } => copy = Some((reference, object)),
+                Action::CreateTemplate { .. } | Action::PatchPool { .. } => copy = Some(action),
                 Action::Patch(patch) => {
                     let copy = copy.take();
                     let mut groups = self.snapshot.groups();
                     let group = groups.find(|group| group.object == patch.object);
                     if let Some(group) = group.filter(|group| self.topology.place(group).is_some())
                     {
-                        let image = copy.and_then(|(reference, object)| {
-                            self.spelling(&reference, &object["spec"])
-                        });
+                        let image = match &copy {
+                            Some(Action::CreateTemplate { reference, object }) => {
+                                self.spelling(reference, &object["spec"])
+                            }
+                            Some(Action::PatchPool {
+                                reference, spec, ..
+                            }) => self.spelling(reference, spec),
+                            _ => None,
+                        };
                         self.take(group, *patch, image);
                     } else {
-                        // A MachineDeployment that was added beside the topology.
-                        others.extend(copy.map(|(reference, object)| Action::CreateTemplate {
-                            reference,
-                            object,
-                        }));
+                        // A group that was added beside the topology.
+                        others.extend(copy);
                         others.push(Action::Patch(patch));
                     }
                 }
@@ -167,6 +153,9 @@ impl<'a> Draft<'a> {
             }
             None => {}
         }
+        if patch.revision.is_some() {
+            variables::tidy(&mut self.topology, self.snapshot);
+        }
         if let Some(gates) = patch.readiness_gates {
             let is_gated = gates.iter().any(is_our_gate);
             self.borrow(group, "readinessGates", is_gated.then(|| json!(gates)));
@@ -193,8 +182,11 @@ impl<'a> Draft<'a> {
         let Some(Former { image, .. }) = self.topology.former(group).cloned() else {
             return;
         };
-        self.give_image(group, revision, &image);
-        self.record(group).image = Some(image.clone());
+        // A step that has set no image has none to take back.
+        if self.record(group).image.is_some() {
+            self.give_image(group, revision, &image);
+            self.record(group).image = Some(image.clone());
+        }
         if revision.version == self.topology.version {
             return;
         }
@@ -205,7 +197,8 @@ impl<'a> Draft<'a> {
         for worker in &self.snapshot.workers {
             // Its image for the abandoned version must go with the deferral.
             let actual = self.topology.actual.get(&worker.name);
-            if let Some(image) = actual.and_then(|actual| actual.image.clone()) {
+            let image = actual.and_then(|actual| actual.image.clone());
+            if let Some(image) = image.filter(|_| self.topology.stated_image(worker).is_some()) {
                 self.set_image(worker, &image);
             }
             self.defer(worker, false);
@@ -217,42 +210,23 @@ impl<'a> Draft<'a> {
         self.topology.spec["version"] = json!(revision.version);
     }
 
-    /// The control plane's image is also the cluster's, since a group that is added later has no override.
     fn give_image(&mut self, group: &Group, revision: &Revision, image: &str) {
         self.set_image(group, image);
-        if group.role != Role::ControlPlane {
-            return;
-        }
-        if revision.version == self.topology.version {
-            self.pin_workers();
-        }
-        let Topology { spec, variable, .. } = &mut self.topology;
-        set_variable(spec, &["variables"], variable, image);
-    }
-
-    /// A worker without an override would roll as soon as the cluster's variable changes.
-    fn pin_workers(&mut self) {
-        let Some(image) = self.topology.image_among(&self.topology.spec["variables"]) else {
-            return;
-        };
-        for worker in &self.snapshot.workers {
-            let entry = self.topology.entry(worker);
-            let overrides = entry.map(|entry| &entry["variables"]["overrides"]);
-            if overrides.is_some_and(|it| self.topology.image_among(it).is_none()) {
-                self.set_image(worker, &image);
-            }
+        if group.role == Role::ControlPlane {
+            let workers_wait = revision.version != self.topology.version;
+            variables::share_image(&mut self.topology, self.snapshot, image, workers_wait);
         }
     }
 
     fn state(&mut self, group: &Group, revision: &Revision, image: Option<String>) {
         if group.running().is_none() {
             let actual = self.topology.actual.get(&group.name);
-            let former = actual.and_then(|actual| {
-                Some(Former {
+            let former = actual
+                .filter(|_| matches!(group.rollout, Rollout::Paced | Rollout::OnDelete))
+                .map(|actual| Former {
                     machine_template: actual.template.name.clone(),
-                    image: actual.image.clone()?,
-                })
-            });
+                    image: actual.image.clone().unwrap_or_default(),
+                });
             self.record(group).former = former;
         }
         if let Some(image) = &image {
@@ -286,18 +260,11 @@ impl<'a> Draft<'a> {
     }
 
     fn entry(&mut self, group: &Group) -> Option<&mut Value> {
-        if group.role == Role::ControlPlane {
-            return Some(&mut self.topology.spec["controlPlane"]);
-        }
-        let place = self.topology.place(group)?;
-        self.topology.spec.pointer_mut(&place)
+        variables::entry(&mut self.topology, group)
     }
 
     fn set_image(&mut self, group: &Group, image: &str) {
-        let name = self.topology.variable.clone();
-        if let Some(entry) = self.entry(group) {
-            set_variable(entry, &["variables", "overrides"], &name, image);
-        }
+        variables::override_image(&mut self.topology, group, image);
     }
 
     /// A user's own deferral stays.

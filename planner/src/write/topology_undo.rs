@@ -25,14 +25,18 @@ pub fn of_groups(snapshot: &Snapshot, topology: &Topology) -> Vec<Action> {
 fn of_group(snapshot: &Snapshot, topology: &Topology, group: &Group) -> Option<[Action; 2]> {
     let roll = topology.records.get(&group.name)?.roll.as_ref()?;
     let (former, actual) = (topology.former(group)?, topology.actual.get(&group.name)?);
-    let is_put_back =
-        actual.version == roll.to.version && actual.image.as_ref() == Some(&former.image);
+    let has_former_image = actual.image.as_deref().unwrap_or_default() == former.image;
+    let is_put_back = actual.version == roll.to.version && has_former_image;
     if !roll.held || roll.given_up.is_none() || roll.adopted || is_put_back {
         return None;
     }
     let image = Image::named(&former.image, snapshot.provider.as_ref().ok());
-    let spec = snapshot.field(&actual.template)?.rotate(image).ok()?.spec;
-    let present = &snapshot.templates.get(&actual.template)?["metadata"];
+    let present = snapshot.templates.get(&actual.template)?;
+    let spec = match has_former_image {
+        true => present["spec"].clone(),
+        false => snapshot.field(&actual.template)?.rotate(image).ok()?.spec,
+    };
+    let present = &present["metadata"];
     let metadata = json!({
         "name": former.machine_template,
         "labels": present["labels"],

@@ -78,7 +78,11 @@ fn has_ended(task: &Element) -> bool {
 
 impl Api {
     pub fn new(config: Config, credentials: &Credentials) -> Result<Self> {
-        let identity = match credentials.get("apiToken") {
+        // The upstream provider's Secret has the same token as refreshToken, which may be empty.
+        let upstream = credentials.get("refreshToken");
+        let upstream =
+            upstream.filter(|token| !secrecy::ExposeSecret::expose_secret(*token).is_empty());
+        let identity = match credentials.get("apiToken").or(upstream) {
             Some(token) => Identity::Token(token.clone()),
             None => Identity::Password {
                 username: credentials.required("username")?,

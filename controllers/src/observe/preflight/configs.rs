@@ -2,36 +2,24 @@
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Client, Resource, api::ListParams};
-use refit_crds::{
-    capi::{KubeadmControlPlane, MachineDeployment},
-    node::NodeConfigItem,
+use refit_crds::{capi::ObjectRef, node::NodeConfigItem};
+use refit_planner::{
+    checks::preflight::{Reading, config::Config},
+    cluster::Group,
 };
-use refit_planner::checks::preflight::{
-    Reading,
-    apis::resource,
-    settings::{BOOTSTRAP_GROUP, BOOTSTRAP_KIND, Config, bootstrap_template},
-};
-use refit_planner::cluster::Group;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::pages::{Gap, Pages};
-use crate::{observe::sources::Sources, runtime::objects::Objects};
+use crate::{
+    observe::{kinds, sources::Sources},
+    runtime::objects::Objects,
+};
 
-pub async fn of_kubeadm(sources: &Sources<'_>, reading: &mut Reading<Config>) -> Result<(), Gap> {
-    let (objects, name) = (sources.objects, &sources.snapshot.control_plane.name);
-    if sources.snapshot.control_plane.is_kubeadm_control_plane() {
-        let control_plane = objects
-            .get_raw::<KubeadmControlPlane>(name)
-            .await?
-            .ok_or_else(|| gone(name))?;
-        reading.found.push(Config::of_control_plane(&control_plane));
-    } else {
-        reading
-            .gaps
-            .push(format!("{name} is no KubeadmControlPlane"));
-    }
+pub async fn of_groups(sources: &Sources<'_>, reading: &mut Reading<Config>) -> Result<(), Gap> {
+    let control_plane = get(sources.objects, &sources.snapshot.control_plane.object).await?;
+    reading.found.push(Config::of_control_plane(&control_plane));
     for group in &sources.snapshot.workers {
-        match of_workers(objects, group).await {
+        match of_workers(sources.objects, group).await {
             Ok(config) => reading.found.push(config),
             Err(Gap(cause)) => reading.gaps.push(cause),
         }
@@ -40,26 +28,14 @@ pub async fn of_kubeadm(sources: &Sources<'_>, reading: &mut Reading<Config>) ->
 }
 
 async fn of_workers(objects: &Objects, group: &Group) -> Result<Config, Gap> {
-    if !group.object.is::<MachineDeployment>() {
-        return Err(Gap(format!("{} is a MachinePool", group.name)));
-    }
-    let deployment = objects
-        .get_raw::<MachineDeployment>(&group.object.name)
-        .await?
-        .ok_or_else(|| gone(&group.name))?;
-    let name = bootstrap_template(&deployment).map_err(Gap)?;
-    let templates = objects.api_of(&resource(
-        &format!("{BOOTSTRAP_GROUP}/v1beta2"),
-        BOOTSTRAP_KIND,
-    ));
-    Ok(Config::of_bootstrap_template(
-        &json!(templates.get(&name).await?),
-        &group.name,
-    ))
+    let lacking = || Gap(format!("{} has no bootstrap template", group.name));
+    let template = get(objects, group.bootstrap.as_ref().ok_or_else(lacking)?).await?;
+    Ok(Config::of_bootstrap(&template, &group.name))
 }
 
-fn gone(name: &str) -> Gap {
-    Gap(format!("{name} has been deleted"))
+async fn get(objects: &Objects, reference: &ObjectRef) -> Result<Value, Gap> {
+    let absent = || Gap(format!("there is no {} {}", reference.kind, reference.name));
+    kinds::get(objects, reference).await?.ok_or_else(absent)
 }
 
 pub async fn of_nodes(client: &Client, reading: &mut Reading<Config>) -> Result<(), Gap> {

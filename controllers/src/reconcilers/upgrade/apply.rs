@@ -29,7 +29,7 @@ use crate::{
     Error, Result,
     observe::kinds,
     runtime::{
-        objects::{Kind, patching, unless_gone},
+        objects::{Kind, apply, patching, unless_gone},
         runner::Pass,
         workload::within,
     },
@@ -229,6 +229,7 @@ async fn one(
         Action::PatchTopology { patch, events } => {
             return patch_topology(pass, upgrade, patch, events).await;
         }
+        Action::ApplyClass(class) => apply(&objects.client, class).await?,
         Action::CreateSpare(spec) => create_spare(pass, spec).await?,
         Action::DeleteSpare {
             name,

@@ -10,12 +10,16 @@ use crate::{
 };
 
 /// Reads the Cluster anew, since this pass may have patched it.
-pub async fn publish(pass: &Pass, upgrade: &ClusterUpgrade) -> Result<()> {
+pub async fn publish(
+    pass: &Pass,
+    upgrade: &ClusterUpgrade,
+    source: &flux::ImageSource,
+) -> Result<()> {
     let objects = &pass.objects;
     let cluster = objects
         .get_raw::<Cluster>(&upgrade.spec.cluster_name)
         .await?;
-    let Some(wanted) = cluster.and_then(|cluster| flux::variables(upgrade, &cluster)) else {
+    let Some(wanted) = cluster.and_then(|cluster| flux::variables(source, &cluster)) else {
         return Ok(());
     };
     let name = wanted["metadata"]["name"].as_str().unwrap_or_default();

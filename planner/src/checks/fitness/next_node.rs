@@ -11,7 +11,7 @@ use refit_crds::{
 use super::{rules, templates};
 use crate::{
     choice::{Want, choose_source},
-    cluster::{Group, Input, Snapshot},
+    cluster::{Group, ImageNeed, Input, Rollout, Snapshot},
     findings::Code,
     path::barred,
     proof,
@@ -23,7 +23,10 @@ struct Cause(String, String);
 /// Why a node created now would not join and run (a Warning), or why that cannot be told (an Info).
 pub fn next_node(input: Input, group: &Group) -> Option<Finding> {
     let (snapshot, name) = (input.snapshot, &group.name);
-    let (faults, doubt) = image(snapshot, group)
+    if group.rollout == Rollout::Hosted {
+        return None;
+    }
+    let (faults, doubt) = image(snapshot, group, input.image_need(group))
         .map_or_else(|doubt| (Vec::new(), Some(doubt)), |faults| (faults, None));
     let causes: Vec<_> = skew(snapshot, group)
         .into_iter()
@@ -100,7 +103,7 @@ fn skew(snapshot: &Snapshot, group: &Group) -> Option<Cause> {
 }
 
 /// What is wrong with the group's image. The error is why that cannot be told.
-fn image(snapshot: &Snapshot, group: &Group) -> Result<Vec<Cause>, Cause> {
+fn image(snapshot: &Snapshot, group: &Group, need: ImageNeed) -> Result<Vec<Cause>, Cause> {
     let (kind, template) = (&group.template.kind, &group.template.name);
     if !snapshot.templates.contains_key(&group.template) {
         let remedy = "Create it again, or point the group at another one.";
@@ -120,6 +123,15 @@ fn image(snapshot: &Snapshot, group: &Group) -> Result<Vec<Cause>, Cause> {
             .map(|missing| Cause(missing.message, missing.remedy))
             .into_iter()
             .collect());
+    }
+    // The image's own version says nothing then. A node that works does.
+    if need != ImageNeed::Required {
+        let doubt = || {
+            let remedy = "None is needed: each new node's kubelet is checked.";
+            Cause("its nodes get their version without an entry of the map, and none has shown it yet".into(), remedy.into())
+        };
+        let is_shown = has_witness(group, None) || (group.reported.is_some() && group.is_done());
+        return is_shown.then(Vec::new).ok_or_else(doubt);
     }
     let unreadable = || {
         let remedy = "Give the path of the image field in the provider's spec.imageFields.";

@@ -45,6 +45,7 @@ pub struct Placed {
 #[derive(Clone, Debug)]
 pub struct Drain {
     machine: String,
+    node: String,
     gives_up: bool,
 }
 
@@ -56,11 +57,13 @@ pub fn drains(machines: &[Value]) -> BTreeMap<String, Drain> {
     };
     let entry = |machine: &Value| {
         let gives_up = machine["spec"]["deletion"]["nodeDrainTimeoutSeconds"].as_u64() > Some(0);
+        let node = machine["status"]["nodeRef"]["name"].as_str()?;
         let drain = Drain {
             machine: text(machine, "/metadata/name").into(),
+            node: node.into(),
             gives_up,
         };
-        Some((machine["status"]["nodeRef"]["name"].as_str()?.into(), drain))
+        Some((node.into(), drain))
     };
     machines
         .iter()
@@ -209,6 +212,19 @@ pub fn of_manifests(budget: PodDisruptionBudget, manifests: &[&Value]) -> Option
 }
 
 impl Suspect {
+    /// Storage operators such as Longhorn and Rook keep a budget for each node, and lift it when the node is cordoned.
+    fn is_for_one_node(&self, node: Option<&str>) -> bool {
+        let names_a_node = |expression| match expression {
+            Expression::Equal(key, value) => {
+                let last_word = key.rsplit(['/', '-', '.', '_']).next().unwrap_or_default();
+                ["node", "host", "hostname"].contains(&last_word) || Some(value.as_str()) == node
+            }
+            _ => false,
+        };
+        matches!(self.cause, Cause::Tight(..))
+            && self.selector.clone().into_iter().any(names_a_node)
+    }
+
     fn finding(&self, hops: &[Hop]) -> Option<Finding> {
         let is_replaced = |drain: &Drain| {
             hops.iter()
@@ -267,6 +283,17 @@ impl Suspect {
                 )
             }
         };
+        if self.is_for_one_node(stuck.map(|(_, drain)| drain.node.as_str())) {
+            let message = format!(
+                "{cause}. It is for one node, so its operator should lift it during the drain"
+            );
+            let remedy = "None is needed, unless the drain waits for it.";
+            return Some(Code::BudgetBlocksDrain.info(
+                format!("{namespace}/{name}"),
+                message,
+                remedy,
+            ));
+        }
         let place = stuck.map(|(pod, drain)| {
             let end = if drain.gives_up {
                 "wait for its timeout"

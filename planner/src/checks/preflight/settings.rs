@@ -1,253 +1,40 @@
-//! Flags, gates and admission plugins with which a new node's components would not start.
+//! Flags, gates, labels and files with which a new node's components would not start.
 
 use std::collections::BTreeMap;
 
-use refit_crds::{capi::ObjectRef, finding::Finding, parse::parse, upgrade::Role, version::Minor};
-use serde_json::Value;
+use refit_crds::{finding::Finding, upgrade::Role, version::Minor};
 
-use super::common::{ACCEPT, Hop, clipped, text};
+use super::{
+    common::{Hop, clipped},
+    config::{Config, Setting},
+};
 use crate::{
     findings::{Code, as_warning},
     rules::{self, Component, Release},
 };
 
-pub const BOOTSTRAP_GROUP: &str = "bootstrap.cluster.x-k8s.io";
-pub const BOOTSTRAP_KIND: &str = "KubeadmConfigTemplate";
+/// The labels of Kubernetes' own domains that a kubelet may give its Node, beside those under [`KUBELET_DOMAINS`].
+const KUBELET_LABELS: [&str; 10] = [
+    "beta.kubernetes.io/arch",
+    "beta.kubernetes.io/instance-type",
+    "beta.kubernetes.io/os",
+    "failure-domain.beta.kubernetes.io/region",
+    "failure-domain.beta.kubernetes.io/zone",
+    "kubernetes.io/arch",
+    "kubernetes.io/hostname",
+    "kubernetes.io/os",
+    "topology.kubernetes.io/region",
+    "topology.kubernetes.io/zone",
+];
+const KUBELET_DOMAINS: [&str; 2] = ["kubelet.kubernetes.io", "node.kubernetes.io"];
 
-/// The settings in one object.
-#[derive(Clone, Debug)]
-pub struct Config {
-    kind: &'static str,
-    name: String,
-    /// The group whose nodes get them. `None` is any group.
-    group: Option<String>,
-    settings: Vec<(Component, Setting)>,
-    /// Those of a cluster's first node, which no later node gets.
-    first_only: Vec<(Component, Setting)>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-enum Setting {
-    Flag { name: String, value: String },
-    Gate { name: String, on: bool },
-    AdmissionPlugin(String),
-}
-
-/// The KubeadmConfigTemplate of a MachineDeployment, or why it has none.
-pub fn bootstrap_template(deployment: &Value) -> Result<String, String> {
-    match parse::<ObjectRef>(&deployment["spec"]["template"]["spec"]["bootstrap"]["configRef"]) {
-        Ok(reference)
-            if reference.kind == BOOTSTRAP_KIND && reference.api_group == BOOTSTRAP_GROUP =>
-        {
-            Ok(reference.name)
-        }
-        _ => Err(format!(
-            "{} has no {BOOTSTRAP_KIND}",
-            text(deployment, "/metadata/name")
-        )),
-    }
-}
-
-impl Config {
-    fn new(kind: &'static str, object: &Value, group: Option<&str>) -> Self {
-        let (name, group) = (text(object, "/metadata/name").into(), group.map(Into::into));
-        Self {
-            kind,
-            name,
-            group,
-            settings: Vec::new(),
-            first_only: Vec::new(),
-        }
-    }
-
-    pub fn of_control_plane(object: &Value) -> Self {
-        let spec = &object["spec"]["kubeadmConfigSpec"];
-        let mut config = Self::new(
-            "KubeadmControlPlane",
-            object,
-            Some(text(object, "/metadata/name")),
-        );
-        config.add_kubelet_args(&spec["initConfiguration"]);
-        config.first_only = std::mem::take(&mut config.settings);
-        let cluster = &spec["clusterConfiguration"];
-        config.add_args(Component::KubeApiserver, &cluster["apiServer"]["extraArgs"]);
-        config.add_args(
-            Component::KubeControllerManager,
-            &cluster["controllerManager"]["extraArgs"],
-        );
-        config.add_args(Component::KubeScheduler, &cluster["scheduler"]["extraArgs"]);
-        config.add_gates(Component::Kubeadm, &cluster["featureGates"]);
-        config.add_kubelet_args(&spec["joinConfiguration"]);
-        config.add_files(&spec["files"]);
-        config
-    }
-
-    pub fn of_bootstrap_template(object: &Value, group: &str) -> Self {
-        let (mut config, spec) = (
-            Self::new(BOOTSTRAP_KIND, object, Some(group)),
-            &object["spec"]["template"]["spec"],
-        );
-        config.add_kubelet_args(&spec["joinConfiguration"]);
-        config.add_files(&spec["files"]);
-        config
-    }
-
-    pub fn of_item(object: &Value) -> Self {
-        let (mut config, spec) = (Self::new("NodeConfigItem", object, None), &object["spec"]);
-        config.add_gates(Component::Kubelet, &spec["kubelet"]["featureGates"]);
-        config.add_gates(Component::KubeApiserver, &spec["kubeapi"]["featureGates"]);
-        let plugins = spec["kubeapi"]["admissionplugins"]
-            .as_object()
-            .into_iter()
-            .flatten();
-        config.settings.extend(plugins.map(|(name, _)| {
-            (
-                Component::KubeApiserver,
-                Setting::AdmissionPlugin(name.into()),
-            )
-        }));
-        config.add_files(&spec["files"]);
-        config
-    }
-
-    /// kubeadm's ConfigMap `kube-system/kubelet-config`.
-    pub fn of_kubelet_config_map(object: &Value) -> Self {
-        let mut config = Self::new("ConfigMap", object, None);
-        config.add_kubelet_yaml(text(object, "/data/kubelet"));
-        config
-    }
-
-    fn add_kubelet_args(&mut self, configuration: &Value) {
-        self.add_args(
-            Component::Kubelet,
-            &configuration["nodeRegistration"]["kubeletExtraArgs"],
-        );
-    }
-
-    /// A list in Cluster API's v1beta2, and a map in v1beta1.
-    fn add_args(&mut self, component: Component, args: &Value) {
-        let listed = args
-            .as_array()
-            .into_iter()
-            .flatten()
-            .map(|arg| (text(arg, "/name"), &arg["value"]));
-        let mapped = args
-            .as_object()
-            .into_iter()
-            .flatten()
-            .map(|(name, value)| (name.as_str(), value));
-        for (name, value) in listed.chain(mapped) {
-            match value {
-                Value::Null => self.add_flag(component, name, ""),
-                Value::String(value) => self.add_flag(component, name, value),
-                other => self.add_flag(component, name, &other.to_string()),
-            }
-        }
-    }
-
-    fn add_flag(&mut self, component: Component, name: &str, value: &str) {
-        // The components read underscores as dashes.
-        let name = name.trim_start_matches('-').replace('_', "-");
-        let parts = value.split(',').map(str::trim);
-        let settings: Vec<_> = match name.as_str() {
-            "feature-gates" => parts
-                .filter_map(|part| part.split_once('='))
-                .map(gate)
-                .collect(),
-            "enable-admission-plugins" | "disable-admission-plugins" => parts
-                .map(|plugin| Setting::AdmissionPlugin(plugin.into()))
-                .collect(),
-            _ => vec![Setting::Flag {
-                name,
-                value: value.into(),
-            }],
-        };
-        self.settings
-            .extend(settings.into_iter().map(|setting| (component, setting)));
-    }
-
-    fn add_gates(&mut self, component: Component, gates: &Value) {
-        let gates = gates.as_object().into_iter().flatten();
-        let gate = |(name, on): (&String, &Value)| {
-            Some(Setting::Gate {
-                name: name.clone(),
-                on: on.as_bool()?,
-            })
-        };
-        self.settings
-            .extend(gates.filter_map(gate).map(|setting| (component, setting)));
-    }
-
-    fn add_kubelet_yaml(&mut self, content: &str) {
-        let parsed = serde_saphyr::from_str::<Value>(content).unwrap_or_default();
-        self.add_gates(Component::Kubelet, &parsed["featureGates"]);
-    }
-
-    /// The kubelet's configuration and kubeadm's patches of it, and its environment files.
-    fn add_files(&mut self, files: &Value) {
-        for file in files
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter(|file| file["encoding"].is_null())
-        {
-            let (path, content) = (text(file, "/path"), text(file, "/content"));
-            if path.contains("/kubeletconfiguration") || content.contains("KubeletConfiguration") {
-                self.add_kubelet_yaml(content);
-            } else if ["/etc/default/kubelet", "/etc/sysconfig/kubelet"].contains(&path)
-                || path.contains("/kubelet.service.d/")
-            {
-                self.add_command_line(content);
-            }
-        }
-    }
-
-    fn add_command_line(&mut self, content: &str) {
-        // The other commands of a unit are not the kubelet.
-        let is_other = |line: &str| {
-            line.starts_with(['#', ';'])
-                || line.starts_with("Exec") && !line.starts_with("ExecStart=")
-        };
-        let lines = content
-            .lines()
-            .map(str::trim_start)
-            .filter(|line| !is_other(line));
-        let text = lines
-            .collect::<Vec<_>>()
-            .join(" ")
-            .replace(['"', '\'', '\\'], "")
-            .replace("=--", " --");
-        for argument in text.split(" --").skip(1) {
-            let (name, rest) = argument.split_once(['=', ' ']).unwrap_or((argument, ""));
-            self.add_flag(
-                Component::Kubelet,
-                name,
-                rest.split(' ').next().unwrap_or_default(),
-            );
-        }
-    }
-
-    fn remedy(&self, fix: &str) -> String {
-        let effect = match self.kind {
-            "KubeadmControlPlane" => {
-                " Cluster API then replaces the control plane's Machines at their present version."
-            }
-            "ConfigMap" => " It is in the cluster's namespace kube-system.",
-            _ => "",
-        };
-        format!(
-            "{fix} in {} {}.{effect} If no new node gets it, {ACCEPT}.",
-            self.kind, self.name
-        )
-    }
-}
-
-/// As Go's `ParseBool` reads it.
-fn gate((name, value): (&str, &str)) -> Setting {
-    Setting::Gate {
-        name: name.trim().into(),
-        on: value.trim().starts_with(['t', 'T', '1']),
-    }
+fn is_refused_label(key: &str) -> bool {
+    let domain = format!(".{}", key.split_once('/').map_or("", |(domain, _)| domain));
+    let is_under =
+        |parents: [&str; 2]| parents.iter().any(|it| domain.ends_with(&format!(".{it}")));
+    is_under(["kubernetes.io", "k8s.io"])
+        && !is_under(KUBELET_DOMAINS)
+        && !KUBELET_LABELS.contains(&key)
 }
 
 struct Objection {
@@ -288,6 +75,30 @@ fn objection(release: &Release, component: Component, setting: &Setting) -> Opti
                 setting,
                 cause,
                 fix,
+            })
+        }
+        Setting::NodeLabel(key) => is_refused_label(key).then(|| Objection {
+            code: Code::RefusedLabel,
+            setting: key.clone(),
+            cause: format!("the label {key}, which a kubelet may not give its own Node"),
+            fix: format!("Put {key} among the labels of the group's Machines, and take it out"),
+        }),
+        Setting::Document {
+            path,
+            kind,
+            keys,
+            values,
+        } => {
+            let mut rules = release.removed_configs.iter().filter(|it| it.kind == *kind);
+            let gone = rules.find_map(|rule| {
+                let value = rule.values.iter().find(|it| values.contains(*it));
+                value.or_else(|| rule.keys.iter().find(|it| keys.contains(*it)))
+            })?;
+            Some(Objection {
+                code: Code::RemovedConfig,
+                setting: path.trim_start_matches('/').into(),
+                cause: format!("a {kind} with {gone} in {path}, which {minor} refuses"),
+                fix: format!("Rewrite {path} without {gone}"),
             })
         }
         Setting::AdmissionPlugin(name) => release
@@ -365,7 +176,7 @@ fn judge(
     } = passed
         .find_map(|release| objection(release, *component, setting))
         .or_else(|| too_new(lowered?, *component, setting))?;
-    let (kind, name) = (config.kind, clipped(&config.name));
+    let (kind, name) = (&config.kind, clipped(&config.name));
     let message = format!("{kind} {name} gives {component} {cause}, so it would not start");
     Some(code.blocker(format!("{name}/{setting}"), message, config.remedy(&fix)))
 }

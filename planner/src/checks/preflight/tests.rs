@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::{
     apis::{Request, Span, Use, Writer},
     budgets::Placed,
+    config::Config,
     room::Room,
-    settings::Config,
     *,
 };
 use crate::cluster::{
@@ -167,7 +167,7 @@ fn a_flag_blocks_only_the_group_and_the_minor_that_lose_it() {
     case.facts
         .kubeadm
         .found
-        .push(Config::of_bootstrap_template(&template, "shop-web"));
+        .push(Config::of_bootstrap(&template, "shop-web"));
     assert_eq!(case.says_between(33, 34), NOTHING);
     assert_eq!(case.says(&[("shop-cp", 34, 35)]), NOTHING);
     let blocked = ["Blocker RemovedFlag workers/--pod-infra-container-image"];

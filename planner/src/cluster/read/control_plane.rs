@@ -1,15 +1,18 @@
-//! Reads a control plane, of any kind that has the contract's version and machine template.
+//! Reads a control plane of any kind that states a version.
 
 use kube::ResourceExt;
 use refit_crds::{
-    capi::{ControlPlaneMachines, KubeadmControlPlane, ObjectRef},
+    capi::{KubeadmControlPlane, ObjectRef},
     finding::Finding,
     names,
     upgrade::Role,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::fields::{record, replicas, rivals, typed};
+use super::{
+    fields::{record, replicas, rivals, typed},
+    hosted,
+};
 use crate::{
     cluster::{
         fence::Fence,
@@ -18,6 +21,7 @@ use crate::{
         snapshot::Kubeadm,
     },
     findings::Code,
+    image::pointer,
     ownership::git_tool,
 };
 
@@ -27,6 +31,15 @@ pub const LAYOUT: Layout = Layout {
 };
 const V1BETA1_LAYOUT: Layout = Layout {
     template: "spec.machineTemplate.infrastructureRef.name",
+    ..LAYOUT
+};
+/// That of k3s and RKE2 before they followed the contract.
+const EARLY_LAYOUT: Layout = Layout {
+    template: "spec.infrastructureTemplate.name",
+    ..LAYOUT
+};
+const EARLY_RKE2_LAYOUT: Layout = Layout {
+    template: "spec.infrastructureRef.name",
     ..LAYOUT
 };
 
@@ -44,14 +57,33 @@ const UNHOLDABLE: [(&str, &str); 2] = [
 const OWN_TOOLS: &str = "Upgrade this cluster with its own provider's tools.";
 
 pub fn read(cluster: &str, reference: &ObjectRef, object: &Value) -> Result<Group, Finding> {
-    let mut needed = ["version", "machineTemplate"].into_iter();
-    let lacking = needed.find(|field| object["spec"][field].is_null());
-    if let Some(field) = lacking.filter(|_| !reference.is::<KubeadmControlPlane>()) {
+    let is_kubeadm = reference.is::<KubeadmControlPlane>();
+    if !is_kubeadm && object["spec"]["version"].is_null() {
         let kind = &reference.kind;
         let message =
-            format!("the control plane is a {kind}, which has no spec.{field} for Refit to change");
+            format!("the control plane is a {kind}, which has no spec.version for Refit to change");
         return Err(Code::Unsupported.blocker(cluster, message, OWN_TOOLS));
     }
+    let place =
+        |layout: &Layout| object.pointer(&pointer(layout.template.trim_end_matches(".name")));
+    let layouts = [LAYOUT, V1BETA1_LAYOUT, EARLY_LAYOUT, EARLY_RKE2_LAYOUT];
+    let Some(layout) = layouts.into_iter().find(|layout| place(layout).is_some()) else {
+        return match is_kubeadm || why_unholdable(reference).is_some() {
+            true => with_machines(reference, object, LAYOUT),
+            false => with_machines(
+                reference,
+                &hosted::as_if_with_machines(object),
+                hosted::LAYOUT,
+            )
+            .map(|group| hosted::finish(group, object)),
+        };
+    };
+    let mut object = object.clone();
+    object["spec"]["machineTemplate"] = json!({"infrastructureRef": place(&layout)});
+    with_machines(reference, &object, layout)
+}
+
+fn with_machines(reference: &ObjectRef, object: &Value, layout: Layout) -> Result<Group, Finding> {
     // Every kind under the contract has the fields that this view reads.
     let object: KubeadmControlPlane = typed(object)?;
     let (name, spec) = (object.name_any(), &object.spec);
@@ -59,10 +91,6 @@ pub fn read(cluster: &str, reference: &ObjectRef, object: &Value) -> Result<Grou
         .rollout_strategy
         .as_ref()
         .unwrap_or(&spec.rollout.strategy);
-    let layout = match spec.machine_template {
-        ControlPlaneMachines::V1Beta2 { .. } => LAYOUT,
-        ControlPlaneMachines::V1Beta1(_) => V1BETA1_LAYOUT,
-    };
     let paused_by = object.annotations().get(names::capi::PAUSED);
     Ok(Group {
         replicas: replicas(&name, spec.replicas)?,
@@ -91,6 +119,7 @@ pub fn read(cluster: &str, reference: &ObjectRef, object: &Value) -> Result<Grou
         conditions: object.status.conditions,
         sets: Vec::new(),
         machines: Vec::new(),
+        reported: None,
     })
 }
 
@@ -105,12 +134,19 @@ pub fn refusal(group: &Group) -> Option<Finding> {
     Some(Code::Unsupported.blocker(&group.name, message, OWN_TOOLS))
 }
 
-pub fn kubeadm(object: &Value) -> Kubeadm {
+pub fn is_air_gapped(object: &Value) -> bool {
+    let spec = &object["spec"];
+    [spec, &spec["kThreesConfigSpec"]]
+        .iter()
+        .any(|config| config["agentConfig"]["airGapped"] == true)
+}
+
+pub fn kubeadm(object: &Value, is_hosted: bool) -> Kubeadm {
     let config = &object["spec"]["kubeadmConfigSpec"];
     let etcd = &config["clusterConfiguration"]["etcd"];
     let join = config.get("joinConfiguration");
     Kubeadm {
-        picks_etcd: etcd["external"].is_null() && etcd["local"]["imageTag"].is_null(),
+        picks_etcd: !is_hosted && etcd["external"].is_null() && etcd["local"]["imageTag"].is_null(),
         has_external_etcd: !etcd["external"].is_null(),
         join: join.unwrap_or(&config["initConfiguration"]).clone(),
         feature_gates: config["clusterConfiguration"]["featureGates"].clone(),

@@ -36,7 +36,11 @@ pub fn read(object: &Value) -> Result<Group, Finding> {
     };
     let skipped = object.annotations().get(names::capi::SKIP_PREFLIGHT);
     let skipped = skipped.into_iter().flat_map(|list| list.split(','));
-    let in_topology = object.labels().get(names::capi::TOPOLOGY_NAME);
+    let keys = [names::capi::TOPOLOGY_NAME, names::capi::TOPOLOGY_POOL_NAME];
+    let in_topology = keys.iter().find_map(|key| object.labels().get(*key));
+    // Cluster API starts an autoscaled group at its minimum.
+    let minimum = object.annotations().get(names::capi::AUTOSCALER_MIN);
+    let stated = spec.replicas.or_else(|| minimum?.parse().ok());
     Ok(Group {
         name: in_topology.unwrap_or(&name).clone(),
         object: ObjectRef::to::<MachineDeployment>(&name),
@@ -46,7 +50,7 @@ pub fn read(object: &Value) -> Result<Group, Finding> {
         resource_version: object.resource_version(),
         version,
         template: machine.infrastructure_ref.clone(),
-        replicas: replicas(&name, spec.replicas)?,
+        replicas: replicas(&name, stated)?,
         paused: spec.paused || capi::has_pause_annotation(&object),
         lags: false,
         rollout: match strategy.type_.as_deref() {
@@ -64,6 +68,7 @@ pub fn read(object: &Value) -> Result<Group, Finding> {
         conditions: object.status.conditions,
         sets: Vec::new(),
         machines: Vec::new(),
+        reported: None,
     })
 }
 

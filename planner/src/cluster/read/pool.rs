@@ -1,5 +1,4 @@
-//! Reads a MachinePool. The contract gives its version, but neither its image nor, without Machines,
-//! its kubelets.
+//! Reads a MachinePool. The contract gives its version, but not its image.
 
 use refit_crds::{
     capi::{MachinePool, ObjectRef},
@@ -12,43 +11,68 @@ use super::deployment;
 use crate::{
     cluster::{
         group::{Group, GroupKind, Rollout},
+        reported::Reported,
         snapshot::Snapshot,
+        topology::list,
     },
     findings::Code,
+    image,
 };
 
 pub fn add(snapshot: &mut Snapshot, object: &Value, machines: &[Value]) -> Result<(), Finding> {
     let name = object["metadata"]["name"].as_str().unwrap_or_default();
-    let kind = &object["spec"]["template"]["spec"]["infrastructureRef"]["kind"];
-    let mut image_fields = snapshot
-        .provider
-        .iter()
-        .flat_map(|provider| &provider.spec.image_fields);
-    let has_image_field = image_fields.any(|field| *kind == field.kind);
-    let is_member = |machine: &Value| machine["metadata"]["labels"][names::capi::POOL_NAME] == name;
-    let can_be_checked =
-        !snapshot.is_live() || object["spec"]["replicas"] == 0 || machines.iter().any(is_member);
-    if snapshot.topology.is_some() || !has_image_field || !can_be_checked {
-        snapshot.unsupported.push(refusal(name));
-        return Ok(());
-    }
     // It has the fields of a MachineDeployment that are read.
-    snapshot.workers.push(Group {
+    let mut group = Group {
         object: ObjectRef::to::<MachinePool>(name),
         kind: GroupKind::Pool,
         rollout: Rollout::ByProvider,
         ..deployment::read(object)?
-    });
+    };
+    let is_member = |machine: &Value| machine["metadata"]["labels"][names::capi::POOL_NAME] == name;
+    if snapshot.is_live() && group.replicas > 0 && !machines.iter().any(is_member) {
+        group.reported = Some(kubelets(object, group.replicas));
+    }
+    match refusal(snapshot, &group) {
+        Some(refusal) => snapshot.unsupported.push(refusal),
+        None => snapshot.workers.push(group),
+    }
     Ok(())
 }
 
-fn refusal(pool: &str) -> Finding {
-    let message = format!(
-        "MachinePool {pool} is part of a topology, has no Machines to check, or is of a kind whose image field is \
-         not in the provider's spec.imageFields; Refit will not leave it behind"
-    );
-    let remedy = "Add its kind to spec.imageFields, or move its nodes to a MachineDeployment.";
-    Code::Unsupported.blocker(pool, message, remedy)
+/// Cluster API counts the kubelets of a pool's Nodes from v1.14 on.
+fn kubelets(object: &Value, replicas: u32) -> Reported {
+    let counted = list(&object["status"]["versions"]);
+    let nodes = counted.iter().filter_map(|it| it["replicas"].as_u64());
+    let versions = counted.iter().filter_map(|it| it["version"].as_str());
+    Reported {
+        versions: versions.map(Into::into).collect(),
+        is_ready: nodes.sum::<u64>() >= replicas.into(),
+        by_minor: is_managed(object),
+    }
+}
+
+/// The cloud's service picks the patch of a managed pool.
+fn is_managed(object: &Value) -> bool {
+    object["spec"]["template"]["spec"]["infrastructureRef"]["kind"] == "AWSManagedMachinePool"
+}
+
+/// Refit will not leave a pool behind.
+fn refusal(snapshot: &Snapshot, group: &Group) -> Option<Finding> {
+    let (name, kind) = (&group.object.name, &group.template.kind);
+    let provider = &snapshot.provider.as_ref().ok()?.spec;
+    if !image::is_known(&group.template, provider) && !provider.version_only {
+        let message =
+            format!("MachinePool {name} has a {kind}, whose image field Refit does not know");
+        let remedy =
+            "Add its kind to the provider's spec.imageFields, or set spec.versionOnly there.";
+        return Some(Code::Unsupported.blocker(name, message, remedy));
+    }
+    let is_silent = group.reported.as_ref()?.versions.is_empty();
+    (is_silent && group.running().is_none()).then(|| {
+        let message = format!("MachinePool {name} has no Machines and reports no kubelets, so the end of its step could not be told");
+        let remedy = "Use Cluster API v1.14 or later, or turn on Machines for pools in its provider.";
+        Code::Unsupported.blocker(name, message, remedy)
+    })
 }
 
 /// Cluster API copies the version of a pool's Machine from its kubelet, so the two always agree. A

@@ -11,6 +11,7 @@ use refit_crds::{
     capi::Cluster,
     finding::Finding,
     names,
+    provider::ProviderSpec,
     roll::Roll,
     upgrade::{ClusterUpgrade, Role},
 };
@@ -19,39 +20,36 @@ use serde_json::{Value, json};
 use super::fields::{record, typed};
 use crate::{
     cluster::{
-        group::{Group, is_our_gate},
-        snapshot::{Snapshot, Source},
+        class::{Lever, OwnCopy, copy_name, way_of},
+        group::{Group, Rollout, is_our_gate},
+        observed::Observed,
+        snapshot::Snapshot,
         topology::{Actual, Topology, list},
     },
-    findings::Code,
     image::Image,
+    ownership::git_tool,
 };
-
-pub const DEFAULT_VARIABLE: &str = "image";
 
 pub fn read(
     upgrade: &ClusterUpgrade,
     object: &Value,
     cluster: &Cluster,
-    source: Source,
 ) -> Result<Option<Topology>, Finding> {
     if cluster.spec.topology.is_none() {
         return Ok(None);
     }
-    if source == Source::Files {
-        let name = &upgrade.spec.cluster_name;
-        let message = format!(
-            "cluster {name} is built from a ClusterClass, so its groups are not in the files"
-        );
-        return Err(Code::Unsupported.blocker(name, message, "Plan against the live cluster."));
-    }
-    let spec = object["spec"]["topology"].clone();
-    let variable = upgrade.spec.image_variable.as_deref();
+    let (spec, metadata) = (object["spec"]["topology"].clone(), &cluster.metadata);
     Ok(Some(Topology {
-        resource_version: object["metadata"]["resourceVersion"].clone(),
+        cluster: json!({
+            "name": metadata.name, "namespace": metadata.namespace, "uid": metadata.uid, "resourceVersion": metadata.resource_version,
+        }),
+        is_in_git: git_tool(metadata).is_some(),
         version: typed(&spec["version"])?,
         spec,
-        variable: variable.unwrap_or(DEFAULT_VARIABLE).into(),
+        variable: upgrade.spec.image_variable.clone(),
+        class: Observed::NotRead,
+        ways: BTreeMap::new(),
+        copy: None,
         records: record(&cluster.metadata, names::ROLLS_ANNOTATION)?.unwrap_or_default(),
         actual: BTreeMap::new(),
         skips_version_check: cluster
@@ -66,6 +64,7 @@ pub fn overlay(snapshot: &mut Snapshot) {
     let Some(mut topology) = snapshot.topology.clone() else {
         return;
     };
+    find_ways(snapshot, &mut topology);
     let mut groups: Vec<_> = snapshot.groups().cloned().collect();
     for group in &mut groups {
         let image = snapshot
@@ -87,6 +86,54 @@ pub fn overlay(snapshot: &mut Snapshot) {
     snapshot.topology = Some(topology);
     snapshot.control_plane = groups.remove(0);
     snapshot.workers = groups;
+}
+
+/// Works out how each group gets its image.
+fn find_ways(snapshot: &Snapshot, topology: &mut Topology) {
+    let no_provider = ProviderSpec::default();
+    let provider = snapshot
+        .provider
+        .as_ref()
+        .map_or(&no_provider, |it| &it.spec);
+    let (class, stated) = (topology.class.as_result(), topology.variable.as_deref());
+    let obstacle = why_no_copy(topology);
+    let (mut ways, mut fixed) = (BTreeMap::new(), Vec::new());
+    for group in snapshot
+        .groups()
+        .filter(|group| group.rollout != Rollout::Hosted)
+    {
+        let Some(member) = topology.member(group) else {
+            continue;
+        };
+        let mut way = way_of(class, member, provider, stated);
+        if let Lever::Fixed(place) = &way.lever {
+            match obstacle {
+                Some(why) => way.lever = Lever::Unknown(format!("has it in a template, and {why}")),
+                None => fixed.push((member, place.clone())),
+            }
+        }
+        ways.insert(group.name.clone(), way);
+    }
+    let fixed = Vec::from_iter(
+        fixed
+            .iter()
+            .map(|(member, place)| (*member, place.as_str())),
+    );
+    topology.copy = class.ok().and_then(|class| OwnCopy::of(class, &fixed));
+    topology.ways = ways;
+}
+
+/// Why the cluster cannot be moved to a copy of its class.
+fn why_no_copy(topology: &Topology) -> Option<&'static str> {
+    let (namespace, name) = topology.class_reference();
+    if name == copy_name(topology.cluster["name"].as_str()?) {
+        None
+    } else if topology.is_in_git {
+        Some("Git would undo a move to a copy")
+    } else {
+        let is_elsewhere = namespace.is_some_and(|it| topology.cluster["namespace"] != it);
+        is_elsewhere.then_some("is in another namespace, where Refit makes no copy")
+    }
 }
 
 fn overlay_group(snapshot: &mut Snapshot, topology: &Topology, entry: &Value, group: &mut Group) {
@@ -117,10 +164,8 @@ fn overlay_group(snapshot: &mut Snapshot, topology: &Topology, entry: &Value, gr
         group.version = version;
     }
 
-    let mut overrides = list(&entry["variables"]["overrides"]).iter();
-    let stated = overrides.find(|variable| variable["name"] == topology.variable);
     let is_stated =
-        stated.and_then(|variable| variable["value"].as_str()) == record.image.as_deref();
+        record.image.is_none() || topology.stated_image(group) == record.image.as_deref();
     let own = group.roll.clone().filter(|roll| !roll.adopted);
     let Some(roll) = own.filter(|roll| is_stated && roll.to.version == group.version) else {
         return;
@@ -128,22 +173,32 @@ fn overlay_group(snapshot: &mut Snapshot, topology: &Topology, entry: &Value, gr
     let image = snapshot
         .field(&group.template)
         .and_then(|field| field.read());
-    let is_applied = !group.lags && image == record.image;
+    let is_applied = !group.lags && (record.image.is_none() || image == record.image);
     if is_applied || roll.held {
-        rename_templates(snapshot, group, &roll, is_applied);
+        rename_templates(snapshot, group, &roll, is_applied, record.image.is_some());
         group.lags = !is_applied;
     }
 }
 
-fn rename_templates(snapshot: &mut Snapshot, group: &mut Group, roll: &Roll, is_applied: bool) {
-    let image = Image::named(&roll.to.image, snapshot.provider.as_ref().ok());
-    let field = snapshot.field(&group.template);
-    let rotated = field.and_then(|field| field.rotate(image).ok());
-    let real = std::mem::replace(&mut group.template.name, roll.to.machine_template.clone());
-    if let Some(rotated) = rotated {
-        let copy = json!({"metadata": {}, "spec": rotated.spec});
-        snapshot.templates.insert(group.template.clone(), copy);
+fn rename_templates(
+    snapshot: &mut Snapshot,
+    group: &mut Group,
+    roll: &Roll,
+    is_applied: bool,
+    has_set_image: bool,
+) {
+    let mut renamed = snapshot.templates.get(&group.template).cloned();
+    if let Some(template) = renamed.as_mut().filter(|_| has_set_image) {
+        let image = Image::named(&roll.to.image, snapshot.provider.as_ref().ok());
+        let field = snapshot.field(&group.template);
+        if let Some(rotated) = field.and_then(|field| field.rotate(image).ok()) {
+            template["spec"] = rotated.spec;
+        }
     }
+    let real = std::mem::replace(&mut group.template.name, roll.to.machine_template.clone());
+    snapshot
+        .templates
+        .extend(renamed.map(|it| (group.template.clone(), it)));
     let is_refresh = roll.from.version == roll.to.version;
     for machine in &mut group.machines {
         let predates_correction =

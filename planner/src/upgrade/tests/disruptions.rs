@@ -71,7 +71,7 @@ fn a_change_that_waits_for_approval_is_reported_with_the_command_that_gives_it()
     world.reconcile();
     let remedy = world.finding("NodeChangeUnapproved").remedy;
     assert!(
-        remedy.contains("refit approve prod --node-changes"),
+        remedy.contains("refit approve prod -n blue --node-changes"),
         "{remedy}"
     );
     assert_eq!(world.status().node_changes_to_approve, ["api@2", "boot@1"]);

@@ -173,6 +173,7 @@ fn new_group(role: Role, (name, replicas, version): &(&str, u32, &str)) -> Group
         conditions: Vec::new(),
         sets: Vec::new(),
         machines: Vec::new(),
+        reported: None,
     }
 }
 
@@ -206,6 +207,7 @@ impl World {
             unsupported: Vec::new(),
             strays: Vec::new(),
             kubeadm: Default::default(),
+            is_air_gapped: false,
             topology: None,
             history: None,
             fence: Default::default(),
@@ -361,12 +363,7 @@ impl World {
         self.images
             .entry(image.into())
             .or_insert(Some(v(version).to_string()));
-        let entry = TemplateEntry {
-            kube_version: v(version),
-            template: image.into(),
-            flavor: flavor.map(Into::into),
-            template_net_interface: None,
-        };
+        let entry = TemplateEntry::new(v(version), image.into(), flavor.map(Into::into));
         self.edit_map(|entries| entries.push(entry));
     }
 
@@ -445,6 +442,7 @@ impl World {
                 self.update_in_place(name)
             }
             GroupKind::ControlPlane => self.roll_control_plane(),
+            GroupKind::Hosted => {}
             GroupKind::Deployment => self.roll_deployment(name),
             GroupKind::Pool => self.roll_pool(name),
         }

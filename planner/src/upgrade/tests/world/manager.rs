@@ -150,7 +150,7 @@ impl World {
                     vm.has_local_mode = *gate == true;
                 }
             }
-            Action::PatchBootstrap { .. } => {}
+            Action::PatchBootstrap { .. } | Action::ApplyClass(_) => {}
         }
     }
 

@@ -39,10 +39,14 @@ impl World {
             .map(|it| (it.name.clone(), it.pace.clone()))
             .collect();
         self.snapshot.topology = Some(Topology {
-            resource_version: Value::Null,
+            cluster: json!({"name": "prod"}),
+            is_in_git: false,
             spec,
             version: control_plane.version.clone(),
-            variable: "image".into(),
+            variable: None,
+            class: Default::default(),
+            ways: Default::default(),
+            copy: None,
             records: Default::default(),
             actual: Default::default(),
             skips_version_check: false,
