@@ -390,6 +390,14 @@ spec:
                 description: Which template holds which Kubernetes version. The order does not matter.
                 items:
                   properties:
+                    fields:
+                      additionalProperties:
+                        type: string
+                      description: >-
+                        Further fields of the machine template that go with this image, such as its
+                        checksum, by their paths.
+                      maxProperties: 16
+                      type: object
                     flavor:
                       description: Only groups that ask for this flavor take the entry.
                       maxLength: 63
@@ -427,6 +435,11 @@ spec:
                 maxLength: 63
                 minLength: 1
                 type: string
+              versionOnly:
+                description: >-
+                  Whether nodes get their version without an image of it, so that a step needs no
+                  entry in the map.
+                type: boolean
             required:
             - type
             type: object
@@ -1587,9 +1600,9 @@ spec:
                 - message: a group can be listed only once
                   rule: self.all(a, self.exists_one(b, a.name == b.name))
               imageVariable:
-                description: >-
-                  For a ClusterClass cluster, the class's variable that names the VM template.
-                  Default image.
+                description: |-
+                  For a ClusterClass cluster, the variable that names the VM template, as NAME or NAME.FIELD. By default
+                  Refit finds it in the class.
                 maxLength: 256
                 minLength: 1
                 nullable: true

@@ -23,5 +23,6 @@ mod rollback;
 mod simulator;
 mod spares;
 mod traces;
+mod version_only;
 mod walking;
 mod world;

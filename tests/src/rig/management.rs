@@ -103,7 +103,7 @@ impl Management {
         }
     }
 
-    pub(super) async fn install_refit_crds(&self) -> Result<()> {
+    pub async fn install_refit_crds(&self) -> Result<()> {
         let crds: Vec<Value> =
             serde_saphyr::from_multiple(&self.refit(&["crds"]).await?.success()?)?;
         self.wait_ready(&self.site).await?;

@@ -1,18 +1,20 @@
 //! Control planes of other kinds, and MachinePools. No such provider runs here: the test plays their part.
 
 use anyhow::Result;
-use refit_tests::rig::{LIMIT, text};
+use refit_tests::rig::{LIMIT, Management, text};
 use serde_json::json;
 
 use crate::{
     shop::{INFRASTRUCTURE, group_at, old_contract, play_machine, shop, upstream_crd},
-    support::{aim_shop, finding, object, ready_message, ready_reason},
+    support::{aim_shop, finding, object, ready_reason},
 };
 
-#[tokio::test]
-async fn a_control_plane_of_another_kind_is_rolled_if_it_has_a_machine_template() -> Result<()> {
+const OTHER: &str = "OtherControlPlane";
+
+/// Makes a control plane of that kind the cluster's. It has a version and nothing else.
+async fn shop_with_other_control_plane() -> Result<Management> {
     let (management, _) = shop(&["v1beta1"], old_contract()).await?;
-    let (group, kind) = ("controlplane.cluster.x-k8s.io", "OtherControlPlane");
+    let (group, kind) = ("controlplane.cluster.x-k8s.io", OTHER);
     let crd = upstream_crd(kind, &["v1beta1"], old_contract())
         .to_string()
         .replace(INFRASTRUCTURE, group);
@@ -35,13 +37,37 @@ async fn a_control_plane_of_another_kind_is_rolled_if_it_has_a_machine_template(
             json!({"spec": {"controlPlaneRef": {"kind": kind, "name": "other"}}}),
         )
         .await?;
-    aim_shop(&management, "1.34").await?;
-    let blocked = ready_reason(&management, "ClusterUpgrade", "shop", "Unsupported").await?;
-    assert!(
-        ready_message(&blocked).contains("no spec.machineTemplate"),
-        "{blocked}"
-    );
+    Ok(management)
+}
 
+#[tokio::test]
+async fn a_hosted_control_plane_gets_the_version_alone_and_workers_wait_for_its_status() -> Result<()> {
+    let management = shop_with_other_control_plane().await?;
+    management.delete("Machine", "cp-0").await?;
+    let report = async |version| {
+        let status = json!({"status": {"version": version, "ready": true}});
+        management.patch(OTHER, "other", status).await
+    };
+    report("v1.33.4").await?;
+    aim_shop(&management, "1.34").await?;
+    let rolled = group_at(&management, OTHER, "other", "v1.34.3").await?;
+    assert_eq!(rolled["spec"], json!({"version": "v1.34.3"}));
+    let waits = async || {
+        let upgrade = management.get("ClusterUpgrade", "shop").await?;
+        Ok(upgrade["status"].to_string().contains("reports v1.33.4"))
+    };
+    management.wait_until("the wait", LIMIT, waits).await?;
+    let workers = management.get("MachineDeployment", "shop-web").await?;
+    assert_eq!(text(&workers, "/spec/template/spec/version"), "v1.33.4");
+
+    report("v1.34.3").await?;
+    group_at(&management, "MachineDeployment", "shop-web", "v1.34.3").await?;
+    management.finish()
+}
+
+#[tokio::test]
+async fn a_control_plane_of_another_kind_is_rolled_if_it_has_a_machine_template() -> Result<()> {
+    let (management, kind) = (shop_with_other_control_plane().await?, OTHER);
     let api_version = format!("{INFRASTRUCTURE}/v1beta1");
     let reference =
         json!({"apiVersion": api_version, "kind": "VSphereMachineTemplate", "name": "shop"});
@@ -52,6 +78,7 @@ async fn a_control_plane_of_another_kind_is_rolled_if_it_has_a_machine_template(
             json!({"spec": {"machineTemplate": {"infrastructureRef": reference}}}),
         )
         .await?;
+    aim_shop(&management, "1.34").await?;
     let rolled = group_at(&management, kind, "other", "v1.34.3").await?;
     let template = text(&rolled, "/spec/machineTemplate/infrastructureRef/name");
     let copy = management.get("VSphereMachineTemplate", template).await?;

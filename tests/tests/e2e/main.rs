@@ -1,5 +1,6 @@
 //! Refit's binary against real API servers and real Cluster API.
 
+mod adoption;
 mod clusterctl;
 mod console;
 mod control;

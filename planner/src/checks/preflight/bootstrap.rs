@@ -8,7 +8,7 @@ use super::{
     config::{Config, content_of},
 };
 use crate::{
-    cluster::Snapshot,
+    cluster::{Snapshot, class::Lever},
     findings::{Code, as_warning},
     leaves,
     path::PlannedStep,
@@ -145,7 +145,14 @@ fn old_version(
     let finding = Code::VersionInBootstrap.blocker(name, message, remedy);
 
     let field = snapshot.field(&step.group.template);
-    let keeps_image = !step.has_image() || field.is_some_and(|it| it.holds(step.image));
+    let way = snapshot.topology.as_ref().and_then(|it| it.way(step.group));
+    let keeps_image = match step.has_image() {
+        true => field.is_some_and(|it| it.holds(step.image)),
+        false => {
+            !field.is_some_and(|it| it.is_found_by_version())
+                && !way.is_some_and(|it| it.lever == Lever::Derived)
+        }
+    };
     let is_download = |word: &str| {
         word.contains("://")
             && mention.is_match(word)

@@ -1,10 +1,17 @@
 //! `refit plan -f`, which needs no cluster.
 
+mod adoption;
+mod bootstrap;
+mod classes;
+mod kinds;
+mod repositories;
+mod samples;
+
 use std::{fs, path::Path, process::Command};
 
 use serde_json::{Value, json};
 
-const SHOP: &str = include_str!("../../examples/upstream/vsphere.yaml");
+const SHOP: &str = include_str!("../../../examples/upstream/vsphere.yaml");
 
 struct Run {
     code: i32,
@@ -34,6 +41,39 @@ impl Run {
             .collect()
     }
 
+    /// Each step as its group, version and template, which is `-` where it has none.
+    fn images(&self) -> Vec<String> {
+        let plan = self.json();
+        let steps = plan["steps"].as_array().unwrap().iter();
+        let images = steps.map(|it| it["template"].as_str().filter(|it| !it.is_empty()));
+        let both = self.steps().into_iter().zip(images);
+        both.map(|(step, image)| format!("{step} {}", image.unwrap_or("-")))
+            .collect()
+    }
+
+    /// The severity, message and remedy of each finding with that code.
+    fn said(&self, code: &str) -> String {
+        let plan = self.json();
+        let findings = plan["findings"].as_array().unwrap().iter();
+        let text = |it: &Value| {
+            ["severity", "message", "remedy"]
+                .map(|key| it[key].as_str().unwrap())
+                .join(": ")
+        };
+        Vec::from_iter(findings.filter(|it| it["code"] == code).map(text)).join("\n")
+    }
+
+    #[track_caller]
+    fn finds(&self, code: &str, severity: &str, words: &str) {
+        let said = self.said(code);
+        assert!(
+            said.starts_with(severity) && said.contains(words),
+            "{}",
+            self.stdout
+        );
+    }
+
+    #[track_caller]
     fn fails_with(&self, words: &str) {
         assert!(
             self.code == 1 && self.stderr.contains(words),
@@ -46,8 +86,12 @@ impl Run {
 }
 
 fn plan_path(path: &Path, args: &[&str]) -> Run {
+    refit("plan", path, args)
+}
+
+fn refit(command: &str, path: &Path, args: &[&str]) -> Run {
     let output = Command::new(env!("CARGO_BIN_EXE_refit"))
-        .args(["plan", "-o", "json", "-f"])
+        .args([command, "-o", "json", "-f"])
         .arg(path)
         .args(args)
         .output()
@@ -68,6 +112,69 @@ fn plan(content: impl AsRef<[u8]>, args: &[&str]) -> Run {
 
 fn objects() -> Vec<Value> {
     serde_saphyr::from_multiple(SHOP).unwrap()
+}
+
+/// The example cluster, aimed at 1.34.
+struct Shop {
+    provider: Value,
+    upgrade: Value,
+    cluster: Value,
+    control_plane: Value,
+    workers: Value,
+    template: Value,
+    others: Vec<Value>,
+}
+
+impl Shop {
+    fn new() -> Self {
+        let [provider, mut upgrade, cluster, control_plane, workers, template] =
+            objects().try_into().unwrap();
+        upgrade["spec"]["version"] = json!("1.34");
+        Self { provider, upgrade, cluster, control_plane, workers, template, others: Vec::new() }
+    }
+
+    /// With machine templates of another kind.
+    fn on(kind: &str, machine: Value) -> Self {
+        let mut shop = Self::new();
+        shop.provider["spec"] = json!({"type": "external"});
+        shop.template["kind"] = json!(kind);
+        shop.template["spec"]["template"]["spec"] = machine;
+        shop.control_plane["spec"]["machineTemplate"]["spec"]["infrastructureRef"]["kind"] = json!(kind);
+        shop.worker()["infrastructureRef"]["kind"] = json!(kind);
+        shop
+    }
+
+    fn worker(&mut self) -> &mut Value {
+        &mut self.workers["spec"]["template"]["spec"]
+    }
+
+    fn map(&mut self, entries: &[(&str, &str)]) {
+        let entry = |(version, image): &(_, _)| json!({"kubeVersion": version, "template": image});
+        self.provider["spec"]["templates"] = entries.iter().map(entry).collect();
+    }
+
+    fn add(&mut self, api_version: &str, kind: &str, name: &str, spec: Value) -> &mut Value {
+        self.others.push(json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec}));
+        self.others.last_mut().unwrap()
+    }
+
+    fn text(&self) -> String {
+        let own = [&self.provider, &self.upgrade, &self.cluster, &self.control_plane, &self.workers, &self.template];
+        let present = own.into_iter().chain(&self.others).filter(|it| !it.is_null());
+        present.map(|it| format!("---\n{it:#}\n")).collect()
+    }
+
+    fn plan(&self) -> Run {
+        plan(self.text(), &[])
+    }
+}
+
+/// Runs `refit init`, and returns its provider and its ClusterUpgrade.
+fn init(manifests: &str) -> [Value; 2] {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, manifests).unwrap();
+    let list = refit("init", file.path(), &[]).json();
+    serde_json::from_value(list["items"].clone()).unwrap()
 }
 
 #[test]
@@ -91,13 +198,9 @@ fn the_plan_has_the_documented_shape() {
         "template": "ubuntu-kube-v1.35.1", "machines": 4, "replaced": 0, "state": "Pending",
         "estimatedSeconds": 1200});
     assert_eq!(plan["steps"][2], last);
-    assert!(
-        plan["findings"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .all(|finding| finding["code"] == "NotChecked" && finding["severity"] == "Info")
-    );
+    run.finds("EtcdPath", "Warning", "3.5.26");
+    run.finds("DnsStays", "Info", "CoreDNS");
+    assert!(run.said("NotChecked").lines().all(|it| it.starts_with("Info")));
 }
 
 #[test]
@@ -257,7 +360,7 @@ spec: {template: {spec: {joinConfiguration: {nodeRegistration: {kubeletExtraArgs
 
 #[test]
 fn every_finding_code_is_documented() {
-    let page = include_str!("../../docs/findings.md");
+    let page = include_str!("../../../docs/findings.md");
     for code in refit_planner::findings::Code::ALL {
         assert!(page.contains(&format!("| `{}` |", code.name())), "{code:?}");
     }
@@ -270,7 +373,7 @@ fn a_misspelt_kind_of_refits_own_is_not_ignored() {
         &["--to=1.34"],
     )
     .fails_with("ClusterUpgade");
-    let release = include_str!("../../examples/fleet/release.yaml");
+    let release = include_str!("../../../examples/fleet/release.yaml");
     assert_eq!(
         plan(format!("{SHOP}\n---\n{release}"), &[]).steps(),
         plan(SHOP, &[]).steps()
