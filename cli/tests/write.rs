@@ -289,7 +289,7 @@ fn an_image_that_takes_other_fields_or_looks_like_markup_is_written_as_it_is() {
         .replace("VSphereMachineTemplate", "OpenStackMachineTemplate")
         .replace(
             "      template: ubuntu-kube-v1.33.4\n",
-            "      image:\n        imageRef:\n          name: old\n",
+            "      image:\n        imageRef:\n          name: ubuntu-kube-v1.33.4\n",
         );
     let folder = Folder::with(&text);
     folder.write(&["--to=1.34"]);
@@ -311,7 +311,7 @@ fn a_pool_gets_its_image_in_place() {
     let (head, tail) = text
         .rsplit_once("kind: VSphereMachineTemplate, name: shop")
         .unwrap();
-    let fleet = "{apiVersion: infrastructure.cluster.x-k8s.io/v1, kind: Fleet, metadata: {name: web}, spec: {image: old}}";
+    let fleet = "{apiVersion: infrastructure.cluster.x-k8s.io/v1, kind: Fleet, metadata: {name: web}, spec: {image: ubuntu-kube-v1.33.4}}";
     let folder = Folder::with(&format!("{head}kind: Fleet, name: web{tail}---\n{fleet}\n"));
     folder.write(&["--to=1.34"]);
     folder.write(&[]);

@@ -7,11 +7,18 @@ use crate::Shop;
 impl Shop {
     fn configure_workers(&mut self, config: Value) {
         let spec = json!({"template": {"spec": config}});
-        self.add("bootstrap.cluster.x-k8s.io/v1beta1", "KubeadmConfigTemplate", "shop-web", spec);
+        self.add(
+            "bootstrap.cluster.x-k8s.io/v1beta1",
+            "KubeadmConfigTemplate",
+            "shop-web",
+            spec,
+        );
     }
 
     pub fn join_with(&mut self, flags: Value) {
-        self.configure_workers(json!({"joinConfiguration": {"nodeRegistration": {"kubeletExtraArgs": flags}}}));
+        self.configure_workers(
+            json!({"joinConfiguration": {"nodeRegistration": {"kubeletExtraArgs": flags}}}),
+        );
     }
 }
 
@@ -25,7 +32,10 @@ fn only_labels_that_a_kubelet_refuses_block() {
     for (label, code) in [
         ("a=b,node-role.kubernetes.io/web=", 3),
         ("team.k8s.io/owner=x", 3),
-        ("node.kubernetes.io/pool=web,topology.kubernetes.io/zone=a,example.com/b=c", 0),
+        (
+            "node.kubernetes.io/pool=web,topology.kubernetes.io/zone=a,example.com/b=c",
+            0,
+        ),
     ] {
         let mut shop = Shop::new();
         shop.join_with(json!({"node-labels": label}));
@@ -43,17 +53,32 @@ fn the_running_version_in_a_command_blocks_where_nothing_else_brings_the_new_one
 
     let mut same_image = running(Shop::new(), install);
     same_image.map(&[("v1.34.3", "ubuntu-kube-v1.33.4")]);
-    same_image.plan().finds("VersionInBootstrap", "Blocker", field);
+    same_image
+        .plan()
+        .finds("VersionInBootstrap", "Blocker", field);
     let download = "curl -O https://example.com/v1.33.4/bin/kubelet";
-    running(Shop::new(), download).plan().finds("VersionInBootstrap", "Blocker", field);
+    running(Shop::new(), download)
+        .plan()
+        .finds("VersionInBootstrap", "Blocker", field);
     let looked_up = running(Shop::on("AWSMachineTemplate", json!({})), install);
-    looked_up.plan().finds("VersionInBootstrap", "Warning", field);
+    looked_up
+        .plan()
+        .finds("VersionInBootstrap", "Warning", field);
 }
 
 #[test]
 fn addresses_and_comments_are_no_versions() {
-    for command in ["ping 10.1.33.4", "# made for v1.33.4", "install tool-11.33.45"] {
-        assert_eq!(running(Shop::new(), command).plan().said("VersionInBootstrap"), "");
+    for command in [
+        "ping 10.1.33.4",
+        "# made for v1.33.4",
+        "install tool-11.33.45",
+    ] {
+        assert_eq!(
+            running(Shop::new(), command)
+                .plan()
+                .said("VersionInBootstrap"),
+            ""
+        );
     }
 }
 
@@ -67,7 +92,9 @@ fn a_package_source_that_has_closed_blocks() {
 fn a_components_file_of_a_removed_version_blocks() {
     let with = |version: &str| {
         let mut shop = Shop::new();
-        let content = format!("apiVersion: kubescheduler.config.k8s.io/{version}\nkind: KubeSchedulerConfiguration\n");
+        let content = format!(
+            "apiVersion: kubescheduler.config.k8s.io/{version}\nkind: KubeSchedulerConfiguration\n"
+        );
         shop.control_plane["spec"]["kubeadmConfigSpec"] = json!({
             "files": [{"path": "/etc/scheduler.yaml", "content": content}],
             "clusterConfiguration": {"scheduler": {"extraArgs": [{"name": "config", "value": "/etc/scheduler.yaml"}]}},
@@ -84,7 +111,11 @@ fn pinned_tags_of_etcd_and_the_dns_are_named() {
     let pins = json!({"etcd": {"local": {"imageTag": "3.5.16-0"}}, "dns": {"imageTag": "v1.11.1"}});
     shop.control_plane["spec"]["kubeadmConfigSpec"] = json!({"clusterConfiguration": pins});
     let run = shop.plan();
-    run.finds("TagPinned", "Warning", "etcd to 3.5.16-0 and CoreDNS to v1.11.1");
+    run.finds(
+        "TagPinned",
+        "Warning",
+        "etcd to 3.5.16-0 and CoreDNS to v1.11.1",
+    );
     assert_eq!(run.said("DnsStays"), "");
 }
 
@@ -117,9 +148,15 @@ fn an_address_pool_needs_room_for_the_surge_beside_all_groups() {
     let with = |addresses: &str| {
         let mut shop = Shop::new();
         let pool = json!({"apiGroup": "ipam.cluster.x-k8s.io", "kind": "InClusterIPPool", "name": "nodes"});
-        shop.template["spec"]["template"]["spec"]["network"]["devices"] = json!([{"addressesFromPools": [pool]}]);
+        shop.template["spec"]["template"]["spec"]["network"]["devices"] =
+            json!([{"addressesFromPools": [pool]}]);
         let spec = json!({"addresses": [addresses], "prefix": 24});
-        shop.add("ipam.cluster.x-k8s.io/v1alpha2", "InClusterIPPool", "nodes", spec);
+        shop.add(
+            "ipam.cluster.x-k8s.io/v1alpha2",
+            "InClusterIPPool",
+            "nodes",
+            spec,
+        );
         shop.plan()
     };
     with("192.0.2.21-192.0.2.25").finds("NoRoomForSurge", "Blocker", "InClusterIPPool nodes");

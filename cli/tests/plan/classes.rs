@@ -8,9 +8,19 @@ const INFRASTRUCTURE: &str = "infrastructure.cluster.x-k8s.io/v1beta1";
 
 /// The shop as a topology whose class sets the image of all its machines from `source`.
 fn topology(source: Value, variables: Value) -> Shop {
-    let mut shop = Shop { control_plane: Value::Null, workers: Value::Null, ..Shop::new() };
-    let plane = ("controlplane.cluster.x-k8s.io/v1beta2", "KubeadmControlPlaneTemplate");
-    let bootstrap = ("bootstrap.cluster.x-k8s.io/v1beta2", "KubeadmConfigTemplate");
+    let mut shop = Shop {
+        control_plane: Value::Null,
+        workers: Value::Null,
+        ..Shop::new()
+    };
+    let plane = (
+        "controlplane.cluster.x-k8s.io/v1beta2",
+        "KubeadmControlPlaneTemplate",
+    );
+    let bootstrap = (
+        "bootstrap.cluster.x-k8s.io/v1beta2",
+        "KubeadmConfigTemplate",
+    );
     let machines = (INFRASTRUCTURE, "VSphereMachineTemplate");
     for (api_version, kind) in [plane, bootstrap] {
         shop.add(api_version, kind, "shop", json!({"template": {"spec": {}}}));
@@ -28,7 +38,12 @@ fn topology(source: Value, variables: Value) -> Shop {
             "jsonPatches": [{"op": "replace", "path": "/spec/template/spec/template", "valueFrom": source}],
         }]}]);
     }
-    shop.add("cluster.x-k8s.io/v1beta2", "ClusterClass", "standard", class);
+    shop.add(
+        "cluster.x-k8s.io/v1beta2",
+        "ClusterClass",
+        "standard",
+        class,
+    );
     shop.cluster["spec"] = json!({"topology": {
         "classRef": {"name": "standard"},
         "version": "v1.33.4",
@@ -39,7 +54,10 @@ fn topology(source: Value, variables: Value) -> Shop {
     shop
 }
 
-const MAPPED: [&str; 2] = ["shop-control-plane v1.34.3 ubuntu-kube-v1.34.3", "web v1.34.3 ubuntu-kube-v1.34.3"];
+const MAPPED: [&str; 2] = [
+    "shop-control-plane v1.34.3 ubuntu-kube-v1.34.3",
+    "web v1.34.3 ubuntu-kube-v1.34.3",
+];
 
 #[test]
 fn the_variable_that_reaches_the_image_is_found_under_any_name() {
@@ -47,10 +65,18 @@ fn the_variable_that_reaches_the_image_is_found_under_any_name() {
     for (source, value) in [
         (json!({"variable": "os"}), json!(image)),
         (json!({"variable": "os.name"}), json!({"name": image})),
-        (json!({"template": "{{ .os.name | quote }}"}), json!({"name": image})),
+        (
+            json!({"template": "{{ .os.name | quote }}"}),
+            json!({"name": image}),
+        ),
     ] {
         let run = topology(source, json!([{"name": "os", "value": value}])).plan();
-        assert_eq!((run.code, run.images()), (0, MAPPED.map(String::from).into()), "{}", run.stdout);
+        assert_eq!(
+            (run.code, run.images()),
+            (0, MAPPED.map(String::from).into()),
+            "{}",
+            run.stdout
+        );
     }
 }
 
@@ -58,13 +84,19 @@ fn the_variable_that_reaches_the_image_is_found_under_any_name() {
 fn a_class_that_derives_the_image_takes_none_from_the_map() {
     let source = json!({"template": "node-{{ .builtin.cluster.topology.version }}"});
     let run = topology(source, json!([])).plan();
-    assert_eq!(run.images(), ["shop-control-plane v1.34.3 -", "web v1.34.3 -"]);
+    assert_eq!(
+        run.images(),
+        ["shop-control-plane v1.34.3 -", "web v1.34.3 -"]
+    );
 }
 
 #[test]
 fn a_class_with_a_fixed_image_takes_the_maps() {
     let run = topology(Value::Null, json!([])).plan();
-    assert_eq!((run.code, run.images()), (0, MAPPED.map(String::from).into()));
+    assert_eq!(
+        (run.code, run.images()),
+        (0, MAPPED.map(String::from).into())
+    );
 }
 
 #[test]
@@ -73,5 +105,8 @@ fn a_class_that_is_not_among_the_files_is_asked_for() {
     shop.others.pop();
     let run = shop.plan();
     let said = run.stdout + &run.stderr;
-    assert!(run.code != 0 && said.contains("ClusterClass") && said.contains("standard"), "{said}");
+    assert!(
+        run.code != 0 && said.contains("ClusterClass") && said.contains("standard"),
+        "{said}"
+    );
 }

@@ -127,10 +127,24 @@ struct Shop {
 
 impl Shop {
     fn new() -> Self {
-        let [provider, mut upgrade, cluster, control_plane, workers, template] =
-            objects().try_into().unwrap();
+        let [
+            provider,
+            mut upgrade,
+            cluster,
+            control_plane,
+            workers,
+            template,
+        ] = objects().try_into().unwrap();
         upgrade["spec"]["version"] = json!("1.34");
-        Self { provider, upgrade, cluster, control_plane, workers, template, others: Vec::new() }
+        Self {
+            provider,
+            upgrade,
+            cluster,
+            control_plane,
+            workers,
+            template,
+            others: Vec::new(),
+        }
     }
 
     /// With machine templates of another kind.
@@ -139,7 +153,8 @@ impl Shop {
         shop.provider["spec"] = json!({"type": "external"});
         shop.template["kind"] = json!(kind);
         shop.template["spec"]["template"]["spec"] = machine;
-        shop.control_plane["spec"]["machineTemplate"]["spec"]["infrastructureRef"]["kind"] = json!(kind);
+        shop.control_plane["spec"]["machineTemplate"]["spec"]["infrastructureRef"]["kind"] =
+            json!(kind);
         shop.worker()["infrastructureRef"]["kind"] = json!(kind);
         shop
     }
@@ -159,8 +174,18 @@ impl Shop {
     }
 
     fn text(&self) -> String {
-        let own = [&self.provider, &self.upgrade, &self.cluster, &self.control_plane, &self.workers, &self.template];
-        let present = own.into_iter().chain(&self.others).filter(|it| !it.is_null());
+        let own = [
+            &self.provider,
+            &self.upgrade,
+            &self.cluster,
+            &self.control_plane,
+            &self.workers,
+            &self.template,
+        ];
+        let present = own
+            .into_iter()
+            .chain(&self.others)
+            .filter(|it| !it.is_null());
         present.map(|it| format!("---\n{it:#}\n")).collect()
     }
 
@@ -200,7 +225,11 @@ fn the_plan_has_the_documented_shape() {
     assert_eq!(plan["steps"][2], last);
     run.finds("EtcdPath", "Warning", "3.5.26");
     run.finds("DnsStays", "Info", "CoreDNS");
-    assert!(run.said("NotChecked").lines().all(|it| it.starts_with("Info")));
+    assert!(
+        run.said("NotChecked")
+            .lines()
+            .all(|it| it.starts_with("Info"))
+    );
 }
 
 #[test]

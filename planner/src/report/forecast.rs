@@ -87,6 +87,10 @@ fn why_irreversible(input: Input, step: &Step) -> Option<String> {
 }
 
 fn nodes_left(step: &Step) -> i64 {
+    // A hosted control plane has no node, and takes time all the same.
+    if step.role == Role::ControlPlane && step.machines == 0 && step.state != StepState::Done {
+        return 1;
+    }
     i64::from(step.machines - step.replaced)
 }
 

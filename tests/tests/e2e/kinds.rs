@@ -41,7 +41,8 @@ async fn shop_with_other_control_plane() -> Result<Management> {
 }
 
 #[tokio::test]
-async fn a_hosted_control_plane_gets_the_version_alone_and_workers_wait_for_its_status() -> Result<()> {
+async fn a_hosted_control_plane_gets_the_version_alone_and_workers_wait_for_its_status()
+-> Result<()> {
     let management = shop_with_other_control_plane().await?;
     management.delete("Machine", "cp-0").await?;
     let report = async |version| {

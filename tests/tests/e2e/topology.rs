@@ -197,13 +197,15 @@ async fn an_unproven_step_of_a_topology_is_taken_back_and_keeps_its_old_machines
 }
 
 /// One worker, and a class that has these patches and no variable.
-async fn cluster_without_variable(rig: &Rig, patches: Value) -> Result<()> {
+async fn cluster_without_variable(rig: &Rig, patches: Option<Value>) -> Result<()> {
     let edit = |manifests: &mut Manifests| {
         manifests.build_from_class();
         let class = &mut manifests.object("ClusterClass", "standard")["spec"];
-        (class["variables"], class["patches"]) = (Value::Null, patches);
+        let class = class.as_object_mut().unwrap();
+        class.retain(|key, _| key != "variables" && key != "patches");
+        class.extend(patches.map(|patches| ("patches".into(), patches)));
         let topology = &mut manifests.object("Cluster", "prod")["spec"]["topology"];
-        topology["variables"] = Value::Null;
+        topology.as_object_mut().unwrap().remove("variables");
         topology["workers"]["machineDeployments"] =
             json!([{"class": "worker", "name": "web", "replicas": 1}]);
     };
@@ -218,7 +220,8 @@ async fn cluster_without_variable(rig: &Rig, patches: Value) -> Result<()> {
 async fn a_class_that_derives_its_image_needs_no_map_and_is_held() -> Result<()> {
     let rig = Rig::shared().await?;
     let next = image_for("v1.34.3");
-    rig.add_image(&next, Some("v1.34.3"), Kubelet::version("v1.33.4")).await?;
+    rig.add_image(&next, Some("v1.34.3"), Kubelet::version("v1.33.4"))
+        .await?;
     let definition = |resources: Value, group: &str| {
         let image = image_for(&format!("{{{{ .builtin.{group}.version }}}}"));
         json!({
@@ -228,32 +231,45 @@ async fn a_class_that_derives_its_image_needs_no_map_and_is_held() -> Result<()>
     };
     let definitions = [
         definition(json!({"controlPlane": true}), "controlPlane"),
-        definition(json!({"machineDeploymentClass": {"names": ["worker"]}}), "machineDeployment"),
+        definition(
+            json!({"machineDeploymentClass": {"names": ["worker"]}}),
+            "machineDeployment",
+        ),
     ];
-    cluster_without_variable(&rig, json!([{"name": "image", "definitions": definitions}])).await?;
+    cluster_without_variable(&rig, Some(json!([{"name": "image", "definitions": definitions}]))).await?;
     let old = standing_machines(&rig).await?;
     map_next_minor(&rig, &[]).await?;
     aim(&rig, "v1.34.3").await?;
-    ready_reason(&rig, "ClusterUpgrade", "prod", "WrongKubelet").await?;
+    let blocked = ready_reason(&rig, "ClusterUpgrade", "prod", "WrongKubelet").await?;
     assert!(standing_machines(&rig).await?.is_superset(&old));
 
     rig.guests.set_image(&next, Kubelet::version("v1.34.3"));
-    set_spec(&rig, json!({"retry": 1})).await?;
+    rig.delete(
+        "Machine",
+        text(finding(&blocked, "WrongKubelet"), "/subject"),
+    )
+    .await?;
     arrives_at(&rig, "v1.34.3", 2).await?;
     let topology = rig.get("Cluster", "prod").await?["spec"]["topology"].take();
-    assert!(topology["variables"].is_null() && topology["classRef"]["name"] == "standard", "{topology}");
+    assert!(
+        topology["variables"].is_null() && topology["classRef"]["name"] == "standard",
+        "{topology}"
+    );
     rig.finish()
 }
 
 #[tokio::test]
 async fn a_class_whose_templates_fix_the_image_is_left_as_it_is() -> Result<()> {
     let rig = Rig::shared().await?;
-    cluster_without_variable(&rig, Value::Null).await?;
+    cluster_without_variable(&rig, None).await?;
     let class = rig.get("ClusterClass", "standard").await?["spec"].take();
     aim(&rig, "1.34").await?;
     arrives_at(&rig, "v1.34.3", 2).await?;
     let images = Vec::from_iter(rig.vms_seen().await?.into_iter().map(|vm| vm.image));
-    assert_eq!(images, ["v1.33.4", "v1.33.4", "v1.34.3", "v1.34.3"].map(image_for));
+    assert_eq!(
+        images,
+        ["v1.33.4", "v1.33.4", "v1.34.3", "v1.34.3"].map(image_for)
+    );
     assert_eq!(rig.get("ClusterClass", "standard").await?["spec"], class);
     let cluster = rig.get("Cluster", "prod").await?;
     assert!(text(&cluster, "/spec/topology/classRef/name").starts_with("refit-prod-"));

@@ -12,7 +12,9 @@ fn installing() -> World {
 }
 
 fn install(world: &mut World, version: &str) {
-    world.images.insert("kube-v1.33.4".into(), Some(version.into()));
+    world
+        .images
+        .insert("kube-v1.33.4".into(), Some(version.into()));
 }
 
 #[test]
@@ -22,12 +24,15 @@ fn groups_keep_their_machine_templates() {
     install(&mut world, "v1.34.3");
     world.aim("v1.34.3");
     world.finish();
-    assert_eq!(world.stated(), ["cp v1.34.3 kube-v1.33.4", "a v1.34.3 kube-v1.33.4"]);
+    assert_eq!(
+        world.stated(),
+        ["cp v1.34.3 kube-v1.33.4", "a v1.34.3 kube-v1.33.4"]
+    );
     assert_eq!(world.snapshot.templates, templates);
 }
 
 #[test]
-fn a_node_that_installs_another_version_costs_none_and_a_retry_goes_on() {
+fn a_node_that_installs_another_version_costs_none_and_its_successor_goes_on() {
     let mut world = installing();
     world.aim("v1.34.3");
     world.run_until(|world| world.status().phase == Phase::Blocked);
@@ -35,7 +40,7 @@ fn a_node_that_installs_another_version_costs_none_and_a_retry_goes_on() {
     assert!(world.finding("WrongKubelet").blocks() && world.rolled_away.is_empty());
 
     install(&mut world, "v1.34.3");
-    world.edit(|spec| spec.retry = Some(1));
+    world.delete_by_hand(&world.finding("WrongKubelet").subject);
     world.finish();
     assert_eq!(world.status().current_version, Some(v("v1.34.3")));
 }

@@ -87,6 +87,7 @@ pub struct World {
     /// The pace of each group in its ClusterClass.
     class_paces: BTreeMap<String, Pace>,
     is_control_plane_paused: bool,
+    pub has_image_by_hand: bool,
     serial: u32,
 }
 
@@ -239,6 +240,7 @@ impl World {
             editions: BTreeMap::new(),
             class_paces: BTreeMap::new(),
             is_control_plane_paused: false,
+            has_image_by_hand: false,
             serial: 0,
         };
         world.upgrade.metadata.generation = Some(1);
@@ -382,6 +384,7 @@ impl World {
 
     /// As a person does, with a machine template of their own or the topology's variable.
     pub fn point_at(&mut self, group: &str, image: &str) {
+        self.has_image_by_hand = true;
         if self.snapshot.topology.is_some() {
             return self.override_image(group, image);
         }

@@ -5,6 +5,7 @@ use refit_crds::{
     names,
     upgrade::{Approval, Phase, Role, StepState, TemplateRefresh},
 };
+use serde_json::json;
 
 use super::{
     Simulation,
@@ -110,6 +111,14 @@ impl Simulation {
             spec.retry = Some(u32::MAX);
             spec.template_refresh = TemplateRefresh::Automatic;
         });
+        // Beside an image that a person has put in, Refit cannot tell which one is plain.
+        if world.has_image_by_hand {
+            let version = format!("1.{}", setup.last);
+            let accept =
+                |group| json!({"code": "FlavorNeeded", "subject": group, "version": version});
+            let accepted = world.group_names().into_iter().map(accept).collect();
+            world.edit(|spec| spec.accepted_findings = serde_json::from_value(accepted).unwrap());
+        }
         world.aim(&format!("1.{}", setup.last));
 
         let mut shown = None;
