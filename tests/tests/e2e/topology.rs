@@ -236,7 +236,11 @@ async fn a_class_that_derives_its_image_needs_no_map_and_is_held() -> Result<()>
             "machineDeployment",
         ),
     ];
-    cluster_without_variable(&rig, Some(json!([{"name": "image", "definitions": definitions}]))).await?;
+    cluster_without_variable(
+        &rig,
+        Some(json!([{"name": "image", "definitions": definitions}])),
+    )
+    .await?;
     let old = standing_machines(&rig).await?;
     map_next_minor(&rig, &[]).await?;
     aim(&rig, "v1.34.3").await?;

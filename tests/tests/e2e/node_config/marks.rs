@@ -277,6 +277,8 @@ async fn a_label_that_a_node_gives_itself_selects_no_item() -> Result<()> {
         .json()?;
     assert_eq!(rendered["items"], json!(["pool"]));
 
+    // The API server orders writers by the second, so it could forget this one among those above.
+    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
     cluster
         .patch(
             "Node",
