@@ -19,7 +19,7 @@ use refit_crds::{
     names,
     provider::InfrastructureProvider,
     spare::SpareVM,
-    upgrade::{ClusterUpgrade, NODE_AGENT_READY, Phase, UpgradeStatus},
+    upgrade::{ClusterUpgrade, NODE_AGENT_READY, Phase, Step, StepState, UpgradeStatus},
 };
 use refit_planner::{
     cluster::{Observed, Snapshot},
@@ -47,7 +47,7 @@ use crate::{
 
 /// Time spent in a wait, and other providers' machine templates, change without waking anyone.
 const RECHECK: Duration = Duration::from_secs(10);
-/// Nor do a canary's gates.
+/// Nor do a canary's gates, or the age of a step's first Machine, which must be seen before a health check deletes it.
 const RECHECK_TRIAL: Duration = Duration::from_secs(3);
 const AT_ONCE: Duration = Duration::from_millis(100);
 const RECHECK_UNREACHABLE: Duration = Duration::from_secs(30);
@@ -187,11 +187,17 @@ pub async fn reconcile(
     }
     Ok(match settled {
         _ if paused => RESYNC,
-        false if on_trial => RECHECK_TRIAL,
+        false if on_trial || awaits_first_node(&status) => RECHECK_TRIAL,
         false => RECHECK,
         true if workload.is_none() || agent_fault => RECHECK_UNREACHABLE,
         true => RESYNC,
     })
+}
+
+fn awaits_first_node(status: &UpgradeStatus) -> bool {
+    let has_none =
+        |step: &Step| step.state == StepState::Running && step.replaced == 0 && !step.in_place;
+    status.phase == Phase::Upgrading && status.steps.iter().any(has_none)
 }
 
 /// Reads the inside of the cluster, and installs the agent there. The client is given if the cluster answered.
