@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use refit_crds::{
     finding::Finding,
+    history::PastStep,
     provider::{InfrastructureProvider, TemplateEntry},
     upgrade::Role,
 };
@@ -144,6 +145,15 @@ impl<'a> Survey<'a> {
             .roll
             .as_ref()
             .is_some_and(|roll| !roll.adopted);
+        // Someone else's rollout takes the place of that record.
+        let left_it_behind = |step: &PastStep| {
+            step.role == Role::ControlPlane && (&step.from..&step.to).contains(&&group.version)
+        };
+        let was_rolled = was_rolled
+            || history::current(self.input)
+                .steps
+                .iter()
+                .any(left_it_behind);
         group.role == Role::Worker && was_rolled && group.version < control_plane.version
     }
 
