@@ -2456,6 +2456,9 @@ spec:
                     description: The latest steps, oldest first.
                     items:
                       properties:
+                        adopted:
+                          description: Whether someone else started it, and Refit only held it.
+                          type: boolean
                         cause:
                           description: Why it was reverted.
                           nullable: true

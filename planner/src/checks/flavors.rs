@@ -21,6 +21,8 @@ struct Survey<'a> {
     provider: &'a InfrastructureProvider,
     /// The families of the images that count as plain.
     plain: BTreeSet<String>,
+    /// Those of the cluster's past steps that Refit started.
+    own_steps: Vec<PastStep>,
 }
 
 pub fn check(input: Input, steps: &[PlannedStep]) -> Vec<Finding> {
@@ -78,7 +80,10 @@ impl<'a> Survey<'a> {
             .iter()
             .filter(|it| it.flavor.is_none());
         let plain = entries.map(|entry| family(&entry.template)).collect();
+        let mut own_steps = history::current(input).steps;
+        own_steps.retain(|step| !step.adopted);
         let mut survey = Self {
+            own_steps,
             input,
             provider,
             plain,
@@ -132,7 +137,7 @@ impl<'a> Survey<'a> {
             return entries.iter().any(|entry| entry.flavor.is_none());
         }
         let was_given_by_refit = || {
-            let mut past = history::current(self.input).steps.into_iter();
+            let mut past = self.own_steps.iter();
             past.any(|step| step.group == group.name && step.template == image)
         };
         self.plain.contains(&family(image)) || was_given_by_refit()
@@ -149,11 +154,7 @@ impl<'a> Survey<'a> {
         let left_it_behind = |step: &PastStep| {
             step.role == Role::ControlPlane && (&step.from..&step.to).contains(&&group.version)
         };
-        let was_rolled = was_rolled
-            || history::current(self.input)
-                .steps
-                .iter()
-                .any(left_it_behind);
+        let was_rolled = was_rolled || self.own_steps.iter().any(left_it_behind);
         group.role == Role::Worker && was_rolled && group.version < control_plane.version
     }
 

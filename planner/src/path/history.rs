@@ -63,6 +63,7 @@ fn last_step(group: &Group) -> Option<PastStep> {
             Ordering::Less => Outcome::RolledBack,
         },
         cause: given_up.map(|given_up| given_up.cause.clone()),
+        adopted: roll.adopted,
     })
 }
 

@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use refit_crds::{
     names::capi::DELETE_MACHINE,
     upgrade::{Approval, GroupSpec, NextNode, OnFailure, Phase, Rollback, StepState},
 };
 
 use super::world::{World, amount, v};
+use crate::upgrade::must_stay;
 
 const HEALTH_CHECK: SignedDuration = SignedDuration::from_mins(5);
 
@@ -413,4 +415,28 @@ fn a_dry_run_of_a_rollback_in_the_middle_of_a_step_shows_the_way_back() {
         &["a v1.33.4 kube-v1.33.4", "cp v1.33.4 kube-v1.33.4"],
         |_| {},
     );
+}
+
+#[test]
+fn a_group_that_someone_has_rolled_to_a_special_image_does_not_get_the_plain_one() {
+    let mut world = World::prod();
+    world
+        .images
+        .insert("gpu-v1.33.4".into(), Some("v1.33.4".into()));
+    world.point_at("a", "gpu-v1.33.4");
+    world.run_until(|world| made_of(world, "gpu-v1.33.4") == 2);
+    world.finish();
+    world.aim("1.34");
+    let finding = world.finding("FlavorNeeded");
+    assert!(finding.blocks() && finding.subject == "a");
+}
+
+#[test]
+fn a_deleted_upgrade_goes_when_the_old_nodes_of_its_way_back_are_gone() {
+    let (mut world, old) = held("a");
+    world.upgrade.metadata.deletion_timestamp = Some(Time(world.now));
+    world.reconcile();
+    old.iter().for_each(|name| world.delete_by_hand(name));
+    (0..10).for_each(|_| world.tick());
+    assert!(!must_stay(&world.upgrade, &world.observe()));
 }

@@ -2,6 +2,7 @@
 //! the invariants that speak of time.
 
 use refit_crds::{
+    history::Outcome,
     names,
     upgrade::{Approval, Phase, Role, StepState, TemplateRefresh},
 };
@@ -100,8 +101,21 @@ impl Simulation {
         ))
     }
 
+    /// The mended map has lost the first images. After a rollback, or beside an image that a person
+    /// has put in, nothing else shows that they were plain.
+    fn accept_plain_images(&mut self) {
+        let version = format!("1.{}", self.setup.last);
+        let accept = |group| json!({"code": "FlavorNeeded", "subject": group, "version": version});
+        let accepted = self.world.group_names().into_iter().map(accept).collect();
+        let accepted = serde_json::from_value(accepted).unwrap();
+        self.world.edit(|spec| spec.accepted_findings = accepted);
+    }
+
     fn mend(&mut self) -> Result<(), String> {
         let Self { world, setup, .. } = self;
+        let past = world.status().history.unwrap_or_default().steps;
+        let went_back = world.upgrade.spec.rollback.is_some()
+            || past.iter().any(|step| step.outcome == Outcome::RolledBack);
         for minor in setup.first..=setup.last {
             let image = Quality::Good.upload(world, minor);
             world.remap(&version(minor), &image);
@@ -111,20 +125,18 @@ impl Simulation {
             spec.retry = Some(u32::MAX);
             spec.template_refresh = TemplateRefresh::Automatic;
         });
-        // Beside an image that a person has put in, Refit cannot tell which one is plain.
-        if world.has_image_by_hand {
-            let version = format!("1.{}", setup.last);
-            let accept =
-                |group| json!({"code": "FlavorNeeded", "subject": group, "version": version});
-            let accepted = world.group_names().into_iter().map(accept).collect();
-            world.edit(|spec| spec.accepted_findings = serde_json::from_value(accepted).unwrap());
-        }
         world.aim(&format!("1.{}", setup.last));
+        if world.has_image_by_hand || went_back {
+            self.accept_plain_images();
+        }
 
         let mut shown = None;
         let mut ran = Steps::new();
         for _ in 0..200 {
             if self.lend_a_hand() {
+                if self.world.has_image_by_hand {
+                    self.accept_plain_images();
+                }
                 (shown, ran) = (None, Vec::new());
             }
             let status = self.world.status();
