@@ -110,3 +110,20 @@ fn a_class_that_is_not_among_the_files_is_asked_for() {
         "{said}"
     );
 }
+
+#[test]
+fn a_topologys_pool_follows_its_deployments() {
+    let mut shop = topology(Value::Null, json!([]));
+    let reference =
+        json!({"apiVersion": INFRASTRUCTURE, "kind": "AzureMachinePoolTemplate", "name": "pool"});
+    let workers = &mut shop.others.last_mut().unwrap()["spec"]["workers"];
+    let bootstrap = workers["machineDeployments"][0]["bootstrap"].clone();
+    workers["machinePools"] = json!([{"class": "pool", "bootstrap": bootstrap, "infrastructure": {"templateRef": reference}}]);
+    let spec = json!({"template": {"spec": {"template": {"vmSize": "large"}}}});
+    shop.add(INFRASTRUCTURE, "AzureMachinePoolTemplate", "pool", spec);
+    shop.cluster["spec"]["topology"]["workers"]["machinePools"] =
+        json!([{"class": "pool", "name": "work", "replicas": 5}]);
+    let run = shop.plan();
+    assert_eq!((run.code, &*run.images()[2]), (0, "work v1.34.3 -"));
+    run.finds("UnguardedRollout", "Warning", "work");
+}

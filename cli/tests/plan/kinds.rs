@@ -145,3 +145,16 @@ fn a_provider_of_another_namespace_is_refused_with_the_lines_that_admit_the_clus
         r#"kubernetes.io/metadata.name, operator: In, values: ["default"]"#,
     );
 }
+
+#[test]
+fn a_budget_for_one_node_does_not_block() {
+    for (label, severity) in [("example.com/node", "Info"), ("example.com/app", "Blocker")] {
+        let mut shop = Shop::new();
+        let selector = json!({"matchLabels": {label: "one"}});
+        let pods = json!({"replicas": 1, "selector": selector, "template": {"metadata": {"labels": {label: "one"}}}});
+        shop.add("apps/v1", "Deployment", "disks", pods);
+        let budget = json!({"maxUnavailable": 0, "selector": selector});
+        shop.add("policy/v1", "PodDisruptionBudget", "disks", budget);
+        shop.plan().finds("BudgetBlocksDrain", severity, "disks");
+    }
+}
