@@ -1,6 +1,6 @@
 # vsphere, openstack, ovirt, yandex or cloud-director
 PLATFORM ?= vsphere
-# upgrade or bad-template
+# upgrade, bad-template or images
 SCENARIO ?= upgrade
 
 RUFF := 0.17.8
@@ -32,13 +32,13 @@ build:
 	cargo build --locked --workspace --bins
 
 test: build
-	$(TEST) -- $(HARNESS) --skip on_qemu --skip self_upgrade:: --skip demo::elsewhere:: --skip surroundings::
+	$(TEST) -- $(HARNESS) --skip on_qemu --skip self_upgrade:: --skip ::elsewhere:: --skip surroundings::
 
 test-guest: build
 	$(TEST) --test nodes -- host::
 
 test-platforms: build
-	$(TEST) --test e2e -- $(HARNESS) demo::elsewhere::
+	$(TEST) --test e2e -- $(HARNESS) ::elsewhere::
 
 test-surroundings: build
 	$(TEST) --test e2e -- $(HARNESS) surroundings::
@@ -82,7 +82,9 @@ bench: build
 	cargo run --locked --quiet --example scan
 	$(RIG) bench $(BENCH)
 	cargo run --locked --quiet --example rig -- bench --slow-clones 60 --quiet-seconds 0
-	cargo build --locked --release --workspace --bins --example node_bench --example fleet_bench
+	cargo build --locked --release --workspace --bins --example node_bench --example fleet_bench --example backup_bench --example import_bench
+	target/release/examples/import_bench
+	target/release/examples/backup_bench
 	target/release/examples/fleet_bench
 	target/release/examples/node_bench
 

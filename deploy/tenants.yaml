@@ -69,6 +69,16 @@ spec:
         || variables.hasKubeconfig
       messageExpression: "'a job in the canary of spec.groups' + variables.needsKubeconfig"
       reason: Forbidden
+    - expression: >-
+        variables.new.?tasks.orValue([]).all(task, task in variables.old.?tasks.orValue([]))
+        || variables.hasKubeconfig
+      messageExpression: "'a job in spec.tasks' + variables.needsKubeconfig"
+      reason: Forbidden
+    - expression: >-
+        variables.new.?addOns.orValue([]).all(addOn, addOn in variables.old.?addOns.orValue([]))
+        || variables.isPlatform || variables.hasKubeconfig
+      messageExpression: "'an entry of spec.addOns' + variables.needsKubeconfig"
+      reason: Forbidden
     # The manager writes the variable that this names, and a class may have variables for keys or commands.
     - expression: >-
         variables.new.?imageVariable.orValue('image') == 'image'
@@ -227,7 +237,8 @@ spec:
   policyName: writers.refit.dev
   validationActions: [Deny]
 ---
-# A tenant may write its Cluster, but not the change record on it. One that is removed comes back from the status.
+# A tenant may write its Cluster, but not the change record or the logbook on it. One that is removed comes back from
+# the status.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -243,12 +254,13 @@ spec:
   matchConditions:
     - name: rewritten
       expression: >-
-        'refit.dev/record' in object.metadata.?annotations.orValue({})
-        && (oldObject == null || object.metadata.annotations['refit.dev/record']
-            != oldObject.metadata.?annotations[?'refit.dev/record'].orValue(''))
+        ['refit.dev/record', 'refit.dev/logbook'].exists(key, key in object.metadata.?annotations.orValue({})
+          && (oldObject == null || object.metadata.annotations[key] != oldObject.metadata.?annotations[?key].orValue('')))
   validations:
     - expression: authorizer.group('refit.dev').resource('platformreleases').check('patch').allowed()
-      message: Only Refit and the platform may write the annotation refit.dev/record. Leave it out, or as it is
+      message: >-
+        Only Refit and the platform may write the annotations refit.dev/record and refit.dev/logbook. Leave them out, or
+        as they are
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -257,4 +269,33 @@ metadata:
   name: record.refit.dev
 spec:
   policyName: record.refit.dev
+  validationActions: [Deny]
+---
+# The manager fetches a NodeImage's URL from inside the management network, and its template gets clusters' keys.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: images.refit.dev
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [refit.dev]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE]
+        resources: [nodeimages]
+  validations:
+    - expression: >-
+        (oldObject != null && object.spec == oldObject.spec
+          && ['labels', 'annotations'].all(field, dyn(object.metadata)[?field] == dyn(oldObject.metadata)[?field]))
+        || authorizer.group('refit.dev').resource('platformreleases').check('patch').allowed()
+      message: "Only the platform may make or change a NodeImage: whoever may patch PlatformReleases"
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: images.refit.dev
+spec:
+  policyName: images.refit.dev
   validationActions: [Deny]

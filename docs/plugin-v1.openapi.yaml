@@ -49,7 +49,7 @@ paths:
       summary: Bring the owner's VM toward Running, creating it only if the platform has none.
       description: >-
         Refit repeats this after an error, a crash or the state Creating, when the template may be
-        gone. A request that is refused leaves no VM.
+        gone. A request that is refused leaves no VM, except a clone that only lacks the room to run.
       requestBody:
         required: true
         description: At most 2 MiB.
@@ -109,6 +109,69 @@ paths:
           headers: {Refit-Protocol: {$ref: "#/components/headers/Refit-Protocol"}}
           content: {application/json: {schema: {$ref: "#/components/schemas/Capacity"}}}
         default: {$ref: "#/components/responses/Failure"}
+  /v1/import:
+    post:
+      operationId: import
+      summary: With the ability Import. Make a template of the body, unless one has the owner's marker.
+      description: >-
+        The template must not be listed before the body has been read to its end. Refit breaks the
+        connection before the last byte if the checksum is wrong.
+      parameters:
+        - name: Refit-Image
+          in: header
+          required: true
+          description: This JSON, in base64.
+          content: {application/json: {schema: {$ref: "#/components/schemas/NewImage"}}}
+      requestBody:
+        required: true
+        content: {application/octet-stream: {}}
+      responses:
+        "200":
+          description: At most 64 KiB.
+          headers: {Refit-Protocol: {$ref: "#/components/headers/Refit-Protocol"}}
+          content: {application/json: {schema: {$ref: "#/components/schemas/Accepted"}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/capture:
+    post:
+      operationId: capture
+      summary: With the ability Build. Start to make a template of the owner's stopped VM, or go on with that.
+      description: Refit repeats this until the template is listed with the marker, and then deletes the VM.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Capture"}
+            example:
+              image:
+                owner: {marker: 0b1c6a52-5d0e-4c3b-9a55-7f7d1f0e2a11, name: kube-v1-35-1-0b1c6a52, namespace: platform, cluster: image-1}
+                name: kube-v1.35.1
+                kubeVersion: v1.35.1
+                options: {}
+      responses:
+        "200":
+          description: At most 64 KiB.
+          headers: {Refit-Protocol: {$ref: "#/components/headers/Refit-Protocol"}}
+          content: {application/json: {schema: {$ref: "#/components/schemas/Accepted"}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/delete-image:
+    post:
+      operationId: deleteImage
+      summary: With either ability. Remove what import and capture made for the owner, and no copy of it.
+      description: Refit repeats this until it answers Gone. Refuse a template on which a VM's disk rests.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/DeleteImage"}
+            example:
+              owner: {marker: 0b1c6a52-5d0e-4c3b-9a55-7f7d1f0e2a11, name: kube-v1-35-1-0b1c6a52, namespace: platform, cluster: image-1}
+              scope: All
+      responses:
+        "200":
+          description: At most 64 KiB.
+          headers: {Refit-Protocol: {$ref: "#/components/headers/Refit-Protocol"}}
+          content: {application/json: {schema: {$ref: "#/components/schemas/Deleted"}}}
+        default: {$ref: "#/components/responses/Failure"}
 components:
   securitySchemes:
     token: {type: http, scheme: bearer, description: The key `token` of the provider's Secret.}
@@ -128,6 +191,31 @@ components:
       required: [templates]
       properties:
         templates: {type: array, maxItems: 10000, items: {$ref: "#/components/schemas/Template"}}
+        abilities:
+          type: [array, "null"]
+          description: Refit makes no optional call, and asks for no data disk, unless it is announced here.
+          items: {type: string, enum: [Import, Build, DataDisks]}
+    NewImage:
+      type: object
+      required: [owner, name, kubeVersion]
+      properties:
+        owner: {$ref: "#/components/schemas/Owner"}
+        name: {type: string, description: The template's name.}
+        kubeVersion: {type: string, description: For the template's metadata.}
+        sha256: {type: [string, "null"], description: Of an import's content. Refit has checked it.}
+        options: {type: object, description: An import's driver options.}
+    Accepted: {type: object}
+    Capture:
+      type: object
+      required: [image]
+      properties:
+        image: {$ref: "#/components/schemas/NewImage"}
+    DeleteImage:
+      type: object
+      required: [owner, scope]
+      properties:
+        owner: {$ref: "#/components/schemas/Owner"}
+        scope: {type: string, enum: [Unfinished, All], description: Unfinished spares a template that is listed.}
     Find:
       type: object
       required: [owner]
@@ -176,9 +264,12 @@ components:
         kubeVersion: {type: [string, "null"], description: "By the image's own metadata, never by its name."}
         minDiskGiB: {type: [integer, "null"], minimum: 0, description: The smallest boot disk that the image fits.}
         snapshots: {type: [array, "null"], items: {type: string}, description: Where linked clones need one.}
+        sizeBytes: {type: [integer, "null"], minimum: 0, description: The room that it takes.}
+        createdAt: {type: [string, "null"], format: date-time}
+        marker: {type: [string, "null"], description: "The owner's, if import or capture made it. A copy has none."}
     Owner:
       type: object
-      description: The machine that a VM belongs to.
+      description: The machine that a VM belongs to, or the NodeImage that a template does.
       required: [marker, name, namespace, cluster]
       properties:
         marker: {type: string, format: uuid, description: To store on the VM and find it by.}
@@ -195,6 +286,13 @@ components:
         cpus: {type: [integer, "null"], minimum: 0}
         memoryMiB: {type: [integer, "null"], minimum: 0}
         diskGiB: {type: [integer, "null"], minimum: 0}
+        dataDisksGiB:
+          type: array
+          description: With the ability DataDisks. Empty disks that come and go with the VM.
+          items: {type: integer, minimum: 0}
+        role:
+          description: A hint. ControlPlane should not share a host with another of its cluster; Build becomes a template.
+          anyOf: [{type: string, enum: [ControlPlane, Build]}, {type: "null"}]
         interfaces:
           type: array
           description: Empty means one interface on the default network, addressed by the platform.
@@ -237,6 +335,7 @@ components:
         state: {type: string, enum: [Creating, Running, Stopped, Deleting, Failed]}
         addresses:
           type: array
+          description: Null counts as none.
           maxItems: 64
           items:
             type: object

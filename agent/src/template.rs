@@ -2,6 +2,7 @@
 
 mod access;
 pub(crate) mod command;
+mod datasource;
 mod facts;
 mod image;
 mod prepare;

@@ -149,6 +149,6 @@ pub async fn retry(global: &Global, ClusterArg { cluster }: ClusterArg) -> Resul
     confirm(
         global,
         &stored,
-        format!("{cluster} tries its failed image or gate again, with new deadlines."),
+        format!("{cluster} tries again what has failed, with new deadlines."),
     )
 }

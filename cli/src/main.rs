@@ -2,15 +2,16 @@
 
 mod approve;
 mod back;
+mod backup;
 mod bundle;
 mod connection;
 mod console;
 mod control;
 mod fleet;
 mod history;
+mod image;
 mod init;
 mod manager;
-mod markdown;
 mod node;
 mod offline;
 mod output;
@@ -72,18 +73,23 @@ enum Command {
     Status(status::StatusArgs),
     /// Show a provider's map, the state of each entry, and what proofs have shown
     Templates(templates::TemplatesArgs),
+    /// Import, build, list and prune templates
+    #[command(subcommand)]
+    Image(image::Command),
     /// Start no step and release no further old node
     Pause(control::ClusterArg),
     /// Go on after a pause
     Resume(control::ClusterArg),
     /// Approve a plan, a group's steps, a new patch or image, or a release
     Approve(approve::ApproveArgs),
-    /// Try a failed image or health gate again
+    /// Try a failed image, health gate, task or add-on again
     Retry(control::ClusterArg),
     /// Give up the target, and take back a step that no new node has proven
     Abort(back::AbortArgs),
     /// Take a cluster back to what it ran before its last minor, patch or image
     Rollback(back::RollbackArgs),
+    /// Back up a cluster's etcd now, or list or fetch its backups
+    Backup(backup::BackupArgs),
     /// Show the steps that a cluster has been through
     History(control::ClusterArg),
     /// Show who asked for and approved each change of a cluster, and what was tried
@@ -142,12 +148,14 @@ async fn run(Cli { global, command }: Cli) -> Result<Outcome> {
         Command::Upgrade(args) => control::upgrade(&global, args).await,
         Command::Status(args) => status::status(&global, args).await,
         Command::Templates(args) => templates::run(&global, args).await,
+        Command::Image(command) => image::run(&global, command).await,
         Command::Pause(args) => control::suspend(&global, args, true).await,
         Command::Resume(args) => control::suspend(&global, args, false).await,
         Command::Approve(args) => approve::run(&global, args).await,
         Command::Retry(args) => control::retry(&global, args).await,
         Command::Abort(args) => back::abort(&global, args).await,
         Command::Rollback(args) => back::rollback(&global, args).await,
+        Command::Backup(args) => backup::run(&global, args).await,
         Command::History(args) => history::show(&global, args).await,
         Command::Report(args) => report::run(&global, args).await,
         Command::SupportBundle(args) => bundle::run(&global, args).await,

@@ -7,7 +7,8 @@ use clap::{Args, ValueEnum};
 use futures::future::OptionFuture;
 use refit_controllers::{
     manager::{self, Options},
-    reconcilers::{hooks, proof::Listener},
+    reconcilers::hooks,
+    runtime::reports::Listener,
     runtime::{election::Election, monitor::Monitor},
 };
 use serde_json::{Value, json};

@@ -1,5 +1,6 @@
 //! The planner's inputs, from manifests alone.
 
+mod add_ons;
 mod facts;
 mod objects;
 mod repository;
@@ -11,6 +12,7 @@ use refit_controllers::observe::Preview;
 use refit_crds::{
     capi::{Cluster, ObjectRef},
     finding::Finding,
+    image::NodeImage,
     manifests::{self, Manifest},
     names,
     parse::parse_strictly,
@@ -19,7 +21,15 @@ use refit_crds::{
     upgrade::ClusterUpgrade,
     version::Target,
 };
-use refit_planner::{access, adoption::Proposal, checks::Inspection, findings::Code, release};
+use refit_planner::{
+    access,
+    adoption::Proposal,
+    checks::{Inspection, preflight::Facts},
+    cluster::releases::Releases,
+    findings::Code,
+    release, supply,
+};
+use refit_providers::spellings;
 pub use repository::Repository;
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -146,10 +156,20 @@ pub fn read(
     };
 
     let found = Found::of(repository, cluster)?;
-    let preview = match found.snapshot(&with_offer(repository, &upgrade)?, provider)? {
-        Ok(snapshot) => {
+    let upgrade = with_offer(repository, &upgrade, provider.as_ref().ok())?;
+    let preview = match found.snapshot(&upgrade, provider)? {
+        Ok(mut snapshot) => {
+            let add_ons = add_ons::of(repository, cluster, &snapshot);
+            let releases = add_ons.releases.clone();
+            snapshot.releases = Releases {
+                found: releases,
+                gap: Some("it is not among the files".into()),
+            };
             let inspection = Inspection {
-                cluster: facts::of(repository, &found, &snapshot)?,
+                cluster: Facts {
+                    add_ons,
+                    ..facts::of(repository, &found, &snapshot)?
+                },
                 ..Inspection::default()
             };
             Ok(Preview {
@@ -169,7 +189,11 @@ pub fn read(
 }
 
 /// The ClusterUpgrade as it will be once the newest release of its channel has reached it.
-fn with_offer(repository: &Repository, upgrade: &ClusterUpgrade) -> Result<ClusterUpgrade> {
+fn with_offer(
+    repository: &Repository,
+    upgrade: &ClusterUpgrade,
+    provider: Option<&InfrastructureProvider>,
+) -> Result<ClusterUpgrade> {
     let releases = repository
         .manifests
         .iter()
@@ -185,8 +209,18 @@ fn with_offer(repository: &Repository, upgrade: &ClusterUpgrade) -> Result<Clust
         bail!("PlatformRelease {name}: {fault}");
     }
     let channel = upgrade.spec.channel.as_ref();
-    let offer =
-        channel.and_then(|channel| Some(release::newest(&releases, channel)?.offer(channel)));
+    let offer = channel.and_then(|channel| {
+        let release = release::newest(&releases, channel)?;
+        let wanted = |it: &InfrastructureProvider| {
+            supply::release::wanted(release, it, &spellings(&it.spec.type_))
+        };
+        let images = provider.map(wanted).unwrap_or_default();
+        let mut offer = release.offer(channel);
+        offer
+            .templates
+            .extend(images.iter().map(supply::release::as_template));
+        Some(offer)
+    });
     let given = offer.map(|offer| {
         (
             names::RELEASE_ANNOTATION.into(),
@@ -213,10 +247,25 @@ fn stated_provider(
         return Ok(Err(access::not_found(home, &reference.name)));
     };
     // An exported status is of another day.
-    let provider = InfrastructureProvider {
+    let mut provider = InfrastructureProvider {
         status: None,
         ..strictly(manifest)?
     };
+    provider.metadata.namespace = Some(home.into());
+    let images = repository.of_kind::<NodeImage>(home).map(strictly);
+    let mut images = images.collect::<Result<Vec<NodeImage>>>()?;
+    images.retain(|image| image.spec.provider_ref.name == reference.name);
+    provider
+        .spec
+        .join(images.iter().filter_map(supply::find::entry_of).collect());
+    if provider.spec.discovery.is_some() {
+        let message = "the templates that spec.discovery finds are not in the files";
+        notes.push(Code::NotChecked.info(
+            &reference.name,
+            message,
+            "Plan against the live cluster.",
+        ));
+    }
     let mut namespaces = repository
         .manifests
         .iter()

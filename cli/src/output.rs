@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use comfy_table::{Table, presets};
 use refit_crds::{
     finding::Finding,
-    upgrade::{ApprovalLevel, Step, StepState},
+    upgrade::{ApprovalLevel, ChecklistItem, Step, StepState},
 };
 use serde::Serialize;
 
@@ -132,6 +132,25 @@ pub fn steps(cluster: &str, steps: &[Step]) -> Result<()> {
     line(format!("\n{}", notes.join("\n")))
 }
 
+/// Nothing where the steps are all that there is.
+pub fn checklist(items: &[ChecklistItem]) -> Result<()> {
+    if items.is_empty() {
+        return Ok(());
+    }
+    let rows = items.iter().map(|item| {
+        let approval = item.approval.map_or("", |_| ", needs approval");
+        let state = format!("{:?}{approval}", item.state);
+        [
+            format!("{:?}", item.kind),
+            item.name.clone(),
+            item.detail.clone(),
+            state,
+        ]
+    });
+    line("")?;
+    table(["CHECKLIST", "NAME", "DETAIL", "STATE"], rows)
+}
+
 /// A sentence for each step that has to wait, or cannot be undone.
 pub fn step_notes(cluster: &str, steps: &[Step]) -> Vec<String> {
     let note = |(step, number): (&Step, u32)| {
@@ -159,4 +178,17 @@ pub fn step_notes(cluster: &str, steps: &[Step]) -> Vec<String> {
         (!parts.is_empty()).then(|| format!("Step {number} {}.", parts.join("; ")))
     };
     steps.iter().zip(1..).filter_map(note).collect()
+}
+
+/// `verb` is what will not have been done.
+pub fn confirm(verb: &str) -> Result<()> {
+    write!(std::io::stderr(), "Go ahead? [y/N] ")?;
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer)?;
+    let agreed = matches!(answer.trim().to_lowercase().as_str(), "y" | "yes");
+    anyhow::ensure!(
+        agreed,
+        "not confirmed, so nothing was {verb}; --yes skips the question"
+    );
+    Ok(())
 }

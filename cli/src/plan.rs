@@ -1,6 +1,7 @@
 //! `refit plan`: the steps and findings, from a live cluster or from files.
 
 mod fleet;
+mod markdown;
 
 use std::path::PathBuf;
 
@@ -14,19 +15,20 @@ use refit_controllers::{
 };
 use refit_crds::{
     finding::{Finding, Severity},
+    logbook::Kind,
     manifests::Manifest,
     provider::ProviderRef,
-    upgrade::{ClusterUpgrade, Step, StepsBy},
+    upgrade::{ChecklistItem, ClusterUpgrade, Step, StepsBy},
     version::{Target, Version},
 };
 use refit_planner::{
     findings::{Code, tidy},
-    write::files::next_step,
+    write::files::{Change, next_step},
 };
 use serde::Serialize;
 
 use crate::{
-    Global, Outcome, markdown,
+    Global, Outcome,
     offline::{self, Reading, Repository},
     output::{self, Format},
     rewrite, select, unreadable,
@@ -66,6 +68,8 @@ pub struct Report {
     from: Option<Version>,
     to: Option<Version>,
     steps: Vec<Step>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    checklist: Vec<ChecklistItem>,
     findings: Vec<Finding>,
     /// The files that `--write` has changed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -125,14 +129,19 @@ fn of_files(repository: &Repository, cluster: &Manifest, args: &PlanArgs) -> Res
     notes
         .iter_mut()
         .for_each(|note| unreadable::weigh(note, args.strict));
-    if args.write {
-        upgrade.spec.steps_by = Some(StepsBy::Git);
-    }
     let to_write = preview.as_ref().ok().filter(|_| args.write);
     let changes = to_write.map(|it| next_step(&upgrade, &it.snapshot, Timestamp::now()));
+    // An add-on can be in Git while the steps are Refit's.
+    let is_move = matches!(
+        changes.iter().flatten().flatten().next(),
+        Some(Change::Move { .. })
+    );
+    if args.write && !is_move {
+        upgrade.spec.steps_by = Some(StepsBy::Git);
+    }
     let mut report = Report::new(&upgrade, preview, notes);
     if let Some(changes) =
-        changes.filter(|_| report.outcome() == Outcome::Fine && !report.steps.is_empty())
+        changes.filter(|_| report.outcome() == Outcome::Fine && report.has_work())
     {
         let changes = changes.map_err(|cause| anyhow!(cause))?;
         let written = rewrite::write(&repository.files, &repository.namespace, &upgrade, &changes);
@@ -159,6 +168,7 @@ impl Report {
             from: None,
             to: None,
             steps: Vec::new(),
+            checklist: Vec::new(),
             findings,
             written: Vec::new(),
         }
@@ -199,9 +209,29 @@ impl Report {
             from: status.current_version,
             to: status.target_version,
             steps: status.steps,
+            checklist: status.checklist,
             findings: status.findings,
             written: Vec::new(),
         }
+    }
+
+    fn moves(&self) -> impl Iterator<Item = &ChecklistItem> {
+        self.checklist
+            .iter()
+            .filter(|item| item.kind == Kind::AddOn)
+    }
+
+    fn has_work(&self) -> bool {
+        !self.steps.is_empty() || self.moves().next().is_some()
+    }
+
+    /// The add-on's move that comes before any step.
+    fn first_move(&self) -> Option<&ChecklistItem> {
+        let mut before_steps = self
+            .checklist
+            .iter()
+            .take_while(|item| item.kind != Kind::Step);
+        before_steps.find(|item| item.kind == Kind::AddOn)
     }
 
     pub fn outcome(&self) -> Outcome {
@@ -220,25 +250,27 @@ impl Report {
             (Some(from), Some(to), _) if !self.steps.is_empty() => {
                 format!("Cluster {cluster}: {from} to {to}. Nodes to create: {replaced}.")
             }
+            _ if self.has_work() => format!(
+                "Cluster {cluster} replaces no node. Add-ons to move: {}.",
+                self.moves().count()
+            ),
             _ => format!("Cluster {cluster} needs no step."),
         };
         if global.output == Some(Format::Markdown) {
-            let summary = markdown::summary(
-                &headline,
-                &self.arguments,
-                &self.steps,
-                &self.findings,
-                &self.written,
-            );
+            let summary = markdown::summary(&headline, self);
             return output::line(summary).map(|()| self.outcome());
         }
         output::line(headline)?;
         output::steps(&self.arguments, &self.steps)?;
+        output::checklist(&self.checklist)?;
         output::findings(&self.findings)?;
         if !self.written.is_empty() {
             let files = self.written.iter().map(|path| path.display().to_string());
+            let what = self
+                .first_move()
+                .map_or("step 1".into(), |it| format!("the move of {}", it.name));
             output::line(format!(
-                "\nWrote step 1 to {}.",
+                "\nWrote {what} to {}.",
                 Vec::from_iter(files).join(", ")
             ))?;
         }

@@ -60,6 +60,9 @@ pub struct TestArgs {
     /// Check only this rule; may be repeated
     #[arg(long = "rule", value_name = "NAME", value_parser = PossibleValuesParser::new(RULES.iter().map(|rule| rule.name)))]
     rules: Vec<String>,
+    /// An image in the platform's format, for the rules that import
+    #[arg(long, value_name = "FILE")]
+    image: Option<PathBuf>,
     /// The longest wait for one VM to start or go
     #[arg(long, value_name = "SECONDS", default_value_t = 900, value_parser = value_parser!(u64).range(1..=86_400))]
     wait: u64,
@@ -96,7 +99,7 @@ struct Machine {
     options: Vec<(String, Value)>,
 }
 
-fn option(text: &str) -> Result<(String, Value)> {
+pub fn option(text: &str) -> Result<(String, Value)> {
     let (key, value) = text.split_once('=').context("it must be KEY=VALUE")?;
     Ok((
         key.into(),
@@ -112,6 +115,7 @@ pub async fn run(global: &Global, Command::Test(args): Command) -> Result<Outcom
     let (description, subject) = subject(global, &args).await?;
     let TestArgs {
         rules,
+        image,
         wait,
         yes,
         machine,
@@ -128,11 +132,13 @@ pub async fn run(global: &Global, Command::Test(args): Command) -> Result<Outcom
         disk_gib: machine.disk_gib,
         networks: networks.collect(),
         options: machine.options.into_iter().collect(),
+        data_disks: Vec::new(),
         provider_id: None,
     };
     let options = Options {
         zone: machine.zone,
         only: rules,
+        image,
         patience: Duration::from_secs(wait),
         ..Options::new(spec)
     };
@@ -143,7 +149,7 @@ pub async fn run(global: &Global, Command::Test(args): Command) -> Result<Outcom
         suite.announcement().join("\n- ")
     ));
     if !yes {
-        confirm()?;
+        output::confirm("created")?;
     }
     let report = run_until_interrupted(&suite, |outcome| match global.output {
         Some(_) => note(&describe(outcome)),
@@ -291,18 +297,6 @@ fn from_files(
     };
     let credentials = drivers::read_secret(&secret.parse().map_err(malformed)?);
     Ok((provider, credentials))
-}
-
-fn confirm() -> Result<()> {
-    write!(io::stderr(), "Go ahead? [y/N] ")?;
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer)?;
-    let agreed = matches!(answer.trim().to_lowercase().as_str(), "y" | "yes");
-    ensure!(
-        agreed,
-        "not confirmed, so nothing was created; --yes skips the question"
-    );
-    Ok(())
 }
 
 /// The first signal ends the rules and starts the clean-up; the second ends that too.

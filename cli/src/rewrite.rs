@@ -16,7 +16,10 @@ use refit_crds::{
     parse::parse_own,
     upgrade::ClusterUpgrade,
 };
-use refit_planner::write::files::{self, Change};
+use refit_planner::{
+    cluster::releases::Located,
+    write::files::{self, Change},
+};
 use serde_json::{Value, json};
 
 use self::file::File;
@@ -56,7 +59,17 @@ pub fn write(
     for change in changes {
         match change {
             Change::Copy { source, name, spec } => draft.copy(source, name, spec)?,
-            Change::Set { object, fields } => last = Some(draft.set(object, fields)?),
+            Change::Set { object, fields } => {
+                last = Some(draft.set(draft.locate(object)?, fields)?)
+            }
+            Change::Move {
+                object,
+                field,
+                version,
+            } => {
+                let place = draft.locate_release(object)?;
+                last = Some(draft.set(place, &[(field, json!(version))])?);
+            }
         }
     }
     // The group's file comes last: a run that is cut short leaves no reference without its template.
@@ -110,8 +123,7 @@ impl Draft<'_> {
     }
 
     /// Returns the position of the object's file.
-    fn set(&mut self, object: &ObjectRef, fields: &[(&str, Value)]) -> Result<usize> {
-        let place = self.locate(object)?;
+    fn set(&mut self, place: Place, fields: &[(&str, Value)]) -> Result<usize> {
         let mut wanted = self.object(place).clone();
         for (path, value) in fields {
             let keys = path.split('.');
@@ -180,7 +192,26 @@ impl Draft<'_> {
         place.with_context(|| format!("{kind} {name} is not among the files"))
     }
 
+    fn locate_release(&self, object: &Located) -> Result<Place> {
+        let reference = ObjectRef {
+            api_group: group_of(&object.api_version).into(),
+            kind: object.kind.clone(),
+            name: object.name.clone(),
+        };
+        let place = self.find_in(&object.namespace, &reference)?;
+        place.with_context(|| {
+            format!(
+                "{} is inside another object, where Refit does not write",
+                object.title()
+            )
+        })
+    }
+
     fn find(&self, reference: &ObjectRef) -> Result<Option<Place>> {
+        self.find_in(&self.namespace, reference)
+    }
+
+    fn find_in(&self, home: &str, reference: &ObjectRef) -> Result<Option<Place>> {
         let is_it = |object: &Value| {
             let namespace = match text(&object["metadata"]["namespace"]) {
                 "" => self.default_namespace,
@@ -189,7 +220,7 @@ impl Draft<'_> {
             group_of(text(&object["apiVersion"])) == reference.api_group
                 && object["kind"] == reference.kind
                 && object["metadata"]["name"] == reference.name
-                && namespace == self.namespace
+                && namespace == home
         };
         let mut places = Vec::new();
         for (file, File { objects, .. }) in self.files.iter().enumerate() {

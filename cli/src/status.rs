@@ -251,6 +251,7 @@ pub fn print_one(global: &Global, upgrade: &ClusterUpgrade) -> Result<Outcome> {
         output::table(["NEW NODE", "STATE"], rows)?;
     }
     output::steps(&upgrade.cluster_arguments(), &status.steps)?;
+    output::checklist(&status.checklist)?;
     output::findings(&status.findings)?;
     Ok(outcome)
 }

@@ -13,7 +13,7 @@ use refit_controllers::{observe::read_fleet, runtime::objects::Objects};
 use refit_crds::{
     condition::{self, READY},
     proof::{Proof, TemplateProof},
-    provider::{EntryState, InfrastructureProvider, Template},
+    provider::{EntryState, EntryStatus, InfrastructureProvider, Template},
 };
 use refit_planner::{
     choice, proof,
@@ -198,7 +198,12 @@ fn print_map(provider: &InfrastructureProvider, usage: &Usage, with_unmapped: bo
         provider.name_any(),
         provider.spec.type_
     ))?;
-    let mut entries: Vec<_> = provider.spec.templates.iter().collect();
+    let found = status
+        .templates
+        .iter()
+        .filter(|entry| entry.origin.is_some());
+    let found: Vec<_> = found.map(EntryStatus::entry).collect();
+    let mut entries: Vec<_> = provider.spec.templates.iter().chain(&found).collect();
     entries.sort_by_key(|entry| {
         (
             &entry.kube_version,
@@ -218,12 +223,14 @@ fn print_map(provider: &InfrastructureProvider, usage: &Usage, with_unmapped: bo
             .and_then(|judged| judged.loses_to.as_ref())
             .map(|winner| format!(", loses to {winner}"))
             .unwrap_or_default();
+        let origin = judged.and_then(|judged| judged.origin);
+        let origin = origin.map(|it| format!(" (by {it:?})")).unwrap_or_default();
         let found = judged.and_then(|judged| judged.found.as_ref());
         [
             entry.kube_version.to_string(),
             or_dash(&entry.flavor),
             entry.template.clone(),
-            format!("{state:?}{tie}"),
+            format!("{state:?}{origin}{tie}"),
             users_cell(usage, &entry.template, found),
         ]
     });

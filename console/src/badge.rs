@@ -6,9 +6,11 @@ use crate::{ui::Ui, words::say};
 
 /// Each state's name in the API or the planner, its tone, and its label.
 const STATES: &[(&str, &str, &str)] = &[
+    ("AddOn", "plain", say("Add-on")),
     ("Ambiguous", "bad", say("Ambiguous")),
     ("Applied", "good", say("Applied")),
     ("Applying", "busy", say("Applying")),
+    ("Backup", "plain", say("Backup")),
     ("Blocked", "bad", say("Blocked")),
     ("Blocker", "bad", say("Blocker")),
     ("Checking", "busy", say("Being checked")),
@@ -46,8 +48,10 @@ const STATES: &[(&str, &str, &str)] = &[
     ("Running", "busy", say("Running")),
     ("Soaking", "busy", say("Soaking")),
     ("Spreading", "busy", say("Spreading")),
+    ("Step", "plain", say("Step")),
     ("Superseded", "plain", say("Superseded")),
     ("Suspended", "warn", say("Paused")),
+    ("Task", "plain", say("Task")),
     ("Tie", "warn", say("Tie")),
     ("Unchanged", "plain", say("No change")),
     ("Unknown", "plain", say("Unknown")),

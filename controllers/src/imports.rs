@@ -14,7 +14,7 @@ use syn::{Item, UseTree, visit::Visit};
 /// The folders of the workspace's crates that must have no cycle.
 const ACYCLIC: &[&str] = &["controllers", "planner"];
 /// A file may import from its own layer and from those before it.
-const LAYERS: [&str; 4] = ["runtime", "observe", "reconcilers", "manager"];
+const LAYERS: [&str; 5] = ["runtime", "backup", "observe", "reconcilers", "manager"];
 
 type Segments = Vec<String>;
 /// By file, the files that it imports from.

@@ -6,6 +6,7 @@
 //!
 //! Imports point from [`reconcilers`] to [`observe`] to [`runtime`]. [`manager`] wires them.
 
+pub mod backup;
 #[cfg(test)]
 mod imports;
 pub mod manager;

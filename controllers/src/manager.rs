@@ -18,13 +18,16 @@ use serde_json::Value;
 use crate::{
     Result,
     reconcilers::{
-        clones::Clones, cluster, hooks, machine, notify, proof, provider, release, spare, upgrade,
+        clones::Clones, cluster, errand, hooks, image, machine, notify, proof, provider, release,
+        spare, upgrade,
     },
     runtime::{
         context::Context,
         election::Election,
         monitor::Monitor,
-        objects, runner,
+        objects,
+        reports::{Inbox, Listener},
+        runner,
         wakeups::Key,
         watch::{Notice, watch, watch_and},
     },
@@ -54,8 +57,8 @@ pub struct Options {
     pub watch_filter: Option<String>,
     /// Whether to spread PlatformReleases. Of several shards, one does.
     pub releases: bool,
-    /// Without it no template is proved.
-    pub reports: Option<proof::Listener>,
+    /// Without it no template is proved or built.
+    pub reports: Option<Listener>,
     /// Without it only a small control plane is upgraded in place.
     pub hooks: Option<hooks::Server>,
     pub monitor: Option<Monitor>,
@@ -108,16 +111,16 @@ pub async fn run(
 async fn serve(
     context: &Arc<Context>,
     releases: bool,
-    reports: Option<proof::Listener>,
+    reports: Option<Listener>,
     hooks: Option<hooks::Server>,
 ) {
     let hooks = hooks.map(|server| server.serve(context.client.clone(), context.namespace.clone()));
     let proof_url = reports.as_ref().map(|listener| listener.url.clone());
-    let inbox = Arc::new(proof::Inbox::new(proof_url.clone()));
+    let inbox = Arc::new(Inbox::new(proof_url.clone()));
     let clones = Arc::new(Clones::default());
     let providers = Arc::new(provider::Memory::new(proof_url));
     let upgrades = Arc::new(upgrade::Memory::default());
-    let proofs = proof::Memory {
+    let errands = errand::Memory {
         inbox: inbox.clone(),
         clones: clones.clone(),
     };
@@ -135,7 +138,13 @@ async fn serve(
     };
     let tasks = [
         runner::run(context.clone(), providers.clone(), provider::reconcile).boxed(),
-        runner::run(context.clone(), proofs, proof::reconcile).boxed(),
+        runner::run(
+            context.clone(),
+            image::Memory::new(errands.clone()),
+            image::reconcile,
+        )
+        .boxed(),
+        runner::run(context.clone(), errands, proof::reconcile).boxed(),
         runner::run(context.clone(), (), cluster::reconcile).boxed(),
         runner::run(context.clone(), clones.clone(), machine::reconcile).boxed(),
         runner::run(context.clone(), clones, spare::reconcile).boxed(),

@@ -2,11 +2,13 @@
 
 pub(crate) mod clones;
 pub(crate) mod cluster;
+pub(crate) mod errand;
 pub mod hooks;
+pub(crate) mod image;
 pub(crate) mod machine;
 pub mod node;
 pub(crate) mod notify;
-pub mod proof;
+pub(crate) mod proof;
 pub(crate) mod provider;
 pub(crate) mod release;
 pub(crate) mod spare;

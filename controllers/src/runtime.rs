@@ -9,6 +9,7 @@ pub(crate) mod links;
 pub(crate) mod metrics;
 pub mod monitor;
 pub mod objects;
+pub mod reports;
 pub(crate) mod runner;
 pub mod signing;
 pub(crate) mod wakeups;

@@ -192,6 +192,10 @@ pub struct RefitMachineSpec {
     #[serde(default, rename = "diskGiB", skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 1_048_576))]
     pub disk_gib: Option<u32>,
+    /// Empty disks beside the boot disk, which are deleted with the VM.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 8))]
+    pub data_disks: Vec<DataDisk>,
     /// One entry per interface. Absent gives one interface on the provider's network.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 10))]
@@ -208,6 +212,14 @@ pub struct RefitMachineSpec {
     )]
     #[schemars(length(min = 1, max = 512))]
     pub provider_id: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct DataDisk {
+    /// Its size.
+    #[serde(rename = "sizeGiB")]
+    #[schemars(range(min = 1, max = 1_048_576))]
+    pub size_gib: u32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -1,10 +1,14 @@
 //! Refit's API types, and narrow views of the Cluster API objects that it reads.
 
+pub mod add_on;
+pub mod backup;
 pub mod capi;
 pub mod condition;
 pub mod finding;
 pub mod history;
+pub mod image;
 pub mod infrastructure;
+pub mod logbook;
 pub mod manifests;
 pub mod names;
 pub mod node;
@@ -38,6 +42,7 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
     let all = [
         awaited(provider::InfrastructureProvider::crd()),
         proof::TemplateProof::crd(),
+        awaited(image::NodeImage::crd()),
         upgrade,
         awaited(release::PlatformRelease::crd()),
         spare::SpareVM::crd(),

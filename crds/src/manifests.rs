@@ -123,6 +123,7 @@ impl Manifest {
             || self.is::<ClusterUpgrade>()
             || self.is::<PlatformRelease>()
             || self.is::<TemplateProof>()
+            || self.is::<crate::image::NodeImage>()
             || self.is::<crate::node::upgrade::NodeUpgrade>()
             || self.is::<SpareVM>();
         ensure!(

@@ -27,9 +27,19 @@ pub const UPGRADING_ANNOTATION: &str = "refit.dev/upgrading";
 pub const EXTENSION: &str = "refit";
 /// With a VM's marker, on a provider and its Secret while a template proof has that VM.
 pub const PROOF_FINALIZER_PREFIX: &str = "refit.dev/proof-";
+/// The same while a NodeImage may have an upload or a VM on the platform.
+pub const IMAGE_FINALIZER_PREFIX: &str = "refit.dev/image-";
+/// On a NodeImage: its first UID. Its template's marker follows from this.
+pub const IMAGE_ID_ANNOTATION: &str = "refit.dev/image-id";
+/// On a NodeImage whose template has been finished: its own name.
+pub const IMAGE_MADE_ANNOTATION: &str = "refit.dev/made";
+/// On a NodeImage whose template is to be deleted: since when.
+pub const WITHDRAWN_ANNOTATION: &str = "refit.dev/withdrawn";
+/// On a NodeImage that a release has asked for. It reaches clusters with the release, and never through the map.
+pub const RELEASE_IMAGE_LABEL: &str = "refit.dev/release-image";
 /// With a digest of a provider's name, on its Secret for as long as the provider has [`FINALIZER`].
 pub const LOGIN_FINALIZER_PREFIX: &str = "refit.dev/login-";
-/// On a TemplateProof or a provider: the Secret that carries its finalizer.
+/// On a TemplateProof, a NodeImage or a provider: the Secret that carries its finalizer.
 pub const LOGIN_ANNOTATION: &str = "refit.dev/login";
 /// On a node group: the [`crate::roll::Roll`] that Refit last started.
 pub const ROLL_ANNOTATION: &str = "refit.dev/roll";
@@ -37,6 +47,10 @@ pub const ROLL_ANNOTATION: &str = "refit.dev/roll";
 pub const HISTORY_ANNOTATION: &str = "refit.dev/history";
 /// On a Cluster: its [`crate::record::Record`].
 pub const RECORD_ANNOTATION: &str = "refit.dev/record";
+/// On a Cluster: its [`crate::logbook::Logbook`].
+pub const LOGBOOK_ANNOTATION: &str = "refit.dev/logbook";
+/// On a ClusterUpgrade: each new value asks for a backup.
+pub const BACKUP_ANNOTATION: &str = "refit.dev/backup";
 /// On a ClusterUpgrade: who made its latest writes, a line to each.
 pub const WRITERS_ANNOTATION: &str = "refit.dev/writers";
 /// The admission policy that checks [`WRITERS_ANNOTATION`].

@@ -3,15 +3,18 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Settings,
+    add_on::AddOnRanges,
+    backup::BackupStore,
     condition::Condition,
     finding::Finding,
+    image::{Discovery, Retention},
     notice::Receiver,
     proof::{Identity, Proof, ProofPolicy, ProofSettings},
     source::Source,
@@ -63,6 +66,12 @@ pub struct ProviderSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 1000))]
     pub templates: Vec<TemplateEntry>,
+    /// Has templates whose names match join the map, in status.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub discovery: Option<Discovery>,
+    /// Has the templates of NodeImages deleted once nothing needs them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retention: Option<Retention>,
     /// Whether nodes get their version without an image of it, so that a step needs no entry in the map.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub version_only: bool,
@@ -86,6 +95,13 @@ pub struct ProviderSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 10))]
     pub notify: Vec<Receiver>,
+    /// Where etcd's snapshots go. With it, each step of a control plane waits for a fresh one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backups: Option<BackupStore>,
+    /// Add-ons and release lines beside those that Refit knows, or in their place.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 100))]
+    pub add_on_ranges: Vec<AddOnRanges>,
     /// Whom a cluster's administrator asks for a template that the map lacks: a team, an address or a URL.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 256))]
@@ -116,7 +132,27 @@ pub struct ProviderSpec {
     pub ip_address_pool_name: Option<String>,
 }
 
+impl InfrastructureProvider {
+    /// With the entries that have joined the map in status as if the spec had them.
+    pub fn with_joined_entries(mut self) -> Self {
+        let judged = self.status.iter().flat_map(|status| &status.templates);
+        let joined = judged.filter(|entry| entry.origin.is_some());
+        self.spec
+            .join(Vec::from_iter(joined.map(EntryStatus::entry)));
+        self
+    }
+}
+
 impl ProviderSpec {
+    /// An entry that the spec has wins over any of these with its version and flavor.
+    pub fn join(&mut self, mut entries: Vec<TemplateEntry>) {
+        entries.retain(|new| {
+            let mut stated = self.templates.iter();
+            !stated.any(|it| it.kube_version == new.kube_version && it.flavor == new.flavor)
+        });
+        self.templates.extend(entries);
+    }
+
     pub fn proof_policy(&self) -> ProofPolicy {
         self.proof
             .as_ref()
@@ -241,6 +277,11 @@ pub struct ProviderRef {
 }
 
 impl ProviderRef {
+    /// Where there is no namespace to default to, one without selects that name in any.
+    pub fn selects(&self, namespace: &str, name: &str) -> bool {
+        self.name == name && self.namespace_or(namespace) == namespace
+    }
+
     pub fn namespace_or<'a>(&'a self, own: &'a str) -> &'a str {
         self.namespace.as_deref().unwrap_or(own)
     }
@@ -301,6 +342,9 @@ pub struct EntryStatus {
     /// The entry's flavor.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub flavor: Option<String>,
+    /// What has brought it into the map, unless the spec has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<EntryOrigin>,
     /// Usable and Unverified entries can be rolled out; the others block.
     pub state: EntryState,
     /// Why the entry has that state.
@@ -321,6 +365,22 @@ pub struct EntryStatus {
     /// The first failures, while the state is Suspect or Failed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failures: Vec<TemplateFailure>,
+}
+
+impl EntryStatus {
+    pub fn entry(&self) -> TemplateEntry {
+        TemplateEntry::new(
+            self.kube_version.clone(),
+            self.template.clone(),
+            self.flavor.clone(),
+        )
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum EntryOrigin {
+    Discovery,
+    NodeImage,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -380,6 +440,15 @@ pub struct Template {
     /// Its snapshots, on platforms whose linked clones need one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub snapshots: Option<Vec<String>>,
+    /// The room that it takes on the platform.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub size_bytes: Option<u64>,
+    /// When it came to the platform.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub created_at: Option<Time>,
+    /// The marker of the NodeImage for which Refit made it. A copy of it has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub marker: Option<String>,
 }
 
 impl Template {

@@ -8,7 +8,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    add_on::AddOn,
     condition::Condition,
+    image::{Build, Import, ONE_RECIPE},
     provider::ProviderRef,
     upgrade::Approval,
     version::{Minor, Version},
@@ -39,6 +41,8 @@ use crate::{
 )]
 #[serde(rename_all = "camelCase")]
 #[x_kube(validation = Rule::new("has(self.templates) == has(oldSelf.templates)").message("templates cannot change: make a new release"))]
+#[x_kube(validation = Rule::new("has(self.addOns) == has(oldSelf.addOns)").message("addOns cannot change: make a new release"))]
+#[x_kube(validation = Rule::new("has(self.images) == has(oldSelf.images)").message("images cannot change: make a new release"))]
 pub struct ReleaseSpec {
     /// The platform's own version. In each channel, only the highest approved release spreads.
     #[x_kube(validation = Rule::new("self == oldSelf").message("cannot change: make a new release"))]
@@ -61,6 +65,17 @@ pub struct ReleaseSpec {
     #[schemars(length(max = 256))]
     #[x_kube(validation = Rule::new("self == oldSelf").message("cannot change: make a new release"))]
     pub templates: Vec<ReleaseTemplate>,
+    /// The templates that Refit makes for it, on each provider whose clusters follow it, before the first wave.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    #[x_kube(validation = Rule::new("self == oldSelf").message("cannot change: make a new release"))]
+    pub images: Vec<ReleaseImage>,
+    /// The add-ons' versions that come with it. A cluster that does not have an add-on is left without.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    #[x_kube(validation = Rule::new("self == oldSelf").message("cannot change: make a new release"))]
+    #[x_kube(validation = Rule::new("self.all(a, self.exists_one(b, a.name == b.name))").message("add-ons need different names"))]
+    pub add_ons: Vec<AddOn>,
     /// With Manual, it reaches no cluster until `approved` is true.
     #[serde(default)]
     pub approval: Approval,
@@ -100,6 +115,32 @@ pub struct ReleaseTemplate {
     /// The one provider that it is for. Without it, it is for each that has no entry of its own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub provider_ref: Option<ProviderRef>,
+}
+
+#[derive(KubeSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[x_kube(validation = Rule::new("has(self.__import__) != has(self.build)").message(ONE_RECIPE))]
+#[x_kube(validation = Rule::new("!has(self.__import__) || has(self.__import__.url)").message("a release imports from a url"))]
+pub struct ReleaseImage {
+    /// One of the release's Kubernetes versions.
+    pub kube_version: Version,
+    /// Only groups that ask for this flavor take it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 63))]
+    pub flavor: Option<String>,
+    /// It is only for providers of this type, such as vsphere.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 63))]
+    pub provider_type: Option<String>,
+    /// It is only for this provider.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub provider_ref: Option<ProviderRef>,
+    /// As in a NodeImage.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub import: Option<Import>,
+    /// As in a NodeImage.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub build: Option<Build>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -181,14 +222,14 @@ pub struct Offer {
     pub automatic_version: Minor,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub templates: Vec<ReleaseTemplate>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub add_ons: Vec<AddOn>,
 }
 
 impl Offer {
     /// The templates for one provider, one for each version and flavor.
     pub fn templates_for(&self, namespace: &str, name: &str) -> Vec<&ReleaseTemplate> {
-        let is_for_it = |reference: &ProviderRef| {
-            reference.name == name && reference.namespace_or(namespace) == namespace
-        };
+        let is_for_it = |reference: &ProviderRef| reference.selects(namespace, name);
         let all = self.templates.iter();
         let own = all
             .clone()
@@ -232,6 +273,7 @@ impl PlatformRelease {
             kubernetes_versions: self.spec.kubernetes_versions.clone(),
             automatic_version: self.spec.automatic_version,
             templates: self.spec.templates.clone(),
+            add_ons: self.spec.add_ons.clone(),
         }
     }
 }

@@ -8,9 +8,9 @@ use strum::{Display, IntoStaticStr, VariantArray};
 
 use crate::version::Version;
 
-const URL: &str = r"^https?://[-.:a-zA-Z0-9\[\]]+(/[!-~]*)?$";
+pub(crate) const URL: &str = r"^https?://[-.:a-zA-Z0-9\[\]]+(/[!-~]*)?$";
 const LOCATION: &str = r"^(https?://[-.:a-zA-Z0-9\[\]]+(/[!-~]*)?|/[^\x00-\x1f\x7f]*)$";
-const SHA256: &str = "^[0-9a-fA-F]{64}$";
+pub(crate) const SHA256: &str = "^[0-9a-fA-F]{64}$";
 const ONE_KIND: &str = "give either binaries or packages";
 
 #[derive(

@@ -3,6 +3,7 @@
 mod control;
 mod gates;
 mod status;
+mod tasks;
 
 use std::collections::BTreeMap;
 
@@ -12,8 +13,11 @@ use kube::{CustomResource, KubeSchema, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use status::*;
+pub use tasks::*;
 
-use crate::{names, provider::ProviderRef, release::Offer, version::Target};
+use crate::{
+    add_on::AddOn, logbook::TaskTime, names, provider::ProviderRef, release::Offer, version::Target,
+};
 
 /// The version that a cluster should run, and how to get there.
 #[derive(CustomResource, KubeSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -144,7 +148,7 @@ pub struct UpgradeSpec {
     /// Whether a failed step stays where it is (Halt), or is taken back while every old node stands (Revert).
     #[serde(default)]
     pub on_failure: OnFailure,
-    /// Raise it to have a failed image or gate tried again. `refit retry` does.
+    /// Raise it to have a failed image, gate, task or add-on tried again. `refit retry` does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry: Option<u32>,
     /// When steps may run. Empty means at any time.
@@ -173,6 +177,16 @@ pub struct UpgradeSpec {
     /// Who starts each step. With Git, Refit checks, guards and holds, and starts none. Default Refit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub steps_by: Option<StepsBy>,
+    /// Jobs that run in the cluster before and after the upgrade, and each of its steps.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    #[x_kube(validation = Rule::new("self.all(a, self.exists_one(b, a.name == b.name))").message("tasks need different names"))]
+    pub tasks: Vec<Task>,
+    /// The Helm releases that Refit moves, and their version for each minor.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    #[x_kube(validation = Rule::new("self.all(a, self.exists_one(b, a.name == b.name))").message("add-ons need different names"))]
+    pub add_ons: Vec<AddOn>,
 }
 
 impl ClusterUpgrade {
@@ -190,6 +204,18 @@ impl ClusterUpgrade {
                 && given_up.retry >= self.spec.retry
                 && given_up.release == self.offer().map(|offer| offer.release)
         })
+    }
+
+    /// Its own add-ons, completed by its release's, and then the release's others.
+    pub fn add_ons(&self) -> Vec<AddOn> {
+        let mut all = self.spec.add_ons.clone();
+        for offered in self.offer().into_iter().flat_map(|offer| offer.add_ons) {
+            match all.iter_mut().find(|own| own.name == offered.name) {
+                Some(own) => own.complete_with(offered),
+                None => all.push(offered),
+            }
+        }
+        all
     }
 
     /// The arguments that name its cluster in a command.
@@ -238,6 +264,8 @@ impl UpgradeSpec {
             rollback: None,
             given_up: None,
             steps_by: None,
+            tasks: Vec::new(),
+            add_ons: Vec::new(),
         }
     }
 
@@ -250,6 +278,10 @@ impl UpgradeSpec {
         let own = self.group(group).and_then(|listed| listed.canary.as_ref());
         own.or(self.canary.as_ref())
             .filter(|_| role == Role::Worker)
+    }
+
+    pub fn tasks_at(&self, time: TaskTime) -> impl Iterator<Item = &Task> {
+        self.tasks.iter().filter(move |task| task.at == time)
     }
 
     pub fn is_in_place(&self, on_hosts: bool) -> bool {

@@ -1,7 +1,7 @@
 //! A VM as a driver reports it.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::infrastructure::Address;
 
@@ -15,7 +15,7 @@ pub struct Vm {
     #[serde(default, rename = "providerID")]
     pub provider_id: String,
     pub state: VmState,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "empty_if_null")]
     pub addresses: Vec<Address>,
     /// The platform's reason for the state `Failed`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -29,4 +29,9 @@ pub enum VmState {
     Stopped,
     Deleting,
     Failed,
+}
+
+/// Go writes a list that nothing was added to as `null`.
+fn empty_if_null<'de, D: Deserializer<'de>>(list: D) -> Result<Vec<Address>, D::Error> {
+    Option::deserialize(list).map(Option::unwrap_or_default)
 }

@@ -30,6 +30,11 @@ proofs:
 # Register Cluster API's in-place hooks. Cluster API allows one such extension.
 hooks: false
 
+backups:
+  # A PersistentVolumeClaim to mount at /backups, for a provider's file:///backups. With several replicas it has to be
+  # ReadWriteMany.
+  claimName: ""
+
 # The web console. It acts with each user's own token, and has no rights of its own.
 console:
   enabled: false

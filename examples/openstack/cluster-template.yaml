@@ -90,7 +90,6 @@ spec:
                 env:
                   - {name: address, value: "${CONTROL_PLANE_ENDPOINT_HOST}"}
                   - {name: port, value: "6443"}
-                  - {name: vip_interface, value: "${VIP_INTERFACE:=ens3}"}
                   - {name: vip_subnet, value: "32"}
                   - {name: vip_arp, value: "true"}
                   - {name: vip_leaderelection, value: "true"}

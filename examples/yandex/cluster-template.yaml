@@ -1,4 +1,4 @@
-# CONTROL_PLANE_ENDPOINT_HOST is the listener of a network load balancer that forwards port 6443 to the
+# CONTROL_PLANE_ENDPOINT_HOST is the listener of an application load balancer that forwards port 6443 to the
 # target group TARGET_GROUP_ID. Refit adds and removes the control plane's instances there.
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: Cluster
@@ -40,7 +40,7 @@ spec:
       memoryMiB: ${CONTROL_PLANE_MEMORY_MIB:=8192}
       diskGiB: ${CONTROL_PLANE_DISK_GIB:=50}
       options:
-        targetGroupId: "${TARGET_GROUP_ID:=}"
+        applicationTargetGroupId: "${TARGET_GROUP_ID:=}"
 ---
 apiVersion: controlplane.cluster.x-k8s.io/v1beta2
 kind: KubeadmControlPlane

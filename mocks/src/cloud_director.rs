@@ -7,6 +7,7 @@
 mod changes;
 mod documents;
 mod reads;
+mod rules;
 mod schema;
 
 use std::{collections::BTreeMap, io::Read, time::Instant};
@@ -35,6 +36,8 @@ const VCLOUD: &str = "http://www.vmware.com/vcloud/v1.5";
 const OVF: &str = "http://schemas.dmtf.org/ovf/envelope/1";
 const VMW: &str = "http://www.vmware.com/schema/ovf";
 const VDCS: [&str; 2] = ["vdc-a", "vdc-b"];
+/// A new organization's runtime and storage leases: 7 and 30 days.
+const DEFAULT_LEASES: [u64; 2] = [7 * 86_400, 30 * 86_400];
 /// The nth is 10.n.0.0/16.
 const NETWORKS: [&str; 2] = ["nodes", "storage"];
 const STORAGE_PROFILES: [&str; 2] = ["standard", "gold"];
@@ -52,6 +55,8 @@ pub struct Template {
     /// `KUBERNETES_SEMVER` in the OVF properties of its VM.
     pub ovf_version: Option<String>,
     pub metadata: BTreeMap<String, String>,
+    /// Its copies keep these.
+    pub extra_config: BTreeMap<String, String>,
 }
 
 pub struct Vapp {
@@ -61,6 +66,8 @@ pub struct Vapp {
     pub vdc: &'static str,
     pub networks: Vec<&'static str>,
     deployed: bool,
+    /// The runtime and the storage lease, in seconds. 0 never ends.
+    pub leases: [u64; 2],
 }
 
 #[derive(Clone)]
@@ -84,10 +91,15 @@ pub struct Vm {
     status: i8,
     size: Size,
     cores_per_socket: u64,
+    /// By their unit, the sizes in GiB of its disks beside the boot disk.
+    data_disks: BTreeMap<u64, u64>,
+    /// Its disk rests on the template's.
+    is_linked: bool,
     pub nics: Vec<Nic>,
     pub storage_profile: &'static str,
     pub policies: Vec<&'static str>,
     pub is_customized: bool,
+    pub boots: usize,
     extra_config: BTreeMap<String, String>,
 }
 
@@ -119,12 +131,21 @@ pub struct Site {
     pub vapps: Vec<Vapp>,
     pub vms: Vec<Vm>,
     disks: Vec<Disk>,
+    rules: Vec<rules::Rule>,
+    /// New VMs are linked clones.
+    pub provisions_fast: bool,
+    /// The user lacks the right to consolidate.
+    pub forbids_consolidation: bool,
     tasks: Vec<Task>,
     leases: u16,
     /// How many changes of a vApp will find a shared network busy.
     pub busy_changes: usize,
     /// The user lacks the right to preserve ExtraConfig elements.
     pub drops_extra_config: bool,
+    /// The organization allows no lease without an end.
+    pub limits_leases: bool,
+    /// The VDC has no memory left to run a VM.
+    pub memory_is_full: bool,
     /// The host in links, where the site has a public address that differs from its own.
     pub public_url: Option<String>,
 }
@@ -148,6 +169,11 @@ fn forbidden() -> Answer {
 }
 
 impl Vm {
+    fn power_on(&mut self) {
+        self.status = 4;
+        self.boots += 1;
+    }
+
     /// A value as cloud-init's VMware source reads it.
     fn guestinfo(&self, key: &str) -> Option<String> {
         let value = self
@@ -201,6 +227,11 @@ impl Site {
             ..original
         });
         Ok(())
+    }
+
+    /// Powers a VM on, as its administrator would.
+    pub fn start_vm(&mut self, name: &str) -> Result<()> {
+        self.position(name).map(|index| self.vms[index].power_on())
     }
 
     /// Named disks that are still attached go with it.
@@ -339,6 +370,7 @@ impl Service for Site {
             name,
             ovf_version,
             metadata: BTreeMap::new(),
+            extra_config: BTreeMap::from([("nvram".into(), "template.nvram".into())]),
         });
         Ok(())
     }
@@ -410,7 +442,28 @@ impl Service for Site {
             .chain(self.vms.iter().map(|vm| &vm.name));
         names
             .chain(self.disks.iter().map(|disk| &disk.name))
+            .chain(self.rules.iter().map(|rule| &rule.name))
             .cloned()
+            .collect()
+    }
+
+    fn data_disks(&self, vm: &str) -> Result<Vec<u64>> {
+        Ok(self.vms[self.position(vm)?]
+            .data_disks
+            .values()
+            .copied()
+            .collect())
+    }
+
+    fn kept_apart(&self) -> Vec<Vec<String>> {
+        let names = |rule: &rules::Rule| {
+            let members = self.vms.iter().filter(|vm| rule.vms.contains(&vm.id));
+            members.map(|vm| vm.name.clone()).collect()
+        };
+        self.rules
+            .iter()
+            .filter(|rule| rule.keeps_apart)
+            .map(names)
             .collect()
     }
 }

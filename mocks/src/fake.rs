@@ -59,6 +59,12 @@ pub trait Service: Send + Sized + 'static {
     fn attach_volume(&mut self, vm: &str, volume: &str) -> Result<()>;
     /// The names of all that was made on the platform, templates aside: VMs, disks and containers.
     fn objects(&self) -> Vec<String>;
+
+    /// The sizes in GiB of a VM's disks beside its boot disk.
+    fn data_disks(&self, vm: &str) -> Result<Vec<u64>>;
+
+    /// The VMs of each rule or group that keeps them on different hosts.
+    fn kept_apart(&self) -> Vec<Vec<String>>;
 }
 
 /// A [`Service`] on a free loopback port.
@@ -177,6 +183,10 @@ impl<S: Service> Platform for Fake<S> {
 
     async fn vms(&self) -> Result<Vec<PlatformVm>> {
         Ok(self.state().vms())
+    }
+
+    async fn stop_vm(&self, name: &str) -> Result<()> {
+        self.state().stop_vm(name)
     }
 
     async fn delete_vm(&self, name: &str) -> Result<()> {

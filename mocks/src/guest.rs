@@ -219,6 +219,12 @@ impl Guests {
         Ok(self.world.state().seen.clone())
     }
 
+    /// Takes a VM that is gone off those seen.
+    pub fn forget_vm(&self, provider_id: &str) {
+        let seen = &mut self.world.state().seen;
+        seen.retain(|vm| vm.provider_id != provider_id);
+    }
+
     /// What currently keeps guests from doing their job.
     pub fn problems(&self) -> Vec<String> {
         self.world

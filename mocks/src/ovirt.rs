@@ -5,6 +5,7 @@
 //! storage domains `data` and `fast`.
 
 mod changes;
+mod groups;
 mod reads;
 
 use std::time::Instant;
@@ -59,6 +60,8 @@ pub struct Template {
     version: usize,
     cluster: usize,
     disk: String,
+    /// Its VMs start with this.
+    pub initialization: Option<Initialization>,
 }
 
 pub struct Disk {
@@ -83,8 +86,9 @@ pub struct Nic {
 /// What `initialization` holds.
 #[derive(Clone, Default)]
 pub struct Initialization {
-    host_name: String,
-    script: String,
+    pub host_name: String,
+    pub script: String,
+    pub authorized_keys: String,
     /// For each interface: its name, then `dhcp` or its address, netmask and gateway.
     pub nics: Vec<Vec<String>>,
 }
@@ -114,7 +118,9 @@ pub struct Vm {
     pub cloned: bool,
     cpus: u64,
     memory: u64,
-    status: &'static str,
+    pub status: &'static str,
+    /// Their descriptions. Each covers all its disks.
+    pub snapshots: Vec<String>,
     since: Instant,
     /// Why the copy of its disks will fail, and the correlation id of that job.
     doom: Option<(String, String)>,
@@ -132,6 +138,7 @@ pub struct Engine {
     pub templates: Vec<Template>,
     pub vms: Vec<Vm>,
     pub disks: Vec<Disk>,
+    groups: Vec<groups::Group>,
     /// Correlation ids with the text of an error.
     events: Vec<(String, String)>,
     leases: u16,
@@ -185,6 +192,7 @@ impl Engine {
             version,
             cluster,
             disk: new_id(),
+            initialization: None,
         });
         Ok(id)
     }
@@ -204,6 +212,9 @@ impl Engine {
 
     fn remove(&mut self, index: usize) {
         let vm = self.vms.remove(index);
+        for group in &mut self.groups {
+            group.vms.retain(|id| *id != vm.id);
+        }
         self.disks.retain(|disk| disk.vm.as_ref() != Some(&vm.id));
     }
 
@@ -403,6 +414,27 @@ impl Service for Engine {
             .iter()
             .map(|vm| vm.name.clone())
             .chain(self.disks.iter().map(|disk| disk.name.clone()))
+            .chain(self.groups.iter().map(|group| group.name.clone()))
+            .collect()
+    }
+
+    fn data_disks(&self, vm: &str) -> Result<Vec<u64>> {
+        let disks = self.disks_of(&self.vms[self.position(vm)?]);
+        Ok(disks
+            .filter(|disk| !disk.bootable)
+            .map(|disk| disk.bytes >> 30)
+            .collect())
+    }
+
+    fn kept_apart(&self) -> Vec<Vec<String>> {
+        let names = |group: &groups::Group| {
+            let members = self.vms.iter().filter(|vm| group.vms.contains(&vm.id));
+            members.map(|vm| vm.name.clone()).collect()
+        };
+        self.groups
+            .iter()
+            .filter(|group| group.keeps_apart)
+            .map(names)
             .collect()
     }
 }

@@ -54,6 +54,9 @@ pub trait Platform: Send + Sync {
 
     async fn vms(&self) -> Result<Vec<PlatformVm>>;
 
+    /// Powers a VM off, as its guest would.
+    async fn stop_vm(&self, name: &str) -> Result<()>;
+
     /// Deletes a VM as its administrator would in the platform's console.
     async fn delete_vm(&self, name: &str) -> Result<()>;
 }

@@ -4,6 +4,7 @@
 //! It has one cloud, one folder, and one network with a subnet in each of two zones.
 
 mod compute;
+mod groups;
 mod iam;
 
 use std::{collections::BTreeMap, time::Instant};
@@ -52,7 +53,7 @@ pub struct Instance {
     id: String,
     name: String,
     image: String,
-    status: &'static str,
+    pub status: &'static str,
     size: Size,
     addresses: Vec<String>,
     /// The request that made it.
@@ -64,6 +65,8 @@ struct Disk {
     name: String,
     instance: Option<String>,
     is_boot: bool,
+    device_name: String,
+    gib: u64,
     auto_delete: bool,
 }
 
@@ -73,6 +76,8 @@ enum Effect {
     Fail(String),
     Detach(String),
     Delete,
+    /// It was done when it was accepted.
+    Nothing,
     /// A target group gets these targets.
     Targets(String, Vec<Value>),
 }
@@ -96,8 +101,10 @@ pub struct Cloud {
     /// The operation that each idempotency key has started.
     keys: BTreeMap<String, usize>,
     leases: u16,
-    /// The targets of each group, by its id.
+    /// The targets of each group, by its id. An application load balancer's starts with `ds7`, a network one's with `enp`.
     pub target_groups: BTreeMap<String, Vec<Value>>,
+    /// By id, their names.
+    placement_groups: BTreeMap<String, String>,
     /// The life of new IAM tokens, in place of 12 hours.
     pub token_life: Option<jiff::SignedDuration>,
 }
@@ -173,27 +180,6 @@ impl Cloud {
             page["nextPageToken"] = format!("from+{end}").into();
         }
         Ok(Answer::json(200, page))
-    }
-
-    fn targets(&self, group: &str) -> Result<&Vec<Value>, Answer> {
-        self.target_groups
-            .get(group)
-            .ok_or_else(|| status(NOT_FOUND, &format!("Target group {group} not found")))
-    }
-
-    fn retarget(&self, call: &str, body: &Value) -> Result<Effect, Answer> {
-        let (group, action) = call.split_once(':').unwrap_or((call, ""));
-        let mut targets = self.targets(group)?.clone();
-        for target in body["targets"].as_array().into_iter().flatten() {
-            let is_valid = SUBNETS.iter().any(|(id, _)| target["subnetId"] == *id)
-                && target["address"].is_string();
-            match (action, targets.contains(target)) {
-                ("addTargets", false) if is_valid => targets.push(target.clone()),
-                ("removeTargets", true) => targets.retain(|other| other != target),
-                _ => return Err(status(INVALID_ARGUMENT, "Invalid target")),
-            }
-        }
-        Ok(Effect::Targets(group.into(), targets))
     }
 
     fn quotas(&self, request: &Request) -> Result<Answer, Answer> {
@@ -298,6 +284,7 @@ impl Service for Cloud {
                 Effect::Targets(group, targets) => {
                     self.target_groups.insert(group.clone(), targets.clone());
                 }
+                Effect::Nothing => {}
                 Effect::Delete => self.remove(&operation.instance),
             }
         }
@@ -311,29 +298,18 @@ impl Service for Cloud {
                 Err(status(UNAUTHENTICATED, "Token is invalid or has expired."))
             }
             (_, ["compute-host", "compute", "v1", path @ ..]) => self.compute(request, path),
+            (_, ["loadBalancer-host", "load-balancer", "v1", path @ ..]) => {
+                self.balancer(request, "enp", path)
+            }
             (
-                "GET",
+                _,
                 [
-                    "loadBalancer-host",
-                    "load-balancer",
+                    "applicationLoadBalancer-host",
+                    "apploadbalancer",
                     "v1",
-                    "targetGroups",
-                    id,
+                    path @ ..,
                 ],
-            ) => {
-                let targets = self.targets(id)?;
-                Ok(Answer::json(
-                    200,
-                    if targets.is_empty() {
-                        json!({"id": id})
-                    } else {
-                        json!({"id": id, "targets": targets})
-                    },
-                ))
-            }
-            ("POST", ["loadBalancer-host", "load-balancer", "v1", path @ ..]) => {
-                self.change(request, path)
-            }
+            ) => self.balancer(request, "ds7", path),
             ("GET", ["operation-host", "operations", id]) => {
                 let operation = self.operations.iter().find(|operation| operation.id == *id);
                 operation
@@ -360,6 +336,7 @@ impl Service for Cloud {
             "vpc",
             "quota",
             "loadBalancer",
+            "applicationLoadBalancer",
         ] {
             config[format!("{service}Endpoint")] = format!("{}/{service}-host", self.url).into();
         }
@@ -453,6 +430,8 @@ impl Service for Cloud {
             name: volume.into(),
             instance,
             is_boot: false,
+            device_name: volume.into(),
+            gib: 1,
             auto_delete: true,
         });
         Ok(())
@@ -462,7 +441,26 @@ impl Service for Cloud {
         let instances = self.instances.iter().map(|instance| instance.name.clone());
         instances
             .chain(self.disks.iter().map(|disk| disk.name.clone()))
+            .chain(self.placement_groups.values().cloned())
             .collect()
+    }
+
+    fn data_disks(&self, vm: &str) -> Result<Vec<u64>> {
+        let id = &self.instances[self.position(vm)?].id;
+        let attached = self
+            .disks
+            .iter()
+            .filter(|disk| !disk.is_boot && disk.instance.as_ref() == Some(id));
+        Ok(attached.map(|disk| disk.gib).collect())
+    }
+
+    fn kept_apart(&self) -> Vec<Vec<String>> {
+        let names = |id: &String| {
+            self.placed_in(id)
+                .map(|instance| instance.name.clone())
+                .collect()
+        };
+        self.placement_groups.keys().map(names).collect()
     }
 }
 

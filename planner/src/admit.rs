@@ -10,4 +10,4 @@ mod start;
 pub(crate) mod window;
 
 pub(crate) use policy::{CanaryPolicy, Policy};
-pub(crate) use start::{Admission, correction, step};
+pub(crate) use start::{Admission, correction, next};

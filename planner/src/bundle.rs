@@ -5,7 +5,7 @@ mod scrub;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::LazyLock};
 
 use refit_crds::names;
 use serde_json::Value;
@@ -27,6 +27,7 @@ const HARMLESS: &[&str] = &[
     "template", "flavor", "failureDomain", "providerID", "conditionType", "maxSurge", "maxUnavailable", "channel",
     "strategy", "workerPath", "templateRefresh", "onFailure", "approval", "imageVariable", "automaticVersion", "stepsBy",
     "machineTemplate", "group", "from", "to", "code", "subject", "days", "start", "end", "timeZone", "policy", "vmName",
+    "at", "when",
 ];
 
 /// Labels and annotations keep their values under these domains.
@@ -71,6 +72,12 @@ pub fn clean(objects: &mut [Value]) {
     }
     let scrubber = Scrubber::new(omitted);
     objects.iter_mut().for_each(|object| scrubber.clean(object));
+}
+
+/// Text from a workload's log or a controller, less whatever has a secret's shape.
+pub(crate) fn without_secrets(text: &str) -> String {
+    static SHAPES: LazyLock<Scrubber> = LazyLock::new(|| Scrubber::new(BTreeSet::new()));
+    SHAPES.text("message", text)
 }
 
 fn omit_field(key: &str, value: &mut Value, keep: Keep, omitted: &mut BTreeSet<String>) {

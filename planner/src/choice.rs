@@ -8,8 +8,12 @@ use refit_crds::{
     provider::{EntryState, EntryStatus, InfrastructureProvider, Template, TemplateEntry},
     version::{Minor, Version},
 };
+use serde_json::json;
 
-use crate::findings::Code;
+use crate::{findings::Code, supply::find};
+
+/// How many lines a remedy offers.
+const SUGGESTIONS: usize = 3;
 
 /// Which versions will do.
 #[derive(Clone, Copy, Debug)]
@@ -139,8 +143,40 @@ fn not_mapped(provider: &InfrastructureProvider, want: Want, flavor: Option<&str
     Code::TemplateNotMapped.blocker(
         subject,
         format!("provider {name} maps no template to Kubernetes {wanted}"),
-        ask_for(provider, &wanted, "templates"),
+        ask_for(provider, &wanted, "templates") + &suggestion(provider, want, flavor),
     )
+}
+
+/// The platform's templates that claim such a version, each as the line to add.
+fn suggestion(provider: &InfrastructureProvider, want: Want, flavor: Option<&str>) -> String {
+    let listed = provider.status.as_ref().map_or(&[][..], |it| &it.inventory);
+    let is_mapped = |it: &Template| {
+        provider
+            .spec
+            .templates
+            .iter()
+            .any(|entry| it.answers_to(&entry.template))
+    };
+    let claims = listed.iter().filter_map(|it| Some((find::claim(it)?, it)));
+    let mut claims: Vec<_> = claims
+        .filter(|(version, it)| want.accepts(version) && !is_mapped(it))
+        .collect();
+    claims.sort_by_key(|(version, _)| Reverse(version.clone()));
+    let line = |(version, template): &(Version, &Template)| {
+        let name = json!(find::reference(template, listed));
+        let flavor = flavor
+            .map(|it| format!(", flavor: {}", json!(it)))
+            .unwrap_or_default();
+        format!("`- {{kubeVersion: {version}, template: {name}{flavor}}}`")
+    };
+    let lines: Vec<_> = claims.iter().take(SUGGESTIONS).map(line).collect();
+    match lines.is_empty() {
+        true => String::new(),
+        false => format!(
+            " On the platform, this claims the version: {}",
+            lines.join(" or ")
+        ),
+    }
 }
 
 fn ask_for(provider: &InfrastructureProvider, wanted: &str, list: &str) -> String {

@@ -1,10 +1,13 @@
 //! What is there? One cluster as the planner sees it, and the readers that build it from objects.
 
+mod apps;
+mod backup;
 pub mod class;
 mod fence;
 mod group;
 mod hooks;
 mod input;
+mod job;
 mod machine;
 mod machine_keys;
 mod machine_state;
@@ -12,16 +15,20 @@ mod need;
 mod observed;
 pub mod pin;
 pub mod read;
+pub mod releases;
 mod reported;
 mod snapshot;
 mod standing;
 pub mod topology;
 mod workload;
 
+pub use apps::{APP_KINDS, App};
+pub use backup::{BackupRequest, BackupResult, FRESH};
 pub use fence::Fence;
 pub use group::{Floor, Group, GroupKind, Layout, MachineSet, Rollout, SKEW_CHECK, is_our_gate};
 pub use hooks::Hooks;
 pub(crate) use input::Input;
+pub use job::JobState;
 pub use machine::{CHECKED, Hold, Machine};
 pub use machine_keys::MachineKeys;
 pub use machine_state::MachineState;

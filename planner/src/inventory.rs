@@ -7,6 +7,7 @@ use kube::ResourceExt;
 use refit_crds::{
     condition::{Health, State},
     finding::Finding,
+    image::NodeImage,
     proof::Proof,
     provider::{
         EntryState, EntryStatus, InfrastructureProvider, ProviderStatus, Template, TemplateEntry,
@@ -18,6 +19,7 @@ use crate::{
     choice::{self, Want},
     findings::{self, Code},
     proof::{self, Proofs},
+    supply::find,
 };
 
 // These keep the object far below etcd's size limit.
@@ -31,15 +33,29 @@ pub fn is_complete(status: &ProviderStatus) -> bool {
     (1..INVENTORY_LIMIT).contains(&status.inventory.len())
 }
 
-pub fn unusable_hosts(warnings: &[String]) -> impl Iterator<Item = Finding> {
-    let remedy = "Repair the host, or correct its entry. Until then no machine takes it.";
-    warnings
-        .iter()
-        .take(USERS_LIMIT)
-        .map(move |warning| Code::HostUnusable.warning("hosts", warning, remedy))
+/// What the driver had to pass over or do without.
+pub fn driver_findings(provider: &InfrastructureProvider, warnings: &[String]) -> Vec<Finding> {
+    let finding = |warning: &String| match provider.spec.is_hosts() {
+        true => {
+            let remedy = "Repair the host, or correct its entry. Until then no machine takes it.";
+            Code::HostUnusable.warning("hosts", warning, remedy)
+        }
+        false => {
+            let remedy = "Give the login the right that it lacks. The next VM tries again.";
+            Code::PlatformRefused.warning("platform", warning, remedy)
+        }
+    };
+    warnings.iter().take(USERS_LIMIT).map(finding).collect()
 }
 
-/// The status where no proof has been or can be made.
+/// The objects beside a provider that bear on its map.
+#[derive(Default)]
+pub struct Beside {
+    pub proofs: Proofs,
+    pub images: Vec<NodeImage>,
+}
+
+/// The status of a provider that has no proofs and no NodeImages.
 pub fn status(
     provider: &InfrastructureProvider,
     listing: &Listing,
@@ -47,12 +63,12 @@ pub fn status(
     acts_on: impl Fn(&str) -> bool,
     now: Timestamp,
 ) -> ProviderStatus {
-    status_with(&Proofs::default(), provider, listing, users, acts_on, now)
+    status_with(&Beside::default(), provider, listing, users, acts_on, now)
 }
 
 /// `acts_on` says whether the driver reads a key of `spec.config`.
 pub fn status_with(
-    proofs: &Proofs,
+    Beside { proofs, images }: &Beside,
     provider: &InfrastructureProvider,
     listing: &Listing,
     users: &[User],
@@ -61,23 +77,35 @@ pub fn status_with(
 ) -> ProviderStatus {
     let mut findings = Vec::new();
     let records = proofs.records(provider, listing);
-    let mut templates: Vec<_> = provider
+    let joined = find::joined(provider, listing, images);
+    let stated = provider
         .spec
         .templates
         .iter()
-        .map(|entry| judge(provider, entry, listing))
-        .collect();
+        .map(|entry| judge(provider, entry, listing));
+    let found = joined.iter().map(|(entry, origin)| EntryStatus {
+        origin: Some(*origin),
+        ..judge(provider, entry, listing)
+    });
+    let mut templates: Vec<_> = stated.chain(found).collect();
+    let mut whole = InfrastructureProvider::new("", provider.spec.clone());
+    whole
+        .spec
+        .join(joined.into_iter().map(|(entry, _)| entry).collect());
     for status in &mut templates {
         weigh_proof(status, &records);
         if let Ok(choice) = choice::choose(
-            provider,
+            &whole,
             Want::Exact(&status.kube_version),
             status.flavor.as_deref(),
         ) {
             status.loses_to = (choice.name() != status.template).then(|| choice.name().into());
             findings.extend(choice.tie());
         }
-        findings.extend(choice::state_finding(status).filter(|finding| finding.blocks()));
+        // Nobody has asked for a found entry that is not chosen.
+        let matters = status.origin.is_none() || status.loses_to.is_none();
+        findings
+            .extend(choice::state_finding(status).filter(|finding| matters && finding.blocks()));
         name_users(status, &provider.namespace().unwrap_or_default(), users);
         weigh_failures(status, users);
         findings.extend(failure_finding(status));
@@ -160,6 +188,7 @@ fn judge(
         kube_version: entry.kube_version.clone(),
         template: entry.template.clone(),
         flavor: entry.flavor.clone(),
+        origin: None,
         state,
         message,
         found,

@@ -1,6 +1,7 @@
 //! Which steps lead to the target? The answer follows from the map, version skew, the channel, pins
 //! and the rules for going back.
 
+pub(crate) mod add_ons;
 pub(crate) mod barred;
 pub(crate) mod base;
 pub(crate) mod channel;

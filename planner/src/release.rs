@@ -20,6 +20,7 @@ use refit_crds::{
 };
 
 use self::follower::Progress;
+use crate::supply::release::Supply;
 
 const DEFAULT_CONCURRENCY: u32 = 5;
 const LISTED_FAILURES: usize = 20;
@@ -51,6 +52,13 @@ pub fn fault(release: &PlatformRelease) -> Option<String> {
         let (template, version) = (&stray.template, &stray.kube_version);
         return Some(format!(
             "template {template} is for {version}, which spec.kubernetesVersions lacks"
+        ));
+    }
+    let mut images = spec.images.iter();
+    if let Some(stray) = images.find(|it| !spec.kubernetes_versions.contains(&it.kube_version)) {
+        let version = &stray.kube_version;
+        return Some(format!(
+            "an image is for {version}, which spec.kubernetesVersions lacks"
         ));
     }
     spec.waves.iter().find_map(|wave| {
@@ -136,7 +144,7 @@ pub fn plan<'a>(
     Plan {
         admit: admit
             .into_iter()
-            .map(|it: &Follower| (it, release.offer(&it.channel)))
+            .map(|it: &Follower| (it, it.offer_of(release)))
             .collect(),
         status,
     }
@@ -318,9 +326,13 @@ fn spread<'a>(
             Health::new(State::Reconciling, "Suspended", "spec.suspend is set"),
         );
     }
+    if let Some(standstill) = lack_of_images(waves) {
+        return standstill;
+    }
     let busy: u32 = waves.iter().map(Members::upgrading).sum();
     for (members, later) in with_later() {
-        admit.extend(&members.passengers);
+        let passengers = members.passengers.iter();
+        admit.extend(passengers.filter(|it| matches!(it.supply, Supply::Ready(_))));
         if members.count(|progress| !matches!(progress, Progress::Done(_))) > 0 {
             let message = admit_from(release, members, busy, now, admit);
             return (
@@ -348,6 +360,28 @@ fn spread<'a>(
             format!("clusters that run it: {count}{set_aside}"),
         ),
     )
+}
+
+/// No wave begins before the providers of all have their images.
+fn lack_of_images(waves: &[Members]) -> Option<(ReleasePhase, Health)> {
+    let supplies = waves.iter().flat_map(Members::waiting).map(|it| &it.supply);
+    let lacks = supplies.filter_map(|supply| match supply {
+        Supply::Failed(cause) => Some((
+            ReleasePhase::Halted,
+            Health::new(State::Stalled, "ImageFailed", cause),
+        )),
+        Supply::Pending(state) => Some((
+            ReleasePhase::Pending,
+            Health::new(State::Reconciling, "MakingImages", state),
+        )),
+        Supply::Ready(_) | Supply::NoProvider => None,
+    });
+    lacks.min_by_key(|(phase, _)| *phase != ReleasePhase::Halted)
+}
+
+/// Whether its images are to be made. Nothing is fetched for a release that nobody has approved.
+pub fn may_make_images(release: &PlatformRelease) -> bool {
+    release.is_approved() && !release.spec.suspend && fault(release).is_none()
 }
 
 /// Fills the free places from one wave, and says where the wave stands.

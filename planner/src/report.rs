@@ -1,5 +1,6 @@
 //! What does the user see? Status, progress and remarks, from the states that the decisions used.
 
+mod checklist;
 mod conditions;
 mod forecast;
 mod manager;
@@ -8,6 +9,7 @@ pub(crate) mod remarks;
 mod status;
 mod steps;
 
+pub(crate) use checklist::checklist;
 pub use conditions::unplannable;
 pub(crate) use forecast::forecast;
 pub use manager::add_managers_findings;

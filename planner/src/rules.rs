@@ -1,5 +1,7 @@
 //! What each minor of Kubernetes takes away, read from `rules/releases.yaml`.
 
+pub mod add_ons;
+pub mod kube_version;
 pub mod minors;
 
 use std::{collections::BTreeMap, ops::RangeInclusive, sync::LazyLock};

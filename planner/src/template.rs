@@ -67,6 +67,8 @@ pub struct Facts {
     pub has_cloud_init: bool,
     /// Files that keep cloud-init from running the bootstrap data.
     pub cloud_init_off: Vec<String>,
+    /// Whether it has VMware's tools, and cloud-init may try the OVF datasource before VMware's.
+    pub may_prefer_ovf: bool,
     pub has_agent: bool,
     /// The version that the record states.
     pub record: Found,
@@ -282,6 +284,11 @@ fn system(facts: &Facts) -> Vec<Finding> {
     for cause in &facts.cloud_init_off {
         let message = format!("{cause} keeps cloud-init from running the bootstrap data");
         findings.push(Code::TemplateCloudInitOff.blocker(cause, message, "Remove it."));
+    }
+    if facts.may_prefer_ovf {
+        let message = "VMware does not come before OVF in cloud-init's datasource_list, so before cloud-init 25.1 \
+            a VM with an OVF environment gets no bootstrap data";
+        findings.push(Code::TemplateDatasourceOrder.warning("datasource_list", message, PREPARE));
     }
     for unit in &facts.firewalls {
         let message =

@@ -253,7 +253,7 @@ impl<'a> Survey<'a> {
 }
 
 /// Upstream providers take paths in forms of their own, so the last part decides.
-fn may_name(spelling: &str, names: &[&str]) -> bool {
+pub(crate) fn may_name(spelling: &str, names: &[&str]) -> bool {
     let last = |text: &str| text.rsplit('/').next().unwrap_or_default().to_owned();
     names.iter().any(|name| last(name) == last(spelling))
 }
@@ -303,12 +303,16 @@ impl Usage {
 
     /// The platform's templates that the map does not name, then images in use that the platform has not listed.
     pub fn unmapped(&self, provider: &InfrastructureProvider) -> Vec<Template> {
-        let mapped = provider
+        let stated = provider
             .spec
             .templates
             .iter()
             .map(|entry| entry.template.as_str());
-        let mapped: Vec<_> = mapped.collect();
+        let judged = provider.status.iter().flat_map(|status| &status.templates);
+        let found = judged
+            .filter(|it| it.origin.is_some())
+            .map(|it| it.template.as_str());
+        let mapped: Vec<_> = stated.chain(found).collect();
         let listed = provider.status.as_ref().map_or(&[][..], |it| &it.inventory);
         let is_mapped = |it: &Template| mapped.iter().any(|name| it.answers_to(name));
         let is_known = |image: &str| {

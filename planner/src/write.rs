@@ -15,6 +15,7 @@ pub(crate) mod handoff;
 pub mod hooks;
 mod hosted;
 mod in_place;
+pub(crate) mod job;
 pub mod kubeadm;
 mod marks;
 mod moves;

@@ -5,8 +5,10 @@
 
 mod api;
 mod create;
+mod disks;
 mod hardware;
 mod inventory;
+mod spread;
 mod vapp;
 mod vm;
 
@@ -14,8 +16,8 @@ use api::Api;
 use async_trait::async_trait;
 
 use crate::{
-    Capacity, Config, Credentials, Deletion, Driver, Owner, Platform, Result, Template, Vm,
-    VmRequest, retry,
+    Ability, Capacity, Config, Credentials, Deletion, Driver, Owner, Platform, Result, Template,
+    Vm, VmRequest, retry, warnings::Warnings,
 };
 
 pub const PLATFORM: Platform = Platform {
@@ -31,6 +33,7 @@ pub const PLATFORM: Platform = Platform {
         "storageProfile",
         "ipAllocation",
         "apiVersion",
+        "spreadControlPlane",
     ],
     build,
 };
@@ -44,6 +47,8 @@ struct CloudDirector {
     sizing_policies: Vec<String>,
     storage_profile: Option<String>,
     allocation: Option<&'static str>,
+    spreads: bool,
+    warnings: Warnings,
 }
 
 fn build(config: Config, credentials: &Credentials) -> Result<Box<dyn Driver>> {
@@ -56,6 +61,8 @@ fn build(config: Config, credentials: &Credentials) -> Result<Box<dyn Driver>> {
         sizing_policies: config.list("sizingPolicies")?,
         storage_profile: config.text("storageProfile")?,
         allocation: allocation(config)?,
+        spreads: config.flag("spreadControlPlane")? != Some(false),
+        warnings: Warnings::default(),
     }))
 }
 
@@ -97,6 +104,14 @@ impl Driver for CloudDirector {
         retry::while_throttled(|| self.remove(owner))
             .await
             .map(|()| Deletion::Gone)
+    }
+
+    async fn abilities(&self) -> Result<Vec<Ability>> {
+        Ok(vec![Ability::DataDisks])
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.warnings.list()
     }
 
     async fn capacity(&self) -> Result<Capacity> {

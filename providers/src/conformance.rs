@@ -26,6 +26,8 @@ pub struct Options {
     /// The template and the settings of every VM.
     pub machine: RefitMachineSpec,
     pub zone: Option<String>,
+    /// A file in the platform's format, for the rules that import.
+    pub image: Option<std::path::PathBuf>,
     /// The rules to check. Empty means all.
     pub only: Vec<String>,
     /// The longest wait for one call, or for one VM to start or go.
@@ -40,6 +42,7 @@ impl Options {
         Self {
             machine,
             zone: None,
+            image: None,
             only: Vec::new(),
             patience: Duration::from_secs(900),
             restart_pause: Duration::from_secs(2),

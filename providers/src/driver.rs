@@ -8,7 +8,7 @@ use refit_crds::{source::Source, version::Version};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, ErrorKind, Result, Settings, Template, Vm};
+use crate::{Content, Error, ErrorKind, NewImage, Result, Scope, Settings, Template, Vm};
 
 /// A VM platform.
 ///
@@ -30,11 +30,16 @@ pub trait Driver: Send + Sync {
         Ok(None)
     }
 
+    /// The placement of an owner's VM, if the one that is recorded has gone out of date.
+    async fn new_placement(&self, _owner: &Owner) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     /// Brings the owner's VM toward `Running`, creating it only if the platform has none.
     ///
     /// Refit calls this again after an error, a crash or the state `Creating`, so it must resume
     /// from whatever an earlier call left, and the template may be gone by then. A request that is
-    /// refused leaves no VM.
+    /// refused leaves no VM, except that a clone which only lacks the room to run may be kept for the next call.
     async fn create(&self, request: &VmRequest) -> Result<Vm>;
 
     /// Clones the owner's VM unless there is one, and leaves it powered off for a later `create` to finish. The
@@ -55,7 +60,30 @@ pub trait Driver: Send + Sync {
         Ok(Capacity::default())
     }
 
-    /// The hosts that the last calls had to pass over, each with the cause.
+    /// What it can do beyond making plain VMs.
+    async fn abilities(&self) -> Result<Vec<Ability>> {
+        Ok(Vec::new())
+    }
+
+    /// Makes a template of the content, unless one with the owner's marker is there. The template must not be listed
+    /// before the content has been read to its end without an error: only then is its checksum known to be right.
+    async fn import(&self, _image: &NewImage, _content: Content) -> Result<()> {
+        Err(Ability::Import.lacked())
+    }
+
+    /// Starts to make a template of the owner's stopped VM, or goes on with that. Refit calls this until `templates`
+    /// lists the marker, and then deletes the VM.
+    async fn capture(&self, _image: &NewImage) -> Result<()> {
+        Err(Ability::Build.lacked())
+    }
+
+    /// Removes what `import` and `capture` made for the owner, and no copy of it. Refit calls this until it answers
+    /// `Gone`. It refuses a template that a VM's disk still rests on.
+    async fn delete_image(&self, _owner: &Owner, _scope: Scope) -> Result<Deletion> {
+        Ok(Deletion::Gone)
+    }
+
+    /// What the last calls had to pass over or do without, each with the cause.
     fn warnings(&self) -> Vec<String> {
         Vec::new()
     }
@@ -64,7 +92,41 @@ pub trait Driver: Send + Sync {
     async fn close(&self) {}
 }
 
-/// The machine that a VM belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Ability {
+    /// [`Driver::import`]
+    Import,
+    /// [`Driver::capture`]
+    Build,
+    /// [`VmRequest::data_disks`]
+    DataDisks,
+    /// One that a later plugin has.
+    #[serde(other)]
+    #[schemars(skip)]
+    Unknown,
+}
+
+impl Ability {
+    pub fn lacked(self) -> Error {
+        let what = match self {
+            Self::Import => "import images",
+            Self::Build => "build images",
+            Self::DataDisks => "add data disks",
+            Self::Unknown => "do that",
+        };
+        let message = format!("this platform's driver cannot {what}");
+        Error::new(ErrorKind::InvalidRequest, message)
+    }
+
+    pub async fn require(self, driver: &dyn Driver) -> Result<()> {
+        match driver.abilities().await?.contains(&self) {
+            true => Ok(()),
+            false => Err(self.lacked()),
+        }
+    }
+}
+
+/// The machine that a VM belongs to, or the NodeImage that a template does.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Owner {
     /// A UUID to store on the VM and find it by.
@@ -117,6 +179,21 @@ impl Owner {
             placement: None,
         }
     }
+
+    /// The name of the rule or group that keeps its cluster's control plane on different hosts.
+    pub fn spread_group(&self) -> String {
+        let stem = format!("refit-{}", self.cluster);
+        Self::new(&self.namespace, &self.cluster, &stem).name
+    }
+}
+
+/// What a VM is for, where that changes how it is made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Role {
+    /// It should not share a host with another of its cluster.
+    ControlPlane,
+    /// It becomes a template, so its disk must stand alone.
+    Build,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -131,6 +208,15 @@ pub struct VmRequest {
     pub memory_mib: Option<u32>,
     #[serde(default, rename = "diskGiB", skip_serializing_if = "Option::is_none")]
     pub disk_gib: Option<u32>,
+    /// The sizes in GiB of empty disks that come and go with the VM. Only for a driver with [`Ability::DataDisks`].
+    #[serde(
+        default,
+        rename = "dataDisksGiB",
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    pub data_disks: Vec<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub role: Option<Role>,
     /// Empty means one interface on the provider's network, addressed by the platform.
     #[serde(default)]
     pub interfaces: Vec<Interface>,
@@ -157,6 +243,8 @@ impl VmRequest {
             cpus: None,
             memory_mib: None,
             disk_gib: None,
+            data_disks: Vec::new(),
+            role: None,
             interfaces: Vec::new(),
             zone: None,
             options: Settings::new(),
@@ -164,6 +252,10 @@ impl VmRequest {
             kube_version: None,
             source: None,
         }
+    }
+
+    pub fn is_control_plane(&self) -> bool {
+        self.role == Some(Role::ControlPlane)
     }
 }
 

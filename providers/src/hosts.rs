@@ -10,11 +10,15 @@ mod script;
 mod ssh;
 mod transport;
 
-use std::sync::{Arc, Mutex};
+use std::sync::{
+    Arc, Mutex,
+    atomic::{AtomicU64, Ordering::SeqCst},
+};
 
 use async_trait::async_trait;
-use futures::{StreamExt, stream};
+use futures::future::join_all;
 pub use pool::Host;
+use tokio::sync::Semaphore;
 pub use transport::{Call, Report, Stage, Transport};
 
 use crate::{
@@ -28,6 +32,7 @@ pub const PLATFORM: Platform = Platform {
     build,
 };
 
+/// Each call is a process.
 const PARALLEL_CALLS: usize = 32;
 /// An error names no more hosts than this.
 const NAMED: usize = 3;
@@ -43,8 +48,20 @@ pub struct Hosts {
     pool: Vec<Host>,
     reboots: bool,
     transport: Arc<dyn Transport>,
+    slots: Semaphore,
+    surveys_begun: AtomicU64,
+    /// Locked while a survey runs, so that each host gets one login from it however many machines ask.
+    last_survey: tokio::sync::Mutex<Answers>,
     /// What was wrong with hosts when all were last asked.
     troubles: Mutex<Vec<String>>,
+}
+
+#[derive(Default)]
+struct Answers {
+    /// Counts the surveys, from 1.
+    number: u64,
+    /// In the pool's order.
+    reports: Vec<Result<Report>>,
 }
 
 type Survey<'a> = Vec<(&'a Host, Result<Report>)>;
@@ -56,23 +73,30 @@ impl Hosts {
             pool: pool::read(config)?,
             reboots,
             transport,
+            slots: Semaphore::new(PARALLEL_CALLS),
+            surveys_begun: AtomicU64::default(),
+            last_survey: tokio::sync::Mutex::default(),
             troubles: Mutex::default(),
         })
     }
 
     async fn call(&self, host: &Host, call: Call<'_>) -> Result<Report> {
+        let _slot = self.slots.acquire().await;
         let outcome = self.transport.call(host, call).await;
         outcome.map_err(|error| Error::new(error.kind, format!("host {}: {error}", host.name)))
     }
 
+    /// What every host said after this call began. Callers that wait for the same survey share it.
     async fn survey(&self) -> Survey<'_> {
-        let calls: Vec<_> = self
-            .pool
-            .iter()
-            .map(|host| self.call(host, Call::Status))
-            .collect();
-        let reports: Vec<_> = stream::iter(calls).buffered(PARALLEL_CALLS).collect().await;
-        let survey = self.pool.iter().zip(reports).collect();
+        let begun_before = self.surveys_begun.load(SeqCst);
+        let mut last = self.last_survey.lock().await;
+        if last.number <= begun_before {
+            let number = self.surveys_begun.fetch_add(1, SeqCst) + 1;
+            let calls = self.pool.iter().map(|host| self.call(host, Call::Status));
+            let reports = join_all(calls).await;
+            *last = Answers { number, reports };
+        }
+        let survey = self.pool.iter().zip(last.reports.clone()).collect();
         *self.troubles.lock().expect("no holder panics") =
             troubles(&survey).map(|error| error.message).collect();
         survey
@@ -173,6 +197,14 @@ impl Driver for Hosts {
             .locate(owner)
             .await?
             .map(|(host, stage)| vm(owner, host, stage)))
+    }
+
+    /// Under a name that the pool has lost, one missed call would pass for the host's absence.
+    async fn new_placement(&self, owner: &Owner) -> Result<Option<String>> {
+        if self.placed(owner).is_some() {
+            return Ok(None);
+        }
+        Ok(self.locate(owner).await?.map(|(host, _)| host.name.clone()))
     }
 
     async fn place(&self, request: &VmRequest) -> Result<Option<String>> {

@@ -163,7 +163,10 @@ impl Reply {
 impl From<reqwest::Error> for Error {
     fn from(error: reqwest::Error) -> Self {
         let invalid = error.is_builder();
-        let message = describe(error);
+        let mut message = describe(error);
+        if message.contains("CaUsedAsEndEntity") {
+            message += ". The server's own certificate has CA:TRUE: pin it with config.thumbprint, or issue one with CA:FALSE";
+        }
         let untrusted = message.contains("certificate");
         Self::new(
             if invalid || untrusted {

@@ -8,6 +8,7 @@ mod element;
 mod error;
 pub mod hosts;
 pub mod http;
+pub mod image;
 pub mod openstack;
 pub mod ovirt;
 pub mod plugin;
@@ -17,16 +18,18 @@ mod registry;
 pub mod retry;
 mod settings;
 pub mod vsphere;
+mod warnings;
 pub mod yandex;
 
 pub use async_trait::async_trait;
 pub use driver::*;
 pub use error::{Error, ErrorKind, Result};
+pub use image::{Content, NewImage, Scope};
 pub use refit_crds::{
     Settings,
     infrastructure::{Address, AddressType},
-    provider::Template,
+    provider::{Template, Time},
     vm::{Vm, VmState},
 };
-pub use registry::{Platform, connect, platform};
+pub use registry::{Platform, connect, platform, spellings};
 pub use settings::{Config, Credentials};

@@ -5,6 +5,7 @@
 //! young ports without a server mean that one may still appear, and both `create` and `delete` wait.
 
 mod api;
+mod balancer;
 mod clouds;
 mod flavors;
 mod images;
@@ -13,6 +14,7 @@ mod networks;
 mod ports;
 mod servers;
 mod settings;
+mod spread;
 mod volumes;
 
 use std::time::Duration;
@@ -24,12 +26,13 @@ use self::{
     clouds::Cloud,
     networks::Nic,
     ports::Port,
-    servers::{Order, Server},
+    servers::{Boot, Order, Server},
     settings::{Policy, Wanted},
 };
 use crate::{
-    Capacity, Config, Credentials, Deletion, Driver, Error, ErrorKind, Owner, Platform, Result,
-    Template, Vm, VmRequest, VmState, cloud_init, resolve, retry,
+    Ability, Capacity, Config, Content, Credentials, Deletion, Driver, Error, ErrorKind, NewImage,
+    Owner, Platform, Result, Scope, Template, Vm, VmRequest, VmState, cloud_init, resolve, retry,
+    warnings::{NOT_SPREAD, Warnings},
 };
 
 pub const PLATFORM: Platform = Platform {
@@ -49,12 +52,14 @@ fn build(config: Config, credentials: &Credentials) -> Result<Box<dyn Driver>> {
     Ok(Box::new(OpenStack {
         api,
         policy: Policy::read(config)?,
+        warnings: Warnings::default(),
     }))
 }
 
 struct OpenStack {
     api: Api,
     policy: Policy,
+    warnings: Warnings,
 }
 
 /// What the cloud holds for an owner.
@@ -105,15 +110,31 @@ impl OpenStack {
         servers::ensure_name_is_free(api, owner).await?;
         let flavor = flavors::choose(api, &self.policy, &wanted, request).await?;
         let nics = networks::plan(api, &self.policy, &wanted, &request.interfaces).await?;
-        let boot = self.boot_source(request, &wanted, flavor.disk).await?;
-        let order = Order {
+        let (boot, data_volumes) = self.disks(request, &wanted, flavor.disk).await?;
+        let mut order = Order {
             owner,
             wanted: &wanted,
             flavor: &flavor.id,
             boot,
+            data_volumes,
+            group: wanted.server_group.clone(),
             user_data,
         };
-        let id = retry::while_throttled(|| self.submit(&order, &nics)).await?;
+        let is_ours_to_spread =
+            self.policy.spreads && request.is_control_plane() && order.group.is_none();
+        if is_ours_to_spread {
+            order.group = self
+                .warnings
+                .tolerate(NOT_SPREAD, spread::group(api, owner).await)?;
+        }
+        let id = match retry::while_throttled(|| self.submit(&order, &nics)).await {
+            Err(error) if is_ours_to_spread && spread::is_objection(&error) => {
+                self.warnings.tolerate::<()>(NOT_SPREAD, Err(error))?;
+                order.group = None;
+                retry::while_throttled(|| self.submit(&order, &nics)).await?
+            }
+            outcome => outcome?,
+        };
         let vanished = || {
             Error::new(
                 ErrorKind::Unavailable,
@@ -123,32 +144,33 @@ impl OpenStack {
         servers::get(api, &id).await?.ok_or_else(vanished)
     }
 
-    async fn boot_source(
+    /// What the server boots from, and its data volumes.
+    async fn disks(
         &self,
         request: &VmRequest,
         wanted: &Wanted,
         flavor_disk: u32,
-    ) -> Result<servers::Boot> {
+    ) -> Result<(Boot, Vec<String>)> {
         let image = async || resolve(&images::list(&self.api).await?, &request.template).cloned();
-        let Some(volume) = &wanted.volume else {
-            return Ok(servers::Boot::Image(image().await?.id));
+        if !wanted.boots_from_volume && request.data_disks.is_empty() {
+            return Ok((Boot::Image(image().await?.id), Vec::new()));
+        }
+        let maker = volumes::Maker::new(&self.api, &request.owner, wanted).await?;
+        let root = async {
+            let image = image().await?;
+            let least = flavor_disk.max(image.min_disk_gib.unwrap_or(0));
+            Ok((Some(image.id), request.disk_gib.unwrap_or(least)))
         };
-        let id = match volumes::list(&self.api, &request.owner)
-            .await?
-            .into_iter()
-            .find(volumes::Volume::is_kept)
-        {
-            Some(made) => made.id,
-            None => {
-                let image = image().await?;
-                let size = request
-                    .disk_gib
-                    .unwrap_or(flavor_disk.max(image.min_disk_gib.unwrap_or(0)));
-                volumes::create(&self.api, &request.owner, volume, &image.id, size).await?
-            }
+        let boot = match wanted.boots_from_volume {
+            true => Boot::Volume(maker.ensure(volumes::ROOT, root).await?),
+            false => Boot::Image(image().await?.id),
         };
-        volumes::wait_until_filled(&self.api, &id).await?;
-        Ok(servers::Boot::Volume(id))
+        let mut data = Vec::new();
+        for (index, &size) in request.data_disks.iter().enumerate() {
+            let part = format!("{}{index}", volumes::DATA);
+            data.push(maker.ensure(&part, async { Ok((None, size)) }).await?);
+        }
+        Ok((boot, data))
     }
 
     /// One attempt. The ports stay exactly when a server may come of it.
@@ -206,6 +228,7 @@ impl Driver for OpenStack {
         {
             servers::delete(&self.api, repeat).await?;
         }
+        servers::start_if_off(&self.api, server).await?;
         Ok(server.vm())
     }
 
@@ -213,6 +236,10 @@ impl Driver for OpenStack {
         let found = self.holdings(owner).await?;
         if found.pending {
             return Ok(Deletion::InProgress);
+        }
+        // So that no request goes to a server that is stopping.
+        for port in &found.ports {
+            balancer::leave(&self.api, port).await?;
         }
         for server in &found.servers {
             servers::delete(&self.api, server).await?;
@@ -223,11 +250,39 @@ impl Driver for OpenStack {
             }
         }
         ports::delete(&self.api, &found.ports).await?;
+        if self.policy.spreads {
+            let tidied = spread::delete_if_empty(&self.api, owner).await;
+            self.warnings
+                .tolerate("an empty server group may be left", tidied)?;
+        }
         volumes::delete_all(&self.api, owner).await
     }
 
     async fn capacity(&self) -> Result<Capacity> {
         limits::free(&self.api, self.policy.boots_from_volume()?).await
+    }
+
+    async fn abilities(&self) -> Result<Vec<Ability>> {
+        Ok(vec![Ability::Import, Ability::Build, Ability::DataDisks])
+    }
+
+    async fn import(&self, image: &NewImage, content: Content) -> Result<()> {
+        images::import(&self.api, image, content).await
+    }
+
+    async fn capture(&self, image: &NewImage) -> Result<()> {
+        let servers = servers::list(&self.api, &image.owner).await?;
+        images::capture(&self.api, image, servers.first()).await
+    }
+
+    async fn delete_image(&self, owner: &Owner, scope: Scope) -> Result<Deletion> {
+        images::delete(&self.api, owner, scope)
+            .await
+            .map(|()| Deletion::Gone)
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.warnings.list()
     }
 }
 

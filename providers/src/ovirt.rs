@@ -6,14 +6,15 @@ mod api;
 mod bootstrap;
 mod create;
 mod inventory;
+mod spread;
 mod vm;
 
 use api::Api;
 use async_trait::async_trait;
 
 use crate::{
-    Capacity, Config, Credentials, Deletion, Driver, Owner, Platform, Result, Template, Vm,
-    VmRequest, retry,
+    Ability, Capacity, Config, Credentials, Deletion, Driver, Owner, Platform, Result, Template,
+    Vm, VmRequest, retry, warnings::Warnings,
 };
 
 pub const PLATFORM: Platform = Platform {
@@ -25,6 +26,7 @@ pub const PLATFORM: Platform = Platform {
         "vmType",
         "vnicProfile",
         "storageDomainName",
+        "spreadControlPlane",
     ],
     build,
 };
@@ -36,6 +38,8 @@ struct Ovirt {
     vm_type: Option<String>,
     vnic_profile: Option<String>,
     storage_domain: Option<String>,
+    spreads: bool,
+    warnings: Warnings,
 }
 
 fn build(config: Config, credentials: &Credentials) -> Result<Box<dyn Driver>> {
@@ -46,6 +50,8 @@ fn build(config: Config, credentials: &Credentials) -> Result<Box<dyn Driver>> {
         vm_type: vm_type(config)?,
         vnic_profile: config.text("vnicProfile")?,
         storage_domain: config.text("storageDomainName")?,
+        spreads: config.flag("spreadControlPlane")? != Some(false),
+        warnings: Warnings::default(),
     }))
 }
 
@@ -83,7 +89,21 @@ impl Driver for Ovirt {
     }
 
     async fn delete(&self, owner: &Owner) -> Result<Deletion> {
-        self.remove(owner).await
+        let deletion = self.remove(owner).await?;
+        if deletion == Deletion::Gone && self.spreads {
+            let tidied = self.delete_empty_groups(owner).await;
+            self.warnings
+                .tolerate("an empty affinity group may be left", tidied)?;
+        }
+        Ok(deletion)
+    }
+
+    async fn abilities(&self) -> Result<Vec<Ability>> {
+        Ok(vec![Ability::DataDisks])
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.warnings.list()
     }
 
     async fn capacity(&self) -> Result<Capacity> {

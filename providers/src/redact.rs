@@ -3,7 +3,8 @@
 use async_trait::async_trait;
 
 use crate::{
-    Capacity, Credentials, Deletion, Driver, Error, Owner, Result, Template, Vm, VmRequest,
+    Ability, Capacity, Content, Credentials, Deletion, Driver, Error, NewImage, Owner, Result,
+    Scope, Template, Vm, VmRequest,
 };
 
 /// In bytes. Nova names the cause only after it has quoted the whole request.
@@ -96,10 +97,14 @@ impl Driver for Redacting {
         // Anyone who can upload an image writes its metadata, which messages quote.
         for text in templates
             .iter_mut()
-            .flat_map(|it| [&mut it.kube_version, &mut it.revision])
+            .flat_map(|it| [&mut it.kube_version, &mut it.revision, &mut it.marker])
             .flatten()
         {
             text.truncate(text.floor_char_boundary(LABEL_LIMIT));
+        }
+        // A status holds whole seconds, and must compare equal to what was written.
+        for time in templates.iter_mut().flat_map(|it| &mut it.created_at) {
+            time.0 = jiff::Timestamp::from_second(time.0.as_second()).unwrap_or(time.0);
         }
         Ok(templates)
     }
@@ -114,6 +119,10 @@ impl Driver for Redacting {
         self.clean(self.driver.place(request).await, &request.bootstrap.data)
     }
 
+    async fn new_placement(&self, owner: &Owner) -> Result<Option<String>> {
+        self.clean(self.driver.new_placement(owner).await, "")
+    }
+
     fn warnings(&self) -> Vec<String> {
         self.driver
             .warnings()
@@ -124,6 +133,9 @@ impl Driver for Redacting {
 
     async fn create(&self, request: &VmRequest) -> Result<Vm> {
         let bootstrap = &request.bootstrap.data;
+        if !request.data_disks.is_empty() {
+            Ability::DataDisks.require(self).await?;
+        }
         Ok(self.vm(
             self.clean(self.driver.create(request).await, bootstrap)?,
             bootstrap,
@@ -140,6 +152,22 @@ impl Driver for Redacting {
 
     async fn capacity(&self) -> Result<Capacity> {
         self.clean(self.driver.capacity().await, "")
+    }
+
+    async fn abilities(&self) -> Result<Vec<Ability>> {
+        self.clean(self.driver.abilities().await, "")
+    }
+
+    async fn import(&self, image: &NewImage, content: Content) -> Result<()> {
+        self.clean(self.driver.import(image, content).await, "")
+    }
+
+    async fn capture(&self, image: &NewImage) -> Result<()> {
+        self.clean(self.driver.capture(image).await, "")
+    }
+
+    async fn delete_image(&self, owner: &Owner, scope: Scope) -> Result<Deletion> {
+        self.clean(self.driver.delete_image(owner, scope).await, "")
     }
 
     async fn close(&self) {

@@ -50,6 +50,11 @@ pub fn platform(name: &str) -> Result<&'static Platform> {
         })
 }
 
+/// Every spelling of that `spec.type`.
+pub fn spellings(name: &str) -> Vec<&str> {
+    platform(name).map_or(vec![name], |platform| platform.names.into())
+}
+
 /// A driver for a provider's `spec.type`, `spec.config` and Secret.
 pub fn connect(
     name: &str,

@@ -10,10 +10,13 @@ mod collector;
 mod devices;
 mod fault;
 mod guestinfo;
+mod images;
+mod import;
 mod inventory;
 mod machine;
 mod placement;
 mod settings;
+mod spread;
 mod storage_policy;
 mod task;
 mod templates;
@@ -28,8 +31,9 @@ use self::{
     settings::Choices,
 };
 use crate::{
-    Capacity, Config, Credentials, Deletion, Driver, Error, ErrorKind, Owner, Platform, Result,
-    Template, Vm, VmRequest,
+    Ability, Capacity, Config, Content, Credentials, Deletion, Driver, Error, ErrorKind, NewImage,
+    Owner, Platform, Result, Scope, Template, Vm, VmRequest,
+    warnings::{NOT_SPREAD, Warnings},
 };
 
 pub const PLATFORM: Platform = Platform {
@@ -44,6 +48,8 @@ fn build(config: Config, credentials: &Credentials) -> Result<Box<dyn Driver>> {
         clones: Clones::new(client.clone()),
         client,
         defaults: Choices::of_provider(config)?,
+        spreads: config.flag("spreadControlPlane")? != Some(false),
+        warnings: Warnings::default(),
     }))
 }
 
@@ -51,6 +57,8 @@ struct Vsphere {
     client: Arc<Client>,
     clones: Clones,
     defaults: Choices,
+    spreads: bool,
+    warnings: Warnings,
 }
 
 impl Vsphere {
@@ -127,12 +135,27 @@ impl Driver for Vsphere {
             Some(machine) if machine.has_started() => machine,
             _ => self.cloned(request).await?,
         };
-        let refusals = [
-            ErrorKind::QuotaExceeded,
-            ErrorKind::InvalidRequest,
-            ErrorKind::TaskFailed,
-        ];
-        match machine::start(&self.client, machine.id(), request).await {
+        // A clone that only lacks the room to run is kept, and a later call starts it.
+        let refusals = [ErrorKind::InvalidRequest, ErrorKind::TaskFailed];
+        let spread = async || {
+            if self.spreads && request.is_control_plane() {
+                let joined = spread::update(
+                    &self.client,
+                    &request.owner,
+                    machine.id(),
+                    spread::Change::Joins,
+                );
+                self.warnings.tolerate(NOT_SPREAD, joined.await)?;
+            }
+            Result::<()>::Ok(())
+        };
+        let started = async {
+            machine::power_on(&self.client, machine.id(), request).await?;
+            // Only now, since a rule that cannot be met would keep the VM from starting.
+            spread().await?;
+            machine::mark_started(&self.client, machine.id(), &request.owner).await
+        };
+        match started.await {
             Err(error) if refusals.contains(&error.kind) => {
                 machine::destroy_if_unused(&self.client, machine.id()).await?;
                 Err(error)
@@ -155,6 +178,11 @@ impl Driver for Vsphere {
             machine = Machine::find(&self.client, owner).await?;
         }
         if let Some(machine) = machine {
+            if self.spreads && machine.notes() == spread::notes(owner) {
+                let left =
+                    spread::update(&self.client, owner, machine.id(), spread::Change::Leaves);
+                self.warnings.tolerate(NOT_SPREAD, left.await)?;
+            }
             machine::destroy(&self.client, machine.id()).await?;
         }
         Ok(Deletion::Gone)
@@ -163,6 +191,34 @@ impl Driver for Vsphere {
     async fn capacity(&self) -> Result<Capacity> {
         let inventory = Inventory::load(&self.client, self.defaults.datacenter.as_ref()).await?;
         placement::capacity(&self.client, &inventory, &self.defaults).await
+    }
+
+    async fn abilities(&self) -> Result<Vec<Ability>> {
+        Ok(vec![Ability::Import, Ability::Build, Ability::DataDisks])
+    }
+
+    async fn import(&self, image: &NewImage, content: Content) -> Result<()> {
+        let choices = self.defaults.for_machine(&image.options)?;
+        if images::is_made(&self.client, &image.owner).await? {
+            return Ok(());
+        }
+        self.delete_image(&image.owner, Scope::Unfinished).await?;
+        let vm = import::run(&self.client, &choices, image, content).await?;
+        images::mark_as_template(&self.client, &vm).await
+    }
+
+    async fn capture(&self, image: &NewImage) -> Result<()> {
+        images::capture(&self.client, image).await
+    }
+
+    async fn delete_image(&self, owner: &Owner, scope: Scope) -> Result<Deletion> {
+        images::delete(&self.client, owner, scope)
+            .await
+            .map(|()| Deletion::Gone)
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.warnings.list()
     }
 
     async fn close(&self) {

@@ -7,17 +7,18 @@ mod api;
 mod create;
 mod iam;
 mod model;
+mod spread;
 mod targets;
 
 use api::{Api, Service};
 use async_trait::async_trait;
-use model::{Image, Instance, Quota};
+use model::{DATA_DEVICE, Image, Instance, Quota};
 use reqwest::Method;
 use serde_json::json;
 
 use crate::{
-    Capacity, Config, Credentials, Deletion, Driver, Owner, Platform, Result, Template, Vm,
-    VmRequest, VmState,
+    Ability, Capacity, Config, Credentials, Deletion, Driver, Owner, Platform, Result, Template,
+    Vm, VmRequest, VmState, warnings::Warnings,
 };
 
 pub const PLATFORM: Platform = Platform {
@@ -31,12 +32,14 @@ pub const PLATFORM: Platform = Platform {
         "zoneId",
         "volumeTypes",
         "allowedPlatformIds",
+        "spreadControlPlane",
         "iamEndpoint",
         "computeEndpoint",
         "operationEndpoint",
         "vpcEndpoint",
         "quotaEndpoint",
         "loadBalancerEndpoint",
+        "applicationLoadBalancerEndpoint",
     ],
     build,
 };
@@ -53,6 +56,8 @@ struct Yandex {
     zone: Option<String>,
     disk_types: Vec<String>,
     platforms: Vec<String>,
+    spreads: bool,
+    warnings: Warnings,
 }
 
 fn build(config: Config, credentials: &Credentials) -> Result<Box<dyn Driver>> {
@@ -66,6 +71,8 @@ fn build(config: Config, credentials: &Credentials) -> Result<Box<dyn Driver>> {
         zone: config.text("zoneId")?,
         disk_types: config.list("volumeTypes")?,
         platforms: config.list("allowedPlatformIds")?,
+        spreads: config.flag("spreadControlPlane")? != Some(false),
+        warnings: Warnings::default(),
     }))
 }
 
@@ -106,7 +113,7 @@ impl Driver for Yandex {
 
     async fn find(&self, owner: &Owner) -> Result<Option<Vm>> {
         match self.owned(owner).await? {
-            Some(instance) => self.describe(&instance).await.map(Some),
+            Some(instance) => self.in_service(&instance).await.map(Some),
             None => Ok(None),
         }
     }
@@ -117,17 +124,20 @@ impl Driver for Yandex {
 
     async fn delete(&self, owner: &Owner) -> Result<Deletion> {
         let Some(instance) = self.owned(owner).await? else {
-            return Ok(Deletion::Gone);
+            return self
+                .delete_group_if_empty(owner)
+                .await
+                .map(|()| Deletion::Gone);
         };
         if instance.is_busy() || instance.vm().state == VmState::Deleting {
             return Ok(Deletion::InProgress);
         }
         self.set_membership(&instance, false).await?;
-        // Refit makes only the boot disk. Others stay by themselves unless they were told not to.
+        // Others' disks stay by themselves unless they were told not to.
         for disk in instance
             .secondary_disks
             .iter()
-            .filter(|disk| disk.auto_delete)
+            .filter(|disk| disk.auto_delete && !disk.device_name.starts_with(DATA_DEVICE))
         {
             let action = format!("{}:detachDisk", instance.id);
             self.api
@@ -147,7 +157,17 @@ impl Driver for Yandex {
                 None,
             )
             .await?;
-        Ok(Deletion::Gone)
+        self.delete_group_if_empty(owner)
+            .await
+            .map(|()| Deletion::Gone)
+    }
+
+    async fn abilities(&self) -> Result<Vec<Ability>> {
+        Ok(vec![Ability::DataDisks])
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.warnings.list()
     }
 
     async fn capacity(&self) -> Result<Capacity> {

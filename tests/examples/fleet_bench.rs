@@ -358,15 +358,7 @@ async fn fleet_page(api: &Management, clusters: usize) -> Result<f64> {
 }
 
 fn usage(process: &Process) -> Result<Usage> {
-    let [status, stat] =
-        ["status", "stat"].map(|file| fs::read_to_string(format!("/proc/{}/{file}", process.id())));
-    let status = status?;
-    let mebibytes = |field: &str| {
-        let figure = status
-            .lines()
-            .find_map(|line| line.strip_prefix(field)?.split_whitespace().next());
-        anyhow::Ok(figure.context("the process has ended")?.parse::<f64>()? / 1024.0)
-    };
+    let stat = fs::read_to_string(format!("/proc/{}/stat", process.id()));
     // utime and stime of proc_pid_stat(5), in hundredths.
     let ticks: Result<f64, _> = stat?
         .split(' ')
@@ -375,8 +367,8 @@ fn usage(process: &Process) -> Result<Usage> {
         .map(str::parse::<f64>)
         .sum();
     Ok(Usage {
-        resident: mebibytes("VmRSS:")?,
-        peak: mebibytes("VmHWM:")?,
+        resident: process.mebibytes("VmRSS")?,
+        peak: process.mebibytes("VmHWM")?,
         cpu_seconds: ticks? / 100.0,
     })
 }

@@ -2,6 +2,7 @@
 
 pub mod browser;
 pub mod cache;
+pub mod images;
 pub mod openstack;
 pub mod process;
 pub mod qemu;

@@ -1,6 +1,7 @@
 //! A real OpenStack: Keystone, Glance, Nova, Neutron, Placement and, if asked for, Cinder. Only the
 //! hypervisor and the network and storage back ends are their projects' fakes.
 
+mod octavia;
 mod proxy;
 mod stack;
 mod user;
@@ -16,6 +17,7 @@ use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use flate2::read::GzDecoder;
+pub use octavia::Octavia;
 pub use proxy::{Fault, Proxy};
 use refit_mocks::platform::{Access, Platform, PlatformVm};
 use reqwest::Method;
@@ -144,15 +146,69 @@ impl OpenStack {
         self.admin.list(&path, "servers").await
     }
 
+    /// The project's images in any state, hidden ones too.
+    pub async fn images(&self) -> Result<Vec<Value>> {
+        let mut images = Vec::new();
+        for hidden in [false, true] {
+            let path = format!(
+                "/image/v2/images?limit=1000&os_hidden={hidden}&owner={}",
+                self.project_id
+            );
+            images.extend(self.member.list(&path, "images").await?);
+        }
+        Ok(images)
+    }
+
+    pub async fn upload(&self, image: &str, content: impl Into<reqwest::Body>) -> Result<()> {
+        let upload = self
+            .member
+            .request(Method::PUT, &format!("/image/v2/images/{image}/file"))?;
+        send(
+            upload
+                .header("content-type", "application/octet-stream")
+                .body(content),
+        )
+        .await
+        .map(drop)
+    }
+
+    /// Uploads each snapshot's content for ever, as a hypervisor does and the fake one does not.
+    pub async fn finish_snapshots(&self) -> Result<()> {
+        loop {
+            for image in self.images().await? {
+                if image["image_type"] == "snapshot" && image["status"] == "queued" {
+                    let id = text(&image["id"])?;
+                    let formats = [("/disk_format", "raw"), ("/container_format", "bare")];
+                    let changes = formats.map(
+                        |(path, value)| json!({"op": "replace", "path": path, "value": value}),
+                    );
+                    let patch = self
+                        .member
+                        .request(Method::PATCH, &format!("/image/v2/images/{id}"))?;
+                    let patch = patch.header(
+                        "content-type",
+                        "application/openstack-images-v2.1-json-patch",
+                    );
+                    send(patch.body(json!(changes).to_string())).await?;
+                    self.upload(&id, vec![0; 1024]).await?;
+                }
+            }
+            tokio::time::sleep(Duration::from_secs(3)).await;
+        }
+    }
+
     async fn image_of(&self, server: &Value) -> Result<String> {
         if let Some(id) = server["image"]["id"].as_str() {
-            return Ok(self
-                .image_names
-                .lock()
-                .await
-                .get(id)
-                .cloned()
-                .unwrap_or_default());
+            let mut names = self.image_names.lock().await;
+            if !names.contains_key(id) {
+                let image = self
+                    .member
+                    .get(&format!("/image/v2/images/{id}"))
+                    .await
+                    .unwrap_or_default();
+                names.insert(id.into(), text(&image["name"]).unwrap_or_default());
+            }
+            return Ok(names[id].clone());
         }
         let Some(root) = server["os-extended-volumes:volumes_attached"][0]["id"].as_str() else {
             return Ok(String::new());
@@ -242,16 +298,7 @@ impl Platform for OpenStack {
             .lock()
             .await
             .insert(id.clone(), name.into());
-        let upload = self
-            .member
-            .request(Method::PUT, &format!("/image/v2/images/{id}/file"))?;
-        send(
-            upload
-                .header("content-type", "application/octet-stream")
-                .body(vec![0; 1024]),
-        )
-        .await
-        .map(drop)
+        self.upload(&id, vec![0; 1024]).await
     }
 
     async fn remove_template(&self, name: &str) -> Result<()> {
@@ -279,6 +326,22 @@ impl Platform for OpenStack {
             *listing = (revision, vms);
         }
         Ok(listing.1.clone())
+    }
+
+    async fn stop_vm(&self, name: &str) -> Result<()> {
+        let servers = self.servers().await?;
+        let server = servers
+            .iter()
+            .find(|server| server["name"] == name)
+            .with_context(|| format!("no VM {name}"))?;
+        let action = format!("/compute/v2.1/servers/{}/action", text(&server["id"])?);
+        send(
+            self.member
+                .request(Method::POST, &action)?
+                .json(&json!({"os-stop": null})),
+        )
+        .await
+        .map(drop)
     }
 
     async fn delete_vm(&self, name: &str) -> Result<()> {

@@ -69,6 +69,16 @@ impl Process {
         self.child.id()
     }
 
+    /// A figure of proc_pid_status(5), such as VmRSS.
+    pub fn mebibytes(&self, field: &str) -> Result<f64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id()))?;
+        let line = status
+            .lines()
+            .find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+        let figure = line.and_then(|line| line.split_whitespace().next());
+        Ok(figure.context("the process has ended")?.parse::<f64>()? / 1024.0)
+    }
+
     /// Everything that it has printed.
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()

@@ -22,8 +22,9 @@ use crate::{
     cache,
     process::{Process, free_port, tail},
 };
-use image::{DISK, KEY, MEMORY};
+pub(crate) use image::DISK;
 pub use image::{Image, NEXT_RELEASE, etcdutl, next_packages, next_release, repository};
+use image::{KEY, MEMORY};
 use ssh::Ssh;
 
 const BOOT_LIMIT: Duration = Duration::from_secs(600);

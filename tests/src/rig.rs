@@ -3,6 +3,7 @@
 
 mod api_server;
 mod audit;
+mod backups;
 mod cluster_api;
 mod clusters;
 mod console;
@@ -20,6 +21,7 @@ mod shape;
 mod shared;
 mod site;
 mod surroundings;
+mod tasks;
 
 use std::{
     collections::BTreeMap,
@@ -36,11 +38,14 @@ use refit_mocks::{
 
 pub use api_server::{ApiServer, MASTERS};
 pub use audit::{MANAGER_USER, Write};
+pub use backups::{AgeKey, S3, S3_LOGIN, SecureEtcd, secret};
 pub use cluster_api::Pace;
 pub use clusters::LIMIT;
 pub use console::Console;
 pub use flux::Flux;
-pub use install::{chart, clusterctl, kubernetes_program, kubernetes_release, tool};
+pub use install::{
+    add_on_provider_crds, chart, clusterctl, kubernetes_program, kubernetes_release, tool,
+};
 pub use management::{Management, Output, Running};
 pub use objects::{Objects, condition, is_true, items, key, text};
 pub use pki::Authority;
@@ -48,6 +53,7 @@ pub use proofs::ProofSite;
 pub use refit_mocks::guest::{Kubelet, ProviderIds};
 pub use shape::{Manifests, Shape, image_for};
 use site::Site;
+pub use tasks::task;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {

@@ -136,6 +136,25 @@ impl Vcsim {
         Self::start_with(&["-large"]).await
     }
 
+    /// One cluster of three hosts.
+    pub async fn start_with_hosts() -> Result<Self> {
+        Self::start_with(&["-hosts=3"]).await
+    }
+
+    /// The VMs of each anti-affinity rule.
+    pub async fn kept_apart(&self) -> Result<Vec<Vec<String>>> {
+        self.query("rules").await
+    }
+
+    /// Has the VM's disk rest on that of the template that it came from. The simulator's linked clones do not.
+    pub async fn link_to_source(&self, vm: &str) -> Result<()> {
+        self.command("link", json!({"name": vm})).await
+    }
+
+    pub async fn templates(&self) -> Result<Vec<SimulatedVm>> {
+        self.query("templates").await
+    }
+
     async fn start_with(flags: &[&str]) -> Result<Self> {
         let program = tokio::task::spawn_blocking(install).await??;
         let folder = tempfile::Builder::new().prefix("refit-vcsim-").tempdir()?;
@@ -339,6 +358,10 @@ impl Platform for Vcsim {
                 marks: vm.marks,
             });
         Ok(vms.collect())
+    }
+
+    async fn stop_vm(&self, name: &str) -> Result<()> {
+        self.power_off(name).await
     }
 
     async fn delete_vm(&self, name: &str) -> Result<()> {

@@ -27,6 +27,9 @@ pub struct PrepareArgs {
     /// Instead of packages, take kubeadm, kubelet and kubectl from this folder or URL, each with its NAME.sha256
     #[arg(long, value_name = "DIR|URL", conflicts_with_all = ["mirror", "key"])]
     binaries: Option<String>,
+    /// Instead, take the source from this YAML or JSON file, written as in a provider's spec.sources
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["mirror", "key", "binaries"])]
+    source: Option<PathBuf>,
     /// First install the deb or rpm files in this folder
     #[arg(long, value_name = "DIR")]
     packages: Option<String>,
@@ -77,10 +80,13 @@ pub async fn prepare(args: PrepareArgs) -> Result<ExitCode> {
     let read = |path: PathBuf| {
         std::fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))
     };
-    let source = match args.binaries {
-        Some(url) if url.contains("://") => super::checksums(&Linux, &url).await?.into(),
-        Some(folder) => super::checksums(&Linux, &absolute(folder)?).await?.into(),
-        None => Packages {
+    let source = match (args.source, args.binaries) {
+        (Some(path), _) => {
+            serde_saphyr::from_str(&read(path)?).context("cannot read the source")?
+        }
+        (_, Some(url)) if url.contains("://") => super::checksums(&Linux, &url).await?.into(),
+        (_, Some(folder)) => super::checksums(&Linux, &absolute(folder)?).await?.into(),
+        (None, None) => Packages {
             mirror: args.mirror,
             key: args.key.map(read).transpose()?,
         }

@@ -6,7 +6,7 @@ use refit_crds::{node::sysctl_name, source::Program, version::Version};
 use refit_planner::template::{Cgroups, Containerd, Facts, Found};
 use toml_edit::{DocumentMut, Item};
 
-use super::{CONTAINERD_FILE, RECORD, Record, access, image, needed_images, seal};
+use super::{CONTAINERD_FILE, RECORD, Record, access, datasource, image, needed_images, seal};
 use crate::{
     host::Host,
     install,
@@ -141,6 +141,7 @@ pub async fn gather(subject: Subject<'_>, version: &Version) -> Result<Facts> {
         cgroups: cgroups(subject).await?,
         has_cloud_init: subject.program("cloud-init").await?.is_some(),
         cloud_init_off: seal::cloud_init_switches(subject).await?,
+        may_prefer_ovf: datasource::mended(subject).await?.is_some(),
         has_agent: subject.program("refit-agent").await?.is_some(),
         identity: seal::identity(subject).await?,
         firewalls: access::firewalls(subject).await?,

@@ -1,6 +1,9 @@
 //! What must not pass from a template to its clones.
 
-use super::{Subject, access};
+use super::{
+    Subject, access,
+    datasource::{self, SETTINGS},
+};
 use crate::{
     host::{Host, STATE_FOLDER},
     install::run,
@@ -8,7 +11,6 @@ use crate::{
 };
 
 const MACHINE_ID: &str = "/etc/machine-id";
-const SETTINGS: &str = "/etc/cloud/cloud.cfg.d";
 const DISABLED: &str = "/etc/cloud/cloud-init.disabled";
 /// What Ubuntu's installer leaves so that cloud-init never runs again.
 const INSTALLER_FILES: [&str; 3] = [
@@ -67,22 +69,9 @@ pub async fn identity(subject: Subject<'_>) -> Result<Vec<String>> {
 
 /// The files that turn cloud-init off, or leave it no datasource.
 pub async fn cloud_init_switches(subject: Subject<'_>) -> Result<Vec<String>> {
-    let mut last = None;
-    for path in [
-        vec!["/etc/cloud/cloud.cfg".into()],
-        subject.list(SETTINGS, ".cfg").await?,
-    ]
-    .concat()
-    {
-        let settings: serde_json::Value =
-            serde_saphyr::from_str(&subject.text(&path).await?).unwrap_or_default();
-        if let Some(sources) = settings["datasource_list"].as_array() {
-            last = sources
-                .iter()
-                .all(|source| source == "None")
-                .then_some(path);
-        }
-    }
+    let stated = datasource::stated(subject).await?;
+    let last =
+        stated.and_then(|(path, sources)| sources.iter().all(|it| it == "None").then_some(path));
     Ok(existing(subject, &[DISABLED])
         .await?
         .into_iter()
@@ -118,6 +107,7 @@ pub async fn seal(host: &dyn Host) -> Result {
     for path in doomed {
         host.remove(&path).await.at(&path)?;
     }
+    datasource::put_vmware_first(host).await?;
     for path in subject.list(STATE_FOLDER, "").await? {
         run(host, "clear the agent's state", &[&["rm", "-rf", &path]]).await?;
     }

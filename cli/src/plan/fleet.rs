@@ -1,5 +1,7 @@
 //! `refit plan -A`: whether each cluster is ready for a version.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use futures::{StreamExt, stream};
 use jiff::{Timestamp, civil::Date, tz::TimeZone};
@@ -96,6 +98,25 @@ impl Line {
         }
     }
 
+    /// The add-ons that Refit moves, and those that someone has to.
+    fn add_ons(&self) -> impl Iterator<Item = String> {
+        let codes = [Code::AddOnOutOfRange, Code::AddOnFollowsMinor].map(Code::name);
+        let findings = self.report.findings.iter();
+        let unfit = findings.filter(|it| codes.contains(&it.code.as_str()));
+        let lists: [(&str, BTreeSet<&str>); 2] = [
+            (
+                "moves",
+                self.report.moves().map(|it| it.name.as_str()).collect(),
+            ),
+            (
+                "add-ons to move",
+                unfit.map(|it| it.subject.as_str()).collect(),
+            ),
+        ];
+        let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
+        lists.map(|(title, names)| format!("{title}: {}", Vec::from_iter(names).join(", ")))
+    }
+
     fn row(&self) -> [String; 8] {
         let Report {
             cluster,
@@ -121,7 +142,7 @@ impl Line {
                     format!("{}: {}{more}", first.code, first.message.replace('\n', " ")),
                 )
             }
-            None if steps.is_empty() => ("UpToDate", "-".into()),
+            None if !self.report.has_work() => ("UpToDate", "-".into()),
             None => (
                 "Ready",
                 format!(
@@ -131,6 +152,9 @@ impl Line {
                 ),
             ),
         };
+        let detail = self
+            .add_ons()
+            .fold(detail, |detail, part| format!("{detail}; {part}"));
         let adopted = if self.adopted { "yes" } else { "no" };
         [
             self.namespace.clone(),

@@ -1,8 +1,10 @@
 //! `refit plan -f`, which needs no cluster.
 
+mod add_ons;
 mod adoption;
 mod bootstrap;
 mod classes;
+mod images;
 mod kinds;
 mod repositories;
 mod samples;

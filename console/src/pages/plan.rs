@@ -9,6 +9,7 @@ use refit_controllers::{
 };
 use refit_crds::{
     finding::Finding,
+    logbook::Kind,
     provider::ProviderRef,
     upgrade::{ClusterUpgrade, UpgradeSpec, UpgradeStatus},
     version::Target,
@@ -86,7 +87,13 @@ impl Proposal {
             .steps
             .iter()
             .map(|it| json!([it.group, it.to, it.template, it.in_place, it.machines]));
-        short_digest(&steps.collect())
+        let around = self
+            .status
+            .checklist
+            .iter()
+            .filter(|it| it.kind == Kind::AddOn);
+        let moves = around.map(|it| json!([it.name, it.detail]));
+        short_digest(&steps.chain(moves).collect())
     }
 }
 

@@ -10,7 +10,7 @@ use refit_controllers::observe::read_fleet;
 use refit_crds::{
     condition::{self, READY},
     proof::Outcome,
-    provider::{EntryState, InfrastructureProvider, ProviderStatus, TemplateEntry},
+    provider::{EntryOrigin, EntryState, InfrastructureProvider, ProviderStatus, TemplateEntry},
     version::{Minor, Version},
 };
 use refit_planner::{choice, proof, usage};
@@ -58,6 +58,8 @@ impl Overview {
                 _ => "NotReady",
             },
             minors: provider
+                .clone()
+                .with_joined_entries()
                 .spec
                 .templates
                 .iter()
@@ -92,6 +94,7 @@ struct Entry<'a> {
     entry: &'a TemplateEntry,
     state: EntryState,
     message: &'a str,
+    origin: Option<EntryOrigin>,
     loses_to: Option<&'a String>,
     proof: Option<&'a Outcome>,
 }
@@ -119,6 +122,7 @@ fn table<'a>(
             entry,
             state: judged.map_or(EntryState::Unverified, |it| it.state),
             message: judged.map_or("", |it| &it.message),
+            origin: judged.and_then(|it| it.origin),
             loses_to: judged.and_then(|it| it.loses_to.as_ref()),
             proof: judged.and_then(|it| proof::of(&status.proofs, it.found.as_ref()?)),
         }
@@ -204,7 +208,8 @@ async fn find(visit: &Visit, place: &Place) -> Result<InfrastructureProvider> {
 }
 
 async fn render(visit: &Visit, place: &Place, form: &Edit, is_refresh: bool) -> Result<Response> {
-    let provider = find(visit, place).await?;
+    // They come after the spec's own, whose indices stay.
+    let provider = find(visit, place).await?.with_joined_entries();
     let status = provider.status.clone().unwrap_or_default();
     let users = match is_refresh {
         true => Users::default(),

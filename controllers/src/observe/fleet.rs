@@ -8,11 +8,17 @@ use kube::{
 };
 use refit_crds::{
     capi::{Cluster, KubeadmControlPlane, Machine, MachineDeployment, MachinePool, ObjectRef},
+    image::NodeImage,
     infrastructure::RefitCluster,
+    provider::InfrastructureProvider,
+    release::PlatformRelease,
     spare::SpareVM,
     upgrade::ClusterUpgrade,
 };
-use refit_planner::usage::{Fleet, reference, template_of};
+use refit_planner::{
+    supply::needs::Holdings,
+    usage::{Fleet, reference, template_of},
+};
 use serde_json::{Value, json};
 
 use super::kinds;
@@ -39,6 +45,23 @@ pub async fn read_fleet(objects: &Objects, theirs: &[String]) -> Result<Fleet> {
         add(&mut fleet, &Objects::new(&objects.client, namespace)).await?;
     }
     Ok(fleet)
+}
+
+/// All that can name a template, in every namespace.
+pub async fn read_holdings(objects: &Objects) -> Result<Holdings> {
+    let mut fleet = read_fleet(objects, &[]).await?;
+    let everywhere = Objects::new(&objects.client, "");
+    let mut reader = Reader {
+        objects: &everywhere,
+        kinds: BTreeSet::new(),
+        fleet: &mut fleet,
+    };
+    Ok(Holdings {
+        providers: reader.list_kind::<InfrastructureProvider>().await?,
+        releases: reader.list_kind::<PlatformRelease>().await?,
+        images: reader.list_kind::<NodeImage>().await?,
+        fleet,
+    })
 }
 
 pub async fn read_namespace(objects: &Objects) -> Result<Fleet> {

@@ -22,6 +22,8 @@ use crate::{
     runtime::{links::Links, objects::Objects, runner::Pass, wakeups::Change, workload::within},
 };
 
+const JOB_PODS: u32 = 20;
+
 /// A cluster that cannot be read is a fact for the planner, and no error. The client is given if it answered.
 pub async fn observe(
     pass: &Pass,
@@ -131,11 +133,26 @@ async fn read(
             let found = gate_api(client, &object).get_opt(&object.name).await?;
             Ok::<_, kube::Error>((object, found.map(|found| json!(found))))
         });
+    let gate_objects: BTreeMap<_, _> = try_join_all(gates).await?.into_iter().collect();
+    let jobs = gate_objects
+        .iter()
+        .filter(|(object, found)| object.is_job() && found.is_some());
+    let job_pods = try_join_all(jobs.map(|(job, _)| pods_of(client, job))).await?;
     Ok(Workload {
         components: pods.into_iter().filter_map(Component::of).collect(),
-        gate_objects: try_join_all(gates).await?.into_iter().collect(),
+        job_pods: job_pods.into_iter().collect(),
+        gate_objects,
+        helm_apps: None,
         install_fault: None,
     })
+}
+
+async fn pods_of(client: &Client, job: &GateObject) -> Result<(GateObject, Vec<Value>)> {
+    let own = ListParams::default().labels(&format!("batch.kubernetes.io/job-name={}", job.name));
+    let pods = Objects::new(client, &job.namespace)
+        .list_raw::<Pod>(&own.limit(JOB_PODS))
+        .await?;
+    Ok((job.clone(), pods))
 }
 
 pub fn gate_api(client: &Client, object: &GateObject) -> Api<DynamicObject> {

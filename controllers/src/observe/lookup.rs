@@ -10,6 +10,7 @@ use refit_crds::{
     finding::Finding,
     history::History,
     infrastructure::RefitCluster,
+    logbook::Logbook,
     names,
     parse::parse_own,
     provider::{InfrastructureProvider, ProviderRef},
@@ -19,13 +20,15 @@ use refit_crds::{
 use refit_planner::{
     adoption, checks::Inspection, cluster::Snapshot, report::add_managers_findings, upgrade::plan,
 };
+use serde::de::DeserializeOwned;
 
-use super::{inspect::inspect, snapshot::observe};
+use super::{add_ons, inspect::inspect, snapshot::observe};
 use crate::{
     Error, Result,
     runtime::{
         drivers,
         objects::{Objects, has_finalizer},
+        workload,
     },
 };
 
@@ -72,9 +75,20 @@ pub async fn preview(
 pub(super) async fn inspected(
     objects: &Objects,
     upgrade: &ClusterUpgrade,
-    snapshot: Snapshot,
+    mut snapshot: Snapshot,
     is_proposed: bool,
 ) -> Preview {
+    if !upgrade.add_ons().is_empty() {
+        let client = workload::client(objects, &upgrade.spec.cluster_name).await;
+        let client = client.map_err(|error| error.to_string());
+        add_ons::observe(
+            objects,
+            client.as_ref().map_err(String::as_str),
+            upgrade,
+            &mut snapshot,
+        )
+        .await;
+    }
     let without_map = is_proposed.then(|| adoption::without_map(&snapshot));
     let horizon = plan(
         upgrade,
@@ -125,8 +139,35 @@ pub async fn likely_providers(objects: &Objects, cluster: &Cluster) -> Result<Ve
 }
 
 pub async fn history(objects: &Objects, cluster: &Cluster) -> Result<History> {
-    let (key, name) = (names::HISTORY_ANNOTATION, cluster.name_any());
-    match cluster.annotations().get(key) {
+    annotated(
+        objects,
+        &cluster.metadata,
+        names::HISTORY_ANNOTATION,
+        |status| status.history,
+    )
+    .await
+}
+
+pub async fn logbook(objects: &Objects, cluster: &str) -> Result<Logbook> {
+    let cluster = objects.api::<Cluster>().get_metadata(cluster).await?;
+    annotated(
+        objects,
+        &cluster.metadata,
+        names::LOGBOOK_ANNOTATION,
+        |status| status.logbook,
+    )
+    .await
+}
+
+/// What a Cluster has in that annotation, or else its copy in the status.
+async fn annotated<T: DeserializeOwned + Default>(
+    objects: &Objects,
+    cluster: &ObjectMeta,
+    key: &str,
+    copy: fn(UpgradeStatus) -> Option<T>,
+) -> Result<T> {
+    let name = cluster.name.clone().unwrap_or_default();
+    match cluster.annotations.as_ref().and_then(|it| it.get(key)) {
         Some(text) => serde_json::from_str(text).map_err(|error| {
             Error::stalled(
                 "Malformed",
@@ -136,7 +177,7 @@ pub async fn history(objects: &Objects, cluster: &Cluster) -> Result<History> {
         None => {
             let upgrade = of_cluster(objects, &name).await?.into_iter().next();
             Ok(upgrade
-                .and_then(|upgrade| upgrade.status?.history)
+                .and_then(|upgrade| copy(upgrade.status?))
                 .unwrap_or_default())
         }
     }

@@ -6,7 +6,6 @@ mod configs;
 mod gates;
 mod helm;
 mod management;
-mod pages;
 
 use std::time::Duration;
 
@@ -16,13 +15,16 @@ use refit_planner::checks::preflight::{Facts, Reading, apis::Span, room::Room};
 use refit_providers::Capacity;
 use tokio::time::timeout;
 
-use self::pages::Gap;
-use crate::observe::sources::Sources;
+pub use self::helm::chart_in;
+use crate::observe::{
+    add_ons,
+    pages::{Gap, within_limit},
+    sources::Sources,
+};
 
 /// For the workload cluster's first answer.
 const REACH_LIMIT: Duration = Duration::from_secs(5);
-/// For each check. They run side by side.
-const READ_LIMIT: Duration = Duration::from_secs(20);
+
 /// What cannot be read is recorded in the facts, and is never an error.
 pub async fn gather(sources: &Sources<'_>) -> Facts {
     let mut facts = Facts {
@@ -40,6 +42,7 @@ pub async fn gather(sources: &Sources<'_>) -> Facts {
         missing_for_gates,
         address_pools,
         cluster_api,
+        add_ons: installed,
         ..
     } = &mut facts;
     let span = Span {
@@ -48,7 +51,7 @@ pub async fn gather(sources: &Sources<'_>) -> Facts {
     };
     let of_workload = async {
         let client = reach(sources).await;
-        let client = || {
+        let reached = || {
             client
                 .as_ref()
                 .copied()
@@ -57,29 +60,51 @@ pub async fn gather(sources: &Sources<'_>) -> Facts {
         let of_apis = async {
             if span.may_remove_apis() {
                 let outcomes = futures::join!(
-                    within_limit(async { apis::requests(client()?, requests).await }),
-                    within_limit(async { apis::objects(client()?, span, objects).await }),
-                    within_limit(async { helm::releases(client()?, releases).await }),
+                    within_limit(async { apis::requests(reached()?, requests).await }),
+                    within_limit(async { apis::objects(reached()?, span, objects).await }),
                 );
                 close(requests, outcomes.0);
                 close(objects, outcomes.1);
-                close(releases, outcomes.2);
+            }
+        };
+        let of_add_ons = async {
+            if *sources.goal != sources.snapshot.control_plane.version {
+                let (images, charts) = (&mut installed.images, &mut installed.charts);
+                let workload = client.as_ref().copied().map_err(|cause| cause.0.as_str());
+                let outcomes = futures::join!(
+                    within_limit(async {
+                        add_ons::sightings(reached()?, sources.snapshot, images).await
+                    }),
+                    within_limit(async {
+                        helm::releases(reached()?, span, releases, charts).await
+                    }),
+                    add_ons::installers(
+                        sources.objects,
+                        workload,
+                        &sources.upgrade.spec.cluster_name
+                    ),
+                );
+                close(images, outcomes.0);
+                close(charts, outcomes.1.clone());
+                close(releases, outcomes.1);
+                installed.releases = outcomes.2.found;
             }
         };
         let of_gates = async {
             if gates::are_any(sources) {
                 let outcome = within_limit(async {
-                    gates::missing(client()?, sources, missing_for_gates).await
+                    gates::missing(reached()?, sources, missing_for_gates).await
                 })
                 .await;
                 close(missing_for_gates, outcome);
             }
         };
         let outcomes = futures::join!(
-            within_limit(async { configs::of_nodes(client()?, node_configs).await }),
-            within_limit(async { budgets::suspects(client()?, sources, budgets).await }),
+            within_limit(async { configs::of_nodes(reached()?, node_configs).await }),
+            within_limit(async { budgets::suspects(reached()?, sources, budgets).await }),
             of_apis,
             of_gates,
+            of_add_ons,
         );
         close(node_configs, outcomes.0);
         close(budgets, outcomes.1);
@@ -96,12 +121,6 @@ pub async fn gather(sources: &Sources<'_>) -> Facts {
     close(address_pools, outcomes.2);
     close(cluster_api, outcomes.3);
     facts
-}
-
-async fn within_limit(read: impl Future<Output = Result<(), Gap>>) -> Result<(), Gap> {
-    timeout(READ_LIMIT, read)
-        .await
-        .map_err(|_| Gap(format!("it took more than {} s", READ_LIMIT.as_secs())))?
 }
 
 /// What was found before a failure still counts.

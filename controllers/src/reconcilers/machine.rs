@@ -179,6 +179,11 @@ impl Work<'_> {
             true => retain::take(pass, namespace, name).await?,
             false => retain::renew(pass, &provider).await?,
         }
+        if vm.is_some()
+            && let placement @ Some(_) = driver.new_placement(&self.owner).await?
+        {
+            self.record_placement(&placement).await?;
+        }
         self.status.vm_name = Some(self.owner.name.clone());
         self.status.failure_domain = machine.spec.failure_domain.clone();
 
@@ -208,11 +213,7 @@ impl Work<'_> {
                 None
             };
             if placement.is_some() && placement != self.owner.placement {
-                let record =
-                    json!({"metadata": {"annotations": {names::PLACEMENT_ANNOTATION: placement}}});
-                pass.objects
-                    .merge::<RefitMachine>(&object.name_any(), record)
-                    .await?;
+                self.record_placement(&placement).await?;
                 request.owner.placement = placement;
             }
             place.still_creating =
@@ -264,6 +265,15 @@ impl Work<'_> {
                 self.poll_interval()
             },
         ))
+    }
+
+    async fn record_placement(&self, placement: &Option<String>) -> Result<()> {
+        let record = json!({"metadata": {"annotations": {names::PLACEMENT_ANNOTATION: placement}}});
+        self.pass
+            .objects
+            .merge::<RefitMachine>(&self.object.name_any(), record)
+            .await
+            .map(drop)
     }
 
     async fn prerequisites(&self, cluster: Option<&Cluster>) -> Result<(Machine, RefitCluster)> {
@@ -332,7 +342,7 @@ impl Work<'_> {
             .set_finalizer::<RefitMachine>(&self.object.metadata, false, json!({}))
             .await?;
         if let Some((namespace, name)) = self.recorded_provider() {
-            retain::announce_release(pass, namespace, name);
+            retain::wake(pass, namespace, name);
         }
         Ok((deleting, RESYNC))
     }

@@ -1,16 +1,11 @@
 //! The TemplateProof controller: boots the VM, records its report, and deletes it whatever happened.
 
-mod inbox;
-mod listener;
-mod retain;
+use std::time::Duration;
 
-use std::{sync::Arc, time::Duration};
-
-pub(crate) use inbox::Inbox;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{ResourceExt, api::DeleteParams, runtime::events::EventType};
-pub use listener::Listener;
 use refit_crds::{
+    names,
     proof::{Host, ProofState, ProofStatus, TemplateProof},
     provider::InfrastructureProvider,
 };
@@ -22,30 +17,26 @@ use refit_planner::{
         sha256,
     },
 };
-use refit_providers::{Bootstrap, Deletion, ErrorKind, Owner, VmRequest, VmState};
+use refit_providers::{Deletion, Owner, VmRequest, VmState};
+use serde_json::json;
 
 use crate::{
     Error, Result,
     reconcilers::{
         clones::{self, Clones},
+        errand::{self, Lien, Memory, may_pass},
         machine::ipam,
     },
     runtime::{
         objects::has_finalizer,
+        reports::Inbox,
         runner::{Pass, RESYNC},
-        wakeups::{Change, Key},
+        wakeups::{Change, Key, Topic},
     },
 };
 
 /// Stands where a machine's cluster does, in what drivers write on a VM.
 const NO_CLUSTER: &str = "template-proof";
-
-/// What is kept between passes. The listener shares the inbox, and all who create VMs share the clones.
-#[derive(Clone)]
-pub(crate) struct Memory {
-    pub inbox: Arc<Inbox>,
-    pub clones: Arc<Clones>,
-}
 
 pub(crate) async fn reconcile(
     pass: Pass,
@@ -121,6 +112,27 @@ struct Work<'a> {
 }
 
 impl Work<'_> {
+    fn topic(&self) -> Topic {
+        Topic::of::<TemplateProof>(&self.key.0, &self.key.1, Change::Reported)
+    }
+
+    fn lien(&self) -> Lien {
+        Lien::new(names::PROOF_FINALIZER_PREFIX, &self.owner)
+    }
+
+    /// Keeps the proof, its provider and the login for as long as the VM may exist.
+    async fn retain(&self, provider: &InfrastructureProvider) -> Result<()> {
+        let (pass, proof) = (self.pass, self.proof);
+        let login = errand::recorded_login(proof).or(errand::login(provider));
+        let record = json!({names::LOGIN_ANNOTATION: login});
+        pass.objects
+            .set_finalizer::<TemplateProof>(&proof.metadata, true, record)
+            .await?;
+        self.lien()
+            .take(pass, &proof.spec.provider_name, login)
+            .await
+    }
+
     async fn save(&mut self) -> Result<()> {
         if self.status != self.saved {
             self.pass
@@ -153,7 +165,8 @@ impl Work<'_> {
         let (pass, spec) = (self.pass, &self.proof.spec);
         let inbox = self.inbox;
         pass.follow::<TemplateProof>(&self.key.0, &self.key.1, Change::Reported);
-        match inbox.expect(&self.key, &self.status.token_digests) {
+        let report = inbox.expect(&self.topic(), &self.status.token_digests);
+        match report.map(|report| probe::parse(&report)) {
             Some(Ok(host)) => return self.end(ProofState::Proved, String::new(), Some(host)),
             Some(Err(why)) => {
                 return self.end(
@@ -186,7 +199,7 @@ impl Work<'_> {
             Next::End(state, message) => return self.end(state, message, None),
             Next::Wait => clones::free(pass, self.clones, &provider, &self.owner),
             Next::Discard => {
-                retain::take(pass, self.proof, &provider, &self.owner).await?;
+                self.retain(&provider).await?;
                 driver.delete(&self.owner).await?;
                 return Ok(self.poll_interval());
             }
@@ -226,34 +239,23 @@ impl Work<'_> {
     /// Records all that a later run of the manager needs to hear from the VM and to delete it.
     async fn prepare(&mut self, provider: &InfrastructureProvider, url: &str) -> Result<VmRequest> {
         let (pass, proof) = (self.pass, self.proof);
-        retain::take(pass, proof, provider, &self.owner).await?;
-        let machine = proof.spec.machine.clone();
-        let interfaces = ipam::interfaces(pass, proof, None, &machine.networks).await?;
+        self.retain(provider).await?;
+        let (image, machine) = (&proof.spec.image.id, &proof.spec.machine);
+        let mut request = errand::request(pass, proof, &self.owner, image, machine).await?;
         let token = self.inbox.token(&proof.uid().unwrap_or_default());
         if !self.status.token_digests.contains(&sha256(&token)) {
             self.status.token_digests.push(sha256(&token));
             self.status.outcome.message = format!("VM {} is being created", self.owner.name);
             self.save().await?;
-            self.inbox.expect(&self.key, &self.status.token_digests);
+            self.inbox.expect(&self.topic(), &self.status.token_digests);
         }
-        Ok(VmRequest {
-            cpus: machine.num_cpus,
-            memory_mib: machine.memory_mib,
-            disk_gib: machine.disk_gib,
-            interfaces,
-            zone: machine.zone,
-            options: machine.options,
-            ..VmRequest::new(
-                self.owner.clone(),
-                &proof.spec.image.id,
-                Bootstrap::cloud_config(probe::user_data(url, &token)),
-            )
-        })
+        request.bootstrap.data = probe::user_data(url, &token);
+        Ok(request)
     }
 
     async fn clean_up(&self) -> Result<Duration> {
         let (pass, proof) = (self.pass, self.proof);
-        self.inbox.close(&self.key);
+        self.inbox.close(&self.topic());
         if !has_finalizer(&proof.metadata) {
             return Ok(RESYNC);
         }
@@ -264,7 +266,7 @@ impl Work<'_> {
         {
             match pass.driver(&provider).await {
                 // The login is let go only after the VM is gone.
-                Err(Error::Unmet(_)) if !retain::holds(&provider, &self.owner) => {}
+                Err(Error::Unmet(_)) if !self.lien().is_on(&provider) => {}
                 driver => {
                     if driver?.delete(&self.owner).await? == Deletion::InProgress {
                         return Ok(self.poll_interval());
@@ -273,17 +275,17 @@ impl Work<'_> {
             }
         }
         ipam::release(pass, proof, &proof.spec.machine.networks).await?;
-        retain::release(pass, proof, &self.owner).await?;
+        self.lien()
+            .release(
+                pass,
+                &proof.spec.provider_name,
+                errand::recorded_login(proof),
+            )
+            .await?;
+        pass.objects
+            .set_finalizer::<TemplateProof>(&proof.metadata, false, json!({}))
+            .await?;
         tracing::info!(vm = self.owner.name, "the proof's VM is gone");
         Ok(RESYNC)
     }
-}
-
-/// Whether to try again until the deadline. After any other error a repeat could clone without end.
-fn may_pass(kind: ErrorKind) -> bool {
-    use ErrorKind::*;
-    matches!(
-        kind,
-        Throttled | Unavailable | UnexpectedReply | QuotaExceeded | LoginFailed
-    )
 }

@@ -11,14 +11,16 @@ use std::{
     time::{Duration, Instant},
 };
 
-use kube::{ResourceExt, runtime::events::EventType};
+use kube::{ResourceExt, api::ListParams, runtime::events::EventType};
 pub use memory::Memory;
 use refit_crds::{
     condition::{self, Health, READY, State},
+    image::{ImagePhase, NodeImage},
+    parse::parse_own,
     provider::{InfrastructureProvider, ProviderStatus, Template},
 };
 use refit_planner::{
-    inventory::{self, Listing, User},
+    inventory::{self, Beside, Listing, User},
     privacy,
 };
 use refit_providers::ErrorKind;
@@ -28,12 +30,7 @@ use self::memory::Listed;
 use crate::{
     Result,
     reconcilers::notify,
-    runtime::{
-        drivers,
-        objects::Objects,
-        runner::Pass,
-        wakeups::{Change, Key},
-    },
+    runtime::{drivers, objects::Objects, runner::Pass, wakeups::Change},
 };
 
 const LISTING_LIMIT: Duration = Duration::from_secs(90);
@@ -55,23 +52,27 @@ pub async fn reconcile(
     let Some(users) = memory.users_of(&key) else {
         return Ok(Duration::from_millis(200));
     };
+    let images = images_of(&pass, &key.1).await?;
     let listing = match drivers::why_no_login(&provider) {
         Some(why) => Listing::NotAsked(why),
-        None => list(&pass, &memory, &provider, &key)
+        None => list(&pass, &memory, &provider, &images)
             .await
             .map_or_else(|error| Listing::Failed(error.health()), Listing::Listed),
     };
     let platform = refit_providers::platform(&provider.spec.type_).ok();
     let acts_on = |key: &str| platform.is_some_and(|platform| platform.acts_on(key));
     let proofs = proofs::read(&pass, &key.1, memory.proof_url.clone()).await?;
+    let beside = Beside { proofs, images };
     let mut status =
-        inventory::status_with(&proofs, &provider, &listing, &users, acts_on, pass.now);
+        inventory::status_with(&beside, &provider, &listing, &users, acts_on, pass.now);
     let warnings = pass
         .driver(&provider)
         .await
         .map(|driver| driver.warnings())
         .unwrap_or_default();
-    status.findings.extend(inventory::unusable_hosts(&warnings));
+    status
+        .findings
+        .extend(inventory::driver_findings(&provider, &warnings));
     status
         .findings
         .extend(notify::unusable_receivers(&pass, &provider).await?);
@@ -107,7 +108,9 @@ pub async fn reconcile(
     }
     proofs::apply(
         &pass,
-        proofs.actions(&provider, &listing, &status.templates, &users),
+        beside
+            .proofs
+            .actions(&provider, &listing, &status.templates, &users),
     )
     .await?;
     // A group may pin a template that was uploaded after the last listing.
@@ -119,6 +122,17 @@ pub async fn reconcile(
         true if !status.proofs.is_empty() && users.iter().any(|user| user.ahead) => RECHECK_PROVED,
         true => RECHECK_HEALTHY,
     })
+}
+
+async fn images_of(pass: &Pass, provider: &str) -> Result<Vec<NodeImage>> {
+    let listed = pass
+        .objects
+        .list_raw::<NodeImage>(&ListParams::default())
+        .await?;
+    let own = listed
+        .iter()
+        .filter(|image| image["spec"]["providerRef"]["name"] == provider);
+    Ok(own.flat_map(parse_own).collect())
 }
 
 async fn conceal_tenants(pass: &Pass, status: &mut ProviderStatus) -> Result<()> {
@@ -137,14 +151,20 @@ async fn list(
     pass: &Pass,
     memory: &Memory,
     provider: &InfrastructureProvider,
-    key: &Key,
+    images: &[NodeImage],
 ) -> Result<Vec<Template>> {
+    let key = &(pass.objects.namespace.clone(), provider.name_any());
+    let made = images
+        .iter()
+        .filter(|it| it.is_made() && it.phase() != ImagePhase::Retired);
+    let made: Vec<_> = made.map(ResourceExt::name_any).collect();
     let driver = pass.driver(provider).await?;
     let (listings, generation) = (&memory.listings, provider.metadata.generation);
     let handle = Arc::downgrade(&driver);
     if let Some(last) = listings.lock().expect("no holder panics").get(key)
         && last.driver.ptr_eq(&handle)
         && last.generation == generation
+        && last.made == made
         && last.at.elapsed() < LISTING_REUSE
     {
         return Ok(last.templates.clone()?);
@@ -161,6 +181,7 @@ async fn list(
     let listed = Listed {
         driver: handle,
         generation,
+        made,
         at: Instant::now(),
         templates: templates.clone(),
     };

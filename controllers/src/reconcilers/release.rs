@@ -1,5 +1,7 @@
 //! The PlatformRelease controller: gives the release to the clusters whose turn it is.
 
+mod images;
+
 use std::time::Duration;
 
 use kube::{ResourceExt, api::ListParams, runtime::events::EventType};
@@ -39,6 +41,7 @@ pub async fn reconcile(pass: Pass, (): (), release: PlatformRelease) -> Result<D
     for channel in open_channels(&release, &all) {
         followers.extend(followers_of(&pass.objects, channel).await?);
     }
+    images::supply(&pass, &release, &mut followers).await?;
     let plan = plan(&release, &all, &followers, pass.now);
     for (follower, offer) in &plan.admit {
         let patch = json!({"metadata": {"annotations": {names::RELEASE_ANNOTATION: json!(offer).to_string()}}});

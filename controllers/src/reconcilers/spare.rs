@@ -183,7 +183,7 @@ async fn finish(pass: &Pass, spare: &SpareVM, owner: &Owner) -> Result<Duration>
         .delete_opt(&spare.name_any(), &DeleteParams::default())
         .await?;
     if let Some((namespace, name)) = provider {
-        retain::announce_release(pass, namespace, name);
+        retain::wake(pass, namespace, name);
     }
     Ok(RESYNC)
 }

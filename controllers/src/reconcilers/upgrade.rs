@@ -1,6 +1,7 @@
 //! The ClusterUpgrade controller.
 
 mod apply;
+mod backups;
 mod consent;
 mod flux;
 mod install;
@@ -16,7 +17,7 @@ use refit_crds::{
     condition,
     finding::Finding,
     infrastructure::RefitMachineTemplate,
-    names,
+    logbook, names,
     provider::InfrastructureProvider,
     spare::SpareVM,
     upgrade::{ClusterUpgrade, NODE_AGENT_READY, Phase, Step, StepState, UpgradeStatus},
@@ -34,7 +35,7 @@ use serde_json::json;
 use self::mirror::mirror;
 use crate::{
     Result,
-    observe::{inside, inspect, observe, of_cluster},
+    observe::{add_ons, inside, inspect, observe, of_cluster},
     reconcilers::{notify, release},
     runtime::{
         links::Links,
@@ -47,7 +48,7 @@ use crate::{
 
 /// Time spent in a wait, and other providers' machine templates, change without waking anyone.
 const RECHECK: Duration = Duration::from_secs(10);
-/// Nor do a canary's gates, or the age of a step's first Machine, which must be seen before a health check deletes it.
+/// Nor do Jobs, gates and add-ons, or the age of a step's first Machine, which must be seen before a health check deletes it.
 const RECHECK_TRIAL: Duration = Duration::from_secs(3);
 const AT_ONCE: Duration = Duration::from_millis(100);
 const RECHECK_UNREACHABLE: Duration = Duration::from_secs(30);
@@ -57,12 +58,14 @@ const RECHECK_UNREACHABLE: Duration = Duration::from_secs(30);
 pub struct Memory {
     inspections: inspect::Memory,
     workloads: Links,
+    backups: backups::Backups,
 }
 
 impl Memory {
     /// Drops what is kept for a ClusterUpgrade that has been deleted.
     pub fn forget(&self, key: &Key) {
         self.workloads.forget(key);
+        self.backups.forget(key);
         self.inspections.forget(key);
     }
 }
@@ -124,6 +127,7 @@ pub async fn reconcile(
         }
         _ => None,
     };
+    let mut backup = None;
     let Plan {
         actions,
         mut status,
@@ -131,8 +135,10 @@ pub async fn reconcile(
     } = match observed {
         Ok(mut snapshot) => {
             workload = enter(&pass, &memory, &upgrade, &mut snapshot).await?;
-            on_trial = !gate_objects(&upgrade, &snapshot).is_empty();
+            snapshot.backup = memory.backups.last(&pass, &upgrade);
+            on_trial = !gate_objects(&upgrade, &snapshot).is_empty() || is_moving_add_on(&snapshot);
             let plan = checked_plan(&pass, &memory, &upgrade, &snapshot).await;
+            backup = backups::Job::among(&plan.actions, &upgrade, &snapshot);
             if consent::is_outdated(objects, &upgrade, &snapshot, &plan.actions).await? {
                 return Ok(AT_ONCE);
             }
@@ -150,7 +156,11 @@ pub async fn reconcile(
             .set_finalizer::<ClusterUpgrade>(&upgrade.metadata, true, json!({}))
             .await?;
     }
-    match apply::all(&pass, &upgrade, workload.as_ref(), &actions).await? {
+    let refusal = apply::all(&pass, &upgrade, workload.as_ref(), &actions).await?;
+    if let Some(job) = backup.filter(|_| refusal.is_none()) {
+        memory.backups.start(&pass, &upgrade, job);
+    }
+    match refusal {
         Some(refusal) if refusal.blocks() => {
             let planned = UpgradeStatus {
                 conditions: upgrade.status.clone().unwrap_or_default().conditions,
@@ -194,6 +204,11 @@ pub async fn reconcile(
     })
 }
 
+fn is_moving_add_on(snapshot: &Snapshot) -> bool {
+    let open = snapshot.logbook.open_move();
+    open.is_some_and(|entry| entry.state == logbook::State::Running)
+}
+
 fn awaits_first_node(status: &UpgradeStatus) -> bool {
     let has_none =
         |step: &Step| step.state == StepState::Running && step.replaced == 0 && !step.in_place;
@@ -211,6 +226,19 @@ async fn enter(
     if let (Some(client), Observed::Read(workload)) = (&client, &mut snapshot.workload) {
         workload.install_fault = install::agent(client, upgrade, snapshot.paused).await;
     }
+    let cause = snapshot
+        .workload
+        .as_result()
+        .err()
+        .unwrap_or_default()
+        .to_owned();
+    add_ons::observe(
+        &pass.objects,
+        client.as_ref().ok_or(&*cause),
+        upgrade,
+        snapshot,
+    )
+    .await;
     Ok(client)
 }
 
@@ -283,15 +311,18 @@ async fn let_go(
     cluster_leaves: bool,
 ) -> Result<bool> {
     let refusal = match observe(&pass.objects, upgrade).await? {
-        Ok(snapshot) if !cluster_leaves && must_stay(upgrade, &snapshot) => {
-            return Ok(false);
-        }
         Ok(mut snapshot) => {
+            let has_business_inside = involves_handoff(upgrade, &snapshot)
+                || snapshot.is_rolling()
+                || !snapshot.logbook.open.is_empty();
             // A cluster that does not answer keeps the marks on its Nodes, and does not keep the ClusterUpgrade.
-            let workload = match involves_handoff(upgrade, &snapshot) || snapshot.is_rolling() {
+            let workload = match has_business_inside {
                 true => enter(pass, memory, upgrade, &mut snapshot).await?,
                 false => None,
             };
+            if !cluster_leaves && must_stay(upgrade, &snapshot) {
+                return Ok(false);
+            }
             apply::all(pass, upgrade, workload.as_ref(), &lift_all(&snapshot)).await?
         }
         Err(finding) if finding.code == Code::Malformed.name() => Some(finding),

@@ -32,16 +32,18 @@ pub enum Change {
     InCluster,
     /// The spec or metadata of any object of that kind in the namespace.
     InNamespace,
-    /// Who uses the named provider, or what its proofs show.
+    /// Who uses the named provider, what its proofs show, or which images it has.
     Users,
     /// Anything about the named provider but who uses it, which changes with every upgrade of a fleet.
     Map,
-    /// The VM of the named proof has reported.
+    /// The VM of the named proof or build has reported.
     Reported,
     /// The named provider has room for another clone.
     CloneDone,
     /// The named ClusterUpgrade has a new notice.
     Notice,
+    /// A backup of the named ClusterUpgrade's cluster has ended.
+    BackupDone,
     /// Any release, or the standing of a cluster that follows one.
     Fleet,
 }

@@ -50,8 +50,11 @@ pub enum Approval {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ApprovedStep {
-    /// The group's name.
+    /// The group's name, or the add-on's.
     pub group: String,
+    /// Whether it is an add-on's move, with the chart's versions.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub add_on: bool,
     /// Its version before the step.
     pub from: Version,
     /// Its version after the step.

@@ -11,6 +11,7 @@ use crate::{
     condition::Condition,
     finding::Finding,
     history::History,
+    logbook::{Kind, Logbook, State},
     notice::{Delivery, Notices},
     record::Record,
     release::FollowedRelease,
@@ -51,6 +52,9 @@ pub struct UpgradeStatus {
     /// The whole path, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<Step>,
+    /// With tasks, add-ons or backups: all that is running and to come, in order, the steps included.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checklist: Vec<ChecklistItem>,
     /// What the upgrade waits for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waiting: Option<Wait>,
@@ -96,6 +100,9 @@ pub struct UpgradeStatus {
     /// The same for its refit.dev/record annotation.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub record: Option<Record>,
+    /// The same for its refit.dev/logbook annotation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub logbook: Option<Logbook>,
     /// What the provider's receivers are told.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub notices: Option<Notices>,
@@ -302,4 +309,20 @@ pub enum NewNodeState {
     Held,
     Configured,
     Released,
+}
+
+/// One line of the checklist.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ChecklistItem {
+    /// What it is.
+    pub kind: Kind,
+    /// The task, the add-on or the step's group; "etcd" for a backup.
+    pub name: String,
+    /// What it does, or when.
+    pub detail: String,
+    /// Whether it has begun.
+    pub state: State,
+    /// The approval that a move still lacks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<ApprovalLevel>,
 }

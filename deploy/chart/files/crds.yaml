@@ -40,6 +40,100 @@ spec:
           spec:
             description: A VM platform, and the map from Kubernetes versions to its templates.
             properties:
+              addOnRanges:
+                description: Add-ons and release lines beside those that Refit knows, or in their place.
+                items:
+                  description: What an add-on's makers say of Kubernetes.
+                  properties:
+                    asOf:
+                      description: When they were read, such as 2026-08.
+                      maxLength: 10
+                      nullable: true
+                      type: string
+                    chartMajorOffset:
+                      description: >-
+                        By how much a chart's major is above the add-on's, if their minors are the
+                        same. 0 for equal versions.
+                      format: uint32
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    charts:
+                      description: The names of its charts.
+                      items:
+                        maxLength: 256
+                        minLength: 1
+                        type: string
+                      maxItems: 16
+                      type: array
+                    followsKubernetes:
+                      description: Whether its 1.N is for Kubernetes 1.N alone.
+                      nullable: true
+                      type: boolean
+                    images:
+                      description: The ends of its images' paths, such as cilium/cilium.
+                      items:
+                        maxLength: 256
+                        minLength: 1
+                        type: string
+                      maxItems: 16
+                      type: array
+                    lines:
+                      description: Its release lines.
+                      items:
+                        properties:
+                          from:
+                            description: The lowest minor of Kubernetes that it is for.
+                            maxLength: 128
+                            pattern: ^v?(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})$
+                            type: string
+                          to:
+                            description: The highest, if there is one.
+                            maxLength: 128
+                            nullable: true
+                            pattern: ^v?(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})$
+                            type: string
+                          version:
+                            description: >-
+                              A minor of the add-on ("1.18"), a patch from which on the range holds
+                              ("1.18.3"), or "*" for all.
+                            maxLength: 32
+                            pattern: ^(\*|[0-9]{1,4}(\.[0-9]{1,4}){1,2})$
+                            type: string
+                        required:
+                        - from
+                        - version
+                        type: object
+                      maxItems: 64
+                      type: array
+                    name:
+                      description: The add-on. An entry with the name of a built-in one adds to that.
+                      maxLength: 63
+                      minLength: 1
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      type: string
+                    oneMinorAtATime:
+                      description: Whether it has to go through each of its own minors.
+                      nullable: true
+                      type: boolean
+                    source:
+                      description: Where the ranges are stated.
+                      maxLength: 512
+                      nullable: true
+                      type: string
+                    versionLabel:
+                      description: >-
+                        The workload's label that has the add-on's version, where the image's tag does
+                        not.
+                      maxLength: 317
+                      minLength: 1
+                      nullable: true
+                      type: string
+                  required:
+                  - name
+                  type: object
+                maxItems: 100
+                type: array
               allowEditCSI:
                 description: Accepted and not acted on.
                 nullable: true
@@ -103,6 +197,62 @@ spec:
                 nullable: true
                 pattern: ^v?(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})$
                 type: string
+              backups:
+                description: >-
+                  Where etcd's snapshots go. With it, each step of a control plane waits for a
+                  fresh one.
+                nullable: true
+                properties:
+                  endpoint:
+                    description: The address of an S3 server other than Amazon's.
+                    maxLength: 512
+                    nullable: true
+                    pattern: ^https?://[^@ ]+$
+                    type: string
+                  keep:
+                    description: How many backups of each cluster stay. Default 3.
+                    format: uint32
+                    maximum: 100.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  recipients:
+                    description: The age public keys to encrypt to, beside that of the Secret's identity.
+                    items:
+                      maxLength: 2048
+                      pattern: ^age1[a-z0-9]+$
+                      type: string
+                    maxItems: 16
+                    type: array
+                  region:
+                    description: The bucket's region. Default us-east-1.
+                    maxLength: 63
+                    nullable: true
+                    pattern: ^[-a-z0-9]+$
+                    type: string
+                  secretRef:
+                    description: |-
+                      The Secret, in the provider's namespace, with accessKeyId and secretAccessKey for S3, and optionally
+                      sessionToken, ca.crt and an age identity.
+                    nullable: true
+                    properties:
+                      name:
+                        description: The Secret's name.
+                        maxLength: 253
+                        minLength: 1
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  url:
+                    description: s3://BUCKET/PREFIX, or file:///FOLDER for a folder that the manager has mounted.
+                    maxLength: 512
+                    pattern: ^(s3://[a-z0-9]|file:///)[!-~]*$
+                    type: string
+                required:
+                - url
+                type: object
               config:
                 description: Settings of the driver, which validates them.
                 type: object
@@ -113,6 +263,18 @@ spec:
                 minLength: 1
                 nullable: true
                 type: string
+              discovery:
+                description: Has templates whose names match join the map, in status.
+                nullable: true
+                properties:
+                  namePattern:
+                    description: "`*` stands for any text and `?` for one character. With a `/`, it is matched against the template's path."
+                    maxLength: 512
+                    minLength: 1
+                    type: string
+                required:
+                - namePattern
+                type: object
               imageFields:
                 description: Where the image is named in machine template kinds that Refit does not know.
                 items:
@@ -304,6 +466,24 @@ spec:
               requireApproval:
                 description: Whether every plan waits for approval, whatever its ClusterUpgrade says.
                 type: boolean
+              retention:
+                description: Has the templates of NodeImages deleted once nothing needs them.
+                nullable: true
+                properties:
+                  keep:
+                    description: How many of the newest stay though nothing needs them. The default is 1.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  minAgeDays:
+                    description: None goes before it is this old. The default is 7.
+                    format: uint32
+                    maximum: 3650.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                type: object
               sources:
                 description: >-
                   Where the programs of each version come from, for upgrades in place and for the
@@ -538,11 +718,20 @@ spec:
                 items:
                   description: A VM template or image, as the platform describes it.
                   properties:
+                    createdAt:
+                      description: When it came to the platform.
+                      format: date-time
+                      nullable: true
+                      type: string
                     id:
                       description: Unique on the platform.
                       type: string
                     kubeVersion:
                       description: The Kubernetes version by the image's own metadata, never by its name.
+                      nullable: true
+                      type: string
+                    marker:
+                      description: The marker of the NodeImage for which Refit made it. A copy of it has none.
                       nullable: true
                       type: string
                     minDiskGiB:
@@ -562,6 +751,12 @@ spec:
                       description: Changes with the image, on platforms where that can happen under one id.
                       nullable: true
                       type: string
+                    sizeBytes:
+                      description: The room that it takes on the platform.
+                      format: uint64
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
                     snapshots:
                       description: Its snapshots, on platforms whose linked clones need one.
                       items:
@@ -695,11 +890,20 @@ spec:
                       description: The template that the entry names on the platform.
                       nullable: true
                       properties:
+                        createdAt:
+                          description: When it came to the platform.
+                          format: date-time
+                          nullable: true
+                          type: string
                         id:
                           description: Unique on the platform.
                           type: string
                         kubeVersion:
                           description: The Kubernetes version by the image's own metadata, never by its name.
+                          nullable: true
+                          type: string
+                        marker:
+                          description: The marker of the NodeImage for which Refit made it. A copy of it has none.
                           nullable: true
                           type: string
                         minDiskGiB:
@@ -719,6 +923,12 @@ spec:
                           description: Changes with the image, on platforms where that can happen under one id.
                           nullable: true
                           type: string
+                        sizeBytes:
+                          description: The room that it takes on the platform.
+                          format: uint64
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
                         snapshots:
                           description: Its snapshots, on platforms whose linked clones need one.
                           items:
@@ -741,6 +951,14 @@ spec:
                       type: string
                     message:
                       description: Why the entry has that state.
+                      type: string
+                    origin:
+                      description: What has brought it into the map, unless the spec has.
+                      enum:
+                      - Discovery
+                      - NodeImage
+                      - null
+                      nullable: true
                       type: string
                     state:
                       description: Usable and Unverified entries can be rolled out; the others block.
@@ -1085,6 +1303,539 @@ metadata:
     kustomize.toolkit.fluxcd.io/prune: disabled
   labels:
     clusterctl.cluster.x-k8s.io: ""
+  name: nodeimages.refit.dev
+spec:
+  group: refit.dev
+  names:
+    categories:
+    - refit
+    kind: NodeImage
+    plural: nodeimages
+    singular: nodeimage
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.providerRef.name
+      name: Provider
+      type: string
+    - jsonPath: .spec.kubeVersion
+      name: Version
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A template that Refit imports or builds. Once Ready, it joins its provider's
+          map.
+        properties:
+          spec:
+            description: A template that Refit makes.
+            properties:
+              build:
+                description: Installs Kubernetes on a base image.
+                nullable: true
+                properties:
+                  agentService:
+                    description: Start the agent at boot, for clusters that do not run it as a DaemonSet.
+                    type: boolean
+                  base:
+                    description: The name, path or id of a template that has cloud-init, and curl or wget.
+                    maxLength: 512
+                    minLength: 1
+                    type: string
+                  commands:
+                    description: >-
+                      Shell commands that run first, as root, such as one that names a package
+                      mirror. They must hold no secret.
+                    items:
+                      maxLength: 8192
+                      type: string
+                    maxItems: 32
+                    type: array
+                  imageArchives:
+                    description: Archives of container images to import. With any, nothing is pulled.
+                    items:
+                      properties:
+                        sha256:
+                          description: Of the file, in hexadecimal.
+                          maxLength: 64
+                          pattern: ^[0-9a-fA-F]{64}$
+                          type: string
+                        url:
+                          description: An http or https URL without a login.
+                          maxLength: 4096
+                          pattern: ^https?://[-.:a-zA-Z0-9\[\]]+(/[!-~]*)?$
+                          type: string
+                      required:
+                      - sha256
+                      - url
+                      type: object
+                    maxItems: 32
+                    type: array
+                  imageRepository:
+                    description: The clusters' imageRepository, if it is not kubeadm's.
+                    maxLength: 255
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  machine:
+                    default: {}
+                    description: The VM, where the base's and the provider's own settings will not do.
+                    properties:
+                      diskGiB:
+                        description: The size of the boot disk.
+                        format: uint32
+                        maximum: 1048576.0
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
+                      memoryMiB:
+                        description: Memory.
+                        format: uint32
+                        maximum: 67108864.0
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
+                      networks:
+                        description: As in a RefitMachine. Pools are in the provider's namespace.
+                        items:
+                          properties:
+                            addressesFromPools:
+                              description: >-
+                                Cluster API IPAM pools, each of which gives one static address. Absent leaves
+                                it to the platform.
+                              items:
+                                properties:
+                                  apiGroup:
+                                    description: The pool's API group, such as ipam.cluster.x-k8s.io.
+                                    type: string
+                                  kind:
+                                    description: The pool's kind, such as InClusterIPPool.
+                                    type: string
+                                  name:
+                                    description: The pool's name.
+                                    type: string
+                                required:
+                                - apiGroup
+                                - kind
+                                - name
+                                type: object
+                              maxItems: 8
+                              type: array
+                            name:
+                              description: The network, port group, vNIC profile or subnet. Absent takes the provider's.
+                              nullable: true
+                              type: string
+                            nameservers:
+                              description: DNS servers, for use with static addresses.
+                              items:
+                                format: ip
+                                type: string
+                              type: array
+                          type: object
+                        maxItems: 10
+                        type: array
+                      numCPUs:
+                        description: Virtual CPUs.
+                        format: uint32
+                        maximum: 4096.0
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
+                      options:
+                        description: Settings of the driver, as in a RefitMachine.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      zone:
+                        description: The zone, on platforms that have zones.
+                        nullable: true
+                        type: string
+                    type: object
+                  source:
+                    description: |-
+                      Where kubeadm and the kubelet come from. The default is the provider's source of the version, or else the
+                      Kubernetes project's public packages.
+                    nullable: true
+                    properties:
+                      binaries:
+                        description: Plain programs, each with a checksum.
+                        nullable: true
+                        properties:
+                          location:
+                            description: |-
+                              The folder that holds the files kubeadm, kubelet and kubectl: an http or https URL without a login, or an
+                              absolute path on the host.
+                            maxLength: 2048
+                            pattern: ^(https?://[-.:a-zA-Z0-9\[\]]+(/[!-~]*)?|/[^\x00-\x1f\x7f]*)$
+                            type: string
+                          sha256:
+                            description: The SHA-256 of each file, in hexadecimal.
+                            properties:
+                              kubeadm:
+                                description: Of kubeadm.
+                                maxLength: 64
+                                pattern: ^[0-9a-fA-F]{64}$
+                                type: string
+                              kubectl:
+                                description: Of kubectl.
+                                maxLength: 64
+                                pattern: ^[0-9a-fA-F]{64}$
+                                type: string
+                              kubelet:
+                                description: Of the kubelet.
+                                maxLength: 64
+                                pattern: ^[0-9a-fA-F]{64}$
+                                type: string
+                            required:
+                            - kubeadm
+                            - kubectl
+                            - kubelet
+                            type: object
+                        required:
+                        - location
+                        - sha256
+                        type: object
+                      packages:
+                        description: "deb or rpm packages. `packages: {}` is the Kubernetes project's public repositories."
+                        nullable: true
+                        properties:
+                          key:
+                            description: >-
+                              The public key that signs the repository, ASCII-armoured. By default the
+                              repository's own is fetched.
+                            maxLength: 65536
+                            minLength: 1
+                            nullable: true
+                            type: string
+                          mirror:
+                            description: "The URL of a copy of this minor's repositories: the folder that holds deb/ and rpm/."
+                            maxLength: 2000
+                            nullable: true
+                            pattern: ^https?://[-.:a-zA-Z0-9\[\]]+(/[!-~]*)?$
+                            type: string
+                        type: object
+                    type: object
+                    x-kubernetes-validations:
+                    - message: give either binaries or packages
+                      rule: has(self.binaries) != has(self.packages)
+                required:
+                - base
+                type: object
+              flavor:
+                description: Only groups that ask for this flavor take it.
+                maxLength: 63
+                minLength: 1
+                nullable: true
+                type: string
+              import:
+                description: Takes a finished image.
+                nullable: true
+                properties:
+                  caBundle:
+                    description: More authorities to trust for the URL, in PEM.
+                    maxLength: 65536
+                    nullable: true
+                    type: string
+                  file:
+                    description: The name of a file that `refit image import` uploads.
+                    maxLength: 255
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  options:
+                    description: "Settings of the driver: a placement on vSphere, the image's properties on OpenStack."
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  sha256:
+                    description: Of the whole file, in hexadecimal.
+                    maxLength: 64
+                    pattern: ^[0-9a-fA-F]{64}$
+                    type: string
+                  url:
+                    description: An OVA for vSphere; otherwise a qcow2 or raw disk. The manager fetches it.
+                    maxLength: 4096
+                    nullable: true
+                    pattern: ^https?://[-.:a-zA-Z0-9\[\]]+(/[!-~]*)?$
+                    type: string
+                required:
+                - sha256
+                type: object
+                x-kubernetes-validations:
+                - message: give either url or file
+                  rule: has(self.url) != has(self.file)
+              keep:
+                description: "Never delete the template: not by pruning, and not with this object."
+                type: boolean
+              kubeVersion:
+                description: The version of the kubelet in the image, such as v1.35.1.
+                maxLength: 128
+                pattern: >-
+                  ^v?(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})(-[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?(\+[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?$
+                type: string
+                x-kubernetes-validations:
+                - message: cannot change
+                  rule: self == oldSelf
+              providerRef:
+                description: The InfrastructureProvider, in this namespace.
+                properties:
+                  name:
+                    description: The InfrastructureProvider's name.
+                    maxLength: 253
+                    minLength: 1
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                required:
+                - name
+                type: object
+                x-kubernetes-validations:
+                - message: cannot change
+                  rule: self == oldSelf
+              templateName:
+                description: The template's name on the platform. The default is this object's.
+                maxLength: 80
+                nullable: true
+                pattern: ^[a-zA-Z0-9][-._a-zA-Z0-9]*$
+                type: string
+                x-kubernetes-validations:
+                - message: cannot change
+                  rule: self == oldSelf
+              timeoutSeconds:
+                description: How long making it may take. The default is 7200.
+                format: uint32
+                maximum: 86400.0
+                minimum: 1.0
+                nullable: true
+                type: integer
+            required:
+            - kubeVersion
+            - providerRef
+            type: object
+            x-kubernetes-validations:
+            - message: give either import or build
+              rule: has(self.__import__) != has(self.build)
+            - message: templateName cannot change
+              rule: has(self.templateName) == has(oldSelf.templateName)
+          status:
+            default:
+              observedGeneration: -1
+            description: Where the template stands.
+            nullable: true
+            properties:
+              attempt:
+                description: The making of it, until that has succeeded.
+                nullable: true
+                properties:
+                  booted:
+                    default: false
+                    description: Whether that VM has been seen running. From then on it is never created again.
+                    type: boolean
+                  bytesRead:
+                    default: 0
+                    description: How much the present one has read.
+                    format: uint64
+                    minimum: 0.0
+                    type: integer
+                  bytesTotal:
+                    description: The image's size, if its server states that.
+                    format: uint64
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  downloads:
+                    default: 0
+                    description: How many downloads have begun.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  failure:
+                    description: Why it has ended without a template.
+                    nullable: true
+                    properties:
+                      generation:
+                        description: The generation that has failed. A later one is tried afresh.
+                        format: int64
+                        type: integer
+                      message:
+                        description: The cause.
+                        type: string
+                    required:
+                    - generation
+                    - message
+                    type: object
+                  notBefore:
+                    description: When the next may begin.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  prepared:
+                    default: false
+                    description: Whether it has reported that it is prepared and checked.
+                    type: boolean
+                  started:
+                    description: When it began.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  tokenDigests:
+                    description: "SHA-256 of each token that the build's VM may have been given: one per run of the manager."
+                    items:
+                      type: string
+                    type: array
+                type: object
+              conditions:
+                description: Ready, with Reconciling or Stalled while true.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              phase:
+                default: Pending
+                description: A one-word summary.
+                enum:
+                - Pending
+                - Importing
+                - Building
+                - Failed
+                - Ready
+                - Missing
+                - Withdrawn
+                - Retired
+                type: string
+              template:
+                description: The template, as the platform lists it.
+                nullable: true
+                properties:
+                  createdAt:
+                    description: When it came to the platform.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  id:
+                    description: Unique on the platform.
+                    type: string
+                  kubeVersion:
+                    description: The Kubernetes version by the image's own metadata, never by its name.
+                    nullable: true
+                    type: string
+                  marker:
+                    description: The marker of the NodeImage for which Refit made it. A copy of it has none.
+                    nullable: true
+                    type: string
+                  minDiskGiB:
+                    description: The smallest boot disk that the image fits.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  name:
+                    description: Not always unique.
+                    type: string
+                  path:
+                    description: The name with its folder, catalog or version, where the platform has one.
+                    nullable: true
+                    type: string
+                  revision:
+                    description: Changes with the image, on platforms where that can happen under one id.
+                    nullable: true
+                    type: string
+                  sizeBytes:
+                    description: The room that it takes on the platform.
+                    format: uint64
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  snapshots:
+                    description: Its snapshots, on platforms whose linked clones need one.
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
+                required:
+                - id
+                - name
+                type: object
+            type: object
+        required:
+        - spec
+        title: NodeImage
+        type: object
+        x-kubernetes-validations:
+        - message: "what it is made of can change only after it has failed: make a new NodeImage"
+          rule: >-
+            (has(oldSelf.status) && has(oldSelf.status.phase) && oldSelf.status.phase ==
+            'Failed') || (has(self.spec.build) && has(oldSelf.spec.build) && self.spec.build ==
+            oldSelf.spec.build) || (has(self.spec.__import__) &&
+            has(oldSelf.spec.__import__) && self.spec.__import__.sha256 == oldSelf.spec.__import__.sha256)
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  labels:
+    clusterctl.cluster.x-k8s.io: ""
     clusterctl.cluster.x-k8s.io/move: ""
   name: clusterupgrades.refit.dev
 spec:
@@ -1172,6 +1923,88 @@ spec:
                   type: object
                 maxItems: 500
                 type: array
+              addOns:
+                description: The Helm releases that Refit moves, and their version for each minor.
+                items:
+                  properties:
+                    deadlineSeconds:
+                      description: How long a move may take. Default 900.
+                      format: uint32
+                      maximum: 604800.0
+                      minimum: 1.0
+                      nullable: true
+                      type: integer
+                    helmChartProxy:
+                      description: The HelmChartProxy that installs it, in the cluster's namespace.
+                      nullable: true
+                      properties:
+                        name:
+                          description: Its name.
+                          maxLength: 253
+                          minLength: 1
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    helmRelease:
+                      description: The Flux HelmRelease that installs it.
+                      nullable: true
+                      properties:
+                        name:
+                          description: Its name.
+                          maxLength: 253
+                          minLength: 1
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                        namespace:
+                          description: "Its namespace: the cluster's own, or any in the workload cluster."
+                          maxLength: 63
+                          minLength: 1
+                          nullable: true
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    name:
+                      description: >-
+                        Names the add-on in status. Without a reference, it is also the name of its
+                        chart or its release.
+                      maxLength: 63
+                      minLength: 1
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      type: string
+                    versions:
+                      additionalProperties:
+                        maxLength: 128
+                        pattern: >-
+                          ^v?(0|[1-9][0-9]{0,3})(\.(0|[1-9][0-9]{0,3})){2}(-[0-9A-Za-z.-]+)?(\+[0-9A-Za-z.-]+)?$
+                        type: string
+                      description: By minor of Kubernetes ("1.35", in quotes), the chart's version.
+                      maxProperties: 32
+                      type: object
+                    when:
+                      description: >-
+                        Whether it moves before or after the control plane reaches a minor. The default
+                        follows its makers' ranges.
+                      enum:
+                      - BeforeControlPlane
+                      - AfterControlPlane
+                      - null
+                      nullable: true
+                      type: string
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: give helmRelease or helmChartProxy, not both
+                    rule: "!has(self.helmRelease) || !has(self.helmChartProxy)"
+                maxItems: 32
+                type: array
+                x-kubernetes-validations:
+                - message: add-ons need different names
+                  rule: self.all(a, self.exists_one(b, a.name == b.name))
               approval:
                 default: Automatic
                 description: With Manual, no step starts until approvedPlan lists all that are left.
@@ -1185,6 +2018,9 @@ spec:
                   --group` writes this.
                 items:
                   properties:
+                    addOn:
+                      description: Whether it is an add-on's move, with the chart's versions.
+                      type: boolean
                     from:
                       description: Its version before the step.
                       maxLength: 128
@@ -1192,7 +2028,7 @@ spec:
                         ^v?(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})(-[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?(\+[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?$
                       type: string
                     group:
-                      description: The group's name.
+                      description: The group's name, or the add-on's.
                       type: string
                     inPlace:
                       description: Whether the step keeps the nodes.
@@ -1230,6 +2066,9 @@ spec:
                 description: The approved plan. `refit approve` writes this.
                 items:
                   properties:
+                    addOn:
+                      description: Whether it is an add-on's move, with the chart's versions.
+                      type: boolean
                     from:
                       description: Its version before the step.
                       maxLength: 128
@@ -1237,7 +2076,7 @@ spec:
                         ^v?(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})(-[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?(\+[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?$
                       type: string
                     group:
-                      description: The group's name.
+                      description: The group's name, or the add-on's.
                       type: string
                     inPlace:
                       description: Whether the step keeps the nodes.
@@ -1755,7 +2594,9 @@ spec:
                 - name
                 type: object
               retry:
-                description: Raise it to have a failed image or gate tried again. `refit retry` does.
+                description: >-
+                  Raise it to have a failed image, gate, task or add-on tried again. `refit
+                  retry` does.
                 format: uint32
                 minimum: 0.0
                 nullable: true
@@ -1827,6 +2668,47 @@ spec:
                 default: false
                 description: While true, no step starts and no further old node is released.
                 type: boolean
+              tasks:
+                description: >-
+                  Jobs that run in the cluster before and after the upgrade, and each of its
+                  steps.
+                items:
+                  properties:
+                    at:
+                      description: When it runs. Tasks of one time run one after another, as listed.
+                      enum:
+                      - BeforeUpgrade
+                      - BeforeStep
+                      - AfterStep
+                      - AfterUpgrade
+                      type: string
+                    job:
+                      description: The spec of a Job that must succeed.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    name:
+                      description: Names the task in status.
+                      maxLength: 32
+                      minLength: 1
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    namespace:
+                      description: The Job's namespace, in the workload cluster. Default "default".
+                      maxLength: 63
+                      minLength: 1
+                      nullable: true
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                  required:
+                  - at
+                  - job
+                  - name
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-validations:
+                - message: tasks need different names
+                  rule: self.all(a, self.exists_one(b, a.name == b.name))
               templateRefresh:
                 default: Manual
                 description: >-
@@ -1914,6 +2796,50 @@ spec:
                   maxLength: 128
                   pattern: ^v?(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})$
                   type: string
+                type: array
+              checklist:
+                description: "With tasks, add-ons or backups: all that is running and to come, in order, the steps included."
+                items:
+                  description: One line of the checklist.
+                  properties:
+                    approval:
+                      description: The approval that a move still lacks.
+                      enum:
+                      - Platform
+                      - Cluster
+                      - Group
+                      - null
+                      nullable: true
+                      type: string
+                    detail:
+                      description: What it does, or when.
+                      type: string
+                    kind:
+                      description: What it is.
+                      enum:
+                      - Task
+                      - AddOn
+                      - Backup
+                      - Step
+                      type: string
+                    name:
+                      description: The task, the add-on or the step's group; "etcd" for a backup.
+                      type: string
+                    state:
+                      description: Whether it has begun.
+                      enum:
+                      - Running
+                      - Done
+                      - Failed
+                      - Abandoned
+                      - Pending
+                      type: string
+                  required:
+                  - detail
+                  - kind
+                  - name
+                  - state
+                  type: object
                 type: array
               conditions:
                 description: >-
@@ -2521,6 +3447,212 @@ spec:
                       type: object
                     type: array
                 type: object
+              logbook:
+                description: The same for its refit.dev/logbook annotation.
+                nullable: true
+                properties:
+                  answered:
+                    description: The last request for a backup that has been answered.
+                    nullable: true
+                    type: string
+                  backups:
+                    description: What the store had of the cluster after its last backup, oldest first.
+                    items:
+                      description: >-
+                        A snapshot that has been stored and read back. The store has this beside it, as
+                        NAME.json.
+                      properties:
+                        attempt:
+                          description: A step that starts late has its backup taken again. This counts those, from 1.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        bytes:
+                          description: The snapshot's size, without encryption.
+                          format: uint64
+                          minimum: 0.0
+                          type: integer
+                        kubeVersion:
+                          description: The control plane's version at the time.
+                          maxLength: 128
+                          pattern: >-
+                            ^v?(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})(-[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?(\+[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?$
+                          type: string
+                        name:
+                          description: The time, a random part, and a digest of the etcd's authority.
+                          type: string
+                        occasion:
+                          description: The step or the request that it was taken for.
+                          type: string
+                        revision:
+                          description: etcd's revision just before the snapshot.
+                          format: int64
+                          type: integer
+                        sha256:
+                          description: The SHA-256 of the same.
+                          type: string
+                        stored:
+                          description: When it had been read back.
+                          format: date-time
+                          type: string
+                        taken:
+                          description: When it was begun.
+                          format: date-time
+                          type: string
+                      required:
+                      - attempt
+                      - bytes
+                      - kubeVersion
+                      - name
+                      - occasion
+                      - revision
+                      - sha256
+                      - stored
+                      - taken
+                      type: object
+                    type: array
+                  entries:
+                    description: The latest entries, oldest first.
+                    items:
+                      description: One run of a task, one move or one backup.
+                      properties:
+                        asked:
+                          description: >-
+                            A digest of what had been asked for. Once that changes, a failure is tried
+                            again.
+                          nullable: true
+                          type: string
+                        at:
+                          description: A task's place in the upgrade.
+                          enum:
+                          - BeforeUpgrade
+                          - BeforeStep
+                          - AfterStep
+                          - AfterUpgrade
+                          - null
+                          nullable: true
+                          type: string
+                        attempt:
+                          description: Counts its runs for that occasion, from 1.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        cause:
+                          description: Why it failed.
+                          nullable: true
+                          type: string
+                        ended:
+                          description: When it ended.
+                          format: date-time
+                          nullable: true
+                          type: string
+                        from:
+                          description: >-
+                            The add-on's version before the move, or else that of Kubernetes before the
+                            occasion.
+                          type: string
+                        group:
+                          description: The group of the step that it belongs to.
+                          nullable: true
+                          type: string
+                        job:
+                          description: A task's Job, as NAMESPACE/NAME.
+                          nullable: true
+                          type: string
+                        kind:
+                          description: What was done.
+                          enum:
+                          - Task
+                          - AddOn
+                          - Backup
+                          - Step
+                          type: string
+                        name:
+                          description: The task, the add-on or the backup.
+                          type: string
+                        occasion:
+                          description: The id of its occasion.
+                          type: string
+                        started:
+                          description: When it began.
+                          format: date-time
+                          type: string
+                        state:
+                          description: Where it stands.
+                          enum:
+                          - Running
+                          - Done
+                          - Failed
+                          - Abandoned
+                          - Pending
+                          type: string
+                        to:
+                          description: The same, after it.
+                          type: string
+                      required:
+                      - attempt
+                      - kind
+                      - name
+                      - started
+                      - state
+                      type: object
+                    type: array
+                  open:
+                    description: The upgrade and the steps whose tasks are not over.
+                    items:
+                      description: A whole upgrade, or one of its steps.
+                      properties:
+                        from:
+                          description: The version before it.
+                          maxLength: 128
+                          pattern: >-
+                            ^v?(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})(-[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?(\+[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?$
+                          type: string
+                        group:
+                          description: The step's group. An upgrade has none.
+                          nullable: true
+                          type: string
+                        id:
+                          description: Tells it from any other.
+                          type: string
+                        lastRoll:
+                          description: >-
+                            A digest of the group's roll before the step. Another roll shows that the step
+                            has begun.
+                          nullable: true
+                          type: string
+                        outcome:
+                          description: How it has ended.
+                          enum:
+                          - Succeeded
+                          - Reverted
+                          - RolledBack
+                          - Aborted
+                          - null
+                          nullable: true
+                          type: string
+                        prepared:
+                          description: Whether all that comes before a step from Git has been done.
+                          type: boolean
+                        to:
+                          description: The version that it aims at.
+                          maxLength: 128
+                          pattern: >-
+                            ^v?(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})(-[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?(\+[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?$
+                          type: string
+                      required:
+                      - from
+                      - id
+                      - to
+                      type: object
+                    type: array
+                  serial:
+                    default: 0
+                    description: How many occasions there have been.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                type: object
               newNodes:
                 description: With spec.nodeAgent, the latest nodes of the running steps.
                 items:
@@ -2887,6 +4019,9 @@ spec:
                     description: What spec.approvedGroupSteps lacks.
                     items:
                       properties:
+                        addOn:
+                          description: Whether it is an add-on's move, with the chart's versions.
+                          type: boolean
                         from:
                           description: Its version before the step.
                           maxLength: 128
@@ -2894,7 +4029,7 @@ spec:
                             ^v?(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})(-[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?(\+[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?$
                           type: string
                         group:
-                          description: The group's name.
+                          description: The group's name, or the add-on's.
                           type: string
                         inPlace:
                           description: Whether the step keeps the nodes.
@@ -2932,6 +4067,9 @@ spec:
                     description: What spec.approvedPlan has to be.
                     items:
                       properties:
+                        addOn:
+                          description: Whether it is an add-on's move, with the chart's versions.
+                          type: boolean
                         from:
                           description: Its version before the step.
                           maxLength: 128
@@ -2939,7 +4077,7 @@ spec:
                             ^v?(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})(-[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?(\+[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?$
                           type: string
                         group:
-                          description: The group's name.
+                          description: The group's name, or the add-on's.
                           type: string
                         inPlace:
                           description: Whether the step keeps the nodes.
@@ -3056,6 +4194,92 @@ spec:
               A version of the platform, and how it reaches the clusters that follow its
               channels.
             properties:
+              addOns:
+                description: >-
+                  The add-ons' versions that come with it. A cluster that does not have an add-on
+                  is left without.
+                items:
+                  properties:
+                    deadlineSeconds:
+                      description: How long a move may take. Default 900.
+                      format: uint32
+                      maximum: 604800.0
+                      minimum: 1.0
+                      nullable: true
+                      type: integer
+                    helmChartProxy:
+                      description: The HelmChartProxy that installs it, in the cluster's namespace.
+                      nullable: true
+                      properties:
+                        name:
+                          description: Its name.
+                          maxLength: 253
+                          minLength: 1
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    helmRelease:
+                      description: The Flux HelmRelease that installs it.
+                      nullable: true
+                      properties:
+                        name:
+                          description: Its name.
+                          maxLength: 253
+                          minLength: 1
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                        namespace:
+                          description: "Its namespace: the cluster's own, or any in the workload cluster."
+                          maxLength: 63
+                          minLength: 1
+                          nullable: true
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    name:
+                      description: >-
+                        Names the add-on in status. Without a reference, it is also the name of its
+                        chart or its release.
+                      maxLength: 63
+                      minLength: 1
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      type: string
+                    versions:
+                      additionalProperties:
+                        maxLength: 128
+                        pattern: >-
+                          ^v?(0|[1-9][0-9]{0,3})(\.(0|[1-9][0-9]{0,3})){2}(-[0-9A-Za-z.-]+)?(\+[0-9A-Za-z.-]+)?$
+                        type: string
+                      description: By minor of Kubernetes ("1.35", in quotes), the chart's version.
+                      maxProperties: 32
+                      type: object
+                    when:
+                      description: >-
+                        Whether it moves before or after the control plane reaches a minor. The default
+                        follows its makers' ranges.
+                      enum:
+                      - BeforeControlPlane
+                      - AfterControlPlane
+                      - null
+                      nullable: true
+                      type: string
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: give helmRelease or helmChartProxy, not both
+                    rule: "!has(self.helmRelease) || !has(self.helmChartProxy)"
+                maxItems: 32
+                type: array
+                x-kubernetes-validations:
+                - message: "cannot change: make a new release"
+                  rule: self == oldSelf
+                - message: add-ons need different names
+                  rule: self.all(a, self.exists_one(b, a.name == b.name))
               approval:
                 default: Automatic
                 description: With Manual, it reaches no cluster until `approved` is true.
@@ -3089,6 +4313,289 @@ spec:
                   type: string
                 maxItems: 1000
                 type: array
+              images:
+                description: >-
+                  The templates that Refit makes for it, on each provider whose clusters follow
+                  it, before the first wave.
+                items:
+                  properties:
+                    build:
+                      description: As in a NodeImage.
+                      nullable: true
+                      properties:
+                        agentService:
+                          description: Start the agent at boot, for clusters that do not run it as a DaemonSet.
+                          type: boolean
+                        base:
+                          description: The name, path or id of a template that has cloud-init, and curl or wget.
+                          maxLength: 512
+                          minLength: 1
+                          type: string
+                        commands:
+                          description: >-
+                            Shell commands that run first, as root, such as one that names a package
+                            mirror. They must hold no secret.
+                          items:
+                            maxLength: 8192
+                            type: string
+                          maxItems: 32
+                          type: array
+                        imageArchives:
+                          description: Archives of container images to import. With any, nothing is pulled.
+                          items:
+                            properties:
+                              sha256:
+                                description: Of the file, in hexadecimal.
+                                maxLength: 64
+                                pattern: ^[0-9a-fA-F]{64}$
+                                type: string
+                              url:
+                                description: An http or https URL without a login.
+                                maxLength: 4096
+                                pattern: ^https?://[-.:a-zA-Z0-9\[\]]+(/[!-~]*)?$
+                                type: string
+                            required:
+                            - sha256
+                            - url
+                            type: object
+                          maxItems: 32
+                          type: array
+                        imageRepository:
+                          description: The clusters' imageRepository, if it is not kubeadm's.
+                          maxLength: 255
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        machine:
+                          default: {}
+                          description: The VM, where the base's and the provider's own settings will not do.
+                          properties:
+                            diskGiB:
+                              description: The size of the boot disk.
+                              format: uint32
+                              maximum: 1048576.0
+                              minimum: 1.0
+                              nullable: true
+                              type: integer
+                            memoryMiB:
+                              description: Memory.
+                              format: uint32
+                              maximum: 67108864.0
+                              minimum: 1.0
+                              nullable: true
+                              type: integer
+                            networks:
+                              description: As in a RefitMachine. Pools are in the provider's namespace.
+                              items:
+                                properties:
+                                  addressesFromPools:
+                                    description: >-
+                                      Cluster API IPAM pools, each of which gives one static address. Absent leaves
+                                      it to the platform.
+                                    items:
+                                      properties:
+                                        apiGroup:
+                                          description: The pool's API group, such as ipam.cluster.x-k8s.io.
+                                          type: string
+                                        kind:
+                                          description: The pool's kind, such as InClusterIPPool.
+                                          type: string
+                                        name:
+                                          description: The pool's name.
+                                          type: string
+                                      required:
+                                      - apiGroup
+                                      - kind
+                                      - name
+                                      type: object
+                                    maxItems: 8
+                                    type: array
+                                  name:
+                                    description: The network, port group, vNIC profile or subnet. Absent takes the provider's.
+                                    nullable: true
+                                    type: string
+                                  nameservers:
+                                    description: DNS servers, for use with static addresses.
+                                    items:
+                                      format: ip
+                                      type: string
+                                    type: array
+                                type: object
+                              maxItems: 10
+                              type: array
+                            numCPUs:
+                              description: Virtual CPUs.
+                              format: uint32
+                              maximum: 4096.0
+                              minimum: 1.0
+                              nullable: true
+                              type: integer
+                            options:
+                              description: Settings of the driver, as in a RefitMachine.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            zone:
+                              description: The zone, on platforms that have zones.
+                              nullable: true
+                              type: string
+                          type: object
+                        source:
+                          description: |-
+                            Where kubeadm and the kubelet come from. The default is the provider's source of the version, or else the
+                            Kubernetes project's public packages.
+                          nullable: true
+                          properties:
+                            binaries:
+                              description: Plain programs, each with a checksum.
+                              nullable: true
+                              properties:
+                                location:
+                                  description: |-
+                                    The folder that holds the files kubeadm, kubelet and kubectl: an http or https URL without a login, or an
+                                    absolute path on the host.
+                                  maxLength: 2048
+                                  pattern: ^(https?://[-.:a-zA-Z0-9\[\]]+(/[!-~]*)?|/[^\x00-\x1f\x7f]*)$
+                                  type: string
+                                sha256:
+                                  description: The SHA-256 of each file, in hexadecimal.
+                                  properties:
+                                    kubeadm:
+                                      description: Of kubeadm.
+                                      maxLength: 64
+                                      pattern: ^[0-9a-fA-F]{64}$
+                                      type: string
+                                    kubectl:
+                                      description: Of kubectl.
+                                      maxLength: 64
+                                      pattern: ^[0-9a-fA-F]{64}$
+                                      type: string
+                                    kubelet:
+                                      description: Of the kubelet.
+                                      maxLength: 64
+                                      pattern: ^[0-9a-fA-F]{64}$
+                                      type: string
+                                  required:
+                                  - kubeadm
+                                  - kubectl
+                                  - kubelet
+                                  type: object
+                              required:
+                              - location
+                              - sha256
+                              type: object
+                            packages:
+                              description: "deb or rpm packages. `packages: {}` is the Kubernetes project's public repositories."
+                              nullable: true
+                              properties:
+                                key:
+                                  description: >-
+                                    The public key that signs the repository, ASCII-armoured. By default the
+                                    repository's own is fetched.
+                                  maxLength: 65536
+                                  minLength: 1
+                                  nullable: true
+                                  type: string
+                                mirror:
+                                  description: "The URL of a copy of this minor's repositories: the folder that holds deb/ and rpm/."
+                                  maxLength: 2000
+                                  nullable: true
+                                  pattern: ^https?://[-.:a-zA-Z0-9\[\]]+(/[!-~]*)?$
+                                  type: string
+                              type: object
+                          type: object
+                          x-kubernetes-validations:
+                          - message: give either binaries or packages
+                            rule: has(self.binaries) != has(self.packages)
+                      required:
+                      - base
+                      type: object
+                    flavor:
+                      description: Only groups that ask for this flavor take it.
+                      maxLength: 63
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    import:
+                      description: As in a NodeImage.
+                      nullable: true
+                      properties:
+                        caBundle:
+                          description: More authorities to trust for the URL, in PEM.
+                          maxLength: 65536
+                          nullable: true
+                          type: string
+                        file:
+                          description: The name of a file that `refit image import` uploads.
+                          maxLength: 255
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        options:
+                          description: "Settings of the driver: a placement on vSphere, the image's properties on OpenStack."
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        sha256:
+                          description: Of the whole file, in hexadecimal.
+                          maxLength: 64
+                          pattern: ^[0-9a-fA-F]{64}$
+                          type: string
+                        url:
+                          description: An OVA for vSphere; otherwise a qcow2 or raw disk. The manager fetches it.
+                          maxLength: 4096
+                          nullable: true
+                          pattern: ^https?://[-.:a-zA-Z0-9\[\]]+(/[!-~]*)?$
+                          type: string
+                      required:
+                      - sha256
+                      type: object
+                      x-kubernetes-validations:
+                      - message: give either url or file
+                        rule: has(self.url) != has(self.file)
+                    kubeVersion:
+                      description: One of the release's Kubernetes versions.
+                      maxLength: 128
+                      pattern: >-
+                        ^v?(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})(-[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?(\+[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?$
+                      type: string
+                    providerRef:
+                      description: It is only for this provider.
+                      nullable: true
+                      properties:
+                        name:
+                          description: The InfrastructureProvider's name.
+                          maxLength: 253
+                          minLength: 1
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                        namespace:
+                          description: Its namespace, if it is not this object's.
+                          maxLength: 63
+                          minLength: 1
+                          nullable: true
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    providerType:
+                      description: It is only for providers of this type, such as vsphere.
+                      maxLength: 63
+                      minLength: 1
+                      nullable: true
+                      type: string
+                  required:
+                  - kubeVersion
+                  type: object
+                  x-kubernetes-validations:
+                  - message: give either import or build
+                    rule: has(self.__import__) != has(self.build)
+                  - message: a release imports from a url
+                    rule: "!has(self.__import__) || has(self.__import__.url)"
+                maxItems: 32
+                type: array
+                x-kubernetes-validations:
+                - message: "cannot change: make a new release"
+                  rule: self == oldSelf
               kubernetesVersions:
                 description: The supported minors, each by its one patch.
                 items:
@@ -3264,6 +4771,10 @@ spec:
             x-kubernetes-validations:
             - message: "templates cannot change: make a new release"
               rule: has(self.templates) == has(oldSelf.templates)
+            - message: "addOns cannot change: make a new release"
+              rule: has(self.addOns) == has(oldSelf.addOns)
+            - message: "images cannot change: make a new release"
+              rule: has(self.images) == has(oldSelf.images)
           status:
             default:
               observedGeneration: -1
@@ -3460,6 +4971,21 @@ spec:
               machine:
                 description: Only a RefitMachine with just this spec takes it.
                 properties:
+                  dataDisks:
+                    description: Empty disks beside the boot disk, which are deleted with the VM.
+                    items:
+                      properties:
+                        sizeGiB:
+                          description: Its size.
+                          format: uint32
+                          maximum: 1048576.0
+                          minimum: 1.0
+                          type: integer
+                      required:
+                      - sizeGiB
+                      type: object
+                    maxItems: 8
+                    type: array
                   diskGiB:
                     description: The size of the boot disk. Absent keeps the template's.
                     format: uint32
@@ -4011,6 +5537,21 @@ spec:
           spec:
             description: One VM. Its settings are read once, when the VM is created.
             properties:
+              dataDisks:
+                description: Empty disks beside the boot disk, which are deleted with the VM.
+                items:
+                  properties:
+                    sizeGiB:
+                      description: Its size.
+                      format: uint32
+                      maximum: 1048576.0
+                      minimum: 1.0
+                      type: integer
+                  required:
+                  - sizeGiB
+                  type: object
+                maxItems: 8
+                type: array
               diskGiB:
                 description: The size of the boot disk. Absent keeps the template's.
                 format: uint32
@@ -4254,6 +5795,21 @@ spec:
                   spec:
                     description: The object's spec.
                     properties:
+                      dataDisks:
+                        description: Empty disks beside the boot disk, which are deleted with the VM.
+                        items:
+                          properties:
+                            sizeGiB:
+                              description: Its size.
+                              format: uint32
+                              maximum: 1048576.0
+                              minimum: 1.0
+                              type: integer
+                          required:
+                          - sizeGiB
+                          type: object
+                        maxItems: 8
+                        type: array
                       diskGiB:
                         description: The size of the boot disk. Absent keeps the template's.
                         format: uint32

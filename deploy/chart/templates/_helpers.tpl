@@ -28,6 +28,7 @@ securityContext:
   runAsNonRoot: true
   runAsUser: 65532
   runAsGroup: 65532
+  fsGroup: 65532
   seccompProfile: {type: RuntimeDefault}
 volumes:
   # The hosts driver gives ssh its key as a file.

@@ -18,6 +18,10 @@ spec:
       priorityClassName: {{ . | quote }}
       {{- end }}
       {{- include "refit.pod" . | nindent 6 }}
+        {{- with .Values.backups.claimName }}
+        - name: backups
+          persistentVolumeClaim: {claimName: {{ . | quote }}}
+        {{- end }}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -28,6 +32,9 @@ spec:
       containers:
         - name: manager
           {{- include "refit.container" . | nindent 10 }}
+            {{- if .Values.backups.claimName }}
+            - {name: backups, mountPath: /backups}
+            {{- end }}
           command: [refit, manager]
           args:
             - --leader-elect

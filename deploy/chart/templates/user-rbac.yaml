@@ -80,6 +80,10 @@ rules:
   - apiGroups: [refit.dev]
     resources: [clusterupgrades, platformreleases, templateproofs]
     verbs: [create, update, patch, delete]
+  # No other role reads them: a URL may be a signed link, and a status names other tenants' clusters.
+  - apiGroups: [refit.dev]
+    resources: [nodeimages]
+    verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [refit.dev]
     resources: [clusterupgrades]
     verbs: [approve]

@@ -1,13 +1,13 @@
 //! Changes of vApps and VMs. Each is checked at once, and takes effect when its task ends.
 
-use std::{collections::BTreeMap, time::Instant};
+use std::time::Instant;
 
 use roxmltree::Node;
 use wiremock::Request;
 
 use super::{
-    NETWORKS, Nic, POLICIES, STORAGE_PROFILES, Site, Task, VCLOUD, VDCS, VMW, Vapp, Vm,
-    bad_request, documents::document, error, forbidden, schema::parse,
+    DEFAULT_LEASES, NETWORKS, Nic, POLICIES, STORAGE_PROFILES, Site, Task, VCLOUD, VDCS, VMW, Vapp,
+    Vm, bad_request, documents::document, error, forbidden, schema::parse,
 };
 use crate::fake::{
     Answer, TEMPLATE_SIZE,
@@ -32,6 +32,31 @@ fn require(holds: bool, message: &str) -> Result<(), Answer> {
     }
 }
 
+/// A disk that is not sent is removed.
+fn set_disks(vm: &mut Vm, body: Node) -> Result<(), Answer> {
+    require(
+        attribute(body, "VmSpecSection", "Modified") == Some("true"),
+        "Nothing was modified",
+    )?;
+    vm.description = text(body, "Description").unwrap_or_default().into();
+    vm.data_disks.clear();
+    for disk in nodes(body, "VmSpecSection/DiskSection/DiskSettings") {
+        let number = |field| text(disk, field).and_then(|text| text.parse::<u64>().ok());
+        let (unit, mib) = number("UnitNumber")
+            .zip(number("SizeMb"))
+            .ok_or_else(|| bad_request("Invalid disk"))?;
+        require(unit < 16 && unit != 7, "Invalid unit number")?;
+        require(
+            vm.data_disks.insert(unit, mib >> 10).is_none(),
+            "Duplicate unit number",
+        )?;
+    }
+    require(
+        vm.data_disks.remove(&0).is_some(),
+        "The boot disk would be removed",
+    )
+}
+
 fn busy(name: &str) -> Answer {
     error(
         400,
@@ -41,7 +66,7 @@ fn busy(name: &str) -> Answer {
 }
 
 impl Site {
-    fn task(
+    pub(super) fn task(
         &mut self,
         operation: &'static str,
         entity: &str,
@@ -89,6 +114,7 @@ impl Site {
             ("POST", ["vdc", vdc, "action", "composeVApp"]) => {
                 self.compose(request, referred(Some(vdc), &VDCS)?)
             }
+            (_, ["vdc", vdc, "vmAffinityRules", rest @ ..]) => self.change_rule(request, vdc, rest),
             (_, ["vApp", id, rest @ ..]) if id.starts_with("vm-") => {
                 let vm = self.vm(id)?.clone();
                 if self.is_busy(&vm.id) || self.is_busy(&vm.vapp) {
@@ -144,6 +170,7 @@ impl Site {
             vdc,
             networks: Vec::new(),
             deployed: false,
+            leases: DEFAULT_LEASES,
         };
         self.task("vdcComposeVapp", &vapp.id, |_| {});
         let answer = document(201, &self.vapp_xml(&vapp));
@@ -161,6 +188,19 @@ impl Site {
         let id = vapp.id.clone();
         match (request.method.as_str(), path) {
             ("POST", ["action", "recomposeVApp"]) => self.recompose(request, segment),
+            ("PUT", ["leaseSettingsSection"]) => {
+                let body = parse(request, "LeaseSettingsSection")?;
+                let seconds = |name| text(body.root_element(), name)?.parse().ok();
+                let leases = [
+                    seconds("DeploymentLeaseInSeconds").unwrap_or(vapp.leases[0]),
+                    seconds("StorageLeaseInSeconds").unwrap_or(vapp.leases[1]),
+                ];
+                require(
+                    !self.limits_leases || !leases.contains(&0),
+                    "The lease exceeds the organization's maximum.",
+                )?;
+                Ok(self.vapp_task("vdcUpdateVapp", id, move |vapp| vapp.leases = leases))
+            }
             ("PUT", ["networkConfigSection"]) => {
                 let body = parse(request, "NetworkConfigSection")?;
                 let mut networks = Vec::new();
@@ -226,7 +266,13 @@ impl Site {
         let mut vm = self.instantiate(item, segment)?;
         let description = text(root, "Description").unwrap_or_default().to_owned();
         let failure = self.switches.fail_next_create.take();
-        vm.status = if failure.is_some() { -1 } else { 8 };
+        // The schema's default for both is true.
+        let is_set = |name| root.attribute(name) != Some("false");
+        if failure.is_some() {
+            vm.status = -1;
+        } else if is_set("deploy") && is_set("powerOn") {
+            vm.power_on();
+        }
         // Until the task ends, nothing shows of the VM.
         let answer = self.task("vdcRecomposeVapp", &vm.vapp.clone(), move |site| {
             if let Some(vapp) = site.vapps.iter_mut().find(|vapp| vapp.id == vm.vapp) {
@@ -246,6 +292,7 @@ impl Site {
         let template = self.templates.iter().find(|template| {
             source == Some(&self.href(&format!("vAppTemplate/vm-{}", template.id)))
         });
+        let template = template.ok_or_else(forbidden)?;
         let name = text(item, "VmGeneralParams/Name").unwrap_or("template-vm");
         if self
             .vms
@@ -271,10 +318,12 @@ impl Site {
             description: text(item, "VmGeneralParams/Description")
                 .unwrap_or_default()
                 .into(),
-            image: template.ok_or_else(forbidden)?.name.clone(),
+            image: template.name.clone(),
             status: 8,
             size: TEMPLATE_SIZE,
             cores_per_socket: TEMPLATE_SIZE.cpus,
+            data_disks: Default::default(),
+            is_linked: self.provisions_fast,
             nics: Vec::new(),
             storage_profile: referred(storage, &STORAGE_PROFILES)?,
             policies: Vec::new(),
@@ -282,7 +331,8 @@ impl Site {
                 item,
                 "InstantiationParams/GuestCustomizationSection/Enabled",
             ) != Some("false"),
-            extra_config: BTreeMap::from([("nvram".into(), "template.nvram".into())]),
+            boots: 0,
+            extra_config: template.extra_config.clone(),
         };
         for (element, is_sizing) in [
             ("ComputePolicy/VmPlacementPolicy", false),
@@ -350,9 +400,28 @@ impl Site {
                 )?;
                 Ok(self.vm_task("vappUpdateVm", vm))
             }
+            ("POST", ["action", "consolidate"]) if !self.forbids_consolidation => {
+                needs_status(8)?;
+                Ok(self.vm_task(
+                    "vappConsolidateVm",
+                    Vm {
+                        is_linked: false,
+                        ..vm
+                    },
+                ))
+            }
+            ("POST", ["action", "reconfigureVm"]) => {
+                set_disks(&mut vm, parse(request, "Vm")?.root_element())?;
+                Ok(self.vm_task("vappUpdateVm", vm))
+            }
             ("POST", ["power", "action", "powerOn"]) => {
                 needs_status(8)?;
-                Ok(self.vm_task("vappDeploy", Vm { status: 4, ..vm }))
+                require(
+                    !self.memory_is_full,
+                    "There are insufficient memory resources to complete the operation.",
+                )?;
+                vm.power_on();
+                Ok(self.vm_task("vappDeploy", vm))
             }
             ("POST", ["action", "undeploy"]) => {
                 parse(request, "UndeployVAppParams")?;
@@ -418,6 +487,10 @@ impl Site {
         require(
             disk_gib >= vm.size.disk_gib,
             "The size of a hard disk cannot be reduced",
+        )?;
+        require(
+            disk_gib == vm.size.disk_gib || !vm.is_linked,
+            "Disk size cannot be modified for a fast provisioned VM.",
         )?;
         (
             vm.size.cpus,

@@ -66,12 +66,13 @@ impl Site {
         };
         let used: u64 = self.vms.iter().map(|vm| vm.size.memory_mib).sum();
         format!(
-            r#"<Vdc name="{vdc}" id="urn:vcloud:vdc:{vdc}" href="{}"><ComputeCapacity>
+            r#"<Vdc name="{vdc}" id="urn:vcloud:vdc:{vdc}" href="{}">{}<ComputeCapacity>
             <Cpu><Units>MHz</Units><Limit>0</Limit><Used>0</Used></Cpu>
             <Memory><Units>MB</Units><Limit>1048576</Limit><Used>{used}</Used></Memory></ComputeCapacity>
             <AvailableNetworks>{}</AvailableNetworks><VmQuota>{}</VmQuota>
             <VdcStorageProfiles>{}</VdcStorageProfiles></Vdc>"#,
             self.href(&format!("vdc/{vdc}")),
+            self.rule_links(vdc),
             list("Network", "network", &NETWORKS),
             self.switches.max_vms.unwrap_or(0),
             list("VdcStorageProfile", "vdcStorageProfile", &STORAGE_PROFILES),
@@ -144,13 +145,16 @@ impl Site {
     pub(super) fn vapp_xml(&self, vapp: &Vapp) -> String {
         format!(
             r#"<VApp name="{}" href="{}" deployed="{}"><Link rel="up" href="{}"/><Description>{}</Description>
-            {}{}<Children>{}</Children></VApp>"#,
+            {}<LeaseSettingsSection><DeploymentLeaseInSeconds>{}</DeploymentLeaseInSeconds>
+            <StorageLeaseInSeconds>{}</StorageLeaseInSeconds></LeaseSettingsSection>{}<Children>{}</Children></VApp>"#,
             escape(&vapp.name),
             self.href(&format!("vApp/vapp-{}", vapp.id)),
             vapp.deployed,
             self.href(&format!("vdc/{}", vapp.vdc)),
             escape(&vapp.description),
             self.tasks_xml(&vapp.id),
+            vapp.leases[0],
+            vapp.leases[1],
             self.networks_xml(vapp),
             self.vms
                 .iter()
@@ -184,6 +188,21 @@ impl Site {
     }
 
     pub(super) fn vm_xml(&self, vm: &Vm) -> String {
+        let offered = !self.forbids_consolidation && vm.status == 8;
+        let consolidate = if offered {
+            r#"<Link rel="consolidate"/>"#
+        } else {
+            ""
+        };
+        let disks = [(&0, &vm.size.disk_gib)].into_iter().chain(&vm.data_disks).map(|(unit, gib)| {
+            format!(
+                "<DiskSettings><DiskId>{}</DiskId><SizeMb>{}</SizeMb><UnitNumber>{unit}</UnitNumber>\
+                 <BusNumber>0</BusNumber><AdapterType>5</AdapterType></DiskSettings>",
+                2000 + unit,
+                gib << 10
+            )
+        });
+        let disks = String::from_iter(disks);
         // The site does not keep them in order.
         let connections = vm.nics.iter().enumerate().rev().map(|(index, nic)| {
             let is_known = nic.mode != "DHCP" || vm.status == 4;
@@ -196,7 +215,8 @@ impl Site {
         });
         format!(
             r#"<Vm name="{}" id="urn:vcloud:vm:{}" href="{}" status="{}" deployed="{}"><Link rel="up" href="{}"/>
-            <Description>{}</Description>{}{}<NetworkConnectionSection>{}</NetworkConnectionSection>
+            {consolidate}<Description>{}</Description>{}<VmSpecSection><DiskSection>{disks}</DiskSection></VmSpecSection>
+               {}<NetworkConnectionSection>{}</NetworkConnectionSection>
             <VAppScopedLocalId>{}</VAppScopedLocalId></Vm>"#,
             escape(&vm.name),
             vm.id,

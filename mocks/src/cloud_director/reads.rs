@@ -38,6 +38,7 @@ impl Site {
     pub(super) fn read(&self, path: &[&str]) -> Result<Answer, Answer> {
         let element = match *path {
             ["vdc", vdc] if VDCS.contains(&vdc) => self.vdc_xml(vdc),
+            ["vdc", vdc, "vmAffinityRules"] => self.rules_xml(vdc),
             ["task", id] => self.task_xml(
                 self.tasks
                     .iter()

@@ -42,6 +42,10 @@ const SEQUENCES: &[(&str, &str)] = &[
         "NetworkConnectionIndex IpAddress ExternalIpAddress IsConnected MACAddress IpAddressAllocationMode \
          NetworkAdapterType",
     ),
+    (
+        "LeaseSettingsSection",
+        "Info Link DeploymentLeaseInSeconds StorageLeaseInSeconds DeploymentLeaseExpiration StorageLeaseExpiration",
+    ),
     ("NetworkConfigSection", "Info Link NetworkConfig"),
     ("NetworkConfig", "Link Description Configuration IsDeployed"),
     (
@@ -51,6 +55,19 @@ const SEQUENCES: &[(&str, &str)] = &[
     (
         "VirtualHardwareSection",
         "Info System Item ExtraConfig Link",
+    ),
+    (
+        "VmAffinityRule",
+        "Name IsEnabled IsMandatory Polarity VmReferences",
+    ),
+    ("Vm", "Description VmSpecSection"),
+    (
+        "VmSpecSection",
+        "Info OsType NumCpus MemoryResourceMb DiskSection HardwareVersion",
+    ),
+    (
+        "DiskSettings",
+        "DiskId SizeMb UnitNumber BusNumber AdapterType ThinProvisioned StorageProfile overrideVmDefault",
     ),
     ("UndeployVAppParams", "UndeployPowerAction"),
     ("DiskAttachOrDetachParams", "Disk BusNumber UnitNumber"),
@@ -94,11 +111,15 @@ fn check(node: Node) -> Result<(), String> {
 
 /// The request's body, which must be a `root` sent as its own media type.
 pub fn parse<'a>(request: &'a Request, root: &str) -> Result<Document<'a>, Answer> {
-    let media = format!(
-        "application/vnd.vmware.vcloud.{}{}+xml",
-        root[..1].to_lowercase(),
-        &root[1..]
-    );
+    parse_as(
+        request,
+        root,
+        &format!("{}{}", root[..1].to_lowercase(), &root[1..]),
+    )
+}
+
+pub fn parse_as<'a>(request: &'a Request, root: &str, media: &str) -> Result<Document<'a>, Answer> {
+    let media = format!("application/vnd.vmware.vcloud.{media}+xml");
     if header(request, "content-type") != media {
         return Err(error(
             415,

@@ -67,6 +67,9 @@ impl Engine {
         let document =
             Document::parse(source).map_err(|_| fault(400, "Request syntactically incorrect."))?;
         let body = document.root_element();
+        if let ["clusters", cluster, "affinitygroups", rest @ ..] = path {
+            return self.change_groups(method, cluster, rest, body);
+        }
         let ["vms", id, rest @ ..] = path else {
             return if (method, path) == ("POST", &["vms"]) {
                 self.add(request, body)
@@ -96,6 +99,7 @@ impl Engine {
                 Ok(complete())
             }
             ("POST", ["nics"], "nic") => self.add_nic(index, body),
+            ("POST", ["diskattachments"], "disk_attachment") => self.add_disk(index, body),
             ("PUT", ["diskattachments", disk], "disk_attachment") => {
                 let disk = self
                     .disks
@@ -127,6 +131,10 @@ impl Engine {
                 self.vms[index].nics.remove(place);
                 Ok(complete())
             }
+            ("DELETE", ["diskattachments", _], _) if !vm.snapshots.is_empty() => Err(fault(
+                409,
+                "Cannot detach Virtual Disk. The disk is already configured in a snapshot.",
+            )),
             ("DELETE", ["diskattachments", disk], _) => {
                 let place = self
                     .disks
@@ -250,10 +258,11 @@ impl Engine {
                 .fail_next_create
                 .take()
                 .map(|why| (header(request, "correlation-id").into(), why)),
+            snapshots: Vec::new(),
+            initialization: template.initialization.clone(),
             // The template's interface.
             nics: vec![self.new_nic("nic1", 1)],
             payload: None,
-            initialization: None,
             guest: Guest::default(),
         };
         update(&mut vm, body)?;
@@ -269,6 +278,32 @@ impl Engine {
         });
         let answer = Answer::xml(202, vm_xml(&vm));
         self.vms.push(vm);
+        Ok(answer)
+    }
+
+    /// The disk is locked until it has been made.
+    fn add_disk(&mut self, index: usize, body: Node) -> Result<Answer, Answer> {
+        let incomplete = || {
+            fault(
+                400,
+                "DiskAttachment [interface, disk.format, disk.provisionedSize] required for add",
+            )
+        };
+        text(body, "interface")
+            .and(text(body, "disk/format"))
+            .ok_or_else(incomplete)?;
+        let bytes = number(body, "disk/provisioned_size")?.ok_or_else(incomplete)?;
+        let (id, vm) = (new_id(), &self.vms[index]);
+        let answer = Answer::xml(201, format!(r#"<disk_attachment id="{id}"/>"#));
+        self.disks.push(Disk {
+            id,
+            name: text(body, "disk/name").unwrap_or("disk").into(),
+            vm: Some(vm.id.clone()),
+            bootable: text(body, "bootable") == Some("true"),
+            bytes,
+            domain: DOMAINS[0],
+            growth: Some((Instant::now(), bytes)),
+        });
         Ok(answer)
     }
 
@@ -353,24 +388,7 @@ fn update(vm: &mut Vm, body: Node) -> Result<Answer, Answer> {
         vm.payload = Some((field(payload, "volume_id"), files));
     }
     if let Some(&node) = nodes(body, "initialization").first() {
-        let nics = nodes(node, "nic_configurations/nic_configuration")
-            .into_iter()
-            .map(|nic| {
-                let fields: &[&str] = match text(nic, "boot_protocol") {
-                    Some("static") => &["name", "ip/address", "ip/netmask", "ip/gateway"],
-                    _ => &["name", "boot_protocol"],
-                };
-                fields
-                    .iter()
-                    .filter_map(|field| text(nic, field))
-                    .map(str::to_owned)
-                    .collect()
-            });
-        vm.initialization = Some(Initialization {
-            host_name: text(node, "host_name").unwrap_or_default().into(),
-            script: text(node, "custom_script").unwrap_or_default().into(),
-            nics: nics.collect(),
-        });
+        vm.initialization = merged(vm.initialization.take().unwrap_or_default(), node);
     }
     for (field, name) in [
         (&mut vm.description, "description"),
@@ -381,6 +399,37 @@ fn update(vm: &mut Vm, body: Node) -> Result<Answer, Answer> {
         }
     }
     Ok(Answer::xml(200, vm_xml(vm)))
+}
+
+/// The engine changes only the fields that are sent. An element without any clears them all.
+fn merged(mut initialization: Initialization, node: Node) -> Option<Initialization> {
+    node.first_element_child()?;
+    for (field, name) in [
+        (&mut initialization.host_name, "host_name"),
+        (&mut initialization.script, "custom_script"),
+        (&mut initialization.authorized_keys, "authorized_ssh_keys"),
+    ] {
+        if let Some(value) = text(node, name) {
+            *field = value.into();
+        }
+    }
+    let nics = nodes(node, "nic_configurations/nic_configuration");
+    if !nics.is_empty() {
+        initialization.nics = nics.into_iter().map(nic_fields).collect();
+    }
+    Some(initialization)
+}
+
+fn nic_fields(nic: Node) -> Vec<String> {
+    let fields: &[&str] = match text(nic, "boot_protocol") {
+        Some("static") => &["name", "ip/address", "ip/netmask", "ip/gateway"],
+        _ => &["name", "boot_protocol"],
+    };
+    fields
+        .iter()
+        .filter_map(|field| text(nic, field))
+        .map(str::to_owned)
+        .collect()
 }
 
 fn config_drive(vm: &Vm) -> Option<Guest> {

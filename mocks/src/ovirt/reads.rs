@@ -33,6 +33,22 @@ pub(super) fn vm_xml(vm: &Vm) -> String {
     named("vm", vm.id.clone(), &vm.name, &rest)
 }
 
+/// The VM's present state is listed as a snapshot too.
+fn snapshots(vm: &Vm) -> Vec<String> {
+    let taken = vm.snapshots.iter().map(|name| (name.as_str(), "regular"));
+    let xml = |(id, (description, type_))| {
+        format!(
+            "<snapshot id=\"{id}\"><description>{}</description><snapshot_type>{type_}</snapshot_type></snapshot>",
+            escape(description)
+        )
+    };
+    taken
+        .chain([("Active VM", "active")])
+        .enumerate()
+        .map(xml)
+        .collect()
+}
+
 pub(super) fn nic_xml(vm: &Vm, nic: &Nic) -> String {
     let network = NETWORKS
         .iter()
@@ -159,6 +175,7 @@ impl Engine {
                 };
                 ("clusters", CLUSTERS.iter().enumerate().map(one).collect())
             }
+            ["clusters", id, "affinitygroups", rest @ ..] => self.read_groups(id, rest)?,
             ["clusters", id, "networks"] => {
                 let dc = CLUSTERS[(0..CLUSTERS.len())
                     .find(|&index| cluster_id(index) == *id)
@@ -254,6 +271,7 @@ impl Engine {
                 match *part {
                     "nics" => ("nics", vm.nics.iter().map(|nic| nic_xml(vm, nic)).collect()),
                     "reporteddevices" => ("reported_devices", reported_devices(vm)),
+                    "snapshots" => ("snapshots", snapshots(vm)),
                     "diskattachments" => {
                         let all = self.disks_of(vm).map(|disk| {
                             let locked = vm.status == "image_locked" || disk.growth.is_some();

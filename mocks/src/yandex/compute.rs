@@ -121,6 +121,9 @@ impl Cloud {
         if request.method != "GET" {
             return self.change(request, path);
         }
+        if let ["placementGroups", rest @ ..] = path {
+            return self.read_placement(request, rest);
+        }
         in_folder(&query(request, "folderId"))?;
         match path {
             ["images"] => self.page(
@@ -167,7 +170,7 @@ impl Cloud {
             "status": instance.status,
             "labels": instance.spec["labels"],
             "networkInterfaces": interfaces.collect::<Value>(),
-            "secondaryDisks": disks.map(|disk| json!({"diskId": disk.id, "autoDelete": disk.auto_delete})).collect::<Value>(),
+            "secondaryDisks": disks.map(|disk| json!({"diskId": disk.id, "autoDelete": disk.auto_delete, "deviceName": disk.device_name})).collect::<Value>(),
         });
         if let Some(fields) = body.as_object_mut() {
             fields.retain(|_, value| ![Value::Null, json!([]), json!({})].contains(value));
@@ -201,6 +204,10 @@ impl Cloud {
         let (instance, effect) = match (request.method.as_str(), path) {
             ("POST", ["instances"]) => self.create(body)?,
             ("POST", ["targetGroups", call]) => (String::new(), self.retarget(call, &body)?),
+            ("POST", ["placementGroups"]) => (String::new(), self.add_placement_group(&body)?),
+            ("DELETE", ["placementGroups", id]) => {
+                (String::new(), self.delete_placement_group(id)?)
+            }
             (method, ["instances", target]) => {
                 let (id, action) = target.split_once(':').unwrap_or((target, ""));
                 (id.to_owned(), self.act(method, id, action, &body)?)
@@ -231,7 +238,7 @@ impl Cloud {
         let instance =
             instance.ok_or_else(|| status(NOT_FOUND, &format!("Instance {id} not found")))?;
         let (next, effect) = match (method, action, instance.status) {
-            ("DELETE", "", "RUNNING" | "STOPPED") => ("DELETING", Effect::Delete),
+            ("DELETE", "", "RUNNING" | "STOPPED" | "ERROR") => ("DELETING", Effect::Delete),
             ("POST", "start", "STOPPED") => ("STARTING", Effect::Run),
             ("POST", "detachDisk", now @ ("RUNNING" | "STOPPED")) => {
                 require(
@@ -275,6 +282,7 @@ impl Cloud {
                 "Quota limit compute.instances.count exceeded",
             ));
         }
+        self.check_placement(&spec)?;
         let mut addresses = Vec::new();
         for interface in spec["networkInterfaceSpecs"]
             .as_array()
@@ -314,8 +322,21 @@ impl Cloud {
             name: disk,
             instance,
             is_boot: true,
+            device_name: String::new(),
+            gib: size.disk_gib,
             auto_delete,
         });
+        for disk in spec["secondaryDiskSpecs"].as_array().into_iter().flatten() {
+            self.disks.push(Disk {
+                id: resource_id("fhm"),
+                name: resource_id("disk"),
+                instance: Some(id.clone()),
+                is_boot: false,
+                device_name: text(&disk["deviceName"]).into(),
+                gib: integer(&disk["diskSpec"]["size"]) >> 30,
+                auto_delete: disk["autoDelete"] == true,
+            });
+        }
         self.instances.push(Instance {
             id: id.clone(),
             name,

@@ -26,10 +26,16 @@ fn is_deferred(snapshot: &Snapshot, group: &Group) -> bool {
 pub fn must_stay(upgrade: &ClusterUpgrade, snapshot: &Snapshot) -> bool {
     let waiver = upgrade.annotations().get(names::LIFT_HOLDS_ANNOTATION);
     let is_waived = waiver.is_some_and(|value| value == "true");
-    !is_waived
-        && snapshot
-            .groups()
-            .any(|group| depends_on_hold(snapshot, group))
+    let is_holding = snapshot
+        .groups()
+        .any(|group| depends_on_hold(snapshot, group));
+    !is_waived && (is_holding || has_tasks_to_run(upgrade, snapshot))
+}
+
+/// A deletion is an abort to the tasks. It does not wait for those that could not start.
+fn has_tasks_to_run(upgrade: &ClusterUpgrade, snapshot: &Snapshot) -> bool {
+    let can_start = snapshot.workload.get().is_some() && !snapshot.paused && !upgrade.spec.suspend;
+    can_start && !upgrade.spec.tasks.is_empty() && !snapshot.logbook.open.is_empty()
 }
 
 /// Only those steps start that Cluster API would otherwise make unheld.

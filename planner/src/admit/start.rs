@@ -6,7 +6,10 @@ use super::{approval, conflict, deletion, handoff, policy::Policy, readiness, wi
 use crate::{
     checks::{self, Inspection, fitness},
     cluster::{Group, Input},
-    path::PlannedStep,
+    path::{
+        PlannedStep,
+        add_ons::{Moves, PlannedMove},
+    },
     wait::{Reason, Wait},
 };
 
@@ -18,8 +21,49 @@ pub enum Admission {
     Refused(Finding),
 }
 
-/// Whether the first of `steps` may start, its checks aside.
-pub fn step(input: Input, inspection: Option<&Inspection>, steps: &[PlannedStep]) -> Admission {
+/// Whether the move or the step that comes first may start, its checks aside.
+pub fn next(
+    input: Input,
+    inspection: Option<&Inspection>,
+    steps: &[PlannedStep],
+    moves: &Moves,
+) -> Admission {
+    let admission = match moves.due() {
+        Some(planned) => add_on(input, steps, planned),
+        None => step(input, inspection, steps),
+    };
+    match (admission, &moves.unread) {
+        (Admission::Granted, Some(cause)) => {
+            let message =
+                format!("an add-on may have to move first, and that cannot be read: {cause}");
+            Admission::Wait(Wait::new(
+                Reason::WorkloadUnreachable,
+                &input.spec.cluster_name,
+                message,
+            ))
+        }
+        (admission, _) => admission,
+    }
+}
+
+fn add_on(input: Input, steps: &[PlannedStep], planned: &PlannedMove) -> Admission {
+    if !readiness::may_patch(input) || input.snapshot.is_rolling() {
+        return Admission::NotItsTurn;
+    }
+    let consent = || {
+        let approval =
+            approval::missing(input, steps).and_then(|it| approval::wait_for_plan(input, &it));
+        approval
+            .or_else(|| window::state(&input.spec.windows, input.now).wait_of(&planned.add_on.name))
+    };
+    // A merge is the consent, and a way back needs none.
+    let needs_consent = !planned.is_way_back && !input.spec.steps_come_from_git();
+    let wait = needs_consent.then(consent).flatten();
+    let wait = wait.or_else(|| readiness::unsettled(&input.snapshot.control_plane));
+    wait.map_or(Admission::Granted, Admission::Wait)
+}
+
+fn step(input: Input, inspection: Option<&Inspection>, steps: &[PlannedStep]) -> Admission {
     let has_turn = |step: &&PlannedStep| {
         readiness::may_patch(input)
             && has_room(input, step.group)

@@ -109,16 +109,19 @@ pub fn are_valid(windows: &[Window]) -> bool {
 
 impl State {
     pub fn wait(self, group: &Group) -> Option<Wait> {
+        self.wait_of(&group.name)
+    }
+
+    pub fn wait_of(self, name: &str) -> Option<Wait> {
         let Self::Closed { until } = self else {
             return None;
         };
         let until = until.map(|until| format!(", which opens at {until:.0}"));
         let message = format!(
-            "{} waits for its maintenance window{}",
-            group.name,
+            "{name} waits for its maintenance window{}",
             until.unwrap_or_default()
         );
-        Some(Wait::new(Reason::OutsideWindow, &group.name, message))
+        Some(Wait::new(Reason::OutsideWindow, name, message))
     }
 }
 

@@ -67,7 +67,7 @@ impl Scrubber {
         }
     }
 
-    fn text(&self, key: &str, text: &str) -> String {
+    pub fn text(&self, key: &str, text: &str) -> String {
         let mut text = text.to_owned();
         // A name or a kind quotes nothing, though it may be like a word in a file.
         let is_prose =

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use refit_crds::{finding::Finding, version::Version};
 
-use super::{failures, fitness, flavors, keys, placement, preflight};
+use super::{backups, failures, fitness, flavors, keys, placement, preflight};
 use crate::{
     cluster::Input,
     findings::{as_warning, tidy},
-    path::PlannedStep,
+    path::{PlannedStep, add_ons},
 };
 
 /// The findings of one code that are listed one by one. A status has to stay small.
@@ -32,7 +32,17 @@ pub fn of_path(
     findings.extend(placement::check(input, steps));
     findings.extend(keys::check(input, steps));
     findings.extend(flavors::check(input, steps));
+    findings.extend(backups::check(input, steps));
+    let moves = add_ons::moves(input, steps);
+    findings.extend(moves.findings);
     if let Some(inspection) = inspection.filter(|_| !steps.is_empty()) {
+        let installed = &inspection.cluster.add_ons;
+        findings.extend(preflight::add_ons::check(
+            input,
+            installed,
+            steps,
+            &moves.list,
+        ));
         findings.extend(preflight::check(input.snapshot, &inspection.cluster, steps));
         findings.extend(fitness::check(input.snapshot, &inspection.hosts, steps));
         let missing = &inspection.cluster.missing_for_gates.found;
@@ -60,17 +70,16 @@ pub fn of_templates(
     accept(input, goal, findings)
 }
 
+pub fn is_accepted(input: Input, goal: Option<&Version>, code: &str, subject: &str) -> bool {
+    input.spec.accepted_findings.iter().any(|accepted| {
+        let is_for_this_target = goal.is_some_and(|goal| accepted.version.names(goal));
+        accepted.code == code && accepted.subject == subject && is_for_this_target
+    })
+}
+
 fn accept(input: Input, goal: Option<&Version>, findings: Vec<Finding>) -> Vec<Finding> {
-    let is_accepted = |finding: &Finding| {
-        input.spec.accepted_findings.iter().any(|accepted| {
-            let is_for_this_target = goal.is_some_and(|goal| accepted.version.names(goal));
-            accepted.code == finding.code
-                && accepted.subject == finding.subject
-                && is_for_this_target
-        })
-    };
     let apply = |finding: Finding| {
-        if !(finding.blocks() && is_accepted(&finding)) {
+        if !(finding.blocks() && is_accepted(input, goal, &finding.code, &finding.subject)) {
             return finding;
         }
         let message = format!("accepted: {}", finding.message);

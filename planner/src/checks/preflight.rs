@@ -1,5 +1,6 @@
 //! What in a cluster would break on the way to a version.
 
+pub mod add_ons;
 pub mod addresses;
 pub mod apis;
 mod bootstrap;
@@ -41,7 +42,9 @@ pub struct Facts {
     pub room: Reading<room::Room>,
     pub address_pools: Reading<addresses::AddressPool>,
     pub cluster_api: Reading<cluster_api::Installed>,
-    /// What canaries' gates need, and the cluster lacks.
+    /// Read before a step of the control plane.
+    pub add_ons: add_ons::Facts,
+    /// What canaries' gates and tasks need, and the cluster lacks.
     pub missing_for_gates: Reading<GateObject>,
 }
 
@@ -136,6 +139,15 @@ fn not_checked(facts: &Facts, span: apis::Span) -> Vec<Finding> {
     checks.extend(pools.map(|_| ("address-pools", "the room in address pools", pools)));
     let gates = facts.missing_for_gates.coverage();
     checks.extend(gates.map(|_| ("gates", "the workloads of the canary's gates", gates)));
+    if span.from != span.to {
+        let add_ons::Facts { images, charts, .. } = &facts.add_ons;
+        checks.push(("add-ons", "the add-ons that run", images.coverage()));
+        checks.push((
+            "helm-charts",
+            "the kubeVersion of Helm's charts",
+            charts.coverage(),
+        ));
+    }
     if span.may_remove_apis() {
         checks.extend([
             (

@@ -43,8 +43,9 @@ pub fn keep_to_distribution(provider: &mut InfrastructureProvider, running: &Ver
 /// The provider as this cluster sees it.
 pub fn overlay(
     upgrade: &ClusterUpgrade,
-    mut provider: InfrastructureProvider,
+    provider: InfrastructureProvider,
 ) -> InfrastructureProvider {
+    let mut provider = provider.with_joined_entries();
     let (namespace, name) = (
         provider.namespace().unwrap_or_default(),
         provider.name_any(),

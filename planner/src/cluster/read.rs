@@ -83,6 +83,10 @@ pub fn assemble(
         .iter()
         .map(|set| set.spec.template.spec.infrastructure_ref.clone());
 
+    let logbook = record(&cluster.metadata, names::LOGBOOK_ANNOTATION)?;
+    let is_logbook_stored = logbook.is_some();
+    let logbook = logbook.or_else(|| upgrade.status.as_ref()?.logbook.clone());
+
     let mut snapshot = Snapshot {
         source: objects.source,
         uid: cluster.uid(),
@@ -99,6 +103,12 @@ pub fn assemble(
         is_air_gapped: control_plane::is_air_gapped(raw_control_plane),
         topology,
         history: record(&cluster.metadata, names::HISTORY_ANNOTATION)?,
+        logbook: logbook
+            .filter(|_| objects.source == Source::Live)
+            .unwrap_or_default(),
+        is_logbook_stored,
+        backup: None,
+        releases: Default::default(),
         fence: Fence::of(cluster.annotations()),
         templates: BTreeMap::new(),
         referenced: in_sets.collect(),

@@ -4,18 +4,21 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use refit_crds::{
-    capi::ObjectRef, finding::Finding, history::History, names, provider::InfrastructureProvider,
-    release::Offer, roll::Revision, spare::SpareVM, upgrade::UpgradeSpec, version::Minor,
+    capi::ObjectRef, finding::Finding, history::History, logbook::Logbook, names,
+    provider::InfrastructureProvider, release::Offer, roll::Revision, spare::SpareVM,
+    upgrade::UpgradeSpec, version::Minor,
 };
 use serde_json::Value;
 
 use super::{
+    backup::{BackupRequest, BackupResult},
     fence::Fence,
     group::{Group, Rollout},
     hooks::Hooks,
     machine::Machine,
     machine_keys::MachineKeys,
     observed::Observed,
+    releases::Releases,
     topology::Topology,
     workload::{Node, Workload},
 };
@@ -44,6 +47,8 @@ pub struct Kubeadm {
     /// Whether etcd runs on the control plane nodes, at the version that their kubeadm picks.
     pub picks_etcd: bool,
     pub has_external_etcd: bool,
+    /// The URLs of an external etcd.
+    pub etcd_endpoints: Vec<String>,
     /// The JoinConfiguration.
     pub join: Value,
     /// The feature gates that the user has stated.
@@ -76,6 +81,13 @@ pub struct Snapshot {
     pub is_air_gapped: bool,
     pub topology: Option<Topology>,
     pub history: Option<History>,
+    /// The Cluster's, or else its copy in status.
+    pub logbook: Logbook,
+    pub is_logbook_stored: bool,
+    /// How the manager's last backup of the cluster came out.
+    pub backup: Option<(BackupRequest, BackupResult)>,
+    /// What installs its add-ons. Read where some add-on is to be moved.
+    pub releases: Releases,
     pub fence: Fence,
     /// The machine templates that groups and the spec name, Refit's copies, and those in Git that nothing has used.
     pub templates: BTreeMap<ObjectRef, Value>,

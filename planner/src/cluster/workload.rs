@@ -7,6 +7,8 @@ use k8s_openapi::api::core::v1::{self as core, Pod, Taint};
 use refit_crds::node::{handoff::STARTUP_TAINT, upgrade::NodeUpgradeSpec};
 use serde_json::Value;
 
+use super::{apps::App, job::JobState};
+
 /// The static pods whose version is that of Kubernetes.
 pub const KUBERNETES_COMPONENTS: [&str; 3] = [
     "kube-apiserver",
@@ -27,13 +29,24 @@ const BAD_REASONS: [&str; 7] = [
 #[derive(Clone, Debug, Default)]
 pub struct Workload {
     pub components: Vec<Component>,
-    /// The objects that health gates name, and `None` for those that do not exist.
+    /// The objects that health gates and tasks name, and `None` for those that do not exist.
     pub gate_objects: BTreeMap<GateObject, Option<Value>>,
+    /// The pods of the Jobs among those.
+    pub job_pods: BTreeMap<GateObject, Vec<Value>>,
+    /// The workloads that Helm has installed. Read during an add-on's move.
+    pub helm_apps: Option<Vec<App>>,
     /// Why the node agent could not be installed.
     pub install_fault: Option<String>,
 }
 
 impl Workload {
+    /// `None` if it has not been read.
+    pub fn job(&self, object: &GateObject) -> Option<JobState> {
+        let job = self.gate_objects.get(object)?;
+        let pods = self.job_pods.get(object).map_or(&[][..], Vec::as_slice);
+        Some(JobState::of(job.as_ref(), pods))
+    }
+
     pub fn has_ready_pods(&self, node: &str) -> bool {
         let own = self
             .components
@@ -50,6 +63,21 @@ pub struct GateObject {
     pub kind: String,
     pub namespace: String,
     pub name: String,
+}
+
+impl GateObject {
+    pub fn job(namespace: &str, name: &str) -> Self {
+        Self {
+            group: "batch",
+            kind: "Job".into(),
+            namespace: namespace.into(),
+            name: name.into(),
+        }
+    }
+
+    pub fn is_job(&self) -> bool {
+        self.kind == "Job"
+    }
 }
 
 #[derive(Clone, Debug, Default)]

@@ -1,6 +1,10 @@
 //! Whether a cluster may go back one minor.
 
-use refit_crds::{finding::Finding, upgrade::Role, version::Minor};
+use refit_crds::{
+    finding::Finding,
+    upgrade::Role,
+    version::{Minor, Version},
+};
 
 use super::history;
 use crate::{
@@ -80,4 +84,28 @@ pub fn missing_consent(input: Input, group: &Group, to: Minor) -> Option<Finding
             format!("To skip that check during the rollback: `refit rollback {cluster} --skip-kubeadm-skew-check`.");
         Code::ConsentNeeded.blocker(name, message, remedy)
     })
+}
+
+/// Why no rollback can undo such a
+pub fn why_irreversible(
+    input: Input,
+    role: Role,
+    from: &Version,
+    to: &Version,
+    in_place: bool,
+) -> Option<String> {
+    let rises_a_minor = to.minor() > from.minor();
+    if in_place && rises_a_minor {
+        return Some("a node that is upgraded in place cannot go back".into());
+    }
+    if role == Role::Worker || to <= from {
+        return None;
+    }
+    if input.snapshot.topology.is_some() {
+        return Some("a topology's version cannot be lowered once a new node is proven".into());
+    }
+    let etcd = new_etcd(input, to.minor()).filter(|_| rises_a_minor)?;
+    Some(format!(
+        "it moves etcd to {etcd}, which an older etcd cannot join"
+    ))
 }

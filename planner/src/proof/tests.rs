@@ -59,7 +59,10 @@ impl Site {
             Listing::Listed(self.images.clone()),
         );
         let status = inventory::status_with(
-            &self.proofs,
+            &crate::inventory::Beside {
+                proofs: self.proofs.clone(),
+                images: Vec::new(),
+            },
             &self.provider,
             &listing,
             &users,

@@ -25,7 +25,7 @@ const REQUESTS: &[&str] = &[
     names::RELEASE_ANNOTATION,
 ];
 /// These hold Jobs and a login's settings.
-const MAY_HOLD_SECRETS: &[&str] = &["canary", "groups", "nodeAgent"];
+const MAY_HOLD_SECRETS: &[&str] = &["canary", "groups", "nodeAgent", "tasks"];
 const LISTED_ITEMS: usize = 50;
 
 pub fn add(record: &mut Record, upgrade: &ClusterUpgrade, is_verified: bool, now: Timestamp) {

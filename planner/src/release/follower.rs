@@ -12,7 +12,7 @@ use refit_crds::{
 };
 
 use super::verdict::{self, Verdict};
-use crate::admit::window;
+use crate::{admit::window, findings::Code, supply::release::Supply};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Follower {
@@ -26,13 +26,17 @@ pub struct Follower {
     pub(super) failure: Option<Verdict>,
     is_blocked: bool,
     is_given_up: bool,
+    /// Whether it has reported, and its provider allows its namespace.
+    pub may_use_provider: bool,
     pub(super) at_full_strength: bool,
     offer: Option<Offer>,
     reported: Option<FollowedRelease>,
     target: Target,
     groups: Vec<Member>,
     /// The provider's namespace and name.
-    provider: (String, String),
+    pub provider: (String, String),
+    /// Where that provider stands with the release's images.
+    pub supply: Supply,
     stopped: bool,
     windows: Vec<Window>,
 }
@@ -80,12 +84,18 @@ impl Follower {
             namespace,
             name: upgrade.name_any(),
             channel,
+            supply: Supply::Ready(Vec::new()),
             labels: upgrade.labels().clone(),
             failure: offer
                 .as_ref()
                 .and_then(|offer| verdict::against(upgrade, offer)),
             is_blocked: condition::is_true(&status.conditions, STALLED),
             is_given_up: upgrade.given_up().is_some(),
+            may_use_provider: !status.groups.is_empty()
+                && status
+                    .findings
+                    .iter()
+                    .all(|it| it.code != Code::NamespaceNotAllowed.name()),
             at_full_strength: status
                 .groups
                 .iter()
@@ -99,11 +109,28 @@ impl Follower {
         })
     }
 
+    /// What it is given: the release, and the templates that its provider has made for that.
+    pub(super) fn offer_of(&self, release: &PlatformRelease) -> Offer {
+        let mut offer = release.offer(&self.channel);
+        if let Supply::Ready(made) = &self.supply {
+            offer.templates.extend_from_slice(made);
+        }
+        offer
+    }
+
+    fn has(&self, release: &PlatformRelease) -> bool {
+        let mut given = self.offer.clone();
+        if let Some(given) = given.as_mut().filter(|_| !release.spec.images.is_empty()) {
+            given.templates.truncate(release.spec.templates.len());
+        }
+        given == Some(release.offer(&self.channel))
+    }
+
     pub(super) fn progress(&self, release: &PlatformRelease) -> Progress<'_> {
-        if self.offer.as_ref() != Some(&release.offer(&self.channel)) {
+        if !self.has(release) {
             // The release may be the cure for other blockers.
             let can_never_start = self.groups.is_empty() || !window::are_valid(&self.windows);
-            return match self.is_blocked && can_never_start {
+            return match (self.is_blocked && can_never_start) || self.supply == Supply::NoProvider {
                 true => Progress::SetAside,
                 false => Progress::Waiting,
             };
@@ -123,9 +150,9 @@ impl Follower {
         }
     }
 
-    /// Whether the release would have it replace any node. A cluster that has not reported yet might.
+    /// Whether the release would have it replace any node, or move an add-on. A cluster that has not reported yet might.
     pub(super) fn is_moved_by(&self, release: &PlatformRelease) -> bool {
-        let offer = release.offer(&self.channel);
+        let offer = self.offer_of(release);
         let Some(running) = self.groups.iter().map(|group| &group.version).max() else {
             return true;
         };
@@ -142,7 +169,9 @@ impl Follower {
             goal.is_some_and(|goal| group.version < *goal)
                 || own.any(|it| Some(&it.template) != group.template.as_ref())
         };
-        self.groups.iter().any(is_moved)
+        let had = self.offer.as_ref().map(|last| &last.add_ons);
+        let brings_add_ons = !offer.add_ons.is_empty() && had != Some(&offer.add_ons);
+        brings_add_ons || self.groups.iter().any(is_moved)
     }
 
     /// Completes "CLUSTER ...".

@@ -327,3 +327,40 @@ fn one_tenants_own_gate_halts_the_release_only_if_no_other_cluster_speaks_for_it
         );
     }
 }
+
+#[test]
+fn no_wave_begins_before_every_provider_has_its_images() {
+    use crate::supply::release::Supply;
+    let mut fleet = Fleet::new(&["c1", "p1"]);
+    fleet.releases = vec![release(
+        "1",
+        json!({"images": [{"kubeVersion": "v1.35.1", "build": {"base": "debian"}}]}),
+    )];
+    let made =
+        serde_json::from_value(json!([{"kubeVersion": "v1.35.1", "template": "made"}])).unwrap();
+    let mut pass = |others: Supply| {
+        let read = |it: &Value| Follower::of(&serde_json::from_value(it.clone()).unwrap()).unwrap();
+        let mut followers = Vec::from_iter(fleet.upgrades.iter().map(read));
+        (followers[0].supply, followers[1].supply) = (Supply::Ready(Vec::clone(&made)), others);
+        let plan = plan(&fleet.releases[0], &fleet.releases, &followers, fleet.now);
+        for (follower, offer) in &plan.admit {
+            assert_eq!(offer.templates, made);
+            fleet.upgrade(&follower.name)["metadata"]["annotations"][names::RELEASE_ANNOTATION] =
+                json!(offer).to_string().into();
+        }
+        (plan.status.phase, plan.admit.len())
+    };
+    assert_eq!(
+        pass(Supply::Pending("half".into())),
+        (ReleasePhase::Pending, 0)
+    );
+    assert_eq!(
+        pass(Supply::Failed("checksum".into())),
+        (ReleasePhase::Halted, 0)
+    );
+    assert_eq!(pass(Supply::NoProvider), (ReleasePhase::Spreading, 1));
+    assert_eq!(
+        pass(Supply::Ready(Vec::new())),
+        (ReleasePhase::Spreading, 0)
+    );
+}

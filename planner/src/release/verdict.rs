@@ -2,6 +2,7 @@
 
 use refit_crds::{
     finding::Finding,
+    logbook::Entry,
     release::Offer,
     upgrade::{ClusterUpgrade, FailedTemplate, GroupStatus, StepState, UpgradeStatus},
 };
@@ -56,8 +57,18 @@ pub fn against(upgrade: &ClusterUpgrade, offer: &Offer) -> Option<Verdict> {
     let mut blockers = status.findings.iter().filter(|finding| finding.blocks());
     let first = blockers.clone().next()?;
     let blocked = |finding: &Finding| format!("is blocked: {}", finding.message);
-    let telling = blockers.find(|finding| witness.speaks_of_release(finding));
-    of_failure(blocked(first)).or(telling.map(blocked).map(certain))
+    let telling = blockers
+        .clone()
+        .find(|finding| witness.speaks_of_release(finding));
+    // The tenant's own values may be at fault.
+    let of_add_on = blockers
+        .find(|finding| witness.is_of_its_add_on(finding))
+        .map(|finding| Verdict {
+            cause: blocked(finding),
+            is_doubtful: true,
+        });
+    let of_blocker = telling.map(blocked).map(certain).or(of_add_on);
+    of_failure(blocked(first)).or(of_blocker)
 }
 
 struct Witness<'a> {
@@ -93,6 +104,21 @@ impl Witness<'_> {
                 self.upgrade.given_up().is_some() && !self.is_pinned(&failed.template);
             was_aborted || self.brings(&failed.template)
         })
+    }
+
+    fn is_of_its_add_on(&self, finding: &Finding) -> bool {
+        let moving = self
+            .status
+            .logbook
+            .as_ref()
+            .and_then(|book| book.open_move());
+        let is_offered = |entry: &Entry| {
+            let offered = self.offer.add_ons.iter().filter(|it| it.name == entry.name);
+            offered
+                .flat_map(|it| it.versions.values())
+                .any(|version| *version == entry.to)
+        };
+        finding.code == Code::AddOnFailed.name() && moving.is_some_and(is_offered)
     }
 
     fn speaks_of_release(&self, finding: &Finding) -> bool {

@@ -43,7 +43,8 @@ pub fn forecast(input: Input, steps: &mut [Step], unapproved: Option<&Unapproved
         }
         step.not_before = (is_to_start && earliest > input.now).then_some(Time(earliest));
         step.approval = unapproved.and_then(|unapproved| approval_of(input, step, unapproved));
-        step.irreversible = why_irreversible(input, step);
+        step.irreversible =
+            rollback::why_irreversible(input, step.role, &step.from, &step.to, step.in_place);
 
         let soak = policy
             .canary
@@ -56,34 +57,17 @@ pub fn forecast(input: Input, steps: &mut [Step], unapproved: Option<&Unapproved
 
 fn approval_of(input: Input, step: &Step, unapproved: &Unapproved) -> Option<ApprovalLevel> {
     let is_it = |other: &ApprovedStep| {
-        other.group == step.group && other.to == step.to && other.template == step.template
+        !other.add_on
+            && other.group == step.group
+            && other.to == step.to
+            && other.template == step.template
     };
     if unapproved.groups.iter().any(is_it) {
         Some(ApprovalLevel::Group)
-    } else if !unapproved.plan.iter().any(is_it) {
-        None
-    } else if approval::is_demanded(input) {
-        Some(ApprovalLevel::Platform)
     } else {
-        Some(ApprovalLevel::Cluster)
+        let is_in_plan = unapproved.plan.iter().any(is_it);
+        is_in_plan.then(|| approval::level_of_plan(input))
     }
-}
-
-fn why_irreversible(input: Input, step: &Step) -> Option<String> {
-    let rises_a_minor = step.to.minor() > step.from.minor();
-    if step.in_place && rises_a_minor {
-        return Some("a node that is upgraded in place cannot go back".into());
-    }
-    if step.role == Role::Worker || step.to <= step.from {
-        return None;
-    }
-    if input.snapshot.topology.is_some() {
-        return Some("a topology's version cannot be lowered once a new node is proven".into());
-    }
-    let etcd = rollback::new_etcd(input, step.to.minor()).filter(|_| rises_a_minor)?;
-    Some(format!(
-        "it moves etcd to {etcd}, which an older etcd cannot join"
-    ))
 }
 
 fn nodes_left(step: &Step) -> i64 {

@@ -8,7 +8,12 @@ use refit_crds::{
 use crate::findings::{Code, tidy};
 
 /// What shows only with the platform's login, inside the cluster, or in a write.
-const OUT_OF_SIGHT: [Code; 16] = [
+const OUT_OF_SIGHT: [Code; 21] = [
+    Code::AddOnOutOfRange,
+    Code::AddOnFollowsMinor,
+    Code::ChartExcludesVersion,
+    Code::AddOnFailed,
+    Code::BackupFailed,
     Code::RemovedApi,
     Code::DeprecatedApi,
     Code::RemovedFlag,
@@ -38,9 +43,13 @@ pub fn add_managers_findings(upgrade: &ClusterUpgrade, plan: &mut UpgradeStatus)
         .any(|it| it.code == Code::NotChecked.name());
     let goes_as_far = plan.target_version >= reported.target_version && !plan.steps.is_empty();
     let is_of_refusal = |finding: &Finding| {
-        [Code::HoldUnavailable, Code::WriteRefused]
-            .iter()
-            .any(|code| code.name() == finding.code)
+        [
+            Code::HoldUnavailable,
+            Code::WriteRefused,
+            Code::BackupFailed,
+        ]
+        .iter()
+        .any(|code| code.name() == finding.code)
     };
     let is_news = |finding: &&Finding| {
         let mut own = plan.findings.iter();

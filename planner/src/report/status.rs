@@ -4,7 +4,8 @@ use refit_crds::{
     condition::{Health, State},
     finding::Finding,
     upgrade::{
-        FailedTemplate, GroupStatus, Phase, Role, Stage, Step, StepState, Unapproved, UpgradeStatus,
+        ChecklistItem, FailedTemplate, GroupStatus, Phase, Role, Stage, Step, StepState,
+        Unapproved, UpgradeStatus,
     },
     version::Version,
 };
@@ -23,6 +24,7 @@ use crate::{
 pub struct Outlook {
     /// The steps as they will run, which a change of course sets apart from the path.
     pub steps: Vec<Step>,
+    pub checklist: Vec<ChecklistItem>,
     pub goal: Option<Version>,
     pub unapproved: Option<Unapproved>,
     pub findings: Vec<Finding>,
@@ -51,6 +53,7 @@ pub fn status(input: Input, path: &Path, mut outlook: Outlook) -> UpgradeStatus 
 
     let Outlook {
         steps,
+        checklist,
         goal,
         unapproved,
         findings,
@@ -80,6 +83,8 @@ pub fn status(input: Input, path: &Path, mut outlook: Outlook) -> UpgradeStatus 
         unapproved,
         node_changes_to_approve: disruptions::to_approve(input),
         history: Some(history),
+        logbook: Some(snapshot.logbook.clone()).filter(|book| *book != Default::default()),
+        checklist,
         current_version: Some(current.clone()),
         progress: if phase == Phase::UpToDate {
             100
@@ -108,7 +113,8 @@ fn current_version(control_plane: &Group) -> &Version {
 fn health(input: Input, path: &Path, outlook: &Outlook, current: &Version) -> (Phase, Health) {
     let blocker = outlook.findings.iter().find(|finding| finding.blocks());
     let is_rolling = input.snapshot.is_rolling();
-    let has_no_step = !is_rolling && !path.broken && path.steps.is_empty();
+    let has_no_step =
+        !is_rolling && !path.broken && path.steps.is_empty() && outlook.checklist.is_empty();
     let reconciling =
         |reason: &str, message: &str| Health::new(State::Reconciling, reason, message);
     if has_no_step && outlook.wait.is_none() && blocker.is_none() {
@@ -139,7 +145,9 @@ fn health(input: Input, path: &Path, outlook: &Outlook, current: &Version) -> (P
         .steps
         .iter()
         .any(|step| step.state != StepState::Pending);
-    let phase = if has_begun || is_rolling {
+    let book = &input.snapshot.logbook;
+    let is_at_work = !book.open.is_empty() || book.open_move().is_some();
+    let phase = if has_begun || is_rolling || is_at_work {
         Phase::Upgrading
     } else {
         Phase::Pending

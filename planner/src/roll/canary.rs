@@ -8,12 +8,12 @@ use refit_crds::{
     roll::Roll,
     upgrade::{ClusterUpgrade, Gate, UpgradeSpec},
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::clock;
 use crate::{
     admit::{CanaryPolicy, Policy},
-    cluster::{GateObject, Group, Input, Machine, Snapshot, Standing},
+    cluster::{App, GateObject, Group, Input, JobState, Machine, Snapshot, Standing},
     digest::short_digest,
     findings::Code,
     wait::{Reason, Wait},
@@ -50,26 +50,16 @@ fn subject<'a>(policy: &Policy<'a>, group: &'a Group) -> Option<(CanaryPolicy<'a
 }
 
 fn object_of(spec: &UpgradeSpec, gate: &Gate, machine: &Machine) -> GateObject {
-    let (group, kind, name) = match &gate.workload {
-        Some(workload) => (
-            "apps",
-            format!("{:?}", workload.kind),
-            workload.name.clone(),
-        ),
-        None => {
-            let attempt = short_digest(&json!([machine.name, gate, spec.retry]));
-            (
-                "batch",
-                "Job".into(),
-                format!("refit-{}-{}", gate.name, &attempt[..10]),
-            )
-        }
+    let Some(workload) = &gate.workload else {
+        let attempt = short_digest(&json!([machine.name, gate, spec.retry]));
+        let name = format!("refit-{}-{}", gate.name, &attempt[..10]);
+        return GateObject::job(&gate.namespace, &name);
     };
     GateObject {
-        group,
-        kind,
+        group: "apps",
+        kind: format!("{:?}", workload.kind),
         namespace: gate.namespace.clone(),
-        name,
+        name: workload.name.clone(),
     }
 }
 
@@ -118,7 +108,7 @@ pub fn trial<'a>(
             "gate {}: {} {}/{}",
             gate.name, object.kind, object.namespace, object.name
         );
-        match gate_state(input.snapshot, gate, &object) {
+        match gate_state(input.snapshot, &object) {
             GateState::Passed => {}
             GateState::Failed(cause) => failed = failed.or(Some(format!("{about} {cause}"))),
             GateState::Waiting(cause) => pending = pending.or(Some(format!("{about} {cause}"))),
@@ -155,54 +145,26 @@ pub fn trial<'a>(
     })
 }
 
-fn gate_state(snapshot: &Snapshot, gate: &Gate, object: &GateObject) -> GateState {
-    let workload = snapshot.workload.as_result();
-    match workload.map(|workload| workload.gate_objects.get(object)) {
-        Err(cause) => GateState::Waiting(format!("cannot be read: {cause}")),
-        Ok(None) => GateState::Waiting("has not been read".into()),
-        Ok(Some(None)) if gate.job.is_some() => GateState::NotStarted,
-        Ok(Some(None)) => GateState::Waiting("does not exist".into()),
-        Ok(Some(Some(job))) if gate.job.is_some() => job_state(job),
-        Ok(Some(Some(workload))) => workload_state(workload, &object.kind),
-    }
-}
-
-fn job_state(job: &Value) -> GateState {
-    let conditions = job["status"]["conditions"].as_array().into_iter().flatten();
-    let holding = |kind: &str| {
-        conditions
-            .clone()
-            .find(|it| it["type"] == kind && it["status"] == "True")
+fn gate_state(snapshot: &Snapshot, object: &GateObject) -> GateState {
+    let workload = match snapshot.workload.as_result() {
+        Ok(workload) => workload,
+        Err(cause) => return GateState::Waiting(format!("cannot be read: {cause}")),
     };
-    match (holding("Complete"), holding("Failed")) {
-        (Some(_), _) => GateState::Passed,
-        (None, Some(failed)) => {
-            let reason = failed["reason"].as_str().unwrap_or("no reason");
-            GateState::Failed(format!("failed ({reason})"))
+    let unread = GateState::Waiting("has not been read".into());
+    if object.is_job() {
+        return workload.job(object).map_or(unread, |state| match state {
+            JobState::Absent => GateState::NotStarted,
+            JobState::Running(cause) => GateState::Waiting(cause),
+            JobState::Complete => GateState::Passed,
+            JobState::Failed(cause) => GateState::Failed(cause),
+        });
+    }
+    match workload.gate_objects.get(object) {
+        None => unread,
+        Some(None) => GateState::Waiting("does not exist".into()),
+        Some(Some(found)) => {
+            let cause = App::of(&object.kind, found).why_unavailable();
+            cause.map_or(GateState::Passed, GateState::Waiting)
         }
-        (None, None) => GateState::Waiting("has not finished".into()),
-    }
-}
-
-fn workload_state(workload: &Value, kind: &str) -> GateState {
-    let count = |pointer| {
-        workload
-            .pointer(pointer)
-            .and_then(Value::as_u64)
-            .unwrap_or_default()
-    };
-    let (available, wanted) = match kind {
-        "DaemonSet" => (
-            count("/status/numberAvailable"),
-            count("/status/desiredNumberScheduled"),
-        ),
-        _ => (count("/status/availableReplicas"), count("/spec/replicas")),
-    };
-    if count("/status/observedGeneration") < count("/metadata/generation") {
-        GateState::Waiting("has changed and not yet reported".into())
-    } else if available < wanted {
-        GateState::Waiting(format!("has {available} of {wanted} pods available"))
-    } else {
-        GateState::Passed
     }
 }

@@ -71,6 +71,17 @@ pub enum Move<'a> {
     Revert(TakeBack),
 }
 
+impl RollState<'_> {
+    /// The same roll, while it may release no old node.
+    pub fn stopped(self) -> Self {
+        match self {
+            Self::AwaitingFirst => Self::Stopped { has_proof: false },
+            Self::Soaking(_) | Self::Replacing => Self::Stopped { has_proof: true },
+            other => other,
+        }
+    }
+}
+
 pub fn next(state: RollState<'_>) -> Move<'_> {
     let closed = Grip {
         release: Release::Nothing,

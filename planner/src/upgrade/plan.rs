@@ -3,16 +3,22 @@
 use jiff::Timestamp;
 use refit_crds::{
     finding::Finding,
-    upgrade::{ClusterUpgrade, Step, UpgradeStatus},
+    logbook::Logbook,
+    upgrade::{ChecklistItem, ClusterUpgrade, Step, Unapproved, UpgradeStatus},
     version::Version,
 };
 
 use crate::{
     admit::{self, Admission, approval, readiness, window},
+    checklist::{self, Ahead, Desk},
     checks::{self, Inspection},
     cluster::{Group, Input, Rollout, Snapshot},
     findings::as_warning,
-    path::{self, Path, PlannedStep, history},
+    path::{
+        self, Path, PlannedStep,
+        add_ons::{self, Moves},
+        history,
+    },
     report::{self, Outlook, remarks},
     roll::{self, Assessment, Course, Move},
     wait::Wait,
@@ -38,13 +44,15 @@ struct Pass<'a> {
     /// The steps that have not begun: those of the path, or of a correction that has to wait.
     upcoming: Vec<PlannedStep<'a>>,
     /// Each group's writes.
-    moves: Vec<(&'a Group, Vec<Action>)>,
+    writes: Vec<(&'a Group, Vec<Action>)>,
     shields: Vec<Action>,
     /// The writes that change a roll's aim, whether they are made now or have to wait.
     turns: Vec<Action>,
     findings: Vec<Finding>,
     /// The findings of the checks. They come last: a wrong image explains what its proof lacks.
     checked: Vec<Finding>,
+    /// The tasks, moves and backups around the steps.
+    desk: Desk<'a>,
     wait: Option<Wait>,
     step_due: bool,
 }
@@ -62,11 +70,12 @@ pub fn plan(
         inspection,
         path: &path,
         upcoming: path.steps.clone(),
-        moves: Vec::new(),
+        writes: Vec::new(),
         shields: Vec::new(),
         turns: Vec::new(),
         findings: Vec::new(),
         checked: Vec::new(),
+        desk: Desk::new(input),
         wait: None,
         step_due: false,
     };
@@ -74,13 +83,22 @@ pub fn plan(
         pass.check();
         return pass.into_plan(Vec::new());
     }
+    checklist::take_stock(&mut pass.desk);
     snapshot.groups().for_each(|group| pass.move_group(group));
     pass.check();
+    let moves = add_ons::moves(input, &pass.upcoming);
+    let is_clear = pass.follow_up(&moves);
     if !snapshot.is_rolling() && pass.wait.is_none() {
         let stragglers = || remarks::stragglers(input).filter(|_| path.steps.is_empty());
         pass.wait = readiness::provider(input).or_else(stragglers);
     }
-    pass.start_next();
+    if is_clear {
+        pass.start_next(&moves);
+    }
+    if snapshot.is_rolling() {
+        // What stands in the way of a later step does not stop the one that runs.
+        pass.checked = pass.checked.drain(..).map(as_warning).collect();
+    }
     let actions = pass.actions();
     pass.findings.extend(remarks::held_scale_ups(input));
     pass.findings
@@ -97,14 +115,16 @@ fn walk(input: Input<'_>) -> Path<'_> {
 
 struct Foreseen {
     steps: Vec<Step>,
+    checklist: Vec<ChecklistItem>,
     goal: Option<Version>,
     findings: Vec<Finding>,
 }
 
 impl Foreseen {
-    fn of(input: Input, path: &Path) -> Self {
+    fn of(input: Input, path: &Path, book: &Logbook, unapproved: Option<&Unapproved>) -> Self {
         Self {
             steps: report::steps(input, path),
+            checklist: report::checklist(input, book, &path.steps, unapproved),
             goal: path.goal.clone(),
             findings: path.findings.clone(),
         }
@@ -122,7 +142,12 @@ impl<'a> Pass<'a> {
             pending,
         } = roll::assess(input, self.inspection, self.path, group);
         self.findings.extend(findings);
-        self.wait = self.wait.take().or(wait);
+        let goal = self.path.goal.as_ref().unwrap_or(&group.version);
+        let (state, wait) = match checklist::before_merged_step(&mut self.desk, group, goal) {
+            Ok(()) => (state, wait),
+            Err(wait) => (state.stopped(), Some(wait)),
+        };
+        self.wait_for(wait);
         if let Some(Course::Toward(correction)) = &pending {
             // The provider finds here the template to prove, and the user the steps to approve.
             self.upcoming.clone_from(&correction.steps);
@@ -144,7 +169,25 @@ impl<'a> Pass<'a> {
         if is_turn {
             self.turns.extend(actions.iter().cloned());
         }
-        self.moves.push((group, actions));
+        self.writes.push((group, actions));
+    }
+
+    /// The first wait is the one that is shown.
+    fn wait_for(&mut self, wait: Option<Wait>) {
+        self.wait = self.wait.take().or(wait);
+    }
+
+    /// Whether the checklist leaves the way free for what comes next.
+    fn follow_up(&mut self, moves: &Moves) -> bool {
+        let ahead = Ahead {
+            step: self.upcoming.first(),
+            moves,
+            is_uncertain: self.path.broken,
+        };
+        let wait = checklist::follow_up(&mut self.desk, &ahead).err();
+        let is_clear = wait.is_none();
+        self.wait_for(wait);
+        is_clear
     }
 
     fn check(&mut self) {
@@ -160,6 +203,7 @@ impl<'a> Pass<'a> {
         self.findings
             .iter()
             .chain(&self.path.findings)
+            .chain(&self.desk.findings)
             .any(Finding::blocks)
     }
 
@@ -167,29 +211,37 @@ impl<'a> Pass<'a> {
         self.has_blocker_before_checks() || self.checked.iter().any(Finding::blocks)
     }
 
-    fn start_next(&mut self) {
+    fn start_next(&mut self, moves: &Moves) {
         // The path was made for the groups as they were before their turns.
         if !self.has_blocker_before_checks() && self.turns.is_empty() {
-            match admit::step(self.input, self.inspection, &self.upcoming) {
+            match admit::next(self.input, self.inspection, &self.upcoming, moves) {
                 Admission::NotItsTurn => {}
                 Admission::Refused(blocker) => self.findings.push(blocker),
-                Admission::Wait(wait) => self.wait = self.wait.take().or(Some(wait)),
+                Admission::Wait(wait) => self.wait_for(Some(wait)),
                 Admission::Granted => self.step_due = true,
             }
         }
-        if self.step_due && !self.is_blocked() {
-            let step = &self.upcoming[0];
-            self.moves.retain(|(group, _)| !group.is(step.group));
-            self.moves.push((
-                step.group,
-                write::start(self.input, step, self.path.goal.as_ref()),
-            ));
-            self.wait.get_or_insert(Wait::rolling(step.group));
+        if !self.step_due || self.is_blocked() {
+            return;
         }
-        if self.input.snapshot.is_rolling() {
-            // What stands in the way of a later step does not stop the one that runs.
-            self.checked = self.checked.drain(..).map(as_warning).collect();
+        let goal = self.path.goal.as_ref();
+        let aim = goal.unwrap_or(&self.input.snapshot.control_plane.version);
+        let wait = match moves.due() {
+            Some(planned) => checklist::start_move(&mut self.desk, planned, aim),
+            None => self.start_step(aim),
+        };
+        self.wait_for(Some(wait));
+    }
+
+    fn start_step(&mut self, aim: &Version) -> Wait {
+        let step = &self.upcoming[0];
+        if let Err(wait) = checklist::before_step(&mut self.desk, step, aim) {
+            return wait;
         }
+        let writes = write::start(self.input, step, self.path.goal.as_ref());
+        self.writes.retain(|(group, _)| !group.is(step.group));
+        self.writes.push((step.group, writes));
+        Wait::rolling(step.group)
     }
 
     fn actions(&mut self) -> Vec<Action> {
@@ -202,7 +254,7 @@ impl<'a> Pass<'a> {
             return write::handoff::while_paused(input);
         }
         let moves: Vec<_> = self
-            .moves
+            .writes
             .drain(..)
             .flat_map(|(_, actions)| actions)
             .collect();
@@ -224,13 +276,16 @@ impl<'a> Pass<'a> {
         }
         let mut actions = write::topology::translate(snapshot, &self.upcoming, actions);
         actions.extend(write::fence::of_cluster(input));
+        // These come last, so that a Job which is refused keeps no hold from being placed.
+        actions.extend(self.desk.take_actions());
         actions
     }
 
     /// The path that will run: that of the cluster as its turns will leave it.
-    fn foreseen(&self) -> Foreseen {
+    fn foreseen(&self, unapproved: Option<&Unapproved>) -> Foreseen {
+        let book = &self.desk.book;
         if self.turns.is_empty() {
-            return Foreseen::of(self.input, self.path);
+            return Foreseen::of(self.input, self.path, book, unapproved);
         }
         let mut after = self.input.snapshot.clone();
         for action in &self.turns {
@@ -250,27 +305,30 @@ impl<'a> Pass<'a> {
             }
         }
         let input = Input::new(self.input.upgrade, &after, self.input.now);
-        Foreseen::of(input, &walk(input))
+        Foreseen::of(input, &walk(input), book, unapproved)
     }
 
     fn into_plan(self, actions: Vec<Action>) -> Plan {
+        let unapproved = approval::missing(self.input, &self.upcoming);
         let Foreseen {
             mut steps,
+            checklist,
             goal,
             findings: of_path,
-        } = self.foreseen();
+        } = self.foreseen(unapproved.as_ref());
         let mut findings: Vec<_> = remarks::deletion_held(self.input, self.is_blocked())
             .into_iter()
             .collect();
         findings.extend(self.findings);
+        findings.extend(self.desk.findings);
         findings.extend(remarks::given_up(self.input));
         findings.extend(remarks::unused_in_git(self.input));
         findings.extend(of_path);
         findings.extend(checks::shortened(self.checked));
-        let unapproved = approval::missing(self.input, &self.upcoming);
         report::forecast(self.input, &mut steps, unapproved.as_ref());
         let outlook = Outlook {
             steps,
+            checklist,
             goal,
             unapproved,
             findings,

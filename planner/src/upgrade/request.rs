@@ -15,6 +15,7 @@ use serde_json::{Map, Value, json};
 use super::last_change::{self, WayBack};
 use crate::{
     choice::{Want, choose},
+    findings::Code,
     ownership::is_version_declared,
     write::manner,
 };
@@ -42,11 +43,16 @@ pub fn state_version(spec: &mut UpgradeSpec, version: Target) {
     spec.version = version;
 }
 
-/// The merge patch of the spec that has a failed image or gate tried again.
+/// The merge patch of the spec that has a failed image, gate, task or add-on tried again.
 pub fn retry(upgrade: &ClusterUpgrade) -> Value {
     let retry = upgrade.spec.retry.unwrap_or_default().wrapping_add(1);
-    match upgrade.given_up().is_some_and(GivenUpTarget::is_rollback) {
-        // It is the rollback that is tried again, and not what it has given up.
+    let mut findings = upgrade.status.iter().flat_map(|status| &status.findings);
+    let has_failed_task = findings.any(|it| it.code == Code::TaskFailed.name());
+    match upgrade
+        .given_up()
+        .is_some_and(|it| it.is_rollback() || has_failed_task)
+    {
+        // It is the rollback or the task that is tried again, and not what has been given up.
         true => json!({"retry": retry, "givenUp": {"retry": retry}}),
         false => json!({"retry": retry}),
     }
@@ -176,10 +182,12 @@ pub fn approve(upgrade: &ClusterUpgrade, groups: &[String]) -> Result<Approval, 
                         to,
                         template,
                         in_place,
+                        add_on,
                         ..
                     }: &ApprovedStep| {
+        let verb = if *add_on { "moves" } else { "rolls" };
         format!(
-            "{group} rolls from {from} to {to}{}",
+            "{group} {verb} from {from} to {to}{}",
             manner(template, *in_place)
         )
     };

@@ -2,6 +2,7 @@
 
 mod canary;
 mod channel;
+mod checklist;
 mod choosing;
 mod control;
 mod control_plane;

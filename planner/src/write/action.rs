@@ -2,13 +2,13 @@
 
 use k8s_openapi::api::core::v1::Taint;
 use refit_crds::{
-    capi::ObjectRef, history::History, node::upgrade::NodeUpgradeSpec, roll::Revision,
-    spare::SpareSpec,
+    capi::ObjectRef, history::History, logbook::Logbook, node::upgrade::NodeUpgradeSpec,
+    roll::Revision, spare::SpareSpec,
 };
 use serde_json::Value;
 
 use super::{kubeadm, patch::GroupPatch};
-use crate::cluster::{Fence, Floor, GateObject, Hold, Machine};
+use crate::cluster::{BackupRequest, Fence, Floor, GateObject, Hold, Machine, releases::Located};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
@@ -92,6 +92,18 @@ pub enum Action {
     },
     /// Stores the history on the Cluster.
     Record(History),
+    /// Stores the logbook on the Cluster, with the reason and message of each Event that tells of the change.
+    Log {
+        book: Box<Logbook>,
+        events: Vec<(&'static str, String)>,
+    },
+    /// Has that backup taken, unless it is under way, or has only just failed.
+    BackUp(BackupRequest),
+    /// A JSON merge patch of what installs an add-on.
+    PatchRelease {
+        object: Located,
+        patch: Value,
+    },
     /// Sets what a new group of the Cluster may not be.
     FenceCluster(Fence),
     /// Removes `spec.givenUp` from the ClusterUpgrade, unless that has changed since it was read.

@@ -5,9 +5,15 @@ use refit_crds::{capi::ObjectRef, names, upgrade::ClusterUpgrade};
 use serde_json::{Value, json};
 
 use crate::{
-    cluster::{GroupKind, Input, Snapshot},
+    cluster::{
+        GroupKind, Input, Snapshot,
+        releases::{Located, Owner},
+    },
     copy,
-    path::{self, NewTemplate, PlannedStep},
+    path::{
+        self, NewTemplate, PlannedStep,
+        add_ons::{self, PlannedMove},
+    },
 };
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -20,6 +26,12 @@ pub enum Change {
         name: String,
         spec: Value,
     },
+    /// Gives what installs an add-on this version, in the field of that dotted path.
+    Move {
+        object: Located,
+        field: &'static str,
+        version: String,
+    },
     /// Gives an object's fields, named by dotted paths, these values.
     Set {
         object: ObjectRef,
@@ -27,7 +39,7 @@ pub enum Change {
     },
 }
 
-/// The changes of the path's first step, that of the group last, or why files cannot state it.
+/// The changes of the path's first step or move, that of the group last, or why files cannot state it.
 pub fn next_step(
     upgrade: &ClusterUpgrade,
     snapshot: &Snapshot,
@@ -35,6 +47,9 @@ pub fn next_step(
 ) -> Result<Vec<Change>, String> {
     let input = Input::new(upgrade, snapshot, now);
     let path = path::walk(input, None);
+    if let Some(planned) = add_ons::moves(input, &path.steps).due() {
+        return of_move(planned).map(|change| vec![change]);
+    }
     let Some(step) = path.steps.first() else {
         return Ok(Vec::new());
     };
@@ -75,6 +90,23 @@ pub fn next_step(
     let object = group.object.clone();
     let revision = Change::Set { object, fields };
     Ok(template.into_iter().chain([revision]).collect())
+}
+
+fn of_move(planned: &PlannedMove) -> Result<Change, String> {
+    let release = planned.release;
+    if let Owner::Person(cause) = &release.owner {
+        let (title, change) = (release.object.title(), planned.change());
+        return Err(format!(
+            "{title} {cause}, so Refit leaves that to you: {change}"
+        ));
+    }
+    let (object, field) = release.lever.clone();
+    let version = planned.to.clone();
+    Ok(Change::Move {
+        object,
+        field,
+        version,
+    })
 }
 
 fn why_unknown(snapshot: &Snapshot, step: &PlannedStep, source: &ObjectRef) -> String {

@@ -44,9 +44,11 @@ pub fn make(input: Input, group: &Group, next: Move, seen: Option<Roll>) -> Vec<
             record::taken_back(input, group, roll, take_back),
         ),
         (Move::Hold(grip), Some(roll)) => hold(input, group, roll, grip),
-        (Move::Try(trial, grip), Some(roll)) => {
-            [canary::run(trial), hold(input, group, roll, grip)].concat()
-        }
+        (Move::Try(trial, grip), Some(roll)) => [
+            canary::run(input, group, roll, trial),
+            hold(input, group, roll, grip),
+        ]
+        .concat(),
         (Move::Finish, Some(roll)) => finish(input, group, roll),
         // These are moves of a running roll.
         (Move::Repeat | Move::Revert(_) | Move::Hold(_) | Move::Try(..) | Move::Finish, None) => {

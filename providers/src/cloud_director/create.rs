@@ -6,16 +6,20 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use reqwest::Method;
 
 use super::{
-    CloudDirector, allocation, hardware,
+    CloudDirector, allocation, disks, hardware,
     inventory::offered,
+    spread::{self, Change},
     vapp::{parent, recomposition},
-    vm::{FAILED_CREATION, POWERED_OFF, connections, describe, is_configured, is_owned},
+    vm::{
+        FAILED_CREATION, POWERED_OFF, POWERED_ON, connections, describe, is_configured, is_owned,
+    },
 };
 use crate::{
     Config, Error, ErrorKind, Interface, Result, StaticAddress, Vm, VmRequest,
     cloud_init::{self, Encoded},
     element::Element,
     retry,
+    warnings::NOT_SPREAD,
 };
 
 const OPTIONS: &[&str] = &[
@@ -83,15 +87,23 @@ impl CloudDirector {
         let owner = &spec.request.owner;
         let existing = self.idle(owner).await?;
         let may_have_run = existing.as_ref().is_some_and(|vm| {
-            is_configured(vm) || !matches!(vm.get("status"), "0" | POWERED_OFF | FAILED_CREATION)
+            is_configured(vm, owner)
+                || !matches!(vm.get("status"), "0" | POWERED_OFF | FAILED_CREATION)
         });
-        let outcome = async {
-            if existing.is_none() {
-                self.add(spec).await?;
-            }
-            retry::while_throttled(|| self.start(spec)).await
+        let added = match existing {
+            Some(_) => Ok(()),
+            None => self.add(spec).await,
         };
-        let outcome = outcome.await;
+        let outcome = match added {
+            Ok(()) => match retry::while_throttled(|| self.start(spec)).await {
+                // The copy is sound, and a later call starts it.
+                Err(error) if error.kind == ErrorKind::QuotaExceeded => return Err(error),
+                // Another copy would fare no better.
+                Err(error) if disks::is_linked(&error) => return Err(disks::name_the_right(error)),
+                outcome => outcome,
+            },
+            Err(error) => Err(error),
+        };
         use ErrorKind::{Forbidden, InvalidRequest, QuotaExceeded, TaskFailed};
         let is_refusal = |error: &Error| {
             matches!(
@@ -227,13 +239,17 @@ impl CloudDirector {
                             Element::leaf("NetworkAdapterType", "VMXNET3"),
                         ])
                 });
+        let description = match spec.request.is_control_plane() {
+            true => format!("Refit {} machine {}", spread::MEMBER, owner.marker),
+            false => format!("Refit machine {}", owner.marker),
+        };
         let item = Element::new("SourcedItem").with([
             Element::new("Source")
                 .attr("href", source)
                 .attr("name", &owner.name),
             Element::new("VmGeneralParams").with([
                 Element::leaf("Name", &owner.name),
-                Element::leaf("Description", format!("Refit machine {}", owner.marker)),
+                Element::leaf("Description", description),
                 Element::leaf("NeedsCustomization", false),
                 Element::leaf("RegenerateBiosUuid", true),
             ]),
@@ -259,11 +275,21 @@ impl CloudDirector {
             Error::new(ErrorKind::Unavailable, "the site does not list the new VM")
         })?;
         let href = vm.get("href");
-        if vm.get("status") != POWERED_OFF {
-            return describe(owner, &vm);
+        match (vm.get("status"), is_configured(&vm, owner)) {
+            (POWERED_OFF, true) => {}
+            (POWERED_OFF | POWERED_ON, false) => {
+                self.undeploy(&vm).await?;
+                self.make_growable(&vm, spec.request).await?;
+                self.add_data_disks(&vm, spec.request).await?;
+                self.configure(spec, &vm).await?;
+            }
+            _ => return describe(owner, &vm),
         }
-        if !is_configured(&vm) {
-            self.configure(spec, &vm).await?;
+        if self.spreads && spread::is_member(&vm) {
+            self.warnings.tolerate(
+                NOT_SPREAD,
+                self.update_rule(owner, &vm, Change::Joins).await,
+            )?;
         }
         self.api
             .change(Method::POST, href, &["power", "action", "powerOn"], None)
@@ -321,7 +347,7 @@ impl CloudDirector {
                     },
                 ),
                 (
-                    "guestinfo.metadata",
+                    hardware::METADATA,
                     &BASE64_STANDARD.encode(metadata.to_string()),
                 ),
                 ("guestinfo.metadata.encoding", "base64"),
@@ -337,9 +363,8 @@ impl CloudDirector {
                 Some(("virtualHardwareSection", section)),
             )
             .await?;
-        if !hardware::has_bootstrap_data(
-            &self.api.get(href, &below, "VirtualHardwareSection").await?,
-        ) {
+        let stored = self.api.get(href, &below, "VirtualHardwareSection").await?;
+        if !hardware::has_bootstrap_data(&stored, &spec.request.owner) {
             let message = "the site dropped the bootstrap data: the login needs the right to preserve ExtraConfig elements";
             return Err(Error::new(ErrorKind::Forbidden, message));
         }

@@ -1,10 +1,13 @@
 //! A VM's `VirtualHardwareSection`, which is read, edited and sent back whole.
 
+use base64::{Engine, prelude::BASE64_STANDARD};
+
 use super::api::OVF;
-use crate::{Error, ErrorKind, Result, VmRequest, element::Element};
+use crate::{Error, ErrorKind, Owner, Result, VmRequest, element::Element};
 
 const VMW: &str = "http://www.vmware.com/schema/ovf";
 pub const USER_DATA: &str = "guestinfo.userdata";
+pub const METADATA: &str = "guestinfo.metadata";
 
 // CIM resource types.
 const CPU: &str = "3";
@@ -34,11 +37,15 @@ pub fn boot_disk_mib(section: &Element) -> Option<u64> {
         .ok()
 }
 
-pub fn has_bootstrap_data(section: &Element) -> bool {
-    section
-        .all("ExtraConfig")
-        .iter()
-        .any(|entry| entry.get("key") == USER_DATA && !entry.get("value").is_empty())
+/// A copy keeps its template's data. The owner's is set together with metadata that holds its marker.
+pub fn has_bootstrap_data(section: &Element, owner: &Owner) -> bool {
+    let entries = section.all("ExtraConfig");
+    let value = |key| {
+        let entry = entries.iter().find(|entry| entry.get("key") == key);
+        entry.map_or("", |entry| entry.get("value"))
+    };
+    let metadata = BASE64_STANDARD.decode(value(METADATA)).unwrap_or_default();
+    !value(USER_DATA).is_empty() && String::from_utf8_lossy(&metadata).contains(&owner.marker)
 }
 
 fn set_quantity<'a>(

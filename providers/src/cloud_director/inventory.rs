@@ -91,6 +91,12 @@ impl CloudDirector {
                 id: format!("urn:vcloud:vapptemplate:{uuid}"),
                 name: name.into(),
                 path: Some(format!("{}/{name}", record.get("catalogName"))),
+                size_bytes: record
+                    .get("storageKB")
+                    .parse()
+                    .ok()
+                    .map(|kib: u64| kib << 10),
+                created_at: record.get("creationDate").parse().ok().map(crate::Time),
                 ..Template::default()
             };
             Ok((template, href.to_owned()))

@@ -14,6 +14,8 @@ use super::{
 };
 use crate::{Error, ErrorKind, Owner, Result, element::Element};
 
+const LEASES: [&str; 2] = ["DeploymentLeaseInSeconds", "StorageLeaseInSeconds"];
+
 type Turn = tokio::sync::Mutex<()>;
 
 /// Removing a vApp removes its VMs, so none may be added between the look and the removal. This is
@@ -33,10 +35,17 @@ fn is_ours(vapp: &Element, owner: &Owner) -> bool {
     vapp.text_at("Description").contains(&description(owner))
 }
 
+/// Unless it is told not to, the site starts a new VM at once, before it has its bootstrap data.
+fn composition(root: &str, name: &str) -> Element {
+    params(root)
+        .attr("name", name)
+        .attr("deploy", false)
+        .attr("powerOn", false)
+}
+
 /// Without its own name and description, a recomposed vApp would lose them.
 pub fn recomposition(vapp: &Element) -> Element {
-    params("RecomposeVAppParams")
-        .attr("name", vapp.get("name"))
+    composition("RecomposeVAppParams", vapp.get("name"))
         .with([Element::leaf("Description", vapp.text_at("Description"))])
 }
 
@@ -87,8 +96,7 @@ impl CloudDirector {
     ) -> Result<Element> {
         let mut vapp = self.vapp_in(owner, vdc).await?;
         if vapp.is_none() {
-            let body = params("ComposeVAppParams")
-                .attr("name", name(owner))
+            let body = composition("ComposeVAppParams", &name(owner))
                 .with([Element::leaf("Description", description(owner))]);
             let body = Some(("composeVAppParams", body));
             self.api
@@ -116,6 +124,8 @@ impl CloudDirector {
             return Err(Error::new(ErrorKind::NameTaken, message));
         }
 
+        self.lift_leases(&vapp).await?;
+
         let present = vapp.all("NetworkConfigSection/NetworkConfig");
         let missing = networks
             .iter()
@@ -138,6 +148,26 @@ impl CloudDirector {
                 .await?;
         }
         Ok(vapp)
+    }
+
+    /// At the end of its runtime lease the site stops a vApp, and after its storage lease it may delete it.
+    async fn lift_leases(&self, vapp: &Element) -> Result<()> {
+        let ends = |lease| vapp.number_at(&format!("LeaseSettingsSection/{lease}")) > Some(0);
+        if !LEASES.into_iter().any(ends) {
+            return Ok(());
+        }
+        let section = params("LeaseSettingsSection")
+            .field("ovf:Info", "Leases")
+            .with(LEASES.map(|lease| Element::leaf(lease, 0)));
+        let body = Some(("leaseSettingsSection", section));
+        let below = ["leaseSettingsSection", ""];
+        let lifted = self
+            .api
+            .change(Method::PUT, vapp.get("href"), &below, body)
+            .await;
+        // An organization may forbid it. Its users then renew the lease themselves.
+        let effect = "the site will stop a cluster's vApp when its lease ends";
+        self.warnings.tolerate(effect, lifted).map(drop)
     }
 
     async fn empty_vapps(&self, owner: &Owner) -> Result<Vec<Element>> {

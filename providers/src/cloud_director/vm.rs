@@ -6,10 +6,14 @@ use super::{
     CloudDirector,
     api::{params, running_tasks},
     hardware,
+    spread::{self, Change},
 };
-use crate::{Address, AddressType, Owner, Result, Vm, VmState, element::Element};
+use crate::{
+    Address, AddressType, Owner, Result, Vm, VmState, element::Element, warnings::NOT_SPREAD,
+};
 
 pub const FAILED_CREATION: &str = "-1";
+pub const POWERED_ON: &str = "4";
 pub const POWERED_OFF: &str = "8";
 
 /// A copy has the description too. Only a VM that was renamed also has the local id.
@@ -18,10 +22,10 @@ pub fn is_owned(vm: &Element, owner: &Owner) -> bool {
         && [vm.get("name"), vm.text_at("VAppScopedLocalId")].contains(&owner.name.as_str())
 }
 
-/// The bootstrap data goes in last, so a VM without it has never run.
-pub fn is_configured(vm: &Element) -> bool {
+/// The bootstrap data goes in last, so a VM without it has never been a node.
+pub fn is_configured(vm: &Element, owner: &Owner) -> bool {
     vm.find("VirtualHardwareSection")
-        .is_some_and(hardware::has_bootstrap_data)
+        .is_some_and(|section| hardware::has_bootstrap_data(section, owner))
 }
 
 /// The VM's interfaces, in their order.
@@ -34,9 +38,9 @@ pub fn connections(vm: &Element) -> Vec<&Element> {
 pub fn describe(owner: &Owner, vm: &Element) -> Result<Vm> {
     let status = vm.required("status")?;
     let state = match status {
-        "4" => VmState::Running,
         "0" | "1" => VmState::Creating,
-        POWERED_OFF if !is_configured(vm) => VmState::Creating,
+        POWERED_ON | POWERED_OFF if !is_configured(vm, owner) => VmState::Creating,
+        POWERED_ON => VmState::Running,
         // Also suspended, and shut down from inside.
         POWERED_OFF | "3" | "20" | "21" => VmState::Stopped,
         _ => VmState::Failed,
@@ -99,6 +103,12 @@ impl CloudDirector {
     pub(super) async fn remove(&self, owner: &Owner) -> Result<()> {
         if let Some(vm) = self.idle(owner).await? {
             let href = vm.get("href");
+            if self.spreads && spread::is_member(&vm) {
+                self.warnings.tolerate(
+                    NOT_SPREAD,
+                    self.update_rule(owner, &vm, Change::Leaves).await,
+                )?;
+            }
             self.undeploy(&vm).await?;
             for disk in vm
                 .find("VirtualHardwareSection")

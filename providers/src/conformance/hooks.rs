@@ -36,6 +36,11 @@ pub trait Hooks: Send + Sync {
         Err(HookError::Absent("delete a VM in the platform's console"))
     }
 
+    /// Powers it off, as its guest would.
+    async fn stop_vm(&self, _name: &str) -> Hook<()> {
+        Err(HookError::Absent("stop a VM"))
+    }
+
     /// A repeated name gives a second template, or an error where the platform allows none. Names
     /// hold only lower-case letters, digits and hyphens.
     async fn add_template(&self, _name: &str, _kube_version: Option<&str>) -> Hook<()> {

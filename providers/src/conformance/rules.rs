@@ -1,6 +1,7 @@
 //! The rules, in the order in which they are checked.
 
 mod failures;
+mod images;
 mod lifecycle;
 mod ownership;
 mod templates;
@@ -193,6 +194,29 @@ pub const RULES: &[Rule] = &[
         "removed-template",
         "A VM outlives its template: it is resumed, found and deleted",
         |t| Box::pin(templates::removed(t)),
+    )
+    .vms(1),
+    rule(
+        "stopped-create",
+        "Create starts a VM that has stopped",
+        |t| Box::pin(images::stopped_create(t)),
+    )
+    .vms(1),
+    rule(
+        "import",
+        "An import is listed once, with its version and marker, and can be deleted",
+        |t| Box::pin(images::import(t)),
+    )
+    .also("If it has an image, import that twice, and delete the template again."),
+    rule(
+        "broken-import",
+        "An import whose content fails at its very end leaves no template",
+        |t| Box::pin(images::broken_import(t)),
+    ),
+    rule(
+        "build",
+        "A stopped VM becomes a template that outlives it",
+        |t| Box::pin(images::build(t)),
     )
     .vms(1),
     rule(

@@ -15,8 +15,8 @@ use super::{
     watch::{SharedLog, Watched},
 };
 use crate::{
-    Bootstrap, Config, Credentials, Deletion, Driver, Error, ErrorKind, Interface, Owner, Result,
-    Settings, Template, Vm, VmRequest, VmState, redact::Redacting, retry,
+    Bootstrap, Config, Credentials, Deletion, Driver, Error, ErrorKind, Interface, NewImage, Owner,
+    Result, Scope, Settings, Template, Vm, VmRequest, VmState, redact::Redacting, retry,
 };
 
 /// Why a rule did not pass.
@@ -172,6 +172,27 @@ impl Trial {
             options: machine.options.clone(),
             ..VmRequest::new(owner, &machine.template, self.bootstrap.clone())
         }
+    }
+
+    /// The only source of images, for the same reason.
+    pub fn image(&self, label: &str, kube_version: &str) -> NewImage {
+        let owner = self.owner(label);
+        self.ledger.borrow_mut().expect_image(&owner);
+        NewImage {
+            owner,
+            name: self.name(label),
+            kube_version: kube_version.into(),
+            sha256: None,
+            options: Settings::new(),
+        }
+    }
+
+    pub async fn delete_image(&self, owner: &Owner, scope: Scope) -> Result<()> {
+        let step = || async {
+            Ok((self.driver.delete_image(owner, scope).await? == Deletion::Gone).then_some(()))
+        };
+        self.wait(&format!("the image of {} to be deleted", owner.name), step)
+            .await
     }
 
     /// Asks until `step` gives a value, through the passing errors that a controller would sit out.

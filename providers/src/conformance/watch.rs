@@ -9,7 +9,10 @@ use std::{
 use async_trait::async_trait;
 use base64::{Engine, prelude::BASE64_STANDARD};
 
-use crate::{Capacity, Deletion, Driver, Error, ErrorKind, Owner, Result, Template, Vm, VmRequest};
+use crate::{
+    Ability, Capacity, Content, Deletion, Driver, Error, ErrorKind, NewImage, Owner, Result, Scope,
+    Template, Vm, VmRequest,
+};
 
 /// A shorter secret may be a plain word of an error.
 const SHORTEST_SECRET: usize = 10;
@@ -108,6 +111,24 @@ impl Driver for Watched {
 
     async fn capacity(&self) -> Result<Capacity> {
         self.watch("capacity", self.driver.capacity()).await
+    }
+
+    async fn abilities(&self) -> Result<Vec<Ability>> {
+        self.watch("abilities", self.driver.abilities()).await
+    }
+
+    async fn import(&self, image: &NewImage, content: Content) -> Result<()> {
+        self.watch("import", self.driver.import(image, content))
+            .await
+    }
+
+    async fn capture(&self, image: &NewImage) -> Result<()> {
+        self.watch("capture", self.driver.capture(image)).await
+    }
+
+    async fn delete_image(&self, owner: &Owner, scope: Scope) -> Result<Deletion> {
+        self.watch("delete-image", self.driver.delete_image(owner, scope))
+            .await
     }
 
     async fn close(&self) {

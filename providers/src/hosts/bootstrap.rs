@@ -57,15 +57,16 @@ pub fn steps(bootstrap: &Bootstrap, owner: &Owner) -> Result<String> {
         .ok_or_else(|| invalid("is not cloud-config"))?;
     config.retain(|_, value| !value.is_null());
 
-    let mut steps = vec![
-        format!("rm -f {SENTINEL}"),
-        commands(list(&mut config, "bootcmd")?) + " || true",
-    ];
+    let mut steps = vec![format!("rm -f {SENTINEL}")];
+    let at_boot = list(&mut config, "bootcmd")?;
+    if !at_boot.is_empty() {
+        steps.push(format!("run_at_each_boot {}", script(at_boot)));
+    }
     for file in list::<File>(&mut config, "write_files")? {
         steps.push(write(&file)?);
     }
     // As in cloud-init, a command that fails does not stop the next.
-    let run = commands(list(&mut config, "runcmd")?);
+    let run = format!("run_commands {}", script(list(&mut config, "runcmd")?));
     steps.push(if text.contains(SENTINEL) {
         format!("{run} || true\ntest -e {SENTINEL}")
     } else {
@@ -124,7 +125,8 @@ fn render(template: &str, owner: &Owner) -> Result<String> {
     Ok(text)
 }
 
-fn commands(commands: Vec<Command>) -> String {
+/// The commands as one encoded word.
+fn script(commands: Vec<Command>) -> String {
     let lines = commands.into_iter().map(|command| match command {
         Command::Line(line) => line + "\n",
         Command::Words(words) => {
@@ -135,7 +137,7 @@ fn commands(commands: Vec<Command>) -> String {
                 + "\n"
         }
     });
-    format!("run_commands {}", encode(lines.collect::<String>()))
+    encode(lines.collect::<String>())
 }
 
 fn write(file: &File) -> Result<String> {

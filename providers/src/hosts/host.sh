@@ -6,6 +6,8 @@
 #   error       why the last install or reset failed
 #   attempted   the bootstrap data has begun to run, so the host needs a reset
 #   result      done or failed
+#   run/        /run/cluster-api, so that the sign of kubeadm's success outlasts a reboot
+#   boot.sh     the commands for every boot
 #   kept/       what the bootstrap data replaced
 #   releasing   the owner has let go
 #   reset       the boot in which the reset ended
@@ -117,7 +119,8 @@ release() {
 must() {
   if said=$("$@" 2>&1); then return; fi
   printf '%s\n' "$said"
-  record error "$(printf '%s\n' "$said" | tail -n 1)"
+  # kubeadm ends with a hint about its own flags.
+  record error "$(printf '%s\n' "$said" | grep -v -e '--v=5' | tail -n 1)"
   exit 1
 }
 
@@ -164,11 +167,42 @@ run_commands() {
   sh $claim/commands.sh
 }
 
+# As cloud-init does with bootcmd.
+run_at_each_boot() {
+  decode "$1" >$claim/boot.sh
+  units=/etc/systemd/system
+  keep $units/refit-host-boot.service
+  keep $units/multi-user.target.wants/refit-host-boot.service
+  cat >$units/refit-host-boot.service <<END
+[Unit]
+Description=The boot commands of this node's bootstrap data
+After=swap.target
+Before=containerd.service kubelet.service
+
+[Service]
+Type=oneshot
+ExecStart=-/bin/sh $claim/boot.sh
+END
+  ln -sf ../refit-host-boot.service $units/multi-user.target.wants/
+  sh $claim/boot.sh || true
+}
+
+# kubeadm gives up at a busy mount before it has removed a container, though a pod is what holds the mount.
+stop_pods() {
+  systemctl stop kubelet || true
+  for task in $(ctr --namespace k8s.io tasks list --quiet); do
+    ctr --namespace k8s.io tasks delete --force "$task" || true
+  done
+}
+
 take_node_down() {
   # With this file kubeadm would ask a cluster that may be gone. Cluster API removes the etcd member.
   rm -f /etc/kubernetes/admin.conf
   must systemctl start containerd
-  must kubeadm reset --force
+  if ! kubeadm reset --force; then
+    stop_pods
+    must kubeadm reset --force
+  fi
   [ ! -d /var/lib/etcd ] || must find /var/lib/etcd -mindepth 1 -delete
   must put_back
 }
@@ -180,7 +214,7 @@ provision() {
   if [ -e $claim/attempted ]; then
     # The host went down while the bootstrap data ran. Once kubeadm has got this far, it may be a live node.
     if [ -e /etc/kubernetes/kubelet.conf ]; then
-      record result 'done'
+      if [ -e $claim/run/bootstrap-success.complete ]; then record result 'done'; else record result failed; fi
       return
     fi
     take_node_down
@@ -193,6 +227,9 @@ provision() {
   done
   [ -e $claim/hostname ] || record hostname "$(uname -n)"
   record attempted ''
+  rm -rf /run/cluster-api
+  mkdir -p $claim/run
+  ln -s $claim/run /run/cluster-api
   must hostnamectl set-hostname "$1"
   # It takes the Node's name from the host's when it starts.
   systemctl try-restart --no-block refit-agent.service 2>/dev/null || true

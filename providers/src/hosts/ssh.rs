@@ -16,6 +16,8 @@ const CALL_LIMIT: Duration = Duration::from_secs(60);
 const OUTPUT_LIMIT: u64 = 64 << 10;
 /// The status with which ssh reports a failure of its own.
 const SSH_FAILED: i32 = 255;
+/// The status of the command that cloud-init binds to the key of a user that it has disabled.
+const USER_DISABLED: i32 = 142;
 const OPTIONS: [&str; 12] = [
     "BatchMode=yes",
     "ConnectTimeout=20",
@@ -126,6 +128,10 @@ fn failure(code: Option<i32>, stderr: &str) -> Error {
             (ErrorKind::LoginFailed, said.into())
         }
         Some(SSH_FAILED) | None => (ErrorKind::Unavailable, format!("it is unreachable: {said}")),
+        Some(USER_DISABLED) => (
+            ErrorKind::LoginFailed,
+            "cloud-init has disabled this user's key: set config.user, or the host's user, to the image's own".into(),
+        ),
         _ if said.starts_with("sudo:") => (ErrorKind::Forbidden, said.into()),
         Some(code) => (
             ErrorKind::TaskFailed,
@@ -158,5 +164,17 @@ impl Transport for Ssh {
             }),
             (code, _, stderr) => Err(failure(code, &stderr)),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_that_cloud_init_has_disabled_is_a_failed_login_that_names_the_setting() {
+        let error = failure(Some(142), "");
+        assert_eq!(error.kind, ErrorKind::LoginFailed);
+        assert!(error.message.contains("config.user"), "{error}");
     }
 }

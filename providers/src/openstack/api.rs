@@ -5,7 +5,7 @@
 
 use std::{
     collections::{BTreeSet, HashSet},
-    sync::Arc,
+    sync::{Arc, Mutex},
 };
 
 use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
@@ -15,13 +15,16 @@ use osauth::{
     client::NO_PATH,
     services::{COMPUTE, VersionedService},
 };
-use reqwest::{Client, Method, RequestBuilder, StatusCode, Url, header::ACCEPT};
+use reqwest::{
+    Client, Method, RequestBuilder, StatusCode, Url,
+    header::{ACCEPT, CONTENT_TYPE},
+};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::clouds::Cloud;
 use crate::{
-    Error, ErrorKind, Result,
+    Content, Error, ErrorKind, Result,
     http::{self, Login, Reply},
     retry,
 };
@@ -49,6 +52,10 @@ pub const GLANCE: Service = Service {
 pub const NEUTRON: Service = Service {
     catalog_type: "network",
     version: "v2.0",
+};
+pub const OCTAVIA: Service = Service {
+    catalog_type: "load-balancer",
+    version: "v2",
 };
 const KEYSTONE: Service = Service {
     catalog_type: "identity",
@@ -112,7 +119,8 @@ impl Api {
         path: &[&str],
         key: &str,
     ) -> Result<Option<T>> {
-        let reply = retry::idempotent(|| self.send(service, Method::GET, path, &[], None)).await?;
+        let reply =
+            retry::idempotent(|| self.send(service, Method::GET, path, &[], &|it| it)).await?;
         if is_absence(&reply) {
             return Ok(None);
         }
@@ -135,7 +143,8 @@ impl Api {
                 .chain(marker.as_deref().map(|at| ("marker", at)));
             let query: Vec<_> = filter.iter().copied().chain(paging).collect();
             let reply =
-                retry::idempotent(|| self.send(service, Method::GET, path, &query, None)).await?;
+                retry::idempotent(|| self.send(service, Method::GET, path, &query, &|it| it))
+                    .await?;
             let reply = succeeded(service, reply)?;
             let date = || {
                 DateTimeParser::new()
@@ -167,15 +176,59 @@ impl Api {
     pub async fn post(&self, service: Service, path: &[&str], body: &Value) -> Result<Reply> {
         succeeded(
             service,
-            self.send(service, Method::POST, path, &[], Some(body))
+            self.send(service, Method::POST, path, &[], &|it| it.json(body))
                 .await?,
         )
+    }
+
+    pub async fn patch_image(&self, id: &str, changes: &Value) -> Result<()> {
+        let path = ["images", id];
+        let with_body = |request: RequestBuilder| {
+            request
+                .header(CONTENT_TYPE, "application/openstack-images-v2.1-json-patch")
+                .body(changes.to_string())
+        };
+        let reply =
+            retry::idempotent(|| self.send(GLANCE, Method::PATCH, &path, &[], &with_body)).await?;
+        succeeded(GLANCE, reply).map(drop)
+    }
+
+    pub async fn upload_image(&self, id: &str, content: Content) -> Result<()> {
+        let (size, content) = (content.size, Mutex::new(Some(content)));
+        let with_body = |mut request: RequestBuilder| {
+            if let Some(size) = size {
+                request = request.header("x-openstack-image-size", size);
+            }
+            // A repeat after a new login has nothing to send. It must fail, or it would make an empty image.
+            let spent = || {
+                Content::new(
+                    None,
+                    futures::stream::iter([Err(std::io::Error::other("the login lapsed"))]),
+                )
+            };
+            let content = content
+                .lock()
+                .expect("no holder panics")
+                .take()
+                .unwrap_or_else(spent);
+            content.upload(request.header(CONTENT_TYPE, "application/octet-stream"))
+        };
+        let reply = self
+            .send(
+                GLANCE,
+                Method::PUT,
+                &["images", id, "file"],
+                &[],
+                &with_body,
+            )
+            .await?;
+        succeeded(GLANCE, reply).map(drop)
     }
 
     /// Succeeds too if the thing is gone already.
     pub async fn delete(&self, service: Service, path: &[&str]) -> Result<()> {
         let reply =
-            retry::idempotent(|| self.send(service, Method::DELETE, path, &[], None)).await?;
+            retry::idempotent(|| self.send(service, Method::DELETE, path, &[], &|it| it)).await?;
         if is_absence(&reply) {
             Ok(())
         } else {
@@ -190,7 +243,7 @@ impl Api {
         method: Method,
         path: &[&str],
         query: Query<'_>,
-        body: Option<&Value>,
+        with_body: &(dyn Fn(RequestBuilder) -> RequestBuilder + Sync),
     ) -> Result<Reply> {
         let method = &method;
         let call = |session: Arc<Session>| async move {
@@ -204,9 +257,7 @@ impl Api {
                 let (name, value) = COMPUTE.get_version_header(MICROVERSION);
                 request = request.header(name, value);
             }
-            if let Some(body) = body {
-                request = request.json(body);
-            }
+            let request = with_body(request);
             let reply = http::send(self.sign(&session, request).await?).await?;
             match reply.failure(None).kind {
                 ErrorKind::Throttled => reply.honour_retry_after().await,
@@ -381,20 +432,21 @@ fn succeeded(service: Service, reply: Reply) -> Result<Reply> {
 fn is_absence(reply: &Reply) -> bool {
     let body = reply.json::<Value>().unwrap_or_default();
     reply.status == StatusCode::NOT_FOUND
-        && ["itemNotFound", "NeutronError"]
+        && ["itemNotFound", "NeutronError", "faultstring"]
             .iter()
-            .any(|key| body[key].is_object())
+            .any(|key| !body[key].is_null())
 }
 
 fn failure(service: Service, reply: &Reply) -> Error {
     let body = reply.json::<Value>().unwrap_or_default();
-    // Glance's message is at the top; the others wrap theirs in a key that varies.
+    // Glance's and Octavia's messages are at the top; the others wrap theirs in a key that varies.
     let mut places = [&body].into_iter().chain(
         body.as_object()
             .into_iter()
             .flat_map(|fields| fields.values()),
     );
-    let detail = places.find_map(|place| place["message"].as_str());
+    let detail =
+        places.find_map(|place| place["message"].as_str().or(place["faultstring"].as_str()));
     let mut error = reply.failure(detail);
     let says = |words: &str| detail.is_some_and(|text| text.to_lowercase().contains(words));
     match reply.status.as_u16() {
@@ -406,6 +458,8 @@ fn failure(service: Service, reply: &Reply) -> Error {
         {
             error.kind = ErrorKind::QuotaExceeded;
         }
+        // A load balancer takes one change at a time.
+        409 if service == OCTAVIA && says("immutable") => error.kind = ErrorKind::Throttled,
         404 if detail.is_none() => error.kind = ErrorKind::UnexpectedReply,
         _ => {}
     }

@@ -50,7 +50,7 @@ pub async fn choose(
         });
         scope = " within config.allowedFlavors";
     }
-    let disk = request.disk_gib.filter(|_| wanted.volume.is_none());
+    let disk = request.disk_gib.filter(|_| !wanted.boots_from_volume);
     let sizes = [
         (request.cpus, "CPUs"),
         (request.memory_mib, "MiB"),

@@ -63,6 +63,8 @@ pub struct Order<'a> {
     pub wanted: &'a Wanted,
     pub flavor: &'a str,
     pub boot: Boot,
+    pub data_volumes: Vec<String>,
+    pub group: Option<String>,
     pub user_data: String,
 }
 
@@ -83,6 +85,10 @@ impl Server {
 
     pub fn belongs_to(&self, owner: &Owner) -> bool {
         self.marker() == Some(&owner.marker)
+    }
+
+    pub fn is_shut_off(&self) -> bool {
+        self.status == "SHUTOFF"
     }
 
     pub fn state(&self) -> VmState {
@@ -181,17 +187,35 @@ pub async fn create(api: &Api, order: &Order<'_>, ports: &[Port]) -> Result<Stri
         "tags": [format!("{TAG_PREFIX}{}", owner.marker)],
         "metadata": {MARKER_KEY: owner.marker, "refit-namespace": owner.namespace, "refit-cluster": owner.cluster},
     });
+    let mapping = |id: &String, boot_index: i8| {
+        json!({
+            "boot_index": boot_index,
+            "uuid": id,
+            "source_type": "volume",
+            "destination_type": "volume",
+            "delete_on_termination": true,
+        })
+    };
+    let mut volumes: Vec<_> = order
+        .data_volumes
+        .iter()
+        .map(|id| mapping(id, -1))
+        .collect();
     match &order.boot {
-        Boot::Image(id) => server["imageRef"] = json!(id),
-        Boot::Volume(id) => {
-            server["block_device_mapping_v2"] = json!([{
-                "boot_index": 0,
-                "uuid": id,
-                "source_type": "volume",
-                "destination_type": "volume",
-                "delete_on_termination": true,
-            }]);
+        Boot::Volume(id) => volumes.insert(0, mapping(id, 0)),
+        Boot::Image(id) => {
+            server["imageRef"] = json!(id);
+            // Among other devices, Nova wants the image named as the one to boot.
+            if !volumes.is_empty() {
+                let mut root = mapping(id, 0);
+                root["source_type"] = json!("image");
+                root["destination_type"] = json!("local");
+                volumes.insert(0, root);
+            }
         }
+    }
+    if !volumes.is_empty() {
+        server["block_device_mapping_v2"] = json!(volumes);
     }
     for (key, value) in [
         ("key_name", &wanted.key_name),
@@ -202,7 +226,7 @@ pub async fn create(api: &Api, order: &Order<'_>, ports: &[Port]) -> Result<Stri
         }
     }
     let mut body = json!({"server": server});
-    if let Some(group) = &wanted.server_group {
+    if let Some(group) = &order.group {
         body["os:scheduler_hints"] = json!({"group": group});
     }
     let reply = api
@@ -219,6 +243,18 @@ fn without(user_data: &str, error: Error) -> Error {
     } else {
         Error::new(error.kind, error.message.replace(user_data, "[hidden]"))
     }
+}
+
+pub async fn start_if_off(api: &Api, server: &Server) -> Result<()> {
+    if server.is_shut_off() && server.task.is_none() {
+        api.post(
+            NOVA,
+            &["servers", &server.id, "action"],
+            &json!({"os-start": null}),
+        )
+        .await?;
+    }
+    Ok(())
 }
 
 pub async fn delete(api: &Api, server: &Server) -> Result<()> {

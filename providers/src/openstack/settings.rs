@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::invalid;
-use crate::{Config, Owner, Result, Settings, VmRequest};
+use crate::{Config, Owner, Result, Role, Settings, VmRequest};
 
 /// The keys of `config`. Those from `flavor` on are also a machine's options.
 pub const KEYS: &[&str] = &[
@@ -13,6 +13,7 @@ pub const KEYS: &[&str] = &[
     "allowedVolumeTypes",
     "availabilityZones",
     "settleSeconds",
+    "spreadControlPlane",
     "flavor",
     "network",
     "sshKeyName",
@@ -24,17 +25,21 @@ pub const KEYS: &[&str] = &[
     "bootFromVolume",
     "volumeType",
     "rootVolumeAvailabilityZone",
+    "loadBalancerPoolID",
+    "loadBalancerPort",
 ];
-const OPTIONS: &[&str] = KEYS.split_at(6).1;
+const OPTIONS: &[&str] = KEYS.split_at(7).1;
 
 /// The usual timeout of a load balancer in front of Nova.
 const DEFAULT_SETTLE_SECONDS: u64 = 60;
+const API_SERVER_PORT: u64 = 6443;
 
 pub struct Policy {
     pub node_cidr: Option<String>,
     pub allowed_flavors: Vec<String>,
     /// How long after a request for a server the server may still appear.
     pub settle: Duration,
+    pub spreads: bool,
     allowed_volume_types: Vec<String>,
     zones: Vec<String>,
     /// The provider's values for the machine options.
@@ -54,10 +59,18 @@ pub struct Wanted {
     pub config_drive: bool,
     pub server_group: Option<String>,
     pub zone: Option<String>,
-    pub volume: Option<RootVolume>,
+    pub boots_from_volume: bool,
+    /// For the root volume and for data disks.
+    pub volumes: Volumes,
+    pub balancer: Option<Balancer>,
 }
 
-pub struct RootVolume {
+pub struct Balancer {
+    pub pool: String,
+    pub port: u16,
+}
+
+pub struct Volumes {
     pub type_: Option<String>,
     pub zone: Option<String>,
 }
@@ -74,6 +87,7 @@ impl Policy {
             node_cidr: config.text("nodeCIDR")?,
             allowed_flavors: config.list("allowedFlavors")?,
             settle: Duration::from_secs(settle),
+            spreads: config.flag("spreadControlPlane")? != Some(false),
             allowed_volume_types: config.list("allowedVolumeTypes")?,
             zones: config.list("availabilityZones")?,
             defaults: OPTIONS
@@ -91,11 +105,16 @@ impl Policy {
     }
 
     pub fn wanted(&self, request: &VmRequest) -> Result<Wanted> {
-        let wanted = self.over_defaults(Config::options(&request.options, OPTIONS)?)?;
-        Ok(Wanted {
-            zone: self.zone(request.zone.as_ref(), &request.owner)?,
-            ..wanted
-        })
+        let options = Config::options(&request.options, OPTIONS)?;
+        let mut wanted = self.over_defaults(options)?;
+        wanted.zone = self.zone(request.zone.as_ref(), &request.owner)?;
+        // The snapshot of a server on a volume holds no data of its own.
+        wanted.boots_from_volume &= request.role != Some(Role::Build);
+        // The provider's pool is the endpoint's.
+        if !request.is_control_plane() && options.value("loadBalancerPoolID").is_none() {
+            wanted.balancer = None;
+        }
+        Ok(wanted)
     }
 
     fn over_defaults(&self, own: Config) -> Result<Wanted> {
@@ -121,10 +140,15 @@ impl Policy {
                 &format!("{name:?} is not in config.allowedVolumeTypes: {allowed}"),
             ));
         }
-        let volume = RootVolume {
+        let volumes = Volumes {
             type_: volume_type,
             zone: text("rootVolumeAvailabilityZone")?,
         };
+        let port = source("loadBalancerPort")
+            .number("loadBalancerPort")?
+            .unwrap_or(API_SERVER_PORT);
+        let port = u16::try_from(port)
+            .map_err(|_| own.invalid("loadBalancerPort", "must be a port number"))?;
         let wanted = Wanted {
             flavor: text("flavor")?,
             flavor_is_own: own.value("flavor").is_some(),
@@ -136,7 +160,9 @@ impl Policy {
             config_drive: flag("configDrive")? != Some(false),
             server_group: text("serverGroupID")?,
             zone: None,
-            volume: (flag("bootFromVolume")? == Some(true)).then_some(volume),
+            boots_from_volume: flag("bootFromVolume")? == Some(true),
+            volumes,
+            balancer: text("loadBalancerPoolID")?.map(|pool| Balancer { pool, port }),
         };
         if !wanted.port_security && !wanted.security_groups.is_empty() {
             return Err(own.invalid(

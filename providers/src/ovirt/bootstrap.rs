@@ -139,15 +139,16 @@ fn fill_in(template: &str, owner: &Owner) -> Result<String> {
 }
 
 fn network(interfaces: &[Interface], devices: &[String]) -> Result<Vec<Element>> {
-    let configurations = interfaces.iter().enumerate().map(|(index, interface)| {
-        nic_configuration(
-            interface,
-            devices
-                .get(index)
-                .cloned()
-                .unwrap_or_else(|| format!("eth{index}")),
-        )
-    });
+    // The engine adds no MAC address, so with a wrong guess at a name the node would have no network.
+    if devices.len() < interfaces.len() {
+        return Err(refuse(
+            "finds interfaces by their names in the guest: list one for each in options.guestInterfaces",
+        ));
+    }
+    let configurations = interfaces
+        .iter()
+        .zip(devices)
+        .map(|(interface, device)| nic_configuration(interface, device));
     let mut elements =
         vec![Element::new("nic_configurations").with(configurations.collect::<Result<Vec<_>>>()?)];
     let servers = interfaces
@@ -160,7 +161,7 @@ fn network(interfaces: &[Interface], devices: &[String]) -> Result<Vec<Element>>
     Ok(elements)
 }
 
-fn nic_configuration(interface: &Interface, device: String) -> Result<Element> {
+fn nic_configuration(interface: &Interface, device: &str) -> Result<Element> {
     let mut nic = Element::new("nic_configuration").with([
         Element::leaf("name", device),
         Element::leaf("on_boot", true),

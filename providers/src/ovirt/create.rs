@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     Config, Deletion, Error, ErrorKind, Interface, Owner, Result, Vm, VmRequest, element::Element,
-    resolve, retry,
+    resolve, retry, warnings::NOT_SPREAD,
 };
 
 const OPTIONS: &[&str] = &[
@@ -127,12 +127,10 @@ impl Ovirt {
         if existing.is_none() {
             self.add(spec, &cluster).await?;
         }
-        if let Err(error) = self.first_start(spec, &profiles).await {
-            use ErrorKind::{BootstrapTooLarge, Forbidden, InvalidRequest, QuotaExceeded};
-            if matches!(
-                error.kind,
-                BootstrapTooLarge | Forbidden | InvalidRequest | QuotaExceeded
-            ) {
+        if let Err(error) = self.first_start(spec, &cluster, &profiles).await {
+            // A clone that only lacks the room to run is kept, and a later call starts it.
+            use ErrorKind::{BootstrapTooLarge, Forbidden, InvalidRequest};
+            if matches!(error.kind, BootstrapTooLarge | Forbidden | InvalidRequest) {
                 self.discard(owner).await;
             }
             return Err(error);
@@ -218,6 +216,8 @@ impl Ovirt {
                 // Both are inherited otherwise, and neither suits a node.
                 Element::leaf("delete_protected", false),
                 Element::leaf("stateless", false),
+                // Empty, it clears the template's addresses, password and keys, into which ours would be merged.
+                Element::new("initialization"),
                 Element::new("disk_attachments").with(disks),
             ])
             .with(
@@ -238,7 +238,12 @@ impl Ovirt {
             .await
     }
 
-    async fn first_start(&self, spec: &Spec<'_>, profiles: &[String]) -> Result<()> {
+    async fn first_start(
+        &self,
+        spec: &Spec<'_>,
+        cluster: &Cluster,
+        profiles: &[String],
+    ) -> Result<()> {
         let owner = &spec.request.owner;
         let (vm, attachments) = self.unlocked(owner).await?;
         if vm.text_at("status") != "down" {
@@ -258,6 +263,11 @@ impl Ovirt {
                 return Err(self.failed(owner, "the boot disk did not grow").await);
             }
         }
+        self.add_data_disks(spec, id, &attachments).await?;
+        if self.spreads && spec.request.is_control_plane() {
+            self.warnings
+                .tolerate(NOT_SPREAD, self.join_group(owner, &cluster.id, id).await)?;
+        }
         let macs = self.connect(owner, id, profiles).await?;
         let data =
             Element::new("vm").with([spec.delivery.element(spec.request, &spec.interfaces, &macs)]);
@@ -270,6 +280,52 @@ impl Ovirt {
             matches!(spec.delivery, Delivery::Initialization(_)),
         )
         .await
+    }
+
+    /// Beside the boot disk, and named so that they go with the VM.
+    async fn add_data_disks(
+        &self,
+        spec: &Spec<'_>,
+        id: &str,
+        attachments: &[Element],
+    ) -> Result<()> {
+        let owner = &spec.request.owner;
+        for (index, &gib) in spec.request.data_disks.iter().enumerate() {
+            let name = format!("{}_data{index}", disk_prefix(owner));
+            if attachments
+                .iter()
+                .any(|attachment| attachment.text_at("disk/name") == name)
+            {
+                continue;
+            }
+            let boot = attachments
+                .iter()
+                .find(|attachment| is_bootable(attachment));
+            let domain = boot.and_then(|boot| boot.find("disk/storage_domains/storage_domain"));
+            let domain = domain.map(|domain| reference("storage_domain", domain.get("id")));
+            let disk = Element::new("disk")
+                .field("name", name)
+                .field("format", "cow")
+                .field("sparse", true)
+                .field("provisioned_size", u64::from(gib) << 30)
+                .child(Element::new("storage_domains").with(domain));
+            let attachment = Element::new("disk_attachment")
+                .field("active", true)
+                .field("bootable", false)
+                .field("interface", "virtio_scsi")
+                .child(disk);
+            self.api
+                .change(
+                    owner,
+                    Method::POST,
+                    &["vms", id, "diskattachments"],
+                    &[],
+                    Some(attachment),
+                )
+                .await?;
+            self.unlocked(owner).await?;
+        }
+        Ok(())
     }
 
     /// Replaces the template's interfaces with one for each profile, and gives their MAC addresses.

@@ -185,6 +185,11 @@ fn template(element: &Element) -> Template {
         kube_version: words
             .find_map(|word| word.strip_prefix(VERSION_KEY))
             .map(str::to_owned),
+        created_at: element
+            .text_at("creation_time")
+            .parse()
+            .ok()
+            .map(crate::Time),
         ..Template::default()
     }
 }

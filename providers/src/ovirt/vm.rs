@@ -5,7 +5,10 @@ use std::{net::IpAddr, time::Duration};
 use reqwest::Method;
 
 use super::Ovirt;
-use crate::{Address, AddressType, Deletion, Owner, Result, Vm, VmState, element::Element, retry};
+use crate::{
+    Address, AddressType, Deletion, Error, ErrorKind, Owner, Result, Vm, VmState, element::Element,
+    retry,
+};
 
 /// A VM's comment until its first start. Nothing else tells a new VM from one that was shut down.
 pub const UNSTARTED: &str = "Refit has not started this VM yet";
@@ -71,9 +74,13 @@ impl Ovirt {
         let (id, status) = (vm.get("id"), vm.text_at("status"));
         let state = match status {
             "" => return Err(vm.lacks("status")),
+            // The engine has lost contact with the host or with QEMU. The VM may well run.
+            "not_responding" | "unassigned" | "unknown" => {
+                let message = format!("the engine reports the status {status} for the VM");
+                return Err(Error::new(ErrorKind::Unavailable, message));
+            }
             _ if is_unstarted(vm) => VmState::Creating,
             "down" | "image_locked" | "paused" | "saving_state" | "suspended" => VmState::Stopped,
-            "not_responding" | "unassigned" | "unknown" => VmState::Failed,
             _ => VmState::Running,
         };
         Ok(Vm {
@@ -85,8 +92,7 @@ impl Ovirt {
             } else {
                 Vec::new()
             },
-            fault: (state == VmState::Failed)
-                .then(|| format!("the engine reports the status {status}")),
+            fault: None,
         })
     }
 
@@ -128,6 +134,37 @@ impl Ovirt {
         .await
     }
 
+    async fn detach(&self, owner: &Owner, id: &str, attachment: &Element) -> Result<()> {
+        let path = ["vms", id, "diskattachments", attachment.get("id")];
+        let query = [("detach_only", "true")];
+        let conflict = match self
+            .api
+            .change(owner, Method::DELETE, &path, &query, None)
+            .await
+        {
+            Err(error) if error.kind == ErrorKind::Throttled => error,
+            outcome => return outcome,
+        };
+        // A disk in a snapshot is refused like a locked one, but no waiting frees it.
+        let snapshots = self
+            .api
+            .list(&["vms", id, "snapshots"], &[], "snapshots")
+            .await?;
+        let taken: Vec<_> = snapshots
+            .iter()
+            .filter(|snapshot| snapshot.text_at("snapshot_type") == "regular")
+            .map(|snapshot| snapshot.text_at("description"))
+            .collect();
+        if taken.is_empty() {
+            return Err(conflict);
+        }
+        let message = format!(
+            "disk {:?} is to be kept, and cannot be detached: delete the VM's snapshots {taken:?}",
+            attachment.text_at("disk/name")
+        );
+        Err(Error::new(ErrorKind::InvalidRequest, message))
+    }
+
     /// `None` asks for another step.
     async fn removal_step(&self, owner: &Owner) -> Result<Option<Deletion>> {
         let Some(vm) = self.owned(owner).await? else {
@@ -161,16 +198,7 @@ impl Ovirt {
                     .text_at("disk/name")
                     .starts_with(&disk_prefix(owner))
             {
-                let path = ["vms", id, "diskattachments", attachment.get("id")];
-                self.api
-                    .change(
-                        owner,
-                        Method::DELETE,
-                        &path,
-                        &[("detach_only", "true")],
-                        None,
-                    )
-                    .await?;
+                self.detach(owner, id, attachment).await?;
             }
         }
         self.api

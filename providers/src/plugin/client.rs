@@ -7,17 +7,21 @@ use std::{
 };
 
 use async_trait::async_trait;
-use reqwest::{Client, StatusCode, Url, header::CONTENT_TYPE};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use reqwest::{Client, RequestBuilder, StatusCode, Url, header::CONTENT_TYPE};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::{sync::Semaphore, time::timeout};
 
 use super::{
     plausible,
-    wire::{Call, Delete, Find, ListTemplates, Measure, REQUEST_LIMIT, VERSION, VERSION_HEADER},
+    wire::{
+        Call, Capture, Delete, DeleteImage, Find, IMAGE_HEADER, Import, ListTemplates, Measure,
+        REQUEST_LIMIT, VERSION, VERSION_HEADER,
+    },
 };
 use crate::{
-    Capacity, Config, Credentials, Deletion, Driver, Error, ErrorKind, Owner, Result, Template, Vm,
-    VmRequest, cloud_init,
+    Ability, Capacity, Config, Content, Credentials, Deletion, Driver, Error, ErrorKind, NewImage,
+    Owner, Result, Scope, Template, Vm, VmRequest, cloud_init,
     http::{self, Reply},
 };
 
@@ -79,10 +83,9 @@ impl Plugin {
             ));
         };
         let request = self
-            .client
-            .post(format!("{}{}", self.base, C::PATH))
-            .bearer_auth(self.token.expose_secret());
-        let request = request.header(CONTENT_TYPE, "application/json").body(body);
+            .post::<C>()
+            .header(CONTENT_TYPE, "application/json")
+            .body(body);
         let exchange = async { Reply::read(request.send().await?, C::REPLY_LIMIT).await };
         let late = || {
             let seconds = self.time_limit.as_secs();
@@ -94,13 +97,22 @@ impl Plugin {
         let reply = timeout(self.time_limit, exchange)
             .await
             .unwrap_or_else(|_| Err(late()));
-        reply
-            .and_then(|reply| decode::<C>(&reply))
-            .map_err(|error| Error::new(error.kind, format!("plugin {}: {error}", C::PATH)))?
+        conclude::<C>(reply)
+    }
+
+    fn post<C: Call>(&self) -> RequestBuilder {
+        let request = self.client.post(format!("{}{}", self.base, C::PATH));
+        request.bearer_auth(self.token.expose_secret())
     }
 }
 
-fn encode(call: &impl Call) -> Result<Vec<u8>> {
+fn conclude<C: Call>(reply: Result<Reply>) -> Result<C::Reply> {
+    reply
+        .and_then(|reply| decode::<C>(&reply))
+        .map_err(|error| Error::new(error.kind, format!("plugin {}: {error}", C::PATH)))?
+}
+
+fn encode(call: &impl serde::Serialize) -> Result<Vec<u8>> {
     serde_json::to_vec(call)
         .map_err(|error| Error::new(ErrorKind::InvalidRequest, error.to_string()))
 }
@@ -108,7 +120,10 @@ fn encode(call: &impl Call) -> Result<Vec<u8>> {
 /// The outer error is a broken exchange; the inner one is the plugin's own.
 fn decode<C: Call>(reply: &Reply) -> Result<Result<C::Reply>> {
     match reply.header(VERSION_HEADER) {
-        Some(VERSION) if reply.status == StatusCode::OK => reply.json().map(Ok),
+        Some(VERSION) if reply.status == StatusCode::OK => reply
+            .json()
+            .map(Ok)
+            .map_err(|error| Error::new(error.kind, format!("{error}{}", C::ADVICE))),
         Some(VERSION) => match reply.json::<Error>()? {
             error if error.message.trim().is_empty() => {
                 Err(Error::new(error.kind, "it failed and gave no cause"))
@@ -208,5 +223,43 @@ impl Driver for Plugin {
 
     async fn capacity(&self) -> Result<Capacity> {
         self.call(&Measure {}).await
+    }
+
+    async fn abilities(&self) -> Result<Vec<Ability>> {
+        Ok(self
+            .call(&ListTemplates {})
+            .await?
+            .abilities
+            .unwrap_or_default())
+    }
+
+    /// It takes as long as the image needs, and so no slot.
+    async fn import(&self, image: &NewImage, content: Content) -> Result<()> {
+        Ability::Import.require(self).await?;
+        let request = self
+            .post::<Import>()
+            .header(IMAGE_HEADER, BASE64_STANDARD.encode(encode(image)?))
+            .header(CONTENT_TYPE, "application/octet-stream");
+        let exchange =
+            async { Reply::read(content.upload(request).send().await?, Import::REPLY_LIMIT).await };
+        conclude::<Import>(exchange.await).map(drop)
+    }
+
+    async fn capture(&self, image: &NewImage) -> Result<()> {
+        Ability::Build.require(self).await?;
+        self.call(&Capture {
+            image: image.clone(),
+        })
+        .await
+        .map(drop)
+    }
+
+    async fn delete_image(&self, owner: &Owner, scope: Scope) -> Result<Deletion> {
+        let abilities = self.abilities().await?;
+        if !abilities.contains(&Ability::Import) && !abilities.contains(&Ability::Build) {
+            return Ok(Deletion::Gone);
+        }
+        let owner = owner.clone();
+        Ok(self.call(&DeleteImage { owner, scope }).await?.deletion)
     }
 }

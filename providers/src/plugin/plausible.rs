@@ -36,13 +36,17 @@ pub fn templates(templates: Vec<Template>) -> Result<Vec<Template>> {
             path,
             kube_version,
             snapshots,
+            marker,
             min_disk_gib: _,
+            size_bytes: _,
+            created_at: _,
         } = template;
         let mut texts = [id, name]
             .into_iter()
             .chain(revision)
             .chain(path)
             .chain(kube_version)
+            .chain(marker)
             .chain(snapshots.iter().flatten());
         let fits = serde_json::to_vec(template).is_ok_and(|json| json.len() <= TEMPLATE_BYTES);
         require(fits, || {

@@ -12,18 +12,21 @@ use aws_lc_rs::{
 };
 use axum::{
     Json, Router,
-    body::{Body, to_bytes},
+    body::{Body, HttpBody, to_bytes},
     extract::{Request, State},
-    http::{HeaderValue, Method, StatusCode, header::AUTHORIZATION},
+    http::{HeaderMap, HeaderValue, Method, StatusCode, header::AUTHORIZATION},
     response::{IntoResponse, Response},
 };
+use base64::{Engine, prelude::BASE64_STANDARD};
+use futures::{StreamExt, TryStreamExt};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use super::wire::{
-    self, Call, Created, Delete, Deleted, Find, Found, ListTemplates, Listed, Measure,
+    self, Accepted, Call, Capture, Created, Delete, DeleteImage, Deleted, Find, Found, Import,
+    ListTemplates, Listed, Measure,
 };
-use crate::{Driver, Error, ErrorKind, Owner, Result, VmRequest};
+use crate::{Content, Driver, Error, ErrorKind, NewImage, Owner, Result, VmRequest};
 
 const BODY_WAIT: Duration = Duration::from_secs(30);
 
@@ -87,6 +90,7 @@ impl Served {
                 read::<ListTemplates>(body).await?;
                 Ok(reply::<ListTemplates>(Listed {
                     templates: driver.templates().await?,
+                    abilities: Some(driver.abilities().await?).filter(|all| !all.is_empty()),
                 }))
             }
             (Method::POST, Find::PATH) => {
@@ -113,6 +117,25 @@ impl Served {
             (Method::POST, Measure::PATH) => {
                 read::<Measure>(body).await?;
                 Ok(reply::<Measure>(driver.capacity().await?))
+            }
+            (Method::POST, Import::PATH) => {
+                let image = announced_image(&head.headers)?;
+                let _turn = self.turn_of(&image.owner).await?;
+                let (content, feed) = content_of(body);
+                tokio::join!(driver.import(&image, content), feed).0?;
+                Ok(reply::<Import>(Accepted {}))
+            }
+            (Method::POST, Capture::PATH) => {
+                let Capture { image } = read(body).await?;
+                let _turn = self.turn_of(&image.owner).await?;
+                driver.capture(&image).await?;
+                Ok(reply::<Capture>(Accepted {}))
+            }
+            (Method::POST, DeleteImage::PATH) => {
+                let DeleteImage { owner, scope } = read(body).await?;
+                let _turn = self.turn_of(&owner).await?;
+                let deletion = driver.delete_image(&owner, scope).await?;
+                Ok(reply::<DeleteImage>(Deleted { deletion }))
             }
             (method, path) => Err(invalid(format!(
                 "protocol version {} has no {method} {path:.100}",
@@ -150,6 +173,34 @@ impl Served {
 
 fn invalid(message: String) -> Error {
     Error::new(ErrorKind::InvalidRequest, message)
+}
+
+/// The future reads the body to its end, even after a driver has refused it. A caller that is still sending would see
+/// only a broken connection, and not the cause.
+fn content_of(body: Body) -> (Content, impl Future<Output = ()>) {
+    let (size, (sender, mut receiver)) = (body.size_hint().exact(), tokio::sync::mpsc::channel(1));
+    let feed = async move {
+        let mut chunks = body.into_data_stream().map_err(std::io::Error::other);
+        while let Some(chunk) = chunks.next().await {
+            let is_broken = chunk.is_err();
+            sender.send(chunk).await.ok();
+            if is_broken {
+                break;
+            }
+        }
+    };
+    let chunks = futures::stream::poll_fn(move |task| receiver.poll_recv(task));
+    (Content::new(size, chunks), feed)
+}
+
+fn announced_image(headers: &HeaderMap) -> Result<NewImage> {
+    let json = headers
+        .get(wire::IMAGE_HEADER)
+        .and_then(|value| BASE64_STANDARD.decode(value).ok());
+    let image = json.and_then(|json| serde_json::from_slice(&json).ok());
+    image.ok_or_else(|| {
+        invalid("the Refit-Image header must describe the image, as JSON in base64".into())
+    })
 }
 
 /// Errors give the place and never the content, which may be bootstrap data.

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{Capacity, Deletion, Owner, Template, Vm, VmRequest};
+use crate::{Ability, Capacity, Deletion, NewImage, Owner, Scope, Template, Vm, VmRequest};
 
 pub const VERSION: &str = "1";
 /// On every reply, so that a proxy's or another service's answer is never taken for a plugin's.
@@ -15,6 +15,8 @@ pub const REQUEST_LIMIT: usize = 2 << 20;
 pub trait Call: Serialize + DeserializeOwned {
     const PATH: &str;
     const REPLY_LIMIT: usize = 64 << 10;
+    /// Added to the error about a reply of the wrong shape.
+    const ADVICE: &str = "";
     type Reply: Serialize + DeserializeOwned;
 }
 
@@ -24,11 +26,16 @@ pub struct ListTemplates {}
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Listed {
     pub templates: Vec<Template>,
+    /// Refit makes no optional call that is not announced here.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub abilities: Option<Vec<Ability>>,
 }
 
 impl Call for ListTemplates {
     const PATH: &str = "/v1/templates";
     const REPLY_LIMIT: usize = 4 << 20;
+    const ADVICE: &str =
+        "; templates is a list, and [] for none, since null could hide a listing that failed";
     type Reply = Listed;
 }
 
@@ -81,4 +88,39 @@ pub struct Measure {}
 impl Call for Measure {
     const PATH: &str = "/v1/capacity";
     type Reply = Capacity;
+}
+
+/// The one call whose body is not JSON but the image. The [`NewImage`] is in [`IMAGE_HEADER`], as base64 of its JSON.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Import {}
+
+pub const IMAGE_HEADER: &str = "refit-image";
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Accepted {}
+
+impl Call for Import {
+    const PATH: &str = "/v1/import";
+    type Reply = Accepted;
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Capture {
+    pub image: NewImage,
+}
+
+impl Call for Capture {
+    const PATH: &str = "/v1/capture";
+    type Reply = Accepted;
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct DeleteImage {
+    pub owner: Owner,
+    pub scope: Scope,
+}
+
+impl Call for DeleteImage {
+    const PATH: &str = "/v1/delete-image";
+    type Reply = Deleted;
 }

@@ -1,19 +1,19 @@
 //! The folder of templates and VMs. A VM's own folder appears and goes by one rename.
 
 use std::{
-    fs::{self, DirBuilder, File, Permissions},
-    io::{self, Read},
+    fs::{self, DirBuilder, File, Metadata, Permissions},
+    io,
     os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Options, at, network, process, refused};
+use super::{Options, at, images::Templates, network, process, refuse_options, refused};
 use crate::{
-    Address, AddressType, Deletion, Error, ErrorKind, Interface, Owner, Result, Template, Vm,
-    VmRequest, VmState, cloud_init, resolve,
+    Address, AddressType, Deletion, Error, ErrorKind, Interface, Owner, Result, Vm, VmRequest,
+    VmState, cloud_init, resolve,
 };
 
 /// The least that kubeadm accepts for a control plane.
@@ -31,9 +31,18 @@ pub struct Record {
     pub cpus: u32,
     pub memory_mib: u32,
     pub interface: Option<Interface>,
+    #[serde(default)]
+    pub data_disks: Vec<u32>,
 }
 
 impl Record {
+    fn read(home: &Path) -> Result<Self> {
+        let path = home.join("vm.json");
+        fs::read(&path)
+            .and_then(|bytes| Ok(serde_json::from_slice(&bytes)?))
+            .map_err(at(&path))
+    }
+
     /// Locally administered, and random as the id is.
     pub fn mac(&self) -> String {
         (0..5).fold("52".into(), |mac, index| {
@@ -54,6 +63,7 @@ impl Record {
 
 pub struct Folder {
     options: Options,
+    pub templates: Templates,
     _lock: File,
 }
 
@@ -72,11 +82,14 @@ impl Folder {
             .map_err(|_| invalid(format!("another plugin uses {}", root.display())))?;
         let attach = root.join("attach");
         fs::create_dir_all(root.join("vms"))
+            .and_then(|()| fs::create_dir_all(root.join("bases")))
             .and_then(|()| fs::write(&attach, process::ATTACH))
             .and_then(|()| fs::set_permissions(&attach, Permissions::from_mode(0o755)))
             .map_err(at(&root))?;
+        let templates = Templates::new(root.join("templates"));
         options.folder = root;
         Ok(Self {
+            templates,
             options,
             _lock: lock,
         })
@@ -89,38 +102,22 @@ impl Folder {
         paths.map_err(at(&folder))
     }
 
-    pub fn templates(&self) -> Result<Vec<Template>> {
-        let mut templates = Vec::new();
-        for path in self.entries("templates")? {
-            if let Some(name) = path
-                .file_name()
-                .and_then(|name| name.to_str()?.strip_suffix(".qcow2"))
-            {
-                templates.extend(template(name, &path).map_err(at(&path))?);
-            }
-        }
-        Ok(templates)
-    }
-
+    /// Without folders that are no VM's, such as `lost+found`, and those that a crash has spoiled.
     fn records(&self) -> Result<Vec<Record>> {
-        let read = |folder: PathBuf| {
-            let path = folder.join("vm.json");
-            fs::read(&path)
-                .and_then(|bytes| Ok(serde_json::from_slice(&bytes)?))
-                .map_err(at(&path))
-        };
-        self.entries("vms")?
-            .into_iter()
-            .filter(|path| path.is_dir())
-            .map(read)
-            .collect()
+        let homes = self.entries("vms")?;
+        Ok(homes
+            .iter()
+            .filter_map(|home| Record::read(home).ok())
+            .collect())
     }
 
     fn record(&self, owner: &Owner) -> Result<Option<Record>> {
-        Ok(self
-            .records()?
-            .into_iter()
-            .find(|record| record.owner.marker == owner.marker))
+        let home = self.home(owner);
+        // A list that cannot be read is an outage, where a missing path would pass for a VM that is gone.
+        if !self.entries("vms")?.contains(&home) {
+            return Ok(None);
+        }
+        Ok(Some(Record::read(&home)?).filter(|record| record.owner.marker == owner.marker))
     }
 
     fn home(&self, owner: &Owner) -> PathBuf {
@@ -162,29 +159,33 @@ impl Folder {
             .record(&request.owner)?
             .map_or_else(|| self.define(request), Ok)?;
         let home = self.home(&record.owner);
-        if self.vm(&record).state == VmState::Creating {
-            if process::find(&home, &record).is_none()
-                && let Err(error) = process::start(&self.options, &home, &record)
-            {
+        let is_new = self.vm(&record).state == VmState::Creating;
+        if process::find(&home, &record).is_none()
+            && let Err(error) = process::start(&self.options, &home, &record)
+        {
+            if is_new {
                 self.delete(&record.owner)?;
-                return Err(error);
             }
-            File::create(home.join(STARTED)).map_err(at(&home))?;
+            return Err(error);
         }
+        File::create(home.join(STARTED)).map_err(at(&home))?;
         Ok(self.vm(&record))
     }
 
-    fn define(&self, request: &VmRequest) -> Result<Record> {
-        if let Some(key) = request.options.keys().next() {
-            return Err(refused(format!(
-                "options.{key} is unknown; the plugin takes none"
-            )));
+    pub fn stopped_disk(&self, owner: &Owner) -> Result<PathBuf> {
+        match self.find(owner)?.map(|vm| vm.state) {
+            Some(VmState::Stopped) => Ok(self.home(owner).join("disk.qcow2")),
+            _ => Err(refused(format!("there is no stopped VM {}", owner.name))),
         }
+    }
+
+    fn define(&self, request: &VmRequest) -> Result<Record> {
+        refuse_options(&request.options)?;
         if request.zone.is_some() {
             return Err(refused("one machine has no zones"));
         }
         cloud_init::refuse_ignition(&request.bootstrap)?;
-        let templates = self.templates()?;
+        let templates = self.templates.list()?;
         let template = resolve(&templates, &request.template)?;
         if let Some((asked, least)) = request
             .disk_gib
@@ -214,12 +215,15 @@ impl Folder {
             template: template.name.clone(),
             cpus: request.cpus.unwrap_or(CPUS),
             memory_mib: request.memory_mib.unwrap_or(MEMORY_MIB),
+            data_disks: request.data_disks.clone(),
             interface: network::interface(&self.options, &request.interfaces, &taken)?,
         };
         let draft = self.scratch()?;
         self.fill(&draft, &record, &request.bootstrap.data)
             .map_err(at(&draft))?;
         process::make_overlay(&draft, request.disk_gib)?;
+        process::make_data_disks(&draft, &record)?;
+        sync_tree(&draft).map_err(at(&draft))?;
         fs::rename(&draft, &home).map_err(at(&home))?;
         Ok(record)
     }
@@ -242,14 +246,43 @@ impl Folder {
                 cloud_init::network([(interface, &*record.mac())]).to_string(),
             )?;
         }
-        // A link of its own keeps the VM's disk whole when the template is removed or replaced.
+        fs::hard_link(
+            self.base(&record.template, draft)?,
+            draft.join("base.qcow2"),
+        )
+    }
+
+    /// A private copy of the template as it is now. VMs share it, and stay whole when the template is written over.
+    fn base(&self, template: &str, draft: &Path) -> io::Result<PathBuf> {
         let image = self
             .options
             .folder
-            .join(format!("templates/{}.qcow2", record.template))
-            .canonicalize()?;
-        fs::hard_link(&image, draft.join("base.qcow2"))
-            .or_else(|_| fs::copy(&image, draft.join("base.qcow2")).map(drop))
+            .join(format!("templates/{template}.qcow2"));
+        let edition = |file: Metadata| {
+            let changed = format!("{}.{}", file.mtime(), file.mtime_nsec());
+            format!("{}-{}-{changed}", file.ino(), file.len())
+        };
+        let before = edition(image.metadata()?);
+        let base = self.options.folder.join("bases").join(&before);
+        if !base.exists() {
+            let copy = draft.join("copy");
+            fs::copy(&image, &copy)?;
+            if edition(image.metadata()?) != before {
+                return Err(io::Error::other("the template changed while it was copied"));
+            }
+            File::open(&copy)?.sync_all()?;
+            fs::rename(&copy, &base)?;
+        }
+        Ok(base)
+    }
+
+    fn remove_unused_bases(&self) -> Result<()> {
+        for base in self.entries("bases")? {
+            if base.metadata().map_err(at(&base))?.nlink() == 1 {
+                fs::remove_file(&base).map_err(at(&base))?;
+            }
+        }
+        Ok(())
     }
 
     /// A path with nothing at it, whatever a killed plugin left there.
@@ -270,30 +303,17 @@ impl Folder {
             process::kill(pid)?;
         }
         fs::rename(&home, self.scratch()?).map_err(at(&home))?;
-        self.scratch().map(|_| Deletion::Gone)
+        self.scratch()?;
+        self.remove_unused_bases().map(|()| Deletion::Gone)
     }
 }
 
-/// None for a file that is not a qcow2 image.
-fn template(name: &str, path: &Path) -> io::Result<Option<Template>> {
-    let (mut file, mut header) = (File::open(path)?, [0; 32]);
-    if file.read_exact(&mut header).is_err() || !header.starts_with(b"QFI\xfb") {
-        return Ok(None);
+/// Without this, a crash after the rename could leave a VM whose files are empty.
+fn sync_tree(path: &Path) -> io::Result<()> {
+    if path.is_dir() {
+        for entry in fs::read_dir(path)? {
+            sync_tree(&entry?.path())?;
+        }
     }
-    let size = u64::from_be_bytes(std::array::from_fn(|index| header[24 + index]));
-    let record = match fs::read_to_string(path.with_extension("json")) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Value::Null,
-        text => serde_json::from_str(text?.trim_start_matches('\u{feff}')).map_err(|error| {
-            io::Error::other(format!("{name}.json beside it is not JSON: {error}"))
-        })?,
-    };
-    let stored = file.metadata()?;
-    Ok(Some(Template {
-        // Another image under the same name has another id.
-        id: format!("{name}@{:x}-{:x}", stored.ino(), stored.mtime()),
-        name: name.into(),
-        kube_version: record["kubeVersion"].as_str().map(Into::into),
-        min_disk_gib: size.div_ceil(1 << 30).try_into().ok(),
-        ..Template::default()
-    }))
+    File::open(path)?.sync_all()
 }

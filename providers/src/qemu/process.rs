@@ -55,11 +55,31 @@ pub fn make_overlay(folder: &Path, size_gib: Option<u32>) -> Result<()> {
     run(create.args(size_gib.map(|size| format!("{size}G"))))
 }
 
+fn data_disk(index: usize) -> String {
+    format!("data{index}.qcow2")
+}
+
+pub fn make_data_disks(folder: &Path, record: &Record) -> Result<()> {
+    for (index, size) in record.data_disks.iter().enumerate() {
+        let mut create = Command::new("qemu-img");
+        create.current_dir(folder).args(["create", "-f", "qcow2"]);
+        run(create.args([data_disk(index), format!("{size}G")]))?;
+    }
+    Ok(())
+}
+
+/// Writes a qcow2 image that rests on no other file.
+pub fn flatten(disk: &Path, format: &str, target: &Path) -> Result<()> {
+    let mut convert = Command::new("qemu-img");
+    convert.args(["convert", "-f", format, "-O", "qcow2"]);
+    run(convert.args([disk, target]))
+}
+
 /// Returns once the VM runs.
 pub fn start(options: &Options, folder: &Path, record: &Record) -> Result<()> {
     // In an option's value a comma is written twice.
     let path = |path: &Path| path.display().to_string().replace(',', ",,");
-    let file = |name| path(&folder.join(name));
+    let file = |name: &str| path(&folder.join(name));
     let (accelerator, cpu) = if options.accelerate {
         ("kvm", "host")
     } else {
@@ -99,13 +119,15 @@ pub fn start(options: &Options, folder: &Path, record: &Record) -> Result<()> {
         "-chardev",
         &format!("file,id=console,append=on,path={}", file("console.log")),
     ]);
-    qemu.args([
-        "-drive",
-        &format!(
-            "if=virtio,format=qcow2,cache={cache},file={}",
-            file("disk.qcow2")
-        ),
-    ]);
+    // By default a full disk pauses the guest, and nothing here could resume it.
+    let data_disks = (0..record.data_disks.len()).map(data_disk);
+    for disk in ["disk.qcow2".into()].into_iter().chain(data_disks) {
+        let drive = format!(
+            "if=virtio,format=qcow2,cache={cache},werror=report,file={}",
+            file(&disk)
+        );
+        qemu.args(["-drive", &drive]);
+    }
     // NoCloud looks for a file system with this label.
     qemu.args([
         "-drive",

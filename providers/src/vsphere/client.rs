@@ -13,7 +13,7 @@ use super::{
     xml::{self, Ref, SCHEMA_INSTANCE},
 };
 use crate::{
-    Config, Credentials, Error, ErrorKind, Result,
+    Config, Credentials, Error, ErrorKind, Result, Settings,
     element::Element,
     http::{self, Login, Reply},
     retry,
@@ -67,6 +67,7 @@ impl Session {
 pub struct Client {
     http: reqwest::Client,
     origin: String,
+    proxy: Option<String>,
     username: SecretString,
     password: SecretString,
     login: Login<Session>,
@@ -83,6 +84,7 @@ impl Client {
         Ok(Self {
             http: http::client(config, credentials)?,
             origin,
+            proxy: config.text("proxyURL")?,
             username: credentials.required("username")?,
             password: credentials.required("password")?,
             login: Login::default(),
@@ -93,6 +95,29 @@ impl Client {
         retry::idempotent(|| self.login.get(|| self.log_in()))
             .await?
             .service(name)
+    }
+
+    /// The client and the address for a URL of a lease. It may be an ESXi host's, for which vCenter vouches by a
+    /// thumbprint, and `*` stands for vCenter itself.
+    pub fn toward(&self, url: &str, thumbprint: Option<&str>) -> Result<(reqwest::Client, String)> {
+        let url = match url.split_once("://*") {
+            Some((_, rest)) => format!("{}{}", self.origin, rest.trim_start_matches(|c| c != '/')),
+            None => url.into(),
+        };
+        let Some(thumbprint) =
+            thumbprint.filter(|_| !url.starts_with(&format!("{}/", self.origin)))
+        else {
+            return Ok((self.http.clone(), url));
+        };
+        let trust = [
+            ("thumbprint", Some(thumbprint)),
+            ("proxyURL", self.proxy.as_deref()),
+        ];
+        let trust = Settings::from_iter(trust.map(|(key, value)| (key.into(), value.into())));
+        Ok((
+            http::client(Config::provider(&trust), &Credentials::default())?,
+            url,
+        ))
     }
 
     /// Runs `calls`, and again from the start if the login ends meanwhile.

@@ -10,7 +10,7 @@ use super::{
     templates::{self, Source},
     xml::Ref,
 };
-use crate::{Error, ErrorKind, Result, VmRequest, element::Element, resolve};
+use crate::{Error, ErrorKind, Result, Role, VmRequest, element::Element, resolve};
 
 pub struct CloneSpec {
     pub source: Ref,
@@ -19,7 +19,10 @@ pub struct CloneSpec {
 
 impl CloneSpec {
     pub async fn plan(client: &Client, defaults: &Choices, request: &VmRequest) -> Result<Self> {
-        let choices = defaults.for_machine(&request.options)?;
+        let mut choices = defaults.for_machine(&request.options)?;
+        if request.role == Some(Role::Build) {
+            choices = choices.for_template();
+        }
         // Data that the VM could not take is refused before there is a clone.
         guestinfo::bootstrap(request)?;
         let inventory = Inventory::load(client, choices.datacenter.as_ref()).await?;
@@ -44,7 +47,7 @@ impl CloneSpec {
         )?;
         let config = config(request, &source.hardware)
             .with(network_changes(client, &compute, &choices, request, &source.hardware).await?)
-            .child(machine::own_disks(&source.hardware))
+            .with(machine::own_disks(&source.hardware))
             // Otherwise cloud-init may take the OVF datasource and never read guestinfo.
             .field("vAppConfigRemoved", true);
         let spec = Element::new("spec")

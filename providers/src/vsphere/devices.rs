@@ -8,6 +8,9 @@ use super::{
 use crate::{Error, ErrorKind, Result, element::Element};
 
 const KIB_PER_GIB: u64 = 1 << 20;
+/// Of a SCSI controller, which takes one of them itself.
+const UNITS: u8 = 16;
+const CONTROLLERS_UNIT: u8 = 7;
 const CARD_TYPES: &[&str] = &[
     "VirtualVmxnet",
     "VirtualE1000",
@@ -76,6 +79,68 @@ pub fn grow(disk: &Element, gib: u32) -> Option<Element> {
         }
     }
     Some(change("edit", grown))
+}
+
+/// Where a disk hangs: its controller's key and its unit.
+pub fn slot(disk: &Element) -> String {
+    format!(
+        "{}:{}",
+        disk.text_at("controllerKey"),
+        disk.text_at("unitNumber")
+    )
+}
+
+/// The changes that add empty thin disks beside the boot disk, each with its slot.
+pub fn add_disks(hardware: &Element, sizes_gib: &[u32]) -> Result<Vec<(Element, String)>> {
+    let controller = disks(hardware)
+        .first()
+        .map_or("", |boot| boot.text_at("controllerKey"));
+    let taken: Vec<_> = hardware.all("device").into_iter().map(slot).collect();
+    let is_free =
+        |unit: &u8| *unit != CONTROLLERS_UNIT && !taken.contains(&format!("{controller}:{unit}"));
+    let mut units = (0..UNITS).filter(is_free);
+    let add = |gib: &u32| {
+        let full = || {
+            Error::new(
+                ErrorKind::InvalidRequest,
+                "the boot disk's controller has no room for the data disks",
+            )
+        };
+        let unit = units.next().ok_or_else(full)?;
+        // With no file name, vCenter puts it in the VM's folder.
+        let backing = Element::new("backing")
+            .typed("VirtualDiskFlatVer2BackingInfo")
+            .field("fileName", "")
+            .field("diskMode", "persistent")
+            .field("thinProvisioned", true);
+        let disk = Element::new("device")
+            .typed("VirtualDisk")
+            .field("key", format!("-{}", 200 + u32::from(unit)))
+            .child(backing)
+            .field("controllerKey", controller)
+            .field("unitNumber", unit)
+            .field("capacityInKB", u64::from(*gib) * KIB_PER_GIB);
+        let slot = slot(&disk);
+        let change = Element::new("deviceChange")
+            .field("operation", "add")
+            .field("fileOperation", "create");
+        Ok((change.child(disk), slot))
+    };
+    sizes_gib.iter().map(add).collect()
+}
+
+/// The file of each disk, and those that it rests on.
+pub fn disk_files(hardware: &Element) -> Vec<&str> {
+    let chain = |disk| {
+        std::iter::successors(Element::find(disk, "backing"), |backing| {
+            backing.find("parent")
+        })
+    };
+    disks(hardware)
+        .into_iter()
+        .flat_map(chain)
+        .filter_map(|backing| backing.value_at("fileName"))
+        .collect()
 }
 
 pub async fn add_card(client: &Client, index: usize, network: &Object) -> Result<Element> {

@@ -59,6 +59,8 @@ fn kind(fault: &str) -> Option<ErrorKind> {
         "TaskInProgress" | "ConcurrentAccess" => ErrorKind::Throttled,
         // The object changed since it was read, so a fresh look may succeed.
         "ManagedObjectNotFound" | "InvalidPowerState" | "InvalidState" => ErrorKind::Unavailable,
+        // As under the lease of an import whose manager was killed, until that expires.
+        "MethodDisabled" => ErrorKind::Unavailable,
         "HostCommunication" | "HostNotConnected" | "HostNotReachable" | "SystemError"
         | "Timedout" => ErrorKind::Unavailable,
         "InvalidArgument" | "InvalidDeviceSpec" | "InvalidVmConfig" | "NotSupported" => {

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use super::{
     client::{Call, Client},
-    collector, devices, guestinfo, task,
+    collector, devices, guestinfo, spread, task,
     xml::Ref,
 };
 use crate::{
@@ -18,10 +18,13 @@ use crate::{
 const STARTED_KEY: &str = "refit.started";
 /// The device keys of the disks that came from the template.
 const DISKS_KEY: &str = "refit.disks";
+/// The slots of the data disks that Refit added. Unlike their keys, they are known before the disks exist.
+const DATA_DISKS_KEY: &str = "refit.dataDisks";
 const PROPERTIES: &[&str] = &[
     "config.uuid",
     "config.instanceUuid",
     "config.template",
+    "config.annotation",
     "config.extraConfig",
     "config.hardware",
     "runtime.powerState",
@@ -38,26 +41,29 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// Searches the whole vCenter, so a VM that was moved or renamed is still found.
     pub async fn find(client: &Client, owner: &Owner) -> Result<Option<Self>> {
+        let found = Self::find_marked(client, owner).await?;
+        Ok(found.filter(|machine| machine.belongs_to(owner)))
+    }
+
+    /// A VM or a template. It searches the whole vCenter, so one that was moved or renamed is still found.
+    pub async fn find_marked(client: &Client, owner: &Owner) -> Result<Option<Self>> {
         let arguments = [
             Element::leaf("uuid", &owner.marker),
             Element::leaf("vmSearch", true),
             Element::leaf("instanceUuid", true),
         ];
-        let reply = client
-            .query(&Call::new(
-                "FindByUuid",
-                &client.service("searchIndex").await?,
-                arguments,
-            ))
-            .await?;
+        let call = Call::new(
+            "FindByUuid",
+            &client.service("searchIndex").await?,
+            arguments,
+        );
+        let reply = client.query(&call).await?;
         if reply.children.is_empty() {
             return Ok(None);
         }
-        Ok(Self::read(client, &reply.required_ref("returnval")?)
-            .await?
-            .filter(|machine| machine.belongs_to(owner)))
+        let found = Self::read(client, &reply.required_ref("returnval")?).await?;
+        Ok(found.filter(|machine| machine.marker == owner.marker))
     }
 
     pub async fn read(client: &Client, id: &Ref) -> Result<Option<Self>> {
@@ -92,14 +98,34 @@ impl Machine {
 
     /// A node that someone turned into a template is theirs now.
     pub fn belongs_to(&self, owner: &Owner) -> bool {
-        self.marker == owner.marker && self.properties.value_at("config.template") != Some("true")
+        self.marker == owner.marker && !self.is_template()
+    }
+
+    pub fn is_template(&self) -> bool {
+        self.properties.value_at("config.template") == Some("true")
+    }
+
+    pub fn notes(&self) -> &str {
+        self.properties.text_at("config.annotation")
+    }
+
+    pub fn hardware(&self) -> &Element {
+        &self.hardware
+    }
+
+    /// Changes that empty what Refit told this one VM, so that no clone of it hears the same.
+    pub fn forgetting(&self) -> impl Iterator<Item = Element> {
+        let settings = self.properties.items("config.extraConfig").iter();
+        let keys = settings.filter_map(|setting| setting.value_at("key"));
+        let own = keys.filter(|key| key.starts_with("guestinfo.") || key.starts_with("refit."));
+        own.map(|key| guestinfo::entry(key, ""))
     }
 
     pub fn has_started(&self) -> bool {
         self.setting(STARTED_KEY) == Some(&self.marker)
     }
 
-    fn is(&self, power_state: &str) -> bool {
+    pub fn is(&self, power_state: &str) -> bool {
         self.properties.value_at("runtime.powerState") == Some(power_state)
     }
 
@@ -166,14 +192,28 @@ impl Machine {
             .iter()
             .filter_map(|card| card.value_at("macAddress"))
             .collect();
-        Ok(growth
+        let (data_disks, slots): (Vec<_>, Vec<_>) = match self.setting(DATA_DISKS_KEY) {
+            Some(_) => Default::default(),
+            None => devices::add_disks(&self.hardware, &request.data_disks)?
+                .into_iter()
+                .unzip(),
+        };
+        let record =
+            (!slots.is_empty()).then(|| guestinfo::entry(DATA_DISKS_KEY, &slots.join(",")));
+        let notes = Element::leaf("annotation", spread::notes(&request.owner));
+        Ok(request
+            .is_control_plane()
+            .then_some(notes)
             .into_iter()
+            .chain(growth)
+            .chain(data_disks)
+            .chain(record)
             .chain(guestinfo::metadata(request, &macs)?)
             .chain(guestinfo::bootstrap(request)?)
             .collect())
     }
 
-    /// Changes that detach every disk that did not come from the template.
+    /// Changes that detach every disk that neither came from the template nor from Refit.
     fn detachments(&self) -> Vec<Element> {
         let own: Vec<i64> = self
             .setting(DISKS_KEY)
@@ -182,8 +222,15 @@ impl Machine {
             .filter_map(|key| key.parse().ok())
             .collect();
         // A first class disk, as CSI volumes are, may have taken the key of a disk that was removed.
-        let foreign =
-            |disk: &&Element| !own.contains(&devices::key(disk)) || disk.find("vDiskId").is_some();
+        let slots: Vec<_> = self
+            .setting(DATA_DISKS_KEY)
+            .unwrap_or_default()
+            .split(',')
+            .collect();
+        let is_own = |disk: &Element| {
+            own.contains(&devices::key(disk)) || slots.contains(&devices::slot(disk).as_str())
+        };
+        let foreign = |disk: &&Element| !is_own(disk) || disk.find("vDiskId").is_some();
         devices::disks(&self.hardware)
             .into_iter()
             .filter(foreign)
@@ -192,13 +239,16 @@ impl Machine {
     }
 }
 
-/// The `extraConfig` entry by which a clone of this hardware knows its own disks.
-pub fn own_disks(hardware: &Element) -> Element {
+/// The `extraConfig` entries by which a clone of this hardware knows its own disks, whatever its template says.
+pub fn own_disks(hardware: &Element) -> [Element; 2] {
     let keys: Vec<_> = devices::disks(hardware)
         .into_iter()
         .map(|disk| devices::key(disk).to_string())
         .collect();
-    guestinfo::entry(DISKS_KEY, &keys.join(","))
+    [
+        guestinfo::entry(DISKS_KEY, &keys.join(",")),
+        guestinfo::entry(DATA_DISKS_KEY, ""),
+    ]
 }
 
 pub fn vanished(owner: &Owner) -> Error {
@@ -211,7 +261,7 @@ pub fn vanished(owner: &Owner) -> Error {
     )
 }
 
-async fn reconfigure(client: &Client, id: &Ref, changes: Vec<Element>) -> Result<()> {
+pub async fn reconfigure(client: &Client, id: &Ref, changes: Vec<Element>) -> Result<()> {
     task::run(
         client,
         "ReconfigVM_Task",
@@ -221,29 +271,39 @@ async fn reconfigure(client: &Client, id: &Ref, changes: Vec<Element>) -> Result
     .await
 }
 
-pub async fn start(client: &Client, id: &Ref, request: &VmRequest) -> Result<Machine> {
-    let read = || async {
-        Machine::read(client, id)
-            .await?
-            .ok_or_else(|| vanished(&request.owner))
-    };
+async fn reread(client: &Client, id: &Ref, owner: &Owner) -> Result<Machine> {
+    Machine::read(client, id)
+        .await?
+        .ok_or_else(|| vanished(owner))
+}
+
+pub async fn power_on(client: &Client, id: &Ref, request: &VmRequest) -> Result<()> {
     retry::idempotent(|| async {
-        let machine = read().await?;
-        if !machine.is("poweredOn") {
-            if !machine.has_started() {
-                reconfigure(client, id, machine.first_boot_changes(request)?).await?;
-            }
-            task::run(client, "PowerOnVM_Task", id, None).await?;
+        let machine = reread(client, id, &request.owner).await?;
+        if machine.is("poweredOn") {
+            return Ok(());
         }
         if !machine.has_started() {
-            reconfigure(
-                client,
-                id,
-                vec![guestinfo::entry(STARTED_KEY, &machine.marker)],
-            )
-            .await?;
+            reconfigure(client, id, machine.first_boot_changes(request)?).await?;
         }
-        read().await
+        task::run(client, "PowerOnVM_Task", id, None).await
+    })
+    .await
+}
+
+pub async fn mark_started(client: &Client, id: &Ref, owner: &Owner) -> Result<Machine> {
+    retry::idempotent(|| async {
+        let machine = reread(client, id, owner).await?;
+        if machine.has_started() {
+            return Ok(machine);
+        }
+        reconfigure(
+            client,
+            id,
+            vec![guestinfo::entry(STARTED_KEY, &machine.marker)],
+        )
+        .await?;
+        reread(client, id, owner).await
     })
     .await
 }

@@ -8,8 +8,9 @@ use super::{
     inventory::{Inventory, holds},
     settings::{Choice, Choices},
     storage_policy::StoragePolicy,
+    xml::Ref,
 };
-use crate::{Capacity, Error, ErrorKind, Result, Settings};
+use crate::{Capacity, Error, ErrorKind, Result, Settings, element::Element};
 
 const CLUSTERS: &[&str] = &["ClusterComputeResource", "ComputeResource"];
 const NETWORKS: &[&str] = &["Network", "DistributedVirtualPortgroup", "OpaqueNetwork"];
@@ -131,6 +132,42 @@ impl<'a> Compute<'a> {
             )),
         };
         Ok((roomiest.ok_or_else(unmet)?, Some(policy)))
+    }
+
+    /// A host that works and has the datastore. Without DRS, an import must name one.
+    pub async fn host(&self, client: &Client, datastore: &Object) -> Result<Ref> {
+        let cluster = collector::read_existing(client, &self.cluster.id, &["host"]).await?;
+        let ids: Vec<_> = cluster
+            .items("host")
+            .iter()
+            .filter_map(Element::to_ref)
+            .collect();
+        let paths = [
+            "runtime.connectionState",
+            "runtime.inMaintenanceMode",
+            "datastore",
+        ];
+        let is_fit = |Object { properties, .. }: &Object| {
+            properties.value_at("runtime.connectionState") == Some("connected")
+                && properties.value_at("runtime.inMaintenanceMode") != Some("true")
+                && holds(properties.items("datastore"), datastore)
+        };
+        let none = || {
+            let (cluster, datastore) = (
+                self.inventory.path(self.cluster),
+                self.inventory.path(datastore),
+            );
+            Error::new(
+                ErrorKind::Unavailable,
+                format!("no working host of {cluster} has {datastore}"),
+            )
+        };
+        let hosts = collector::read_all(client, &ids, &paths).await?;
+        hosts
+            .into_iter()
+            .find(is_fit)
+            .map(|host| host.id)
+            .ok_or_else(none)
     }
 
     /// The network that `choice` names, or else the cluster's only one.

@@ -13,6 +13,7 @@ pub const CONFIG_KEYS: &[&str] = &[
     "storagePolicyName",
     "network",
     "cloneMode",
+    "spreadControlPlane",
 ];
 
 const OPTION_KEYS: &[&str] = &[
@@ -85,6 +86,15 @@ impl Choices {
                 Err(snapshot.invalid("needs the cloneMode linkedClone"))
             }
             _ => Ok(choices),
+        }
+    }
+
+    /// For a VM that is to become a template, and must be listed as one.
+    pub fn for_template(self) -> Self {
+        Self {
+            folder: self.template_folder.clone().or(self.folder),
+            linked: false,
+            ..self
         }
     }
 

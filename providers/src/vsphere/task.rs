@@ -24,9 +24,9 @@ pub async fn run(
     client: &Client,
     method: &str,
     this: &Ref,
-    argument: Option<Element>,
+    arguments: impl IntoIterator<Item = Element>,
 ) -> Result<()> {
-    let task = start(client, &Call::new(method, this, argument)).await?;
+    let task = start(client, &Call::new(method, this, arguments)).await?;
     wait(client, method, &task).await?.map(drop)
 }
 

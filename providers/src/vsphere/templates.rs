@@ -8,10 +8,11 @@ use super::{
     settings::Choice,
     xml::Ref,
 };
-use crate::{Result, Template, element::Element};
+use crate::{NewImage, Result, Template, Time, element::Element};
 
 /// The vApp property that image-builder stamps on an OVA. A line `KEY=value` in the notes also serves.
 const VERSION_KEY: &str = "KUBERNETES_SEMVER";
+const MARKER_KEY: &str = "REFIT_MARKER";
 const DETAILS: &[&str] = &[
     "name",
     "parent",
@@ -20,6 +21,8 @@ const DETAILS: &[&str] = &[
     "config.annotation",
     "config.vAppConfig",
     "config.hardware",
+    "config.createDate",
+    "summary.storage",
     "snapshot",
 ];
 
@@ -60,6 +63,7 @@ fn source(inventory: &Inventory, vm: &Object) -> Source {
         .cloned()
         .unwrap_or_default();
     let snapshots = snapshots(properties.items("snapshot"));
+    let notes = properties.text_at("config.annotation");
     let template = Template {
         id: properties
             .value_at("config.instanceUuid")
@@ -76,6 +80,16 @@ fn source(inventory: &Inventory, vm: &Object) -> Source {
             .first()
             .and_then(|disk| devices::size_gib(disk)),
         snapshots: Some(snapshots.iter().map(|(name, _)| name.clone()).collect()),
+        size_bytes: properties.number_at("summary.storage/committed"),
+        created_at: properties
+            .text_at("config.createDate")
+            .parse()
+            .ok()
+            .map(Time),
+        // A clone has the same notes, and another UUID.
+        marker: marker(notes)
+            .filter(|marker| marker.eq_ignore_ascii_case(properties.text_at("config.instanceUuid")))
+            .map(str::to_owned),
     };
     let current_snapshot = properties.ref_at("snapshot/currentSnapshot");
     Source {
@@ -93,9 +107,33 @@ fn kube_version(vm: &Element) -> Option<&str> {
         .find(|entry| entry.name == "property" && entry.value_at("id") == Some(VERSION_KEY));
     let stamped =
         stamp.and_then(|stamp| stamp.value_at("value").or(stamp.value_at("defaultValue")));
-    let mut notes = vm.value_at("config.annotation").unwrap_or_default().lines();
     stamped
-        .or_else(|| notes.find_map(|line| line.trim().strip_prefix(VERSION_KEY)?.strip_prefix('=')))
+        .map(str::trim)
+        .or_else(|| noted(vm.text_at("config.annotation"), VERSION_KEY))
+}
+
+/// The notes of a template that Refit makes.
+pub fn notes(image: &NewImage) -> String {
+    let digest = image
+        .sha256
+        .iter()
+        .map(|digest| format!("\nSHA256={digest}"));
+    let (owner, version) = (&image.owner, &image.kube_version);
+    format!(
+        "Made by Refit.\n{VERSION_KEY}={version}\n{MARKER_KEY}={}{}",
+        owner.marker,
+        String::from_iter(digest)
+    )
+}
+
+pub fn marker(notes: &str) -> Option<&str> {
+    noted(notes, MARKER_KEY)
+}
+
+fn noted<'a>(notes: &'a str, key: &str) -> Option<&'a str> {
+    let mut lines = notes.lines();
+    lines
+        .find_map(|line| line.trim().strip_prefix(key)?.strip_prefix('='))
         .map(str::trim)
 }
 

@@ -28,16 +28,18 @@ pub enum Service {
     Vpc,
     Quota,
     LoadBalancer,
+    ApplicationLoadBalancer,
 }
 
 /// The config key and the name of each [`Service`], in its order.
-const SERVICES: [(&str, &str); 6] = [
+const SERVICES: [(&str, &str); 7] = [
     ("iamEndpoint", "iam"),
     ("computeEndpoint", "compute"),
     ("operationEndpoint", "operation"),
     ("vpcEndpoint", "vpc"),
     ("quotaEndpoint", "quota-manager"),
     ("loadBalancerEndpoint", "load-balancer"),
+    ("applicationLoadBalancerEndpoint", "alb"),
 ];
 
 pub struct Api {
@@ -69,6 +71,7 @@ impl Api {
     fn url(&self, service: Service, path: &[&str]) -> Url {
         let root = match service {
             Service::Operation => vec![],
+            Service::ApplicationLoadBalancer => vec!["apploadbalancer", "v1"],
             _ => vec![SERVICES[service as usize].1, "v1"],
         };
         self.endpoints[service as usize].join(&[&root, path].concat())

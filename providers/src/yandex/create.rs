@@ -6,11 +6,13 @@ use serde_json::{Value, json};
 use super::{
     DEFAULT_DISK_TYPE, Yandex,
     api::Service,
-    model::{OWNER_LABEL, Subnet, TARGET_GROUP_LABEL},
+    model::{DATA_DEVICE, OWNER_LABEL, Subnet},
+    spread,
+    targets::BALANCERS,
 };
 use crate::{
-    Config, Driver, Error, ErrorKind, Interface, Result, Vm, VmRequest, VmState, cloud_init,
-    resolve,
+    Config, Driver, Error, ErrorKind, Interface, Result, Vm, VmRequest, cloud_init, resolve,
+    warnings::NOT_SPREAD,
 };
 
 const OPTIONS: &[&str] = &[
@@ -25,6 +27,7 @@ const OPTIONS: &[&str] = &[
     "serviceAccountId",
     "placementGroupId",
     "targetGroupId",
+    "applicationTargetGroupId",
 ];
 const METADATA_VALUE_LIMIT: usize = 256 << 10;
 /// Images say nothing of CPUs and memory. These leave room for a control plane.
@@ -51,16 +54,7 @@ impl Yandex {
                     .await?;
             }
             Some(_) => {}
-            None => match self
-                .api
-                .change(
-                    Service::Compute,
-                    Method::POST,
-                    &["instances"],
-                    Some(&self.spec(request).await?),
-                )
-                .await
-            {
+            None => match self.add(request).await {
                 // It may be ours, from a call that was still on its way during the look-up.
                 Err(error) if error.kind == ErrorKind::NameTaken => refusal = Some(error),
                 outcome => outcome?,
@@ -76,11 +70,33 @@ impl Yandex {
             .owned(&request.owner)
             .await?
             .ok_or_else(|| refusal.unwrap_or_else(unlisted))?;
-        let vm = instance.vm();
-        if vm.state == VmState::Running {
-            self.set_membership(&instance, true).await?;
+        self.in_service(&instance).await
+    }
+
+    async fn add(&self, request: &VmRequest) -> Result<()> {
+        let post = async |spec: &Value| {
+            self.api
+                .change(Service::Compute, Method::POST, &["instances"], Some(spec))
+                .await
+        };
+        let spec = self.spec(request).await?;
+        if self.spreads
+            && request.is_control_plane()
+            && spec["placementPolicy"].is_null()
+            && let Some(group) = self
+                .warnings
+                .tolerate(NOT_SPREAD, self.ensure_group(&request.owner).await)?
+        {
+            let mut grouped = spec.clone();
+            grouped["placementPolicy"] = json!({"placementGroupId": group});
+            match post(&grouped).await {
+                Err(error) if spread::is_objection(&error) => {
+                    self.warnings.tolerate::<()>(NOT_SPREAD, Err(error))?
+                }
+                outcome => return outcome,
+            };
         }
-        Ok(vm)
+        post(&spec).await
     }
 
     async fn spec(&self, request: &VmRequest) -> Result<Value> {
@@ -106,6 +122,15 @@ impl Yandex {
                 .or(least)
                 .ok_or_else(|| refuse("diskGiB is required for this image"))?,
         };
+        let disk_type = options.one_of("volumeType", &self.disk_types)?;
+        let disk_type = disk_type.as_deref().unwrap_or(DEFAULT_DISK_TYPE);
+        let data_disks = request.data_disks.iter().enumerate().map(|(index, &gib)| {
+            json!({
+                "autoDelete": true,
+                "deviceName": format!("{DATA_DEVICE}{index}"),
+                "diskSpec": {"size": (u64::from(gib) << 30).to_string(), "typeId": disk_type},
+            })
+        });
         let mut spec = json!({
             "folderId": self.folder,
             "name": request.owner.name,
@@ -125,9 +150,10 @@ impl Yandex {
                 "diskSpec": {
                     "imageId": image.id,
                     "size": (u64::from(disk_gib) << 30).to_string(),
-                    "typeId": options.one_of("volumeType", &self.disk_types)?.as_deref().unwrap_or(DEFAULT_DISK_TYPE),
+                    "typeId": disk_type,
                 },
             },
+            "secondaryDiskSpecs": Value::from_iter(data_disks),
             "networkInterfaceSpecs": self.interfaces(request, options, &zone).await?,
             "schedulingPolicy": {"preemptible": options.flag("preemptible")?.unwrap_or(false)},
         });
@@ -137,9 +163,11 @@ impl Yandex {
         if let Some(group) = options.text("placementGroupId")? {
             spec["placementPolicy"] = json!({"placementGroupId": group});
         }
-        if let Some(group) = options.text("targetGroupId")? {
-            self.target_group(&group).await?;
-            spec["labels"][TARGET_GROUP_LABEL] = group.into();
+        for balancer in &BALANCERS {
+            if let Some(group) = options.text(balancer.option)? {
+                self.targets(balancer, &group).await?;
+                spec["labels"][balancer.label] = group.into();
+            }
         }
         Ok(spec)
     }

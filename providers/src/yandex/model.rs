@@ -3,12 +3,13 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-use crate::{Address, AddressType, Error, ErrorKind, Template, Vm, VmState};
+use crate::{Address, AddressType, Error, ErrorKind, Template, Time, Vm, VmState};
 
 pub const OWNER_LABEL: &str = "refit.dev/owner";
-pub const TARGET_GROUP_LABEL: &str = "refit.dev/target-group";
+/// Leads the device names of the data disks that Refit makes.
+pub const DATA_DEVICE: &str = "refit-data";
 const VERSION_LABEL: &str = "kube_version";
 
 #[derive(Deserialize)]
@@ -21,6 +22,8 @@ pub struct Image {
     #[serde(default)]
     labels: BTreeMap<String, String>,
     min_disk_size: Option<String>,
+    storage_size: Option<String>,
+    created_at: Option<jiff::Timestamp>,
 }
 
 impl Image {
@@ -31,6 +34,8 @@ impl Image {
             name: self.name,
             kube_version: self.labels.remove(VERSION_LABEL),
             min_disk_gib: bytes.and_then(|bytes| bytes.div_ceil(1 << 30).try_into().ok()),
+            size_bytes: self.storage_size.and_then(|size| size.parse().ok()),
+            created_at: self.created_at.map(Time),
             ..Template::default()
         })
     }
@@ -42,7 +47,7 @@ pub struct Instance {
     pub id: String,
     pub status: String,
     #[serde(default)]
-    labels: BTreeMap<String, String>,
+    pub labels: BTreeMap<String, String>,
     #[serde(default)]
     network_interfaces: Vec<NetworkInterface>,
     #[serde(default)]
@@ -70,26 +75,17 @@ pub struct AttachedDisk {
     pub disk_id: String,
     #[serde(default)]
     pub auto_delete: bool,
-}
-
-#[derive(PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Target {
-    subnet_id: String,
-    address: String,
+    #[serde(default)]
+    pub device_name: String,
 }
 
 impl Instance {
-    /// The id of the target group that it belongs in, and its entry there.
-    pub fn target(&self) -> Option<(&str, Target)> {
+    /// The subnet and the address of its first interface.
+    pub fn first_address(&self) -> Option<(&str, &str)> {
         let first = self.network_interfaces.first()?;
-        let address = first.primary_v4_address.as_ref()?.address.clone()?;
         Some((
-            self.labels.get(TARGET_GROUP_LABEL)?,
-            Target {
-                subnet_id: first.subnet_id.clone(),
-                address,
-            },
+            &first.subnet_id,
+            first.primary_v4_address.as_ref()?.address.as_ref()?,
         ))
     }
 
@@ -101,13 +97,14 @@ impl Instance {
     pub fn is_busy(&self) -> bool {
         matches!(
             self.status.as_str(),
-            "PROVISIONING" | "STARTING" | "STOPPING" | "RESTARTING" | "UPDATING"
+            "PROVISIONING" | "STARTING" | "STOPPING" | "RESTARTING" | "UPDATING" | "CRASHED"
         )
     }
 
     pub fn vm(&self) -> Vm {
         let state = match self.status.as_str() {
-            "PROVISIONING" | "STARTING" => VmState::Creating,
+            // The cloud restarts what has crashed.
+            "PROVISIONING" | "STARTING" | "CRASHED" => VmState::Creating,
             "RUNNING" | "RESTARTING" | "UPDATING" => VmState::Running,
             "STOPPING" | "STOPPED" => VmState::Stopped,
             "DELETING" => VmState::Deleting,

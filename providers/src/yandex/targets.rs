@@ -1,81 +1,97 @@
-//! An instance's place in the target group of the user's load balancer.
+//! An instance's place in the target groups of the user's load balancers.
 //!
-//! A label on the instance names the group, since a deletion does not get the machine's options.
+//! A label on the instance names each group, since a deletion does not get the machine's options.
 
 use reqwest::Method;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{
-    Yandex,
-    api::Service,
-    model::{Instance, Target},
-};
+use super::{Yandex, api::Service, model::Instance};
 use crate::{ErrorKind, Result, Vm, VmState};
 
+/// A kind of load balancer.
+pub struct Balancer {
+    pub option: &'static str,
+    pub label: &'static str,
+    service: Service,
+    address_field: &'static str,
+}
+
+/// No target of a network load balancer reaches itself through it, as a first control plane node must.
+pub const BALANCERS: [Balancer; 2] = [
+    Balancer {
+        option: "applicationTargetGroupId",
+        label: "refit.dev/application-target-group",
+        service: Service::ApplicationLoadBalancer,
+        address_field: "ipAddress",
+    },
+    Balancer {
+        option: "targetGroupId",
+        label: "refit.dev/target-group",
+        service: Service::LoadBalancer,
+        address_field: "address",
+    },
+];
+
 #[derive(Deserialize)]
-pub struct TargetGroup {
-    id: String,
+struct TargetGroup {
     #[serde(default)]
-    targets: Vec<Target>,
+    targets: Vec<Value>,
 }
 
 impl Yandex {
-    pub(super) async fn target_group(&self, id: &str) -> Result<TargetGroup> {
-        self.api
-            .read(Service::LoadBalancer, &["targetGroups", id], &[])
-            .await?
-            .json()
+    pub(super) async fn targets(&self, balancer: &Balancer, group: &str) -> Result<Vec<Value>> {
+        let reply = self
+            .api
+            .read(balancer.service, &["targetGroups", group], &[])
+            .await?;
+        Ok(reply.json::<TargetGroup>()?.targets)
     }
 
-    /// The instance's group, unless it has none or the user has removed it.
-    async fn group_of(&self, instance: &Instance) -> Result<Option<(TargetGroup, Target)>> {
-        let Some((id, target)) = instance.target() else {
-            return Ok(None);
-        };
-        match self.target_group(id).await {
-            Err(error) if error.kind == ErrorKind::InvalidRequest => Ok(None),
-            group => Ok(Some((group?, target))),
-        }
-    }
-
-    /// An instance that has yet to join its group is still being created.
-    pub(super) async fn describe(&self, instance: &Instance) -> Result<Vm> {
-        let mut vm = instance.vm();
-        if vm.state == VmState::Running
-            && self
-                .group_of(instance)
-                .await?
-                .is_some_and(|(group, target)| !group.targets.contains(&target))
-        {
-            vm.state = VmState::Creating;
+    /// An instance that runs belongs in its groups. One that has yet to join, or was taken out, is added first.
+    pub(super) async fn in_service(&self, instance: &Instance) -> Result<Vm> {
+        let vm = instance.vm();
+        if vm.state == VmState::Running {
+            self.set_membership(instance, true).await?;
         }
         Ok(vm)
     }
 
     pub(super) async fn set_membership(&self, instance: &Instance, is_member: bool) -> Result<()> {
-        match self.group_of(instance).await? {
-            Some((group, target)) if group.targets.contains(&target) != is_member => {
-                let action = format!(
-                    "{}:{}",
-                    group.id,
-                    if is_member {
-                        "addTargets"
-                    } else {
-                        "removeTargets"
-                    }
-                );
-                let body = json!({"targets": [target]});
+        let Some((subnet, address)) = instance.first_address() else {
+            return Ok(());
+        };
+        for balancer in &BALANCERS {
+            let Some(group) = instance.labels.get(balancer.label) else {
+                continue;
+            };
+            let targets = match self.targets(balancer, group).await {
+                // The user has removed the group.
+                Err(error) if error.kind == ErrorKind::InvalidRequest => continue,
+                targets => targets?,
+            };
+            let is_ours = |target: &Value| {
+                target["subnetId"] == subnet && target[balancer.address_field] == address
+            };
+            if targets.iter().any(is_ours) != is_member {
+                let verb = if is_member {
+                    "addTargets"
+                } else {
+                    "removeTargets"
+                };
+                let body =
+                    json!({"targets": [{"subnetId": subnet, balancer.address_field: address}]});
+                let action = format!("{group}:{verb}");
                 self.api
                     .change(
-                        Service::LoadBalancer,
+                        balancer.service,
                         Method::POST,
                         &["targetGroups", &action],
                         Some(&body),
                     )
-                    .await
+                    .await?;
             }
-            _ => Ok(()),
         }
+        Ok(())
     }
 }

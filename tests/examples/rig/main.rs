@@ -2,6 +2,7 @@
 
 mod bad_template;
 mod bench;
+mod images;
 
 use std::{fs, path::Path, process::Stdio, time::Duration};
 
@@ -42,6 +43,8 @@ enum Scenario {
     Upgrade,
     /// A proof blocks the upgrade until a template is fixed
     BadTemplate,
+    /// The templates are imported first, and a superseded one is pruned
+    Images,
 }
 
 #[tokio::main]
@@ -54,9 +57,9 @@ async fn main() -> Result<()> {
     }
 }
 
-async fn start(platform: &str) -> Result<Rig> {
+async fn start(platform: &str, shape: Shape) -> Result<Rig> {
     println!("Starting the API servers, Cluster API and Refit on {platform}");
-    let (rig, shape) = (Rig::on(platform).await?, Shape::demo());
+    let rig = Rig::on(platform).await?;
     println!("Creating the cluster {} on {}", shape.name, shape.version);
     rig.create_cluster(&shape).await?;
     Ok(rig)
@@ -67,7 +70,7 @@ async fn up(platform: &str) -> Result<()> {
     fs::create_dir_all(env.parent().context("it has a folder")?)?;
     // Scripts wait for this file, so one from a run that was killed must go first.
     let _ = fs::remove_file(&env);
-    let rig = start(platform).await?;
+    let rig = start(platform, Shape::demo()).await?;
     std::os::unix::fs::symlink(kubernetes_program("kubectl")?, rig.bin().join("kubectl"))?;
     let (mut interrupt, mut terminate) = (
         signal(SignalKind::interrupt())?,
@@ -102,16 +105,25 @@ fn quote(path: &Path) -> String {
 }
 
 async fn demo(platform: &str, scenario: Scenario) -> Result<()> {
-    let rig = start(platform).await?;
+    let mut shape = Shape::demo();
+    if let Scenario::Images = scenario {
+        shape.mapped.truncate(1);
+    }
+    let rig = start(platform, shape).await?;
     let console = rig.console(&rig.kubeconfig, &[]).await?;
     println!("The console, while the demo runs: {}", console.link()?);
     println!("Installing the node agent, with its default items");
     rig.hand_off(&Shape::demo()).await?;
     match scenario {
         Scenario::Upgrade => show(&rig, "plan prod --to 1.35", 0).await?,
+        Scenario::Images => images::import(&rig).await?,
         Scenario::BadTemplate => bad_template::block_and_fix(&rig).await?,
     }
     show(&rig, "upgrade prod --to 1.35 --watch", 0).await?;
+    if let Scenario::Images = scenario {
+        show(&rig, "image list", 0).await?;
+        show(&rig, "image prune --yes", 0).await?;
+    }
 
     println!("\n{:<32}KUBELET", "NODE");
     for node in rig.workload().list("Node").await? {

@@ -185,6 +185,12 @@ impl Platform for Plugin {
             .collect())
     }
 
+    async fn stop_vm(&self, name: &str) -> Result<()> {
+        Ok(killer(&self.path(&format!("vms/{name}")))
+            .status()
+            .map(drop)?)
+    }
+
     async fn delete_vm(&self, name: &str) -> Result<()> {
         let home = self.path(&format!("vms/{name}"));
         killer(&home).status()?;

@@ -56,6 +56,26 @@ impl Template {
     }
 }
 
+/// A folder with a Debian disk that has cloud-init and no Kubernetes, and in `images/` the archive of a sandbox image.
+pub fn stock() -> Result<PathBuf> {
+    let (parent, unmake) = (
+        Image::Booted.folder()?,
+        fs::read_to_string(script("stock.sh"))?,
+    );
+    let digest = cache::digest(format!("{parent:?}{unmake}").as_bytes());
+    cache::installed(&format!("guest-stock-{digest}"), |folder| {
+        fs::create_dir(folder)?;
+        let overlay = tempfile::NamedTempFile::new_in(folder)?;
+        let guest = Guest::launch(&parent, overlay.path())?;
+        guest.run(&unmake)?;
+        guest.run("rm /etc/cloud/cloud-init.disabled; truncate --size=0 /etc/machine-id")?;
+        keep_disk(guest, overlay.path(), folder)?;
+        let mut archive = Command::new("sh");
+        archive.arg(script("images.sh")).arg(folder.join("images"));
+        cache::run(archive.args(["", "", &format!("{IMAGE_REPOSITORY}/pause:3.10.1")])).map(drop)
+    })
+}
+
 /// kubeadm, the kubelet and kubectl, laid out as a release is: each beside its `.sha256`.
 pub fn binaries(version: &str) -> Result<PathBuf> {
     let release = kubernetes_release(version)?;
@@ -191,6 +211,10 @@ fn prepare(parent: &Path, folder: &Path, version: &str, later: &[&str]) -> Resul
         guest.run("cat /etc/refit/template.json")?,
     )?;
 
+    keep_disk(guest, &overlay, folder)
+}
+
+fn keep_disk(mut guest: Guest, overlay: &Path, folder: &Path) -> Result<()> {
     guest.attempt("systemctl poweroff")?;
     until("the guest to power off", BOOT_LIMIT, || {
         Ok(guest.qemu.status()?.is_some())
@@ -198,7 +222,7 @@ fn prepare(parent: &Path, folder: &Path, version: &str, later: &[&str]) -> Resul
     cache::run(
         Command::new("qemu-img")
             .args(["convert", "-O", "qcow2"])
-            .arg(&overlay)
+            .arg(overlay)
             .arg(folder.join(DISK)),
     )
     .map(drop)

@@ -178,7 +178,16 @@ impl ApiServer {
 
     /// Its garbage collector sees a CRD that is added later only after up to 30 seconds.
     pub(super) fn start_controller_manager(&self, site: &Site, controllers: &[&str]) -> Result<()> {
-        let name = format!("{}-kube-controller-manager", self.name);
+        self.start_controller_manager_as(site, "kube-controller-manager", controllers)
+    }
+
+    pub(super) fn start_controller_manager_as(
+        &self,
+        site: &Site,
+        name: &str,
+        controllers: &[&str],
+    ) -> Result<()> {
+        let name = format!("{}-{name}", self.name);
         let mut command = Command::new(kubernetes_program("kube-controller-manager")?);
         command.arg(flag(
             "kubeconfig",

@@ -45,8 +45,28 @@ impl Rig {
         shape: &Shape,
         edit: impl FnOnce(&mut Manifests),
     ) -> Result<()> {
+        let earlier = self.vms_seen().await?.len();
         self.apply_cluster(shape, edit).await?;
-        self.wait_available(shape).await
+        self.wait_available(shape).await?;
+        self.forget_surplus_workers(shape, earlier).await
+    }
+
+    /// On a busy machine a MachineSet acts on a stale cache: it makes a Machine too many, and then deletes one.
+    /// That VM is no cost of Refit's. One that is left behind, or a second one of a Machine, still counts.
+    async fn forget_surplus_workers(&self, shape: &Shape, earlier: usize) -> Result<()> {
+        let (machines, live) = (self.members(shape, "Machine").await?, self.vms().await?);
+        for vm in &self.vms_seen().await?[earlier..] {
+            let mut pools = shape.workers.iter().map(|(pool, _)| pool);
+            let is_worker =
+                pools.any(|pool| vm.name.starts_with(&format!("{}-{pool}-", shape.name)));
+            let mut names = machines.iter().map(|it| text(it, "/metadata/name"));
+            let has_machine = names.any(|name| vm.name.starts_with(name));
+            let is_live = live.iter().any(|it| it.provider_id == vm.provider_id);
+            if is_worker && !has_machine && !is_live {
+                self.guests.forget_vm(&vm.provider_id);
+            }
+        }
+        Ok(())
     }
 
     /// Applies the cluster's manifests after `edit`, without waiting. Its images are added as honest

@@ -5,7 +5,8 @@ use serde_json::Value;
 
 use super::objects::{Objects, items, key, text};
 
-pub const MANAGEMENT_KINDS: [&str; 11] = [
+pub const MANAGEMENT_KINDS: [&str; 12] = [
+    "NodeImage",
     "PlatformRelease",
     "SpareVM",
     "InfrastructureProvider",

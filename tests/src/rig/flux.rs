@@ -1,4 +1,4 @@
-//! Flux's source and kustomize controllers, over a Git repository on loopback.
+//! Flux's source, kustomize and helm controllers, over a Git repository and a chart repository on loopback.
 
 use std::{
     fs,
@@ -19,6 +19,7 @@ use crate::{cache, checkout, process::free_port};
 
 const SOURCE: &str = "source-controller";
 const KUSTOMIZE: &str = "kustomize-controller";
+const HELM: &str = "helm-controller";
 /// The GitRepository that the examples name.
 const REPOSITORY: &str = "fleet";
 
@@ -63,6 +64,45 @@ impl<'a> Flux<'a> {
         }))
         .await?;
         Ok(flux)
+    }
+
+    /// Starts helm-controller, and serves the HelmRepository `charts` with these versions of one chart, each with its
+    /// one template.
+    pub async fn start_helm(&self, chart: &str, versions: &[(&str, &str)]) -> Result<()> {
+        let [source, packed] = ["chart", "charts"].map(|name| self.rig.folder().join(name));
+        fs::create_dir_all(source.join("templates"))?;
+        for (version, template) in versions {
+            let about = json!({"apiVersion": "v2", "name": chart, "version": version, "appVersion": version});
+            fs::write(source.join("Chart.yaml"), about.to_string())?;
+            fs::write(source.join("templates/all.yaml"), template)?;
+            cache::run(
+                install::tool("helm")?
+                    .arg("package")
+                    .arg(&source)
+                    .arg("-d")
+                    .arg(&packed),
+            )?;
+        }
+        cache::run(install::tool("helm")?.args(["repo", "index"]).arg(&packed))?;
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+        let url = format!("http://{}", listener.local_addr()?);
+        let mut files = axum::Router::new();
+        for file in fs::read_dir(&packed)? {
+            let (name, content) = file.and_then(|it| Ok((it.file_name(), fs::read(it.path())?)))?;
+            files = files.route(
+                &format!("/{}", name.display()),
+                axum::routing::get(async || content),
+            );
+        }
+        tokio::spawn(axum::serve(listener, files).into_future());
+        self.serve(&controllers()?, HELM, Vec::new())?;
+        let repository = json!({
+            "apiVersion": "source.toolkit.fluxcd.io/v1",
+            "kind": "HelmRepository",
+            "metadata": {"name": "charts"},
+            "spec": {"url": url, "interval": "1h"},
+        });
+        self.rig.apply(&repository).await.map(drop)
     }
 
     fn serve_repository(&self) -> Result<String> {
@@ -200,7 +240,7 @@ fn arguments_of_example() -> Result<Vec<String>> {
     Ok(arguments)
 }
 
-/// The folder that holds both programs, and their CRDs.
+/// The folder that holds the programs, and their CRDs.
 fn controllers() -> Result<PathBuf> {
     let pins = cache::digest(include_bytes!("../../tools/flux/go.mod"));
     cache::installed(&format!("flux-{pins}"), |folder| {
@@ -211,7 +251,7 @@ fn controllers() -> Result<PathBuf> {
             cache::run(go.args(arguments))
         };
         let mut crds = Vec::new();
-        for name in [SOURCE, KUSTOMIZE] {
+        for name in [SOURCE, KUSTOMIZE, HELM] {
             let module = format!("github.com/fluxcd/{name}");
             let program = folder.join(name).display().to_string();
             go(&["build", "-ldflags", "-s -w", "-o", &program, &module])?;

@@ -15,12 +15,16 @@ const KUBERNETES: &str = "1.34.3";
 /// The newest that conda-forge has.
 const CONDA_ETCD: &str = "3.4.16";
 const RELEASE_ETCD: &str = "3.6.5";
-const TOOLS: [(&str, &str); 3] = [
+const TOOLS: [(&str, &str); 6] = [
+    ("age", "age=1.3.1"),
+    ("age-keygen", "age=1.3.1"),
+    ("weed", "seaweedfs=4.18"),
     ("helm", "kubernetes-helm=4.2.0"),
     ("lua", "lua=5.5.0"),
     ("actionlint", "actionlint=1.7.12"),
 ];
 const CLUSTER_API_MODULE: &str = "sigs.k8s.io/cluster-api";
+const ADD_ON_PROVIDER: &str = "sigs.k8s.io/cluster-api-addon-provider-helm@v0.5.3";
 
 /// Cluster API's managers: our name for each, and its folder in the Go module.
 pub const MANAGERS: [(&str, &str); 3] = [
@@ -53,7 +57,7 @@ pub fn kubernetes_release(version: &str) -> Result<PathBuf> {
     )
 }
 
-/// helm, promtool, lua or actionlint: from `PATH`, or else from a package.
+/// promtool, or one of [`TOOLS`]: from `PATH`, or else from a package.
 pub fn tool(name: &str) -> Result<Command> {
     if let Some(program) = search("PATH", name) {
         return Ok(Command::new(program));
@@ -288,13 +292,7 @@ fn manifests(name: &str) -> Result<Vec<Value>> {
     let folder = cache::installed(
         &format!("cluster-api-manifests-{}", cluster_api_version()?),
         |folder| {
-            let module = cache::run(go().args(["mod", "download", "-json", CLUSTER_API_MODULE]))?;
-            let module: Value = serde_json::from_str(&module)?;
-            let module = Path::new(
-                module["Dir"]
-                    .as_str()
-                    .context("go did not say where the module is")?,
-            );
+            let module = module_folder(CLUSTER_API_MODULE)?;
             fs::create_dir(folder)?;
             let mut crds = Vec::new();
             for (manager, package) in MANAGERS {
@@ -317,6 +315,24 @@ fn manifests(name: &str) -> Result<Vec<Value>> {
     Ok(serde_json::from_slice(&fs::read(
         folder.join(format!("{name}.json")),
     )?)?)
+}
+
+fn module_folder(module: &str) -> Result<PathBuf> {
+    let described = cache::run(go().args(["mod", "download", "-json", module]))?;
+    let described: Value = serde_json::from_str(&described)?;
+    Ok(described["Dir"]
+        .as_str()
+        .context("go did not say where the module is")?
+        .into())
+}
+
+/// HelmChartProxy and HelmReleaseProxy. Their controller does not run.
+pub fn add_on_provider_crds() -> Result<Vec<Value>> {
+    let mut crds = Vec::new();
+    for file in fs::read_dir(module_folder(ADD_ON_PROVIDER)?.join("config/crd/bases"))? {
+        crds.extend(read_yaml(&file?.path())?);
+    }
+    Ok(crds)
 }
 
 pub(super) fn read_yaml(file: &Path) -> Result<Vec<Value>> {

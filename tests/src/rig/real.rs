@@ -1,6 +1,7 @@
 //! Real guests under the rig's Cluster API, in a network namespace with no route out.
 
 mod balancer;
+pub mod builder;
 mod hosts;
 mod manifests;
 mod network;
@@ -32,7 +33,7 @@ use crate::{
         template::{Template, binaries},
     },
 };
-pub use network::{GATEWAY, isolated};
+pub use network::{GATEWAY, isolated, isolated_after};
 
 pub const FROM: &str = "v1.33.4";
 pub const TO: &str = "v1.34.3";

@@ -64,6 +64,8 @@ impl Site {
                 binaries.display()
             )
         })?;
+        // The manager hands it to the VM of a build.
+        fs::hard_link(binaries.join("refit-agent"), site.bin().join("refit-agent"))?;
         Ok(site)
     }
 

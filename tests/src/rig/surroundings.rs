@@ -88,6 +88,8 @@ impl Rig {
             flag("members", &members),
             flag("cert", &certificate),
             flag("key", &key),
+            flag("ca", &workload.authority.own().write(&folder, "ca")?.0),
+            format!("--store={}", self.etcd.trim_start_matches("http://")),
         ]);
         self.site.serve(&name, &mut server)?;
         let etcd = StackedEtcd {

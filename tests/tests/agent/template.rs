@@ -239,3 +239,38 @@ async fn a_mounted_image_is_read_inside_its_own_root() -> anyhow::Result<()> {
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn on_a_vmware_guest_its_datasource_is_put_before_ovf() {
+    for (stated, mended) in [
+        (
+            Some("[NoCloud, OVF, VMware, None]"),
+            Some(r#"["VMware","NoCloud","OVF","None"]"#),
+        ),
+        (None, Some(r#"["VMware","NoCloud","ConfigDrive","OVF""#)),
+        (Some("[NoCloud]"), None),
+    ] {
+        let (host, recipe) = stock(Family::Debian);
+        host.write("/usr/bin/vmtoolsd", "");
+        if let Some(list) = stated {
+            host.write(
+                "/etc/cloud/cloud.cfg.d/90_dpkg.cfg",
+                &format!("datasource_list: {list}"),
+            );
+        }
+        let before = faults(Subject::Running(&host.process())).await;
+        assert_eq!(before.contains("TemplateDatasourceOrder"), mended.is_some());
+        prepare(&host.process(), &recipe, &|_| ()).await.unwrap();
+        assert_eq!(
+            faults(Subject::Running(&host.process())).await,
+            BTreeSet::new()
+        );
+        if let Some(list) = mended {
+            assert_has(
+                &host,
+                "/etc/cloud/cloud.cfg.d/zz-refit-datasources.cfg",
+                list,
+            );
+        }
+    }
+}

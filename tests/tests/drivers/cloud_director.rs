@@ -271,6 +271,46 @@ async fn a_login_that_cannot_set_bootstrap_data_leaves_no_vm() {
 }
 
 #[tokio::test]
+async fn a_vm_first_boots_with_its_own_data_whatever_the_template_holds() {
+    let (bench, request) = (Bench::start().await, request("a"));
+    bench.fake.state().templates[0]
+        .extra_config
+        .insert("guestinfo.userdata".into(), "#cloud-config\n{}".into());
+    bench.run(&request).await;
+    assert_eq!(bench.vms()[0].user_data, Some(request.bootstrap.data));
+    assert_eq!(bench.fake.state().vms[0].boots, 1);
+}
+
+#[tokio::test]
+async fn a_vm_that_was_started_without_data_is_not_running_until_it_has_them() {
+    let (bench, request) = (Bench::start().await, request("a"));
+    bench.driver.prepare(&request).await.unwrap();
+    bench.fake.state().start_vm(&request.owner.name).unwrap();
+    let found = bench.driver.find(&request.owner).await.unwrap().unwrap();
+    assert_eq!(found.state, VmState::Creating);
+    bench.run(&request).await;
+    assert_eq!(bench.vms()[0].user_data, Some(request.bootstrap.data));
+}
+
+#[tokio::test]
+async fn a_vapps_leases_never_end_where_the_organization_allows_it() {
+    let bench = Bench::start().await;
+    bench.fake.state().limits_leases = true;
+    bench.run(&request("a")).await;
+    assert!(!bench.fake.state().vapps[0].leases.contains(&0));
+    bench.fake.state().limits_leases = false;
+    bench.run(&request("b")).await;
+    assert_eq!(bench.fake.state().vapps[0].leases, [0, 0]);
+}
+
+#[tokio::test]
+async fn a_vm_that_finds_no_memory_is_kept_and_started_later() {
+    let bench = Bench::start().await;
+    checks::a_vm_without_room_to_run_is_kept(bench, |site, is_full| site.memory_is_full = is_full)
+        .await;
+}
+
+#[tokio::test]
 async fn links_are_followed_on_the_configured_site_alone() {
     let (bench, other) = (Bench::start().await, wiremock::MockServer::start().await);
     bench.fake.state().public_url = Some(other.uri());
@@ -368,8 +408,39 @@ async fn recorded_replies_are_read() {
         vm.provider_id,
         "vmware-cloud-director://urn:vcloud:vm:350947aa-c16e-4eb3-98c1-fced9dac6dbc"
     );
+    // It is powered on, with no bootstrap data of this owner.
     assert_eq!(
         (vm.state, addresses(vm)),
-        (VmState::Running, vec!["10.12.6.23"])
+        (VmState::Creating, vec!["10.12.6.23"])
     );
+}
+
+#[tokio::test]
+async fn a_fast_provisioned_disk_is_consolidated_to_grow_and_a_missing_right_is_named() {
+    let bench = Bench::start().await;
+    let grown = |name| VmRequest {
+        disk_gib: Some(50),
+        ..request(name)
+    };
+    bench.fake.state().provisions_fast = true;
+    bench.run(&grown("a")).await;
+    assert_eq!(
+        bench
+            .fake
+            .state()
+            .size(&grown("a").owner.name)
+            .unwrap()
+            .disk_gib,
+        50
+    );
+
+    bench.fake.state().forbids_consolidation = true;
+    for _ in 0..2 {
+        let error = bench.driver.create(&grown("b")).await.unwrap_err();
+        assert!(
+            error.kind == ErrorKind::Forbidden && error.message.contains("Consolidate"),
+            "{error:?}"
+        );
+        assert_eq!(bench.vms().len(), 2);
+    }
 }

@@ -12,6 +12,9 @@ use refit_providers::conformance::{Hooks, Options, RULES, Report, Subject, Suite
 
 use crate::plugin::TEMPLATE;
 
+/// The rules of the optional abilities.
+pub const MAKING: [&str; 3] = ["import", "broken-import", "build"];
+
 pub fn options(hooks: Arc<dyn Hooks>) -> Options {
     let machine = RefitMachineSpec {
         template: TEMPLATE.into(),

@@ -184,6 +184,8 @@ macro_rules! common_tests {
             a_strangers_vm_of_the_same_name_is_left_alone
             a_stopped_vm_is_reported_and_can_be_started
             capacity_shrinks_by_what_a_vm_takes
+            data_disks_come_and_go_with_the_vm_wherever_its_create_is_dropped
+            only_a_clusters_control_plane_is_kept_apart
         );
     };
     ($service:ty: $($check:ident)*) => {$(

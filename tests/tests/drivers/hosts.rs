@@ -2,7 +2,11 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicUsize, Ordering::SeqCst},
+    },
+    time::Duration,
 };
 
 use async_trait::async_trait;
@@ -68,14 +72,14 @@ impl Transport for Rack {
     }
 }
 
-fn pool(hosts: Value, rack: &Arc<Rack>) -> Result<Hosts> {
+fn pool(hosts: Value, rack: &Arc<impl Transport + 'static>) -> Result<Hosts> {
     Hosts::new(
         Config::provider(json!({"hosts": hosts}).as_object().unwrap()),
         rack.clone(),
     )
 }
 
-fn pool_of(size: usize, rack: &Arc<Rack>) -> Hosts {
+fn pool_of(size: usize, rack: &Arc<impl Transport + 'static>) -> Hosts {
     let host = |number| json!({"name": format!("h{number}"), "address": format!("192.0.2.{number}"), "hostKey": KEY});
     pool((0..size).map(host).collect(), rack).unwrap()
 }
@@ -206,8 +210,77 @@ fn a_pool_needs_pinned_keys_and_names_that_are_no_options() {
         ),
     ] {
         assert!(
-            pool(hosts, &Arc::default()).is_err_and(|error| error.message.contains(cause)),
+            pool(hosts, &Arc::new(Rack::default()))
+                .is_err_and(|error| error.message.contains(cause)),
             "{cause}"
         );
     }
+}
+
+/// Free hosts that count their calls. The first host answers only once `awaited` calls have begun.
+#[derive(Default)]
+struct Counted {
+    begun: AtomicUsize,
+    open: AtomicUsize,
+    most_open: AtomicUsize,
+    awaited: usize,
+}
+
+#[async_trait]
+impl Transport for Counted {
+    async fn call(&self, host: &Host, _: Call<'_>) -> Result<Report> {
+        self.begun.fetch_add(1, SeqCst);
+        self.most_open
+            .fetch_max(self.open.fetch_add(1, SeqCst) + 1, SeqCst);
+        tokio::time::sleep(Duration::from_millis(1)).await;
+        while host.name == "h0" && self.begun.load(SeqCst) < self.awaited {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+        self.open.fetch_sub(1, SeqCst);
+        Ok(Report::Free)
+    }
+}
+
+#[tokio::test]
+async fn machines_that_come_together_share_surveys_and_one_limit() {
+    let hosts = Arc::new(Counted::default());
+    let driver = pool_of(50, &hosts);
+    let mut requests: Vec<_> = (0..60)
+        .map(|number| request(&format!("m{number}")))
+        .collect();
+    // Half of them have their host, and ask that one alone.
+    for (number, request) in requests.iter_mut().enumerate().take(30) {
+        request.owner.placement = Some(format!("h{number}"));
+    }
+    let found = join_all(requests.iter().map(|request| driver.find(&request.owner))).await;
+    assert!(found.iter().all(|vm| *vm == Ok(None)));
+    // A survey that was under way when they came may be out of date, so one more follows it.
+    assert_eq!(hosts.begun.load(SeqCst), 30 + 2 * 50);
+    assert_eq!(hosts.most_open.load(SeqCst), 32);
+}
+
+#[tokio::test]
+async fn a_slow_host_does_not_keep_the_others_from_being_asked() {
+    let hosts = Arc::new(Counted {
+        awaited: 100,
+        ..Counted::default()
+    });
+    let driver = pool_of(100, &hosts);
+    let capacity = tokio::time::timeout(Duration::from_secs(30), driver.capacity()).await;
+    assert_eq!(capacity.unwrap().unwrap().vms, Some(100));
+}
+
+#[tokio::test]
+async fn a_claimed_host_that_is_renamed_is_found_under_its_new_name() {
+    let (rack, mut request) = (Arc::new(Rack::default()), request("a"));
+    let driver = pool_of(2, &rack);
+    while provision(&driver, &mut request).await.unwrap() != VmState::Running {}
+    assert_eq!(driver.new_placement(&request.owner).await, Ok(None));
+    let name = request.owner.placement.replace("its-former-name".into());
+
+    request.owner.placement = driver.new_placement(&request.owner).await.unwrap();
+    assert_eq!(request.owner.placement, name);
+    rack.down.lock().unwrap().extend(name);
+    assert!(driver.find(&request.owner).await.is_err());
+    assert!(driver.delete(&request.owner).await.is_err());
 }

@@ -127,6 +127,24 @@ async fn a_certificate_from_another_authority_or_for_another_host_is_refused() {
 }
 
 #[tokio::test]
+async fn an_authority_that_serves_as_its_own_certificate_gets_advice_that_works() {
+    let mut params = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    let key = KeyPair::generate().unwrap();
+    let server = params.self_signed(&key).unwrap();
+    let own = Certificates {
+        authority: server.pem(),
+        server,
+        key: key.serialize_pem(),
+    };
+    let served = own.serve().await;
+    let message = refusal(&served.url, json!({}), &[("ca.crt", &own.authority)]).await;
+    assert!(message.contains("config.thumbprint"), "{message}");
+    let pinned = json!({"thumbprint": own.thumbprint(&SHA256)});
+    reach(&served.url, pinned, &[]).await.unwrap();
+}
+
+#[tokio::test]
 async fn a_thumbprint_admits_that_certificate_alone() {
     let (ours, other) = (
         Certificates::issue("other.example.com"),

@@ -3,6 +3,7 @@
 mod faults;
 mod login;
 mod machines;
+mod production;
 mod recorded;
 mod volumes;
 

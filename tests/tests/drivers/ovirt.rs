@@ -2,7 +2,7 @@
 
 use refit_mocks::{
     fake::{Call, Fault, Service},
-    ovirt::Engine,
+    ovirt::{Engine, Initialization},
 };
 use refit_providers::{Bootstrap, ErrorKind, Interface, Owner, VmRequest, VmState};
 use serde_json::json;
@@ -208,12 +208,63 @@ async fn larger_data_that_the_engine_would_spoil_is_refused() {
 }
 
 #[tokio::test]
-async fn a_vm_that_no_host_can_run_is_taken_back() {
+async fn larger_data_takes_nothing_from_the_templates_initialization() {
     let bench = Bench::start().await;
-    bench.fake.state().hosts_are_full = true;
+    let fixed = ["eth0", "10.0.9.9", "255.255.0.0"].map(String::from);
+    bench.fake.state().templates[0].initialization = Some(Initialization {
+        authorized_keys: "ssh-ed25519 of-the-builder".into(),
+        nics: vec![fixed.into()],
+        ..Initialization::default()
+    });
+    assert_ne!(addresses(&bench.run(&large("a", "")).await), ["10.0.9.9"]);
+    let given = bench.fake.state().vms[0].initialization.clone().unwrap();
+    assert_eq!(given.authorized_keys, "");
+}
+
+#[tokio::test]
+async fn larger_data_with_a_static_address_needs_the_guests_name_for_its_card() {
+    let (bench, mut request) = (Bench::start().await, large("a", ""));
+    request.interfaces = vec![fixed_interface("10.0.200.5")];
     bench
-        .refuses(&request("a"), ErrorKind::QuotaExceeded, "no host")
+        .refuses(&request, ErrorKind::InvalidRequest, "guestInterfaces")
         .await;
+}
+
+#[tokio::test]
+async fn a_vm_that_no_host_can_run_is_kept_and_started_later() {
+    let bench = Bench::start().await;
+    checks::a_vm_without_room_to_run_is_kept(bench, |engine, is_full| {
+        engine.hosts_are_full = is_full
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_vm_that_the_engine_has_lost_sight_of_has_not_failed() {
+    let (bench, request) = (Bench::start().await, request("a"));
+    bench.run(&request).await;
+    for status in ["unknown", "not_responding", "unassigned"] {
+        bench.fake.state().vms[0].status = status;
+        let error = bench.driver.find(&request.owner).await.unwrap_err();
+        assert_eq!(error.kind, ErrorKind::Unavailable);
+        assert!(error.message.contains(status), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_snapshot_that_holds_a_volume_is_named_and_the_volume_is_kept() {
+    let (bench, request) = (Bench::start().await, request("a"));
+    bench.run(&request).await;
+    let name = &request.owner.name;
+    bench.fake.state().attach_volume(name, "pvc-1").unwrap();
+    bench.fake.state().vms[0].snapshots = vec!["nightly".into()];
+    let error = bench.driver.delete(&request.owner).await.unwrap_err();
+    assert_eq!(error.kind, ErrorKind::InvalidRequest);
+    assert!(error.message.contains("nightly"), "{error}");
+
+    bench.fake.state().vms[0].snapshots.clear();
+    bench.remove(&request.owner).await;
+    assert_eq!(bench.objects(), ["pvc-1"]);
 }
 
 #[tokio::test]

@@ -2,7 +2,9 @@
 
 mod faults;
 mod lifecycle;
+mod making;
 mod placement;
+mod production;
 mod sessions;
 mod templates;
 

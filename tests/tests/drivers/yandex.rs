@@ -8,7 +8,7 @@ use refit_mocks::{
     fake::{Answer, Call, Fault},
     yandex::{Cloud, key_file},
 };
-use refit_providers::{AddressType, ErrorKind, Interface, VmRequest, VmState};
+use refit_providers::{AddressType, Deletion, ErrorKind, Interface, VmRequest, VmState};
 use serde_json::json;
 
 use crate::fakes::{
@@ -188,21 +188,10 @@ async fn an_instance_is_in_its_target_group_for_as_long_as_it_exists() {
         .insert("enpgroup".into(), vec![stranger.clone()]);
     let targets = || bench.fake.state().target_groups["enpgroup"].clone();
 
-    // The controller calls `create` again only for a VM that is not running.
     bench
         .fake
         .inject(Call::Path(":addTargets"), Fault::Garbage, 1);
     bench.driver.create(&request).await.unwrap_err();
-    assert_eq!(
-        bench
-            .driver
-            .find(&request.owner)
-            .await
-            .unwrap()
-            .unwrap()
-            .state,
-        VmState::Creating
-    );
     let vm = bench.run(&request).await;
     assert_eq!(
         bench.driver.find(&request.owner).await.unwrap().as_ref(),
@@ -222,6 +211,39 @@ async fn an_instance_is_in_its_target_group_for_as_long_as_it_exists() {
     bench.fake.state().target_groups.clear();
     bench.remove(&request.owner).await;
     assert!(bench.objects().is_empty());
+}
+
+#[tokio::test]
+async fn an_instance_that_is_taken_out_of_its_group_is_put_back_and_runs_on() {
+    let bench = Bench::start().await;
+    let request = with_options("a", json!({"targetGroupId": "enpgroup"}));
+    let empty_group = || {
+        bench
+            .fake
+            .state()
+            .target_groups
+            .insert("enpgroup".into(), Vec::new())
+    };
+    empty_group();
+    let vm = bench.run(&request).await;
+    let before = empty_group().unwrap();
+    assert_eq!(bench.driver.find(&request.owner).await, Ok(Some(vm)));
+    assert_eq!(bench.fake.state().target_groups["enpgroup"], before);
+}
+
+#[tokio::test]
+async fn only_an_error_is_final_since_the_cloud_restarts_what_has_crashed() {
+    let (bench, request) = (Bench::start().await, request("a"));
+    bench.run(&request).await;
+    for (status, state, deletion) in [
+        ("CRASHED", VmState::Creating, Deletion::InProgress),
+        ("ERROR", VmState::Failed, Deletion::Gone),
+    ] {
+        bench.fake.state().instances[0].status = status;
+        let vm = bench.driver.find(&request.owner).await.unwrap().unwrap();
+        assert_eq!(vm.state, state);
+        assert_eq!(bench.driver.delete(&request.owner).await, Ok(deletion));
+    }
 }
 
 #[tokio::test]
@@ -295,4 +317,28 @@ async fn recorded_replies_are_read() {
             "fv4tll89q78c******** failed: rolled back",
         )
         .await;
+}
+
+#[tokio::test]
+async fn an_application_load_balancer_takes_its_targets_in_its_own_form() {
+    let bench = Bench::start().await;
+    bench
+        .fake
+        .state()
+        .target_groups
+        .insert("ds7group".into(), Vec::new());
+    let targets = || bench.fake.state().target_groups["ds7group"].clone();
+    let mistaken = with_options("a", json!({"targetGroupId": "ds7group"}));
+    bench
+        .refuses(&mistaken, ErrorKind::InvalidRequest, "not found")
+        .await;
+
+    let request = with_options("a", json!({"applicationTargetGroupId": "ds7group"}));
+    let vm = bench.run(&request).await;
+    assert_eq!(
+        targets(),
+        [json!({"subnetId": "e9bsubneta", "ipAddress": vm.addresses[0].address})]
+    );
+    bench.remove(&request.owner).await;
+    assert!(targets().is_empty());
 }

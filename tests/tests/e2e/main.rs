@@ -1,6 +1,8 @@
 //! Refit's binary against real API servers and real Cluster API.
 
 mod adoption;
+mod backups;
+mod checklist;
 mod clusterctl;
 mod console;
 mod control;
@@ -12,6 +14,7 @@ mod fleet;
 mod gitops;
 mod guest;
 mod handoff;
+mod images;
 mod in_place;
 mod kinds;
 mod machines;

@@ -38,6 +38,8 @@ async fn every_platforms_examples_apply_and_plan() -> Result<()> {
         for file in ["provider.yaml", "cluster-template.yaml"] {
             let template =
                 fs::read_to_string(checkout().join("examples").join(platform).join(file))?;
+            // Images name their cards differently, and kube-vip finds the right one by itself.
+            assert!(!template.contains("vip_interface"), "{platform}");
             for mut object in serde_saphyr::from_multiple::<Value>(&substitute(&template))? {
                 object["metadata"]["namespace"] = json!(platform);
                 management.apply(&object).await?;

@@ -1,6 +1,7 @@
 //! Two tenants and a platform team, each under their own role from the chart. The test plays Cluster API.
 
 mod fleet;
+mod images;
 mod patch_day;
 mod placement;
 mod rights;

@@ -1,5 +1,6 @@
-//! Refit under Flux's own source and kustomize controllers, with the Kustomizations of examples/gitops.
+//! Refit under Flux's own controllers, with the Kustomizations of examples/gitops.
 
+mod checklist;
 mod cluster_class;
 mod plain;
 mod repository;

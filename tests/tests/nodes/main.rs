@@ -1,6 +1,7 @@
 //! The real `refit-agent` in a Debian guest, checked with the guest's own tools.
 
 mod boot;
+mod build;
 mod cluster;
 mod control_plane;
 mod host;

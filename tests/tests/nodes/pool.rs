@@ -15,6 +15,8 @@ use crate::node::Node;
 const LIMIT: Duration = Duration::from_secs(300);
 const DATA: &str = r#"## template: jinja
 #cloud-config
+bootcmd:
+  - echo booted >>/root/boots
 write_files:
   - {path: "/etc/kubernetes/it's $(here)", permissions: "0640", content: "{{ v1.local_hostname }}"}
 runcmd:
@@ -89,12 +91,31 @@ async fn a_host_is_claimed_once_bootstrapped_and_released_and_refused_with_anoth
         format!("{name}\nran\n{name}")
     );
 
+    node.run("systemctl daemon-reload; systemctl start refit-host-boot; systemctl list-dependencies multi-user.target | grep refit-host-boot")?;
+    assert_eq!(node.run("cat /root/boots")?, "booted\nbooted");
+
+    // As after a power cut in the middle of `kubeadm init`.
+    node.run("rm /var/lib/refit-host/claim/result; touch /etc/kubernetes/kubelet.conf")?;
+    let ended = || async {
+        Ok(Some(driver.create(&winner).await?.state).filter(|it| *it != VmState::Creating))
+    };
+    assert_eq!(poll("the verdict", LIMIT, ended).await?, VmState::Failed);
+
+    node.run("m=/var/lib/kubelet/pods/busy; mkdir -p $m; mount -t tmpfs none $m; systemd-run -u holder --working-directory=$m sleep 1h")?;
+    let refused = || async { Ok(driver.delete(&winner.owner).await.err()) };
+    let refusal = poll("the reset to fail", LIMIT, refused).await?;
+    assert!(
+        refusal.message.contains("busy") && !refusal.message.contains("--v=5"),
+        "{refusal}"
+    );
+    node.run("systemctl stop holder")?;
+
     poll("the release", LIMIT, || async {
-        Ok((driver.delete(&winner.owner).await? == Deletion::Gone).then_some(()))
+        Ok((driver.delete(&winner.owner).await == Ok(Deletion::Gone)).then_some(()))
     })
     .await?;
     assert_eq!(
-        node.run("uname -n; ls /etc/kubernetes/it* 2>/dev/null || true")?,
+        node.run("uname -n; ls /etc/kubernetes/it* /etc/systemd/system/refit-host-boot* 2>/dev/null || true")?,
         "guest"
     );
     assert_eq!(driver.capacity().await?.vms, Some(1));

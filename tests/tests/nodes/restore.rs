@@ -1,12 +1,60 @@
-//! `refit-agent restore-etcd`, on a control plane that kubeadm made.
+//! `refit backup` and `refit-agent restore-etcd`, on a control plane that kubeadm made.
 
-use refit_agent::upgrade::snapshot;
-use refit_tests::qemu::{self, Image, until};
+use std::fs;
+
+use anyhow::Result;
+use refit_tests::{
+    qemu::{self, Image, until},
+    rig::{Management, secret},
+};
+use serde_json::json;
 
 use crate::{
-    control_plane::kubectl,
-    node::{LIMIT, in_guest},
+    control_plane::{kubeconfig, kubectl},
+    node::{LIMIT, Node, in_guest},
 };
+
+/// The manager takes it through the API server's and the kubelet's port-forward.
+#[tokio::main]
+async fn back_up_and_fetch(node: &Node) -> Result<Vec<u8>> {
+    let management = Management::start().await?;
+    management.install_cluster_api_crds().await?;
+    let local = json!({"local": {"dataDir": "/var/lib/etcd"}});
+    management
+        .describe_cluster("default", local, "guest")
+        .await?;
+    let [certificate, key] =
+        ["crt", "key"].map(|it| node.run(&format!("cat /etc/kubernetes/pki/etcd/ca.{it}")));
+    for (name, keys) in [
+        (
+            "prod-etcd",
+            json!({"tls.crt": certificate?, "tls.key": key?}),
+        ),
+        (
+            "prod-kubeconfig",
+            json!({"value": fs::read_to_string(kubeconfig(node)?)?}),
+        ),
+    ] {
+        management.apply(&secret("default", name, keys)).await?;
+    }
+    let (s3, key) = (
+        management.start_s3(false).await?,
+        management.age_key("key")?,
+    );
+    management
+        .set_store("dc1", s3.store(&key), json!({}))
+        .await?;
+    management.start_manager()?;
+    management.refit(&["backup", "prod"]).await?.success()?;
+    let [identity, file] =
+        [key.file, management.folder().join("prod.db")].map(|it| it.display().to_string());
+    management
+        .refit(&["backup", "fetch", "prod", "-i", &identity, "--file", &file])
+        .await?
+        .success()?;
+    let snapshot = fs::read(file)?;
+    management.finish().map(|()| snapshot)
+}
 
 #[test]
 fn a_restored_cluster_has_what_the_snapshot_had_at_a_later_revision() {
@@ -17,8 +65,7 @@ fn a_restored_cluster_has_what_the_snapshot_had_at_a_later_revision() {
         node.import_image(&image, "/opt/control-plane:/bin", "/mnt/tools/etcdutl")?;
 
         kubectl(node, "create configmap before")?;
-        let (url, pki) = ("https://127.0.0.1:2379", "/etc/kubernetes/pki/etcd");
-        node.run(&snapshot::save_script(url, pki, "/root/snapshot.db"))?;
+        node.write("/root/snapshot.db", back_up_and_fetch(node)?)?;
         kubectl(node, "delete configmap before")?;
         let last_seen = kubectl(
             node,

@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"errors"
 	"hash/fnv"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,6 +19,8 @@ type cluster struct {
 	folder string
 	lock   sync.Mutex
 	leader uint64
+	// store is the real etcd, which has the cluster's objects.
+	store pb.MaintenanceClient
 }
 
 // view is the cluster at one moment. Without a quorum its leader is 0.
@@ -80,9 +84,29 @@ func (m *member) header() *pb.ResponseHeader {
 	return &pb.ResponseHeader{ClusterId: id(m.cluster.folder), MemberId: id(m.name)}
 }
 
-func (m *member) Status(context.Context, *pb.StatusRequest) (*pb.StatusResponse, error) {
+func (m *member) Status(ctx context.Context, request *pb.StatusRequest) (*pb.StatusResponse, error) {
+	stored, err := m.cluster.store.Status(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	header := m.header()
+	header.Revision = stored.Header.Revision
 	now, err := m.cluster.look()
-	return &pb.StatusResponse{Header: m.header(), Leader: now.leader}, err
+	return &pb.StatusResponse{Header: header, Leader: now.leader}, err
+}
+
+func (m *member) Snapshot(request *pb.SnapshotRequest, client pb.Maintenance_SnapshotServer) error {
+	pieces, err := m.cluster.store.Snapshot(client.Context(), request)
+	for err == nil {
+		var piece *pb.SnapshotResponse
+		if piece, err = pieces.Recv(); err == nil {
+			err = client.Send(piece)
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
 }
 
 func (m *member) Alarm(context.Context, *pb.AlarmRequest) (*pb.AlarmResponse, error) {

@@ -214,6 +214,20 @@ func (a *admin) attachVolume(ctx context.Context, wanted target) error {
 	})
 }
 
+// link gives a clone's disk that of its template as the parent.
+func (a *admin) link(_ context.Context, wanted target) error {
+	backing := func(view vmView) *types.VirtualDiskFlatVer2BackingInfo {
+		devices := object.VirtualDeviceList(a.registry.Get(view.reference).(*simulator.VirtualMachine).Config.Hardware.Device)
+		return devices.SelectByType(&types.VirtualDisk{})[0].GetVirtualDevice().Backing.(*types.VirtualDiskFlatVer2BackingInfo)
+	}
+	return a.each(wanted, func(_ *object.VirtualMachine, clone vmView) error {
+		return a.each(target{clone.Source, true}, func(_ *object.VirtualMachine, source vmView) error {
+			backing(clone).Parent = backing(source)
+			return nil
+		})
+	})
+}
+
 func finish(task *object.Task, err error) error {
 	if err != nil {
 		return err

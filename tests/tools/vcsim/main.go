@@ -20,10 +20,11 @@ func main() {
 	certificate := flag.String("cert", "", "PEM certificate of the vSphere API")
 	key := flag.String("key", "", "PEM key of the vSphere API")
 	large := flag.Bool("large", false, "two clusters, two datastores and every kind of network, not one of each")
+	hosts := flag.Int("hosts", 1, "hosts in each cluster")
 	flag.Parse()
 
 	model := simulator.VPX()
-	model.Host, model.ClusterHost, model.Machine, model.Portgroup = 0, 1, 0, 0
+	model.Host, model.ClusterHost, model.Machine, model.Portgroup = 0, *hosts, 0, 0
 	if *large {
 		model.Cluster, model.Pool, model.Datastore = 2, 1, 2
 		model.Portgroup, model.PortgroupNSX, model.OpaqueNetwork = 1, 1, 1
@@ -40,6 +41,13 @@ func main() {
 
 	registry := model.Map()
 	registry.Handler = recordSource
+	// So that the uploads of a lease go through the front too.
+	options := registry.OptionManager()
+	for _, setting := range options.Setting {
+		if option := setting.GetOptionValue(); option.Key == "vcsim.server.url" {
+			option.Value = "https://*"
+		}
+	}
 	registry.AddHandler(&tools{})
 	for _, pool := range registry.All("ResourcePool") {
 		// The stock pool has less memory than one node.

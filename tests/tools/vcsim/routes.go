@@ -10,6 +10,9 @@ import (
 func routes(admin *admin, front *front) http.Handler {
 	mux := http.NewServeMux()
 	query(mux, "/vms", admin.vms)
+	query(mux, "/templates", admin.templates)
+	query(mux, "/rules", admin.rules)
+	command(mux, "/link", admin.link)
 	query(mux, "/disk-files", diskFiles)
 	query(mux, "/datastore-urls", admin.datastoreURLs)
 	query(mux, "/sessions", admin.sessions)

@@ -60,6 +60,29 @@ func (a *admin) vms(context.Context) ([]vmView, error) {
 	return slices.DeleteFunc(a.views(), func(view vmView) bool { return view.template }), nil
 }
 
+func (a *admin) templates(context.Context) ([]vmView, error) {
+	return slices.DeleteFunc(a.views(), func(view vmView) bool { return !view.template }), nil
+}
+
+// rules names the VMs of each anti-affinity rule.
+func (a *admin) rules(context.Context) ([][]string, error) {
+	rules := [][]string{}
+	for _, entity := range a.registry.All("ClusterComputeResource") {
+		config := entity.(*simulator.ClusterComputeResource).ConfigurationEx.(*types.ClusterConfigInfoEx)
+		for _, rule := range config.Rule {
+			if apart, is := rule.(*types.ClusterAntiAffinityRuleSpec); is {
+				names := []string{}
+				for _, vm := range apart.Vm {
+					names = append(names, a.name(&vm))
+				}
+				slices.Sort(names)
+				rules = append(rules, names)
+			}
+		}
+	}
+	return rules, nil
+}
+
 func (a *admin) views() []vmView {
 	views := []vmView{}
 	for _, entity := range a.registry.All("VirtualMachine") {

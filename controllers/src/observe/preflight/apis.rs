@@ -11,7 +11,7 @@ use refit_planner::checks::preflight::{
     apis::{Listing, Request, Span, Use, resource},
 };
 
-use super::pages::{Gap, Pages};
+use crate::observe::pages::{Gap, Pages};
 
 const METRICS_LIMIT: u64 = 128 << 20;
 

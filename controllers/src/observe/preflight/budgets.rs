@@ -8,7 +8,7 @@ use refit_planner::checks::preflight::{
     budgets::{self, Placed, Suspect},
 };
 
-use super::pages::{Gap, Pages};
+use crate::observe::pages::{Gap, Pages};
 use crate::observe::sources::Sources;
 
 pub async fn suspects(

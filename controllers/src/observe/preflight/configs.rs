@@ -9,7 +9,7 @@ use refit_planner::{
 };
 use serde_json::Value;
 
-use super::pages::{Gap, Pages};
+use crate::observe::pages::{Gap, Pages};
 use crate::{
     observe::{kinds, sources::Sources},
     runtime::objects::Objects,

@@ -8,7 +8,7 @@ use refit_planner::{
     cluster::GateObject,
 };
 
-use super::pages::Gap;
+use crate::observe::pages::Gap;
 use crate::observe::{inside::gate_api, sources::Sources};
 
 pub fn are_any(sources: &Sources) -> bool {

@@ -1,4 +1,5 @@
-//! The manifests in Helm's release Secrets. Nothing of them is kept but kinds and names.
+//! Helm's release Secrets. Their values and manifests can hold passwords, so only the chart's version and the
+//! objects' kinds and names are kept.
 
 use std::io::Read;
 
@@ -10,13 +11,14 @@ use refit_crds::manifests::{self, RepeatedKeys};
 use refit_planner::{
     checks::preflight::{
         Reading,
-        apis::{Use, Writer},
+        add_ons::Chart,
+        apis::{Span, Use, Writer},
     },
     rules,
 };
 use serde::Deserialize;
 
-use super::pages::{Gap, Pages};
+use crate::observe::pages::{Gap, Pages};
 
 /// A Secret has up to 1 MiB.
 const PAGE: u32 = 20;
@@ -29,38 +31,104 @@ struct Rendered {
     hooks: Option<Vec<Rendered>>,
 }
 
-pub async fn releases(client: &Client, reading: &mut Reading<Use>) -> Result<(), Gap> {
+#[derive(Deserialize)]
+struct Stored {
+    #[serde(default)]
+    chart: StoredChart,
+    #[serde(flatten)]
+    rendered: Rendered,
+}
+
+#[derive(Default, Deserialize)]
+struct StoredChart {
+    #[serde(default)]
+    metadata: Metadata,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    name: String,
+    version: String,
+    app_version: String,
+    kube_version: String,
+}
+
+pub async fn releases(
+    client: &Client,
+    span: Span,
+    used: &mut Reading<Use>,
+    charts: &mut Reading<Chart>,
+) -> Result<(), Gap> {
     let deployed = ListParams::default()
         .labels("owner=helm,status=deployed")
         .fields("type=helm.sh/release.v1");
     let mut pages = Pages::new(client, Secret::url_path(&(), None), deployed.limit(PAGE));
     while let Some(page) = pages.next::<Secret>().await? {
         for secret in page {
-            let name = secret
-                .labels()
-                .get("name")
-                .cloned()
-                .unwrap_or_else(|| secret.name_any());
-            let release = format!("{}/{name}", secret.namespace().unwrap_or_default());
-            let stored = secret
-                .data
-                .and_then(|mut keys| keys.remove("release"))
-                .unwrap_or_default();
-            let writer = Writer::Helm(release.clone());
-            match tokio::task::spawn_blocking(move || uses(&stored.0, &writer))
-                .await
-                .unwrap_or(Err("cannot be read"))
-            {
-                Ok(uses) => reading.found.extend(uses),
-                Err(problem) => reading.gaps.push(format!("release {release} {problem}")),
+            let release = name_of(&secret);
+            let gap = |problem| format!("release {release} {problem}");
+            let read = tokio::task::spawn_blocking(move || {
+                let (chart, rendered) = open(&secret)?;
+                let writer = Writer::Helm(chart.release.clone());
+                Ok((
+                    chart,
+                    span.may_remove_apis().then(|| uses(&rendered, &writer)),
+                ))
+            });
+            match read.await.unwrap_or(Err("cannot be read")) {
+                Ok((chart, uses)) => {
+                    charts.found.push(chart);
+                    match uses.transpose() {
+                        Ok(uses) => used.found.extend(uses.into_iter().flatten()),
+                        Err(problem) => used.gaps.push(gap(problem)),
+                    }
+                }
+                Err(problem) => {
+                    used.gaps.push(gap(problem));
+                    charts.gaps.push(gap(problem));
+                }
             }
         }
     }
     Ok(())
 }
 
+fn name_of(secret: &Secret) -> String {
+    let name = secret.labels().get("name").cloned();
+    let namespace = secret.namespace().unwrap_or_default();
+    format!("{namespace}/{}", name.unwrap_or_else(|| secret.name_any()))
+}
+
+/// The error completes "the release ...".
+pub fn chart_in(secret: &Secret) -> Result<Chart, &'static str> {
+    open(secret).map(|(chart, _)| chart)
+}
+
+fn open(secret: &Secret) -> Result<(Chart, Rendered), &'static str> {
+    let stored = secret.data.as_ref().and_then(|keys| keys.get("release"));
+    let Stored { chart, rendered } = unpack(stored.map_or(&[], |it| &it.0))?;
+    let Metadata {
+        name,
+        version,
+        app_version,
+        kube_version,
+    } = chart.metadata;
+    let release = name_of(secret);
+    Ok((
+        Chart {
+            release,
+            name,
+            version,
+            app_version,
+            kube_version,
+        },
+        rendered,
+    ))
+}
+
 /// The errors are fixed, since a parser's could quote the release.
-fn uses(stored: &[u8], writer: &Writer) -> Result<Vec<Use>, &'static str> {
+fn unpack(stored: &[u8]) -> Result<Stored, &'static str> {
     let mut json = BASE64_STANDARD
         .decode(stored)
         .map_err(|_| "is not in base64")?;
@@ -74,8 +142,11 @@ fn uses(stored: &[u8], writer: &Writer) -> Result<Vec<Use>, &'static str> {
     if json.len() as u64 > UNPACKED_LIMIT {
         return Err("unpacks to more than 32 MiB");
     }
-    let release: Rendered = serde_json::from_slice(&json).map_err(|_| "is not a Helm release")?;
-    let texts = std::iter::once(&release)
+    serde_json::from_slice(&json).map_err(|_| "is not a Helm release")
+}
+
+fn uses(release: &Rendered, writer: &Writer) -> Result<Vec<Use>, &'static str> {
+    let texts = std::iter::once(release)
         .chain(release.hooks.iter().flatten())
         .map(|part| &part.manifest);
     let versions: Vec<_> = rules::releases()
@@ -112,7 +183,11 @@ mod tests {
         let mut packed = GzEncoder::new(Vec::new(), Compression::fast());
         packed.write_all(json).unwrap();
         let stored = BASE64_STANDARD.encode(packed.finish().unwrap());
-        uses(stored.as_bytes(), &Writer::Helm("shop/web".into())).map(|uses| uses.len())
+        uses(
+            &unpack(stored.as_bytes())?.rendered,
+            &Writer::Helm("shop/web".into()),
+        )
+        .map(|uses| uses.len())
     }
 
     #[test]

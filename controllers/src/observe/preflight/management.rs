@@ -10,7 +10,7 @@ use refit_planner::checks::preflight::{
 };
 use serde_json::json;
 
-use super::pages::Gap;
+use crate::observe::pages::Gap;
 use crate::{observe::sources::Sources, runtime::objects::Objects};
 
 /// What runs counts first, and then what clusterctl has noted. A tenant may read neither, and is told so.

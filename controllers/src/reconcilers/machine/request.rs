@@ -1,14 +1,15 @@
 //! What to ask of the driver for one machine.
 
 use k8s_openapi::api::core::v1::Secret;
-use kube::Api;
+use kube::{Api, ResourceExt};
 use refit_crds::{
     capi::Machine,
     infrastructure::{RefitCluster, RefitMachine, RefitMachineSpec},
+    names,
     provider::InfrastructureProvider,
 };
 use refit_planner::placement::{self, Wish};
-use refit_providers::{Bootstrap, BootstrapFormat, Owner, VmRequest};
+use refit_providers::{Bootstrap, BootstrapFormat, Owner, Role, VmRequest};
 
 use super::ipam;
 use crate::{
@@ -37,6 +38,10 @@ pub async fn build(
     )?;
     Ok(VmRequest {
         interfaces: ipam::interfaces(pass, object, Some(&owner.cluster), &spec.networks).await?,
+        role: machine
+            .labels()
+            .contains_key(names::capi::CONTROL_PLANE)
+            .then_some(Role::ControlPlane),
         kube_version: machine.spec.version.clone(),
         source: machine
             .spec
@@ -86,6 +91,7 @@ pub fn outline(
         cpus: spec.num_cpus,
         memory_mib: spec.memory_mib,
         disk_gib: spec.disk_gib,
+        data_disks: spec.data_disks.iter().map(|disk| disk.size_gib).collect(),
         zone: zone.cloned(),
         options,
         ..VmRequest::new(owner.clone(), &spec.template, Bootstrap::cloud_config(""))

@@ -15,6 +15,8 @@ use crate::runtime::wakeups::Key;
 pub(super) struct Listed {
     pub(super) driver: Weak<dyn Driver>,
     pub(super) generation: Option<i64>,
+    /// The NodeImages that had a template then.
+    pub(super) made: Vec<String>,
     pub(super) at: Instant,
     pub(super) templates: refit_providers::Result<Vec<Template>>,
 }

@@ -83,8 +83,8 @@ pub async fn renew(pass: &Pass, provider: &InfrastructureProvider) -> Result<()>
     }
 }
 
-/// Has the provider's controller look again, after a VM has gone.
-pub fn announce_release(pass: &Pass, namespace: &str, name: &str) {
+/// Has the provider's controller look again, after a VM has gone or an image has changed.
+pub fn wake(pass: &Pass, namespace: &str, name: &str) {
     pass.context
         .wakeups
         .publish(&Topic::of::<InfrastructureProvider>(

@@ -18,7 +18,10 @@ use refit_crds::{
     upgrade::ClusterUpgrade,
 };
 use refit_planner::{
-    cluster::{Floor, Hold},
+    cluster::{
+        Floor, Hold,
+        releases::{Located, Side},
+    },
     findings::Code,
     write::Action,
 };
@@ -27,9 +30,9 @@ use serde_json::{Value, json};
 use super::workload::{edit_kubeadm, order_upgrade, patch_node, start_job};
 use crate::{
     Error, Result,
-    observe::kinds,
+    observe::{add_ons, kinds},
     runtime::{
-        objects::{Kind, apply, patching, unless_gone},
+        objects::{Kind, Objects, apply, patching, unless_gone},
         runner::Pass,
         workload::within,
     },
@@ -158,6 +161,23 @@ async fn one(
         Action::Record(history) => {
             let (cluster, text) = (&upgrade.spec.cluster_name, json!(history).to_string());
             annotate::<Cluster>(pass, cluster, json!({names::HISTORY_ANNOTATION: text})).await?;
+        }
+        Action::Log { book, events } => {
+            let (cluster, text) = (&upgrade.spec.cluster_name, json!(book).to_string());
+            annotate::<Cluster>(pass, cluster, json!({names::LOGBOOK_ANNOTATION: text})).await?;
+            for (reason, message) in events {
+                pass.event(upgrade, EventType::Normal, reason, message)
+                    .await;
+            }
+        }
+        // It runs beside the passes, once these writes have been made.
+        Action::BackUp(_) => {}
+        Action::PatchRelease { object, patch } => {
+            let client = match object.side {
+                Side::Management => &objects.client,
+                Side::Workload => workload()?,
+            };
+            within(patch_release(client, object, patch)).await?;
         }
         Action::FenceCluster(fence) => {
             annotate::<Cluster>(pass, &upgrade.spec.cluster_name, fence.annotations()).await?;
@@ -294,6 +314,14 @@ async fn patch_topology(
             .await;
     }
     Ok(None)
+}
+
+async fn patch_release(client: &Client, object: &Located, patch: &Value) -> Result<()> {
+    let resource = add_ons::resource((&object.api_version, &object.kind));
+    let api = Objects::new(client, &object.namespace).api_of(&resource);
+    api.patch(&object.name, &patching(), &Patch::Merge(patch))
+        .await?;
+    Ok(())
 }
 
 async fn create_spare(pass: &Pass, spec: &SpareSpec) -> Result<()> {

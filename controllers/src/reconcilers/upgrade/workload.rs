@@ -70,13 +70,9 @@ pub async fn start_job(
         .await
     {
         Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(None),
-        Err(kube::Error::Api(status)) if status.is_not_found() => {
-            Ok(Some(Code::WriteRefused.blocker(
-                &object.name,
-                status.message,
-                "Create the gate's namespace.",
-            )))
-        }
+        Err(kube::Error::Api(status)) if status.is_not_found() => Ok(Some(
+            Code::WriteRefused.blocker(&object.name, status.message, "Create the Job's namespace."),
+        )),
         outcome => Ok(outcome.map(|_| None)?),
     }
 }

@@ -138,7 +138,10 @@ impl Site {
     fn observe(&self) -> Snapshot {
         let (mut provider, listing) = (self.provider.clone(), Listing::Listed(self.images.clone()));
         provider.status = Some(inventory::status_with(
-            &self.proofs,
+            &crate::inventory::Beside {
+                proofs: self.proofs.clone(),
+                images: Vec::new(),
+            },
             &provider,
             &listing,
             &[],

@@ -1,8 +1,8 @@
-//! A canary's gate that names nothing would fail its step, but only after the soak.
+//! A canary's gate that names nothing would fail its step, but only after the soak. So would a task, at its time.
 
 use refit_crds::{
     finding::Finding,
-    upgrade::{Gate, UpgradeSpec},
+    upgrade::{Gate, Task, UpgradeSpec},
 };
 
 use super::common::ACCEPT;
@@ -21,12 +21,16 @@ fn needed_by(gate: &Gate) -> GateObject {
             namespace: gate.namespace.clone(),
             name: workload.name.clone(),
         },
-        None => GateObject {
-            group: "",
-            kind: "Namespace".into(),
-            namespace: String::new(),
-            name: gate.namespace.clone(),
-        },
+        None => namespace(&gate.namespace),
+    }
+}
+
+fn namespace(name: &str) -> GateObject {
+    GateObject {
+        group: "",
+        kind: "Namespace".into(),
+        namespace: String::new(),
+        name: name.into(),
     }
 }
 
@@ -37,7 +41,8 @@ pub fn needed(spec: &UpgradeSpec) -> impl Iterator<Item = GateObject> {
         .iter()
         .flat_map(|group| &group.canary)
         .chain(&spec.canary);
-    canaries.flat_map(|canary| &canary.gates).map(needed_by)
+    let of_gates = canaries.flat_map(|canary| &canary.gates).map(needed_by);
+    of_gates.chain(spec.tasks.iter().map(|task| namespace(task.namespace())))
 }
 
 pub(crate) fn check(input: Input, missing: &[GateObject], steps: &[PlannedStep]) -> Vec<Finding> {
@@ -60,8 +65,20 @@ pub(crate) fn check(input: Input, missing: &[GateObject], steps: &[PlannedStep])
         let remedy = format!("Correct the gate, or create it. If it comes later, {ACCEPT}.");
         Some(Code::GateWorkloadMissing.blocker(&gate.name, message, remedy))
     };
-    canaries
+    let of_gates = canaries
         .flat_map(|canary| &canary.gates)
-        .filter_map(explain)
-        .collect()
+        .filter_map(explain);
+    let tasks = input.spec.tasks.iter();
+    let homeless = tasks.filter(|task| missing.contains(&namespace(task.namespace())));
+    of_gates.chain(homeless.map(no_namespace)).collect()
+}
+
+fn no_namespace(task: &Task) -> Finding {
+    let message = format!(
+        "task {} needs Namespace {}, which does not exist",
+        task.name,
+        task.namespace()
+    );
+    let remedy = format!("Correct the task, or create it. If it comes later, {ACCEPT}.");
+    Code::GateWorkloadMissing.blocker(&task.name, message, remedy)
 }

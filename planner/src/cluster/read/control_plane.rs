@@ -148,6 +148,8 @@ pub fn kubeadm(object: &Value, is_hosted: bool) -> Kubeadm {
     Kubeadm {
         picks_etcd: !is_hosted && etcd["external"].is_null() && etcd["local"]["imageTag"].is_null(),
         has_external_etcd: !etcd["external"].is_null(),
+        etcd_endpoints: serde_json::from_value(etcd["external"]["endpoints"].clone())
+            .unwrap_or_default(),
         join: join.unwrap_or(&config["initConfiguration"]).clone(),
         feature_gates: config["clusterConfiguration"]["featureGates"].clone(),
         keys: MachineKeys::of(config),

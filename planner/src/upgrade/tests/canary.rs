@@ -29,16 +29,6 @@ fn job_gate() -> Value {
     json!({"gates": [{"name": "smoke", "namespace": "qa", "job": {"template": {"spec": {"containers": []}}}}]})
 }
 
-fn end_jobs(world: &mut World, condition: &str) {
-    for job in world
-        .objects
-        .values_mut()
-        .filter(|job| job["status"].is_null())
-    {
-        job["status"] = json!({"conditions": [{"type": condition, "status": "True", "reason": "BackoffLimitExceeded"}]});
-    }
-}
-
 fn old_nodes(world: &mut World, group: &str) -> usize {
     world
         .group(group)
@@ -108,7 +98,7 @@ fn a_failed_job_halts_until_it_is_retried() {
         world.objects.values().next().unwrap()["spec"]["template"]["spec"]["nodeName"],
         canary
     );
-    end_jobs(&mut world, "Failed");
+    world.end_jobs("Failed");
     world.idle();
     assert!(
         world
@@ -120,7 +110,7 @@ fn a_failed_job_halts_until_it_is_retried() {
     world.edit(|spec| spec.retry = Some(1));
     while world.status().phase != Phase::UpToDate {
         world.tick();
-        end_jobs(&mut world, "Complete");
+        world.end_jobs("Complete");
     }
     assert_eq!((world.created.len(), world.objects.len()), (7, 3));
 }
@@ -129,7 +119,7 @@ fn a_failed_job_halts_until_it_is_retried() {
 fn a_failed_canary_is_not_released_when_its_image_is_corrected() {
     let mut world = on_trial(job_gate(), OnFailure::Halt);
     world.tick();
-    end_jobs(&mut world, "Failed");
+    world.end_jobs("Failed");
     world.remap("v1.34.3", "mended");
     world.idle();
     assert_eq!(
@@ -166,7 +156,7 @@ fn a_failed_image_is_reverted_and_not_tried_again_until_something_changes() {
         for _ in 0..50 {
             world.reconcile_until_killed(1);
             world.roll_all();
-            end_jobs(&mut world, "Failed");
+            world.end_jobs("Failed");
             assert_eq!(old_nodes(&mut world, "a"), 2);
         }
         // Neither of these is a reason to try again.

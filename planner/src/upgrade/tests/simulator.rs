@@ -3,6 +3,7 @@
 //!
 //! `REFIT_SIMULATED_EVENTS` says how many events to run, and `REFIT_SEED` runs one seed alone.
 
+mod checklist;
 mod events;
 mod invariants;
 mod recovery;
@@ -28,6 +29,8 @@ struct Simulation {
     watch: Watch,
     /// The ClusterUpgrade has been deleted, and has gone.
     is_over: bool,
+    /// Says which Jobs, backups and Helm upgrades fail. Without it, none does.
+    luck: Option<Rng>,
 }
 
 /// The kinds of thing that happened, or the invariant that broke.
@@ -41,6 +44,7 @@ fn run(seed: u64, events: &[Event]) -> Result<BTreeSet<String>, String> {
             setup,
             watch,
             is_over: false,
+            luck: Some(Rng::with_seed(seed)),
         };
         let outcome = events.iter().try_for_each(|event| simulation.step(*event));
         match outcome.and_then(|()| simulation.recover()) {
@@ -135,6 +139,10 @@ fn no_event_breaks_an_invariant() {
         "PatchPool",
         "PatchTopology",
         "CreateSpare",
+        "TaskFailed",
+        "BackupFailed",
+        "AddOnFailed",
+        "MovingAddOn",
     ];
     let missed: Vec<_> = expected
         .iter()

@@ -1,6 +1,7 @@
 //! A model of a cluster: its objects, the manager, Cluster API's controllers with the admission
 //! policies, and a platform with its images. The controllers follow Cluster API 1.14.
 
+mod checklist;
 mod control_plane;
 mod deployment;
 mod guests;
@@ -25,6 +26,7 @@ use refit_crds::{
 };
 use serde_json::{Value, json};
 
+pub use self::checklist::variable;
 use crate::{
     cluster::{
         Group, GroupKind, Machine, Node, Observed, Rollout, Snapshot, Source,
@@ -81,6 +83,7 @@ pub struct World {
     pub objects: BTreeMap<String, Value>,
     /// kubeadm's ClusterConfiguration in the workload cluster.
     pub kubeadm_config: Value,
+    pub around: checklist::Surroundings,
     pub vms: BTreeMap<String, Vm>,
     set_blueprints: BTreeMap<String, Blueprint>,
     editions: BTreeMap<String, u32>,
@@ -211,6 +214,10 @@ impl World {
             is_air_gapped: false,
             topology: None,
             history: None,
+            logbook: Default::default(),
+            is_logbook_stored: true,
+            backup: None,
+            releases: Default::default(),
             fence: Default::default(),
             templates: BTreeMap::new(),
             referenced: BTreeSet::new(),
@@ -235,6 +242,7 @@ impl World {
             applied: Vec::new(),
             objects: BTreeMap::new(),
             kubeadm_config: json!({}),
+            around: Default::default(),
             vms: BTreeMap::new(),
             set_blueprints: BTreeMap::new(),
             editions: BTreeMap::new(),

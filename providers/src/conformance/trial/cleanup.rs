@@ -5,7 +5,7 @@ use std::panic::AssertUnwindSafe;
 use futures::{FutureExt, future::join_all};
 
 use super::{Check, Halt, Trial};
-use crate::{Driver, Owner, conformance::Leftover};
+use crate::{Driver, Owner, Scope, conformance::Leftover};
 
 const NOT_TRIED: &str = "the clean-up was cut short";
 
@@ -15,10 +15,15 @@ pub struct Ledger {
     /// Each with the cause of its last failed removal.
     vms: Vec<(Owner, Option<String>)>,
     templates: Vec<(String, Option<String>)>,
+    images: Vec<(Owner, Option<String>)>,
     outage: bool,
 }
 
 impl Ledger {
+    pub fn expect_image(&mut self, owner: &Owner) {
+        self.images.push((owner.clone(), None));
+    }
+
     pub fn expect_vm(&mut self, owner: &Owner) {
         self.vms.push((owner.clone(), None));
     }
@@ -86,6 +91,14 @@ impl Trial {
                 settle(&mut self.ledger.borrow_mut().vms, owner, removal);
             });
         join_all(removals).await;
+        let images = self.ledger.borrow().images.clone();
+        for (owner, _) in &images {
+            let removal = self
+                .delete_image(owner, Scope::All)
+                .await
+                .map_err(Halt::from);
+            settle(&mut self.ledger.borrow_mut().images, owner, removal);
+        }
         for (name, _) in &templates {
             let copies = templates.iter().filter(|(other, _)| other == name).count();
             let removal = self.remove_template(name, copies).await;
@@ -136,6 +149,10 @@ impl Trial {
             name: name.clone(),
             reason: failure.as_deref().unwrap_or(NOT_TRIED).into(),
         };
-        vms.chain(templates).map(leftover).collect()
+        let images = ledger
+            .images
+            .iter()
+            .map(|(owner, failure)| ("image", &owner.name, failure));
+        vms.chain(templates).chain(images).map(leftover).collect()
     }
 }

@@ -14,15 +14,23 @@ pub const BRIDGE: &str = "guests";
 pub const GATEWAY: &str = "192.0.2.1";
 const INSIDE: &str = "REFIT_TEST_IN_NAMESPACE";
 
-/// Runs `test` in a new network namespace, by running the calling test again there.
+/// For a [`RealRig`](super::RealRig).
 pub fn isolated(test: impl AsyncFnOnce() -> Result<()>) -> Result<()> {
+    isolated_after(|| super::templates().map(drop), test)
+}
+
+/// Runs `test` in a new network namespace, by running the calling test again there.
+pub fn isolated_after(
+    install: fn() -> Result<()>,
+    test: impl AsyncFnOnce() -> Result<()>,
+) -> Result<()> {
     if env::var_os(INSIDE).is_some() {
         return tokio::runtime::Runtime::new()?.block_on(test());
     }
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let _alone = ONE_AT_A_TIME.lock();
     // Nothing can be installed from inside.
-    super::templates()?;
+    install()?;
     let mut again = Command::new("unshare");
     again
         .arg("--net")

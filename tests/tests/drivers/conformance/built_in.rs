@@ -6,9 +6,9 @@ use anyhow::Result;
 use async_trait::async_trait;
 use refit_mocks::platform::{Platform, PlatformVm};
 use refit_providers::conformance::{Hook, HookError, Hooks, NoHooks, Options, SeenVm, Subject};
-use refit_tests::qemu::plugin::Plugin;
+use refit_tests::{images::sample_for, qemu::plugin::Plugin};
 
-use super::{assert_passes, options};
+use super::{MAKING, assert_passes, options};
 use crate::plugin::TEMPLATE;
 
 struct Administrator<P> {
@@ -46,6 +46,10 @@ impl<P: Platform> Hooks for Administrator<P> {
 
     async fn delete_vm(&self, name: &str) -> Hook<()> {
         hook(self.platform.delete_vm(name).await)
+    }
+
+    async fn stop_vm(&self, name: &str) -> Hook<()> {
+        hook(self.platform.stop_vm(name).await)
     }
 
     async fn add_template(&self, name: &str, kube_version: Option<&str>) -> Hook<()> {
@@ -99,6 +103,8 @@ async fn conforms_under(
     let platform = administrator.platform.clone();
     platform.add_template(TEMPLATE, Some("v1.33.4")).await?;
     let mut access = platform.access();
+    let image = tempfile::NamedTempFile::new()?;
+    fs::write(&image, sample_for(&access.type_))?;
     access.machine.insert("template".into(), TEMPLATE.into());
     let machine = serde_json::from_value(access.machine.into())?;
     let subject = Subject::provider(
@@ -113,6 +119,7 @@ async fn conforms_under(
         Options {
             machine,
             patience,
+            image: Some(image.path().into()),
             ..options(Arc::new(administrator))
         },
         not_run,
@@ -129,12 +136,20 @@ async fn m1_to_m4_on_vsphere() -> Result<()> {
 
 #[tokio::test]
 async fn m1_to_m4_on_openstack() -> Result<()> {
-    conforms(refit_tests::openstack::OpenStack::start().await?, &[]).await
+    let cloud = Arc::new(refit_tests::openstack::OpenStack::start().await?);
+    let administrator = Administrator {
+        platform: cloud.clone(),
+        qemu: None,
+    };
+    tokio::select! {
+        outcome = conforms_under(administrator, &[]) => outcome,
+        failure = cloud.finish_snapshots() => failure,
+    }
 }
 
 #[tokio::test]
 async fn m1_to_m4_on_ovirt() -> Result<()> {
-    conforms(refit_mocks::ovirt::FakeOvirt::start().await?, &[]).await
+    conforms(refit_mocks::ovirt::FakeOvirt::start().await?, &MAKING).await
 }
 
 #[tokio::test]
@@ -142,7 +157,7 @@ async fn m1_to_m4_on_yandex() -> Result<()> {
     // A folder holds no two images of one name.
     conforms(
         refit_mocks::yandex::FakeYandex::start().await?,
-        &["ambiguous-template"],
+        &[&MAKING[..], &["ambiguous-template"]].concat(),
     )
     .await
 }
@@ -151,7 +166,7 @@ async fn m1_to_m4_on_yandex() -> Result<()> {
 async fn m1_to_m4_on_cloud_director() -> Result<()> {
     conforms(
         refit_mocks::cloud_director::FakeCloudDirector::start().await?,
-        &[],
+        &MAKING,
     )
     .await
 }

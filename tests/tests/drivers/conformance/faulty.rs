@@ -9,8 +9,8 @@ use std::{
 use async_trait::async_trait;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use refit_providers::{
-    Capacity, Config, Deletion, Driver, Error, ErrorKind, Owner, Result, Template, Vm, VmRequest,
-    VmState,
+    Ability, Capacity, Config, Content, Deletion, Driver, Error, ErrorKind, NewImage, Owner,
+    Result, Scope, Template, Vm, VmRequest, VmState,
     conformance::{Hook, Hooks, SeenVm},
     resolve,
 };
@@ -43,6 +43,10 @@ pub enum Fault {
     FallsBackToAnyTemplate,
     TakesTheFirstNamesake,
     ResolvesBeforeLooking,
+    LeavesStoppedVms,
+    AlwaysImports,
+    ListsUploadsAtOnce,
+    DeletesTemplateWithVm,
     QuotesBootstrapData,
 }
 use Fault::*;
@@ -54,6 +58,7 @@ pub struct Record {
     marker: String,
     id: String,
     running: bool,
+    stopped: bool,
 }
 
 #[derive(Default)]
@@ -86,6 +91,8 @@ impl Record {
     fn vm(&self) -> Vm {
         let state = if self.running {
             VmState::Running
+        } else if self.stopped {
+            VmState::Stopped
         } else {
             VmState::Creating
         };
@@ -194,6 +201,7 @@ impl Memory {
                 marker
             },
             running: false,
+            stopped: false,
         };
         world.vms.push(record.clone());
         world.peak = world.peak.max(world.vms.len());
@@ -215,7 +223,8 @@ impl Memory {
             None => self.add(request)?,
         };
         self.world().last_request = Some(request.clone());
-        if !record.running && !self.world().stalled {
+        let is_left = record.stopped && self.has(LeavesStoppedVms);
+        if !record.running && !self.world().stalled && !is_left {
             self.world().builds += 1;
             tokio::time::sleep(self.build_time()).await;
             (record.running, record.marker) = (true, request.owner.marker.clone());
@@ -323,6 +332,44 @@ impl Driver for Memory {
                 .for_each(|vm| vm.marker.clear());
         }
         world.vms.retain(|vm| !ours(vm));
+        if self.has(DeletesTemplateWithVm) {
+            world
+                .templates
+                .retain(|it| it.marker.as_ref() != Some(&owner.marker));
+        }
+        Ok(Deletion::Gone)
+    }
+
+    async fn abilities(&self) -> Result<Vec<Ability>> {
+        Ok(vec![Ability::Import, Ability::Build])
+    }
+
+    async fn import(&self, image: &NewImage, mut content: Content) -> Result<()> {
+        if self.has(ListsUploadsAtOnce) {
+            self.capture(image).await?;
+        }
+        while content.chunk().await?.is_some() {}
+        self.capture(image).await
+    }
+
+    async fn capture(&self, image: &NewImage) -> Result<()> {
+        let (mut world, marker) = (self.reach()?, Some(image.owner.marker.clone()));
+        if self.has(AlwaysImports) || world.templates.iter().all(|it| it.marker != marker) {
+            world.templates.push(Template {
+                id: format!("image-{}", fastrand::u64(..)),
+                name: image.name.clone(),
+                kube_version: Some(image.kube_version.clone()),
+                marker,
+                ..Default::default()
+            });
+        }
+        Ok(())
+    }
+
+    async fn delete_image(&self, owner: &Owner, scope: Scope) -> Result<Deletion> {
+        self.reach()?
+            .templates
+            .retain(|it| scope == Scope::Unfinished || it.marker.as_ref() != Some(&owner.marker));
         Ok(Deletion::Gone)
     }
 
@@ -352,6 +399,13 @@ impl Hooks for Memory {
             user_data: Some(data),
         };
         Ok(self.world().vms.iter().cloned().map(seen).collect())
+    }
+
+    async fn stop_vm(&self, name: &str) -> Hook<()> {
+        for vm in self.world().vms.iter_mut().filter(|vm| vm.name == name) {
+            (vm.running, vm.stopped) = (false, true);
+        }
+        Ok(())
     }
 
     async fn delete_vm(&self, name: &str) -> Hook<()> {

@@ -43,6 +43,8 @@ fn subject(served: &Served) -> Subject {
 
 fn only(memory: &Memory, rules: &[&str]) -> Options {
     Options {
+        // This platform takes any bytes.
+        image: Some(refit_tests::checkout().join("README.md")),
         only: rules.iter().map(|&rule| rule.into()).collect(),
         ..options(Arc::new(memory.clone()))
     }
@@ -129,6 +131,22 @@ const FAULTS: &[(&str, Fault, &str)] = &[
         "made a VM where TemplateAmbiguous was due",
     ),
     ("removed-template", ResolvesBeforeLooking, "TemplateMissing"),
+    ("stopped-create", LeavesStoppedVms, "gave up waiting"),
+    (
+        "import",
+        AlwaysImports,
+        "is listed 2 times after a repeated import",
+    ),
+    (
+        "broken-import",
+        ListsUploadsAtOnce,
+        "though its content failed",
+    ),
+    (
+        "build",
+        DeletesTemplateWithVm,
+        "is listed 0 times after its VM was deleted",
+    ),
     (
         "no-secrets",
         QuotesBootstrapData,
@@ -148,7 +166,7 @@ async fn a_faulty_plugin_fails_each_rule() {
         let memory = Memory::new(Some(fault));
         let served = serve(&memory).await;
         let mut options = only(&memory, &[rule]);
-        if fault == CachesLookUps {
+        if matches!(fault, CachesLookUps | LeavesStoppedVms) {
             options.patience = Duration::from_secs(5);
         }
         let outcome = run(subject(&served), options).await.rules.pop().unwrap();
@@ -190,6 +208,10 @@ async fn a_rule_whose_hook_is_absent_is_not_run() {
         "console-delete",
         "ambiguous-template",
         "removed-template",
+        "stopped-create",
+        "import",
+        "broken-import",
+        "build",
     ];
     assert_passes(subject(&served), options(Arc::new(NoHooks)), &hooked).await;
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use refit_mocks::fake::{Answer, Call, Fault, Service, Size};
-use refit_providers::{Bootstrap, BootstrapFormat, ErrorKind, Interface, VmRequest, VmState};
+use refit_providers::{Bootstrap, BootstrapFormat, ErrorKind, Interface, Role, VmRequest, VmState};
 use serde_json::json;
 
 use super::{Bench, SLOW, TEMPLATE, addresses, fixed_interface, request, with_options};
@@ -526,4 +526,70 @@ pub async fn a_spare_is_cloned_once_without_data_and_finished_by_create<S: Servi
     bench.remove(&unused.owner).await;
     bench.remove(&request.owner).await;
     assert_eq!(bench.objects(), NOTHING);
+}
+
+/// `fill` takes the platform's free memory away, or gives it back.
+pub async fn a_vm_without_room_to_run_is_kept<S: Service>(
+    bench: Bench<S>,
+    fill: impl Fn(&mut S, bool),
+) {
+    let request = request("a");
+    fill(&mut bench.fake.state(), true);
+    let error = bench.driver.create(&request).await.unwrap_err();
+    assert_eq!(error.kind, ErrorKind::QuotaExceeded, "{error}");
+    let kept = bench.vms().pop().expect("the clone is kept");
+    assert!(!kept.running);
+
+    fill(&mut bench.fake.state(), false);
+    // With the template gone, no second clone can be made.
+    bench.fake.state().remove_template(TEMPLATE).unwrap();
+    assert_eq!(bench.run(&request).await.provider_id, kept.provider_id);
+    assert_eq!(bench.vms()[0].user_data, Some(request.bootstrap.data));
+}
+
+pub async fn data_disks_come_and_go_with_the_vm_wherever_its_create_is_dropped<S: Service>(
+    bench: Bench<S>,
+) {
+    let request = VmRequest {
+        data_disks: vec![30, 40],
+        ..sized("a")
+    };
+    for skip in 0.. {
+        let was_dropped = drop_at(&bench, skip, bench.run(&request)).await;
+        bench.run(&request).await;
+        assert_one_whole_vm(&bench, &request);
+        assert_eq!(
+            bench.fake.state().data_disks(&request.owner.name).unwrap(),
+            [30, 40]
+        );
+        bench.remove(&request.owner).await;
+        assert_eq!(bench.objects(), NOTHING, "dropped at {skip}");
+        if !was_dropped {
+            break;
+        }
+    }
+}
+
+pub async fn only_a_clusters_control_plane_is_kept_apart<S: Service>(mut bench: Bench<S>) {
+    let member = |name| VmRequest {
+        role: Some(Role::ControlPlane),
+        ..request(name)
+    };
+    let (members, worker) = (["a", "b", "c"].map(member), request("worker"));
+    for request in members.iter().chain([&worker]) {
+        bench.run(request).await;
+    }
+    let mut groups = bench.fake.state().kept_apart();
+    groups.iter_mut().for_each(|group| group.sort());
+    assert_eq!(groups, [members.each_ref().map(|it| it.owner.name.clone())]);
+    for request in members.iter().chain([&worker]) {
+        bench.remove(&request.owner).await;
+    }
+    assert!(bench.fake.state().kept_apart().is_empty());
+
+    bench.configure(json!({"spreadControlPlane": false}));
+    for request in &members {
+        bench.run(request).await;
+    }
+    assert!(bench.fake.state().kept_apart().is_empty());
 }

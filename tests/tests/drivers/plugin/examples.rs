@@ -23,7 +23,7 @@ use tokio::sync::Mutex;
 
 use super::{TEMPLATE, TOKEN, token};
 use crate::{
-    conformance::{assert_passes, options},
+    conformance::{MAKING, assert_passes, options},
     http::{Certificates, this_test_again},
 };
 
@@ -113,7 +113,12 @@ impl Example {
             token(),
         )
         .unwrap();
-        assert_passes(subject, options(example.clone()), &[]).await;
+        assert_passes(
+            subject,
+            options(example.clone()),
+            &[&MAKING[..], &["stopped-create"]].concat(),
+        )
+        .await;
         assert_eq!(
             (example.files("vms").len(), example.files("templates").len()),
             (0, 1)

@@ -115,6 +115,14 @@ async fn a_list_that_would_bloat_status_is_refused() {
 }
 
 #[tokio::test]
+async fn null_is_no_addresses_but_not_no_templates() {
+    let (_server, plugin) = answering(says(200, vm_with("addresses", Value::Null))).await;
+    assert_eq!(plugin.create(&request()).await.unwrap().addresses, []);
+    let (_server, plugin) = answering(says(200, json!({"templates": null}))).await;
+    assert_fails(plugin.templates().await, UnexpectedReply, "[] for none");
+}
+
+#[tokio::test]
 async fn only_a_plugins_written_null_means_absent() {
     let absent = json!({"vm": null});
     let plain = |status| ResponseTemplate::new(status).set_body_json(&absent);

@@ -3,8 +3,10 @@
 use std::{collections::BTreeSet, fs, sync::Arc};
 
 use refit_providers::{
-    Error, VmRequest,
-    plugin::wire::{Call, Delete, Find, ListTemplates, Measure, VERSION},
+    Error, NewImage, VmRequest,
+    plugin::wire::{
+        Call, Capture, Delete, DeleteImage, Find, Import, ListTemplates, Measure, VERSION,
+    },
 };
 use schemars::{JsonSchema, schema_for};
 use serde_json::{Value, json};
@@ -103,6 +105,9 @@ async fn the_openapi_file_matches_the_wire_types() {
         check::<Find>(&document, &served).await,
         check::<Delete>(&document, &served).await,
         check::<Measure>(&document, &served).await,
+        check::<Capture>(&document, &served).await,
+        check::<DeleteImage>(&document, &served).await,
+        Import::PATH,
     ]);
     assert_eq!(
         checked,
@@ -112,6 +117,10 @@ async fn the_openapi_file_matches_the_wire_types() {
             .keys()
             .map(String::as_str)
             .collect()
+    );
+    assert_describes::<NewImage>(
+        &document["paths"][Import::PATH]["post"]["parameters"][0],
+        &document,
     );
     assert_describes::<Error>(&document["components"]["responses"]["Failure"], &document);
     assert_eq!(

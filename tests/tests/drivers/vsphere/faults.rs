@@ -187,6 +187,23 @@ async fn a_half_made_vm_is_finished_even_when_its_template_is_gone() {
 }
 
 #[tokio::test]
+async fn a_vm_that_finds_no_memory_is_kept_and_started_later() {
+    let (vcsim, driver) = start().await;
+    let fault = "InsufficientMemoryResourcesFault";
+    vcsim
+        .inject("PowerOnVM_Task", 1, Fault::FailedTask { fault })
+        .await
+        .unwrap();
+    assert_fails(
+        driver.create(&request("a")).await,
+        ErrorKind::QuotaExceeded,
+        fault,
+    );
+    assert!(created(&vcsim, &driver, &request("a")).await.running);
+    assert_eq!(clone_count(&vcsim).await, 1);
+}
+
+#[tokio::test]
 async fn a_refusal_at_any_step_names_its_cause_and_leaves_no_vm() {
     let (vcsim, driver) = start().await;
     for (method, fault, kind) in [
@@ -197,11 +214,7 @@ async fn a_refusal_at_any_step_names_its_cause_and_leaves_no_vm() {
             "InvalidDeviceSpec",
             ErrorKind::InvalidRequest,
         ),
-        (
-            "PowerOnVM_Task",
-            "InsufficientMemoryResourcesFault",
-            ErrorKind::QuotaExceeded,
-        ),
+        ("PowerOnVM_Task", "FileLocked", ErrorKind::TaskFailed),
     ] {
         vcsim
             .inject(method, 1, Fault::FailedTask { fault })

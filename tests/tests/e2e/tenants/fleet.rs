@@ -71,11 +71,11 @@ async fn a_patch_waits_and_can_be_rolled_back(estate: &Estate) -> Result<()> {
     let map = map.map(|(version, template)| json!({"kubeVersion": version, "template": template}));
     estate.set_provider(json!({"templates": map})).await?;
     for cluster in [SHOP, VAULT] {
-        let status = shows(estate, cluster, "/groups/0/availablePatch", "v1.33.5").await?;
-        assert_eq!(
-            (text(&status, "/phase"), items(&status, "/steps").len()),
-            ("UpToDate", 0)
-        );
+        shows(estate, cluster, "/groups/0/availablePatch", "v1.33.5").await?;
+        // The cluster is Pending until the provider has checked its new map.
+        let status = shows(estate, cluster, "/phase", "UpToDate").await?;
+        assert_eq!(text(&status, "/groups/0/template"), FIRST, "{status}");
+        assert!(items(&status, "/steps").is_empty(), "{status}");
     }
     assert_eq!(
         estate.run(BLUE, "approve shop -n blue").await?.code,

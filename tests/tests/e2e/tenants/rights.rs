@@ -1,7 +1,7 @@
 //! What admission lets each role write.
 
 use anyhow::Result;
-use refit_tests::rig::{LIMIT, Objects};
+use refit_tests::rig::{LIMIT, Objects, task};
 use serde_json::{Value, json};
 
 use super::{APPROVER, BLUE, Estate, GREEN, PLATFORM, PROVIDER, SHOP, change, user};
@@ -94,6 +94,14 @@ async fn each_right_is_needed_on_creation_and_on_change_and_grants_nothing_else(
     an_approver_only_approves_and_anyone_withdraws(&estate).await?;
     nobody_signs_for_another(&estate).await?;
 
+    let forgery = annotation("refit.dev/logbook", "{}");
+    let outcome = estate
+        .seen_by(OWNER)
+        .await?
+        .patch("Cluster", SHOP, forgery.clone())
+        .await;
+    assert_refused(outcome, "refit.dev/logbook", &forgery);
+
     let (blue, green) = (estate.seen_by(BLUE).await?, estate.seen_by(GREEN).await?);
     let receiver = spec(json!({"notify": [{"secretRef": {"name": "mine"}}]}));
     let outcome = blue
@@ -109,6 +117,8 @@ async fn only_the_entitled_gain_a_privilege(estate: &Estate) -> Result<()> {
     let agent = |settings: Value| spec(json!({"nodeAgent": settings}));
     let oidc = |client| json!({"issuerurl": "https://id.example.com", "clientid": client});
     let in_group = |name, image| spec(json!({"groups": [{"name": name, "canary": canary(image)}]}));
+    let add_on =
+        |version| spec(json!({"addOns": [{"name": "net", "versions": {"1.34": version}}]}));
     let cases = [
         (
             agent(json!({"image": "a", "skipDefaultItems": true})),
@@ -133,6 +143,18 @@ async fn only_the_entitled_gain_a_privilege(estate: &Estate) -> Result<()> {
             OWNER,
             "shop-kubeconfig",
         ),
+        (
+            spec(json!({"tasks": [task("a", "BeforeStep")]})),
+            OWNER,
+            "spec.tasks",
+        ),
+        (
+            spec(json!({"tasks": [task("a", "AfterStep")]})),
+            OWNER,
+            "spec.tasks",
+        ),
+        (add_on("1.0.0"), OWNER, "spec.addOns"),
+        (add_on("2.0.0"), OWNER, "spec.addOns"),
         (in_group("web", "a"), OWNER, "shop-kubeconfig"),
         (in_group("web", "b"), OWNER, "shop-kubeconfig"),
         (in_group("gpu", "b"), OWNER, "shop-kubeconfig"),

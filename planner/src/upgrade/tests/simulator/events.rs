@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     cluster::{Group, GroupKind, Snapshot},
-    upgrade::tests::world::v,
+    upgrade::tests::world::{v, variable},
 };
 
 /// Numbers are taken modulo what there is, so that any event fits any cluster.
@@ -27,7 +27,7 @@ pub enum Event {
     ClusterApi,
     /// Cluster API gets to one group only.
     ClusterApiOn(usize),
-    /// The node agents, and the Jobs of health gates.
+    /// The node agents, the Jobs of gates and tasks, Flux, and a backup that is under way.
     Agents,
     HealthCheck,
     Minutes(i64),
@@ -216,9 +216,24 @@ impl Simulation {
         }
         self.world.configure("true");
         self.world.answer(Phase::Done);
-        for job in self.world.objects.values_mut() {
-            job["status"] = json!({"conditions": [{"type": "Complete", "status": "True"}]});
+        let mut succeeds = || self.luck.as_mut().is_none_or(|luck| luck.u32(..4) > 0);
+        for job in self
+            .world
+            .objects
+            .values_mut()
+            .filter(|job| job["status"].is_null())
+        {
+            // A gate that fails would speak against a good image.
+            let is_gate = variable(job, "REFIT_AT").is_empty();
+            let ending = if is_gate || succeeds() {
+                "Complete"
+            } else {
+                "Failed"
+            };
+            job["status"] = json!({"conditions": [{"type": ending, "status": "True"}]});
         }
+        self.world.run_flux(succeeds());
+        self.world.end_backup(succeeds());
     }
 
     fn ask(&mut self, request: Request) {

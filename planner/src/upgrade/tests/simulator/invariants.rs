@@ -8,7 +8,7 @@ use refit_crds::{
     upgrade::{Approval, Role},
 };
 
-use super::setup::Setup;
+use super::{checklist::Order, setup::Setup};
 use crate::{
     admit::window,
     cluster::{Group, GroupKind, Hold, Machine, Snapshot},
@@ -29,6 +29,7 @@ pub(super) use ensure;
 pub struct Watch {
     /// The reasons, codes and writes that the run has come to.
     pub seen: BTreeSet<String>,
+    pub order: Order,
     /// Someone has broken or deleted a node, which a good image cannot help.
     pub has_broken_nodes: bool,
     /// Someone other than Refit has changed a version.
@@ -111,6 +112,7 @@ impl Watch {
             self.no_good_image_is_blamed(action)?;
             nothing_is_disrupted_unasked(world, before, action)?;
         }
+        self.order.check(world, before)?;
         self.skew_holds(world)
     }
 

@@ -35,6 +35,7 @@ impl Simulation {
 
     pub(super) fn recover(&mut self) -> Result<(), String> {
         self.world.set_reachable(true);
+        self.luck = None;
         self.world
             .unready
             .retain(|name| !self.world.vms.contains_key(name));
@@ -276,6 +277,7 @@ impl Simulation {
                 machine.name
             );
         }
+        self.watch.order.all_has_ended(&self.world)?;
         let stated = &self.world.kubeadm_config["kubernetesVersion"];
         ensure!(
             *stated == target,

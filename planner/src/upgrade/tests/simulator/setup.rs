@@ -5,7 +5,7 @@ use refit_crds::{
     roll::Pace,
     upgrade::{Approval, NodeAgent, OnFailure, TemplateRefresh, WorkerPath},
 };
-use serde_json::json;
+use serde_json::{Map, json};
 
 use crate::{
     cluster::Rollout,
@@ -34,6 +34,11 @@ pub enum Feature {
     Spares,
     EveryMinor,
     AutomaticRefresh,
+    Tasks,
+    Backups,
+    AddOn,
+    /// One that moves after the control plane.
+    LateAddOn,
 }
 
 /// What an image turns out to be.
@@ -154,14 +159,19 @@ impl Setup {
         ];
         let first = rng.u64(33..=35);
         let last = first + rng.u64(1..=2);
-        Self {
+        let mut setup = Self {
             backend,
             groups,
             first,
             last,
             features: all.into_iter().filter(|_| rng.u32(..4) == 0).collect(),
             qualities: (first..last).map(|_| Quality::random(rng)).collect(),
-        }
+        };
+        let around = [Tasks, Backups, rng.choice([AddOn, LateAddOn]).unwrap()];
+        setup
+            .features
+            .extend(around.into_iter().filter(|_| rng.u32(..4) == 0));
+        setup
     }
 
     pub fn build(&self) -> World {
@@ -216,6 +226,23 @@ impl Feature {
             Self::SideBySide => spec.max_concurrent_groups = Some(2),
             Self::EveryMinor => spec.worker_path = WorkerPath::EveryMinor,
             Self::AutomaticRefresh => spec.template_refresh = TemplateRefresh::Automatic,
+            Self::Tasks => {
+                world.add_tasks(&["BeforeUpgrade", "BeforeStep", "AfterStep", "AfterUpgrade"])
+            }
+            Self::Backups => world.add_store(),
+            Self::AddOn | Self::LateAddOn => {
+                let chart = |minor: u64| format!("{minor}.0.0");
+                let versions: Map<_, _> = (33..=37)
+                    .map(|it| (format!("1.{it}"), chart(it).into()))
+                    .collect();
+                let when = (self == Self::LateAddOn).then_some("AfterControlPlane");
+                let present = chart(world.snapshot.control_plane.version.minor().minor);
+                world.add_add_on(
+                    "ours",
+                    &present,
+                    json!({"versions": versions, "when": when}),
+                );
+            }
             Self::Spares => {
                 spec.spares = Some(2);
                 world.snapshot.provider.as_mut().unwrap().spec.type_ = "vsphere".into();

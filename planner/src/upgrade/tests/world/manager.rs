@@ -26,6 +26,7 @@ impl World {
             }
             Observed::Failed(_) | Observed::NotRead => snapshot.attach(BTreeMap::new()),
         }
+        self.observe_add_on(&mut snapshot);
         snapshot
     }
 
@@ -46,6 +47,9 @@ impl World {
             .into_iter()
             .take(limit)
             .for_each(|action| self.apply(action));
+        if !is_whole {
+            self.forget_backup();
+        }
         is_whole
     }
 
@@ -78,6 +82,7 @@ impl World {
 
     pub fn apply(&mut self, action: Action) {
         self.applied.push(action.clone());
+        self.apply_around(&action);
         let now = self.now;
         match action {
             Action::CreateTemplate { reference, object } => {
@@ -133,7 +138,6 @@ impl World {
             }
             Action::OrderUpgrade { node, order } => self.node(&node).order = order,
             Action::TaintNode { node, taints, .. } => self.node(&node).taints = taints,
-            Action::StartJob { object, job } => drop(self.objects.insert(object.name, job)),
             Action::EditKubeadm(edit) => edit.apply(&mut self.kubeadm_config),
             Action::CreateSpare(spec) => {
                 self.serial += 1;
@@ -150,7 +154,12 @@ impl World {
                     vm.has_local_mode = *gate == true;
                 }
             }
-            Action::PatchBootstrap { .. } | Action::ApplyClass(_) => {}
+            Action::PatchBootstrap { .. }
+            | Action::ApplyClass(_)
+            | Action::StartJob { .. }
+            | Action::Log { .. }
+            | Action::BackUp(_)
+            | Action::PatchRelease { .. } => {}
         }
     }
 

@@ -2,14 +2,12 @@
 
 use std::{collections::HashMap, sync::Mutex};
 
+use bytes::Bytes;
 use jiff::Timestamp;
-use refit_crds::proof::Host;
 use refit_planner::proof::sha256;
 use tokio::sync::watch;
 
-use crate::runtime::wakeups::Key;
-
-pub type Report = Result<Host, String>;
+use crate::runtime::wakeups::Topic;
 
 pub struct Inbox {
     /// Where VMs reach the listener, if there is one.
@@ -17,15 +15,16 @@ pub struct Inbox {
     pub since: Timestamp,
     /// Tokens are derived from it, so that none has to be stored.
     secret: [u8; 32],
-    slots: Mutex<HashMap<Key, Slot>>,
+    /// By the topic that wakes the VM's object.
+    slots: Mutex<HashMap<Topic, Slot>>,
 }
 
 #[derive(Default)]
 struct Slot {
     digests: Vec<String>,
-    report: Option<Report>,
-    /// Dropped once the proof's end is on record.
-    open: watch::Sender<()>,
+    report: Option<Bytes>,
+    /// Set, or dropped, once the report is on record.
+    recorded: watch::Sender<bool>,
 }
 
 impl Inbox {
@@ -40,25 +39,32 @@ impl Inbox {
         }
     }
 
-    pub fn token(&self, proof_uid: &str) -> String {
-        sha256(&format!("{proof_uid}/{:?}", self.secret))
+    pub fn token(&self, uid: &str) -> String {
+        sha256(&format!("{uid}/{:?}", self.secret))
     }
 
-    /// Accepts the tokens with these digests for the proof, and gives the report if one has come.
-    pub fn expect(&self, proof: &Key, digests: &[String]) -> Option<Report> {
+    /// Accepts the tokens with these digests for the object, and gives the report if one has come.
+    pub fn expect(&self, owner: &Topic, digests: &[String]) -> Option<Bytes> {
         let mut slots = self.slots.lock().expect("no holder panics");
         if digests.is_empty() {
-            // Whatever is here belongs to an earlier proof of that name.
-            slots.remove(proof);
+            // Whatever is here belongs to an earlier object of that name.
+            slots.remove(owner);
             return None;
         }
-        let slot = slots.entry(proof.clone()).or_default();
+        let slot = slots.entry(owner.clone()).or_default();
         slot.digests = digests.into();
         slot.report.clone()
     }
 
-    pub fn close(&self, proof: &Key) {
-        self.slots.lock().expect("no holder panics").remove(proof);
+    /// For a VM that must hear of its success, however often it calls.
+    pub fn acknowledge(&self, owner: &Topic) {
+        if let Some(slot) = self.slots.lock().expect("no holder panics").get(owner) {
+            slot.recorded.send_replace(true);
+        }
+    }
+
+    pub fn close(&self, owner: &Topic) {
+        self.slots.lock().expect("no holder panics").remove(owner);
     }
 
     pub fn knows(&self, token: &str) -> bool {
@@ -70,13 +76,13 @@ impl Inbox {
             .any(|slot| slot.digests.contains(&digest))
     }
 
-    /// The first report stands. Gives its proof, and a channel that closes when that has ended.
-    pub fn deliver(&self, token: &str, report: Report) -> Option<(Key, watch::Receiver<()>)> {
+    /// The first report stands. Gives its object, and a channel that tells when it is on record.
+    pub fn deliver(&self, token: &str, report: Bytes) -> Option<(Topic, watch::Receiver<bool>)> {
         let (digest, mut slots) = (sha256(token), self.slots.lock().expect("no holder panics"));
         let (key, slot) = slots
             .iter_mut()
             .find(|(_, slot)| slot.digests.contains(&digest))?;
         slot.report.get_or_insert(report);
-        Some((key.clone(), slot.open.subscribe()))
+        Some((key.clone(), slot.recorded.subscribe()))
     }
 }

@@ -1,14 +1,20 @@
 //! Reads a list a page at a time, and says why a reading stopped short.
 
+use std::time::Duration;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use kube::{Client, api::ListParams, core::Request};
 use serde::{Deserialize, de::DeserializeOwned};
+use tokio::time::timeout;
 
 use crate::Error;
 
 const PAGE: u32 = 500;
+/// For each reading. They run side by side.
+const READ_LIMIT: Duration = Duration::from_secs(20);
 
 /// Why a reading stopped short.
+#[derive(Clone)]
 pub struct Gap(pub String);
 
 impl<E: Into<Error>> From<E> for Gap {
@@ -84,4 +90,10 @@ impl<'a> Pages<'a> {
             .map(|token| params.continue_token(&token));
         Ok(Some(page.items.unwrap_or_default()))
     }
+}
+
+pub async fn within_limit(read: impl Future<Output = Result<(), Gap>>) -> Result<(), Gap> {
+    timeout(READ_LIMIT, read)
+        .await
+        .map_err(|_| Gap(format!("it took more than {} s", READ_LIMIT.as_secs())))?
 }

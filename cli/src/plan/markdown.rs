@@ -1,20 +1,31 @@
 //! A plan as the summary of a pull request. Text from files and clusters cannot become markup, a link or a mention.
 
-use std::path::PathBuf;
+use refit_crds::{
+    finding::Finding,
+    upgrade::{ChecklistItem, Step},
+};
 
-use refit_crds::{finding::Finding, upgrade::Step};
-
+use super::Report;
 use crate::output::step_notes;
 
-pub fn summary(
-    headline: &str,
-    cluster: &str,
-    steps: &[Step],
-    findings: &[Finding],
-    written: &[PathBuf],
-) -> String {
+pub fn summary(headline: &str, report: &Report) -> String {
+    let Report {
+        arguments: cluster,
+        steps,
+        checklist,
+        findings,
+        written,
+        ..
+    } = report;
     let mut parts = vec![format!("## {}", prose(headline))];
-    if let Some(step) = steps.first().filter(|_| !written.is_empty()) {
+    if let Some(first) = report.first_move().filter(|_| !written.is_empty()) {
+        parts.push(format!(
+            "This change moves the add-on {} {}.",
+            code(&first.name),
+            prose(&first.detail)
+        ));
+        parts.push("Merge it once the step before it has ended.".into());
+    } else if let Some(step) = steps.first().filter(|_| !written.is_empty()) {
         parts.push(format!("This change is step 1 below: {}.", movement(step)));
         parts.push(
             "Merge it once the step before it has ended. Refit keeps each old node until a new one is proven.".into(),
@@ -27,6 +38,7 @@ pub fn summary(
         .map(|(step, number)| item(number, step));
     parts.extend(section("Steps", steps));
     parts.extend(notes.iter().map(|note| prose(note)));
+    parts.extend(section("Checklist", checklist.iter().map(check)));
     parts.extend(section("Findings", findings.iter().map(finding)));
     let files = written.iter().map(|path| path.display().to_string());
     parts.extend(section(
@@ -60,6 +72,15 @@ fn item(number: u32, step: &Step) -> String {
         false => "Nodes to replace",
     };
     line + &format!(". {nodes}: {}.", step.machines)
+}
+
+fn check(item: &ChecklistItem) -> String {
+    format!(
+        "- {:?} {}, {}",
+        item.kind,
+        code(&item.name),
+        prose(&item.detail)
+    )
 }
 
 fn finding(finding: &Finding) -> String {
