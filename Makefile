@@ -118,7 +118,7 @@ lint-python: $(LINTERS)/.installed
 	done
 
 lint-openapi: $(LINTERS)/.installed
-	$(LINTERS)/bin/openapi-spec-validator docs/plugin-v1.openapi.yaml
+	$(LINTERS)/bin/openapi-spec-validator docs/reference/plugin-v1.openapi.yaml
 
 lint-web:
 	npx --yes @biomejs/biome@$(BIOME) lint --error-on-warnings console/assets

@@ -1,4 +1,4 @@
-//! The codes of findings. Each has an entry in docs/findings.md.
+//! The codes of findings. Each has an entry in docs/reference/findings.md.
 
 use jiff::Timestamp;
 use refit_crds::{

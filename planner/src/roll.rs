@@ -1,5 +1,5 @@
 //! Where does this group stand, and what is its next move? [`assess`] names the state, and [`next`]
-//! picks the move. docs/architecture.md draws the states.
+//! picks the move. docs/concepts/architecture.md draws the states.
 
 mod assess;
 pub(crate) mod canary;

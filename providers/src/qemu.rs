@@ -1,4 +1,4 @@
-//! Real VMs on this Linux machine, served as a plugin. docs/platforms/qemu.md describes the folder that holds them.
+//! Real VMs on this Linux machine, served as a plugin. docs/reference/platforms/qemu.md describes the folder that holds them.
 
 mod folder;
 mod images;

@@ -1,4 +1,4 @@
-//! A Debian guest under QEMU's software emulation, with no route out. docs/real-nodes.md describes it.
+//! A Debian guest under QEMU's software emulation, with no route out. docs/reference/real-nodes.md describes it.
 
 mod image;
 pub mod plugin;

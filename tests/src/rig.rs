@@ -1,5 +1,5 @@
 //! Real Kubernetes API servers and real Cluster API, with simulated guests on a VM platform.
-//! docs/testing.md shows how a test uses it.
+//! docs/reference/testing.md shows how a test uses it.
 
 mod api_server;
 mod audit;

@@ -391,7 +391,7 @@ spec: {template: {spec: {joinConfiguration: {nodeRegistration: {kubeletExtraArgs
 
 #[test]
 fn every_finding_code_is_documented() {
-    let page = include_str!("../../../docs/findings.md");
+    let page = include_str!("../../../docs/reference/findings.md");
     for code in refit_planner::findings::Code::ALL {
         assert!(page.contains(&format!("| `{}` |", code.name())), "{code:?}");
     }

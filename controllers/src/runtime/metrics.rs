@@ -1,4 +1,4 @@
-//! The manager's Prometheus metrics. docs/operations.md lists them.
+//! The manager's Prometheus metrics. docs/reference/operations.md lists them.
 
 use std::{
     collections::BTreeMap,

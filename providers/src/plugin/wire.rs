@@ -1,4 +1,4 @@
-//! Version 1 of the protocol. `docs/plugin-v1.openapi.yaml` describes these types.
+//! Version 1 of the protocol. `docs/reference/plugin-v1.openapi.yaml` describes these types.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};

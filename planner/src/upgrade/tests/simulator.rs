@@ -1,4 +1,4 @@
-//! Random clusters in hostile surroundings. After each event the invariants of docs/architecture.md
+//! Random clusters in hostile surroundings. After each event the invariants of docs/concepts/architecture.md
 //! are checked, and at the end the upgrade has to finish. A failure is shrunk, and printed with its seed.
 //!
 //! `REFIT_SIMULATED_EVENTS` says how many events to run, and `REFIT_SEED` runs one seed alone.

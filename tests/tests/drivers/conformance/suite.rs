@@ -324,7 +324,8 @@ async fn a_vm_that_will_not_go_is_named() {
 #[test]
 fn the_manual_lists_every_rule() {
     let manual =
-        std::fs::read_to_string(refit_tests::checkout().join("docs/conformance.md")).unwrap();
+        std::fs::read_to_string(refit_tests::checkout().join("docs/reference/conformance.md"))
+            .unwrap();
     for rule in RULES {
         assert!(
             manual.contains(&format!("| `{}` | {} |", rule.name, rule.requires)),

@@ -96,7 +96,8 @@ async fn check<C: Call<Reply: JsonSchema> + JsonSchema>(
 #[tokio::test]
 async fn the_openapi_file_matches_the_wire_types() {
     let text =
-        fs::read_to_string(refit_tests::checkout().join("docs/plugin-v1.openapi.yaml")).unwrap();
+        fs::read_to_string(refit_tests::checkout().join("docs/reference/plugin-v1.openapi.yaml"))
+            .unwrap();
     let document: Value = serde_saphyr::from_str(&text).unwrap();
     let served = Served::start(Arc::new(Memory::new(None)), None).await;
     let checked = BTreeSet::from([
