@@ -1,6 +1,6 @@
 //! The contract between Refit and a VM platform.
 
-use std::{fmt, net::IpAddr};
+use std::{fmt, net::IpAddr, time::Duration};
 
 use async_trait::async_trait;
 use aws_lc_rs::digest::{SHA256, digest};
@@ -19,6 +19,11 @@ use crate::{Content, Error, ErrorKind, NewImage, Result, Scope, Settings, Templa
 pub trait Driver: Send + Sync {
     /// Every template that the login can see. A failed page is an error, never a shorter list.
     async fn templates(&self) -> Result<Vec<Template>>;
+
+    /// How long a caller waits for all pages of `templates` before it takes the platform for unavailable.
+    fn listing_limit(&self) -> Duration {
+        Duration::from_secs(90)
+    }
 
     /// The VM that carries the owner's marker. `None` means that the platform said there is none; a
     /// look-up that failed is an error. A VM that only has the owner's name is not the owner's.

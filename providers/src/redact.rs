@@ -1,5 +1,7 @@
 //! The last line of defence for secrets: platforms and plugins quote requests in their errors.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 
 use crate::{
@@ -121,6 +123,10 @@ impl Driver for Redacting {
 
     async fn new_placement(&self, owner: &Owner) -> Result<Option<String>> {
         self.clean(self.driver.new_placement(owner).await, "")
+    }
+
+    fn listing_limit(&self) -> Duration {
+        self.driver.listing_limit()
     }
 
     fn warnings(&self) -> Vec<String> {

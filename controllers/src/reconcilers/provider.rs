@@ -33,7 +33,6 @@ use crate::{
     runtime::{drivers, objects::Objects, runner::Pass, wakeups::Change},
 };
 
-const LISTING_LIMIT: Duration = Duration::from_secs(90);
 /// Changes of users come in bursts, and none of them is a reason to ask the platform again.
 const LISTING_REUSE: Duration = Duration::from_secs(10);
 const RECHECK_HEALTHY: Duration = Duration::from_secs(300);
@@ -169,12 +168,13 @@ async fn list(
     {
         return Ok(last.templates.clone()?);
     }
-    let templates = tokio::time::timeout(LISTING_LIMIT, driver.templates())
+    let limit = driver.listing_limit();
+    let templates = tokio::time::timeout(limit, driver.templates())
         .await
         .unwrap_or_else(|_| {
             let message = format!(
                 "the platform did not list its templates within {} s",
-                LISTING_LIMIT.as_secs()
+                limit.as_secs()
             );
             Err(refit_providers::Error::new(ErrorKind::Unavailable, message))
         });

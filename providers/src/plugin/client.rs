@@ -186,6 +186,11 @@ impl Driver for Plugin {
         plausible::templates(self.call(&ListTemplates {}).await?.templates)
     }
 
+    /// Later than the call's own limit, whose error names the setting.
+    fn listing_limit(&self) -> Duration {
+        self.time_limit + 2 * SLOT_WAIT
+    }
+
     async fn find(&self, owner: &Owner) -> Result<Option<Vm>> {
         self.call(&Find {
             owner: owner.clone(),

@@ -212,6 +212,15 @@ async fn an_endless_reply_is_cut_off_by_size_or_by_time() {
 }
 
 #[tokio::test]
+async fn a_listing_gets_all_the_time_that_the_provider_allows() {
+    for seconds in [1, 300, 600] {
+        let plugin = plugin_at("http://127.0.0.1:1", json!({"timeoutSeconds": seconds})).unwrap();
+        let limit = plugin.listing_limit().as_secs();
+        assert!((seconds + 1..seconds + 10).contains(&limit), "{limit}");
+    }
+}
+
+#[tokio::test]
 async fn a_plugin_that_hangs_up_is_unavailable() {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
