@@ -4,6 +4,7 @@ use anyhow::{Error, Result};
 use clap::Args;
 use refit_controllers::runtime::objects::Objects;
 use refit_crds::{
+    finding::Severity,
     upgrade::{ClusterUpgrade, Phase},
     version::Target,
 };
@@ -13,6 +14,7 @@ use serde_json::json;
 use crate::{
     Global, Outcome,
     control::{ClusterArg, change, confirm},
+    fold::FoldArgs,
     history, output,
     plan::Report,
     select, watch,
@@ -28,6 +30,8 @@ pub struct AbortArgs {
     /// Show progress until the running step has been taken back or has ended
     #[arg(short, long)]
     watch: bool,
+    #[command(flatten)]
+    fold: FoldArgs,
 }
 
 async fn store(
@@ -45,6 +49,7 @@ async fn store(
 
 pub async fn abort(global: &Global, args: AbortArgs) -> Result<Outcome> {
     let (objects, cluster) = (global.connection.open().await?, &args.target.cluster);
+    let fold = args.fold.below(Severity::Warning);
     let present = select::existing(&objects, cluster).await?;
     let is_at_rest = present.status.as_ref().is_some_and(|status| {
         status.phase == Phase::UpToDate && status.observed_generation == present.metadata.generation
@@ -59,11 +64,11 @@ pub async fn abort(global: &Global, args: AbortArgs) -> Result<Outcome> {
     let mut intended = present.clone();
     request::abort(&mut intended);
     if args.dry_run {
-        return Report::live(&objects, &intended).await?.print(global);
+        return Report::live(&objects, &intended).await?.print(global, fold);
     }
     let stored = store(&objects, &present, &intended).await?;
     if args.watch {
-        return watch::run(global, &objects, &stored).await;
+        return watch::run(global, &objects, &stored, fold).await;
     }
     if global.output.is_none() {
         let when = if stored.spec.suspend {
@@ -76,7 +81,7 @@ pub async fn abort(global: &Global, args: AbortArgs) -> Result<Outcome> {
             stored.spec.version
         ))?;
     }
-    Report::live(&objects, &stored).await?.print(global)
+    Report::live(&objects, &stored).await?.print(global, fold)
 }
 
 #[derive(Args)]
@@ -95,11 +100,14 @@ pub struct RollbackArgs {
     /// Show progress until the rollback is done or blocked
     #[arg(short, long)]
     watch: bool,
+    #[command(flatten)]
+    fold: FoldArgs,
 }
 
 /// It writes nothing if the plan is blocked: a request left in the spec could start much later, when the blocker goes.
 pub async fn rollback(global: &Global, args: RollbackArgs) -> Result<Outcome> {
     let (objects, cluster) = (global.connection.open().await?, &args.target.cluster);
+    let fold = args.fold.below(Severity::Warning);
     let present = select::existing(&objects, cluster).await?;
     let history = history::read(&objects, cluster).await?;
     let mut intended = present.clone();
@@ -113,12 +121,12 @@ pub async fn rollback(global: &Global, args: RollbackArgs) -> Result<Outcome> {
 
     let report = Report::live(&objects, &intended).await?;
     if args.dry_run || report.outcome() == Outcome::Blocked {
-        return report.print(global);
+        return report.print(global, fold);
     }
     let stored = store(&objects, &present, &intended).await?;
     if args.watch {
-        watch::run(global, &objects, &stored).await
+        watch::run(global, &objects, &stored, fold).await
     } else {
-        report.print(global)
+        report.print(global, fold)
     }
 }

@@ -11,11 +11,14 @@ use refit_controllers::{
         signing,
     },
 };
-use refit_crds::{parse::parse, provider::ProviderRef, upgrade::ClusterUpgrade, version::Target};
+use refit_crds::{
+    finding::Severity, parse::parse, provider::ProviderRef, upgrade::ClusterUpgrade,
+    version::Target,
+};
 use refit_planner::upgrade::request;
 use serde_json::{Value, json};
 
-use crate::{Global, Outcome, output, plan::Report, select, watch};
+use crate::{Global, Outcome, fold::FoldArgs, output, plan::Report, select, watch};
 
 #[derive(Args)]
 pub struct ClusterArg {
@@ -43,15 +46,18 @@ pub struct UpgradeArgs {
     /// Show progress until the upgrade is done or blocked
     #[arg(short, long)]
     watch: bool,
+    #[command(flatten)]
+    fold: FoldArgs,
 }
 
 pub async fn upgrade(global: &Global, args: UpgradeArgs) -> Result<Outcome> {
     let objects = global.connection.open().await?;
+    let fold = args.fold.below(Severity::Warning);
     let intended =
         select::intended(&objects, &args.target.cluster, Some(args.to), args.provider).await?;
     let report = Report::live(&objects, &intended).await?;
     if args.dry_run {
-        return report.print(global);
+        return report.print(global, fold);
     }
     let present = of_cluster(&objects, &args.target.cluster)
         .await?
@@ -59,7 +65,7 @@ pub async fn upgrade(global: &Global, args: UpgradeArgs) -> Result<Outcome> {
         .next();
     let is_stated = present.as_ref().is_some_and(|it| it.spec == intended.spec);
     if report.outcome() == Outcome::Blocked && !args.force && !is_stated {
-        let outcome = report.print(global)?;
+        let outcome = report.print(global, fold)?;
         eprintln!(
             "\nNothing was stored. With --force, the upgrade starts as soon as nothing blocks it."
         );
@@ -75,7 +81,7 @@ pub async fn upgrade(global: &Global, args: UpgradeArgs) -> Result<Outcome> {
         parse(&json!(created))?
     };
     if args.watch {
-        return watch::run(global, &objects, &stored).await;
+        return watch::run(global, &objects, &stored, fold).await;
     }
     if global.output.is_none() {
         let suspended = if stored.spec.suspend {
@@ -92,7 +98,7 @@ pub async fn upgrade(global: &Global, args: UpgradeArgs) -> Result<Outcome> {
             stored.spec.version
         ))?;
     }
-    report.print(global)
+    report.print(global, fold)
 }
 
 pub async fn change(

@@ -7,7 +7,9 @@ mod bundle;
 mod connection;
 mod console;
 mod control;
+mod explain;
 mod fleet;
+mod fold;
 mod history;
 mod image;
 mod init;
@@ -71,6 +73,8 @@ enum Command {
     Upgrade(control::UpgradeArgs),
     /// Show how far upgrades have got and what they wait for
     Status(status::StatusArgs),
+    /// Give the cause and remedy of a finding's code
+    Explain(explain::ExplainArgs),
     /// Show a provider's map, the state of each entry, and what proofs have shown
     Templates(templates::TemplatesArgs),
     /// Import, build, list and prune templates
@@ -147,6 +151,7 @@ async fn run(Cli { global, command }: Cli) -> Result<Outcome> {
         Command::Scan(args) => scan::run(&global, &args),
         Command::Upgrade(args) => control::upgrade(&global, args).await,
         Command::Status(args) => status::status(&global, args).await,
+        Command::Explain(args) => explain::run(&global, &args),
         Command::Templates(args) => templates::run(&global, args).await,
         Command::Image(command) => image::run(&global, command).await,
         Command::Pause(args) => control::suspend(&global, args, true).await,

@@ -29,6 +29,7 @@ use serde::Serialize;
 
 use crate::{
     Global, Outcome,
+    fold::{Fold, FoldArgs},
     offline::{self, Reading, Repository},
     output::{self, Format},
     rewrite, select, unreadable,
@@ -55,8 +56,10 @@ pub struct PlanArgs {
     #[arg(long, requires = "files")]
     strict: bool,
     /// Show a line for every cluster, with or without a ClusterUpgrade
-    #[arg(short = 'A', long, conflicts_with_all = ["cluster", "write"])]
+    #[arg(short = 'A', long, conflicts_with_all = ["cluster", "write", "all"])]
     all_namespaces: bool,
+    #[command(flatten)]
+    fold: FoldArgs,
 }
 
 #[derive(Serialize)]
@@ -80,13 +83,20 @@ pub async fn run(global: &Global, args: PlanArgs) -> Result<Outcome> {
     if args.all_namespaces {
         return fleet::run(global, &args).await;
     }
+    // A pull request's reviewer cannot run the command again, so its summary keeps the warnings.
+    let fold = args.fold.below(match global.output {
+        Some(Format::Markdown) => Severity::Warning,
+        _ => Severity::Blocker,
+    });
     if args.files.is_empty() {
         let objects = global.connection.open().await?;
         let cluster = match &args.cluster {
             Some(cluster) => cluster.clone(),
             None => select::only_cluster(&objects).await?,
         };
-        return of_live(&objects, &cluster, &args).await?.print(global);
+        return of_live(&objects, &cluster, &args)
+            .await?
+            .print(global, fold);
     }
     let namespace = global.connection.namespace.as_deref();
     let repository = Repository::read(&args.files, namespace)?;
@@ -101,7 +111,7 @@ pub async fn run(global: &Global, args: PlanArgs) -> Result<Outcome> {
         )
     });
     let report = report.map_err(|error| anyhow!("{error:#}{}", unread.collect::<String>()))?;
-    let outcome = report.print(global)?;
+    let outcome = report.print(global, fold)?;
     unreadable::fail_on(&repository.findings).map(|()| outcome)
 }
 
@@ -238,7 +248,7 @@ impl Report {
         Outcome::of(&self.findings)
     }
 
-    pub fn print(&self, global: &Global) -> Result<Outcome> {
+    pub fn print(&self, global: &Global, fold: Fold) -> Result<Outcome> {
         if let Some(format @ (Format::Json | Format::Yaml)) = global.output {
             return output::data(format, self).map(|()| self.outcome());
         }
@@ -248,7 +258,9 @@ impl Report {
         let headline = match (&self.from, &self.to, self.outcome()) {
             (.., Outcome::Blocked) => format!("Cluster {cluster} is blocked."),
             (Some(from), Some(to), _) if !self.steps.is_empty() => {
-                format!("Cluster {cluster}: {from} to {to}. Nodes to create: {replaced}.")
+                format!(
+                    "Cluster {cluster} can go from {from} to {to}. Nodes to create: {replaced}."
+                )
             }
             _ if self.has_work() => format!(
                 "Cluster {cluster} replaces no node. Add-ons to move: {}.",
@@ -257,13 +269,13 @@ impl Report {
             _ => format!("Cluster {cluster} needs no step."),
         };
         if global.output == Some(Format::Markdown) {
-            let summary = markdown::summary(&headline, self);
+            let summary = markdown::summary(&headline, self, fold);
             return output::line(summary).map(|()| self.outcome());
         }
         output::line(headline)?;
         output::steps(&self.arguments, &self.steps)?;
         output::checklist(&self.checklist)?;
-        output::findings(&self.findings)?;
+        fold.print(&self.findings)?;
         if !self.written.is_empty() {
             let files = self.written.iter().map(|path| path.display().to_string());
             let what = self

@@ -7,6 +7,7 @@ use kube::{ResourceExt, api::ListParams};
 use refit_controllers::runtime::objects::{Kind, Objects};
 use refit_crds::{
     condition::{self, READY},
+    finding::Severity,
     parse::parse_own,
     upgrade::{
         ClusterUpgrade, ControlPlaneNode, NEXT_NODE_READY, NODE_AGENT_READY, NodeCounts,
@@ -17,9 +18,14 @@ use refit_crds::{
 use refit_planner::findings::elapsed;
 use serde_json::{Value, json};
 
-use crate::{Global, Outcome, fleet, output, select};
+use crate::{
+    Global, Outcome, fleet,
+    fold::{Fold, FoldArgs},
+    output, select,
+};
 
 #[derive(Args)]
+#[command(mut_arg("all", |all| all.requires("cluster")))]
 pub struct StatusArgs {
     /// The cluster [default: a line for each in the namespace]
     #[arg(value_parser = select::name)]
@@ -27,6 +33,8 @@ pub struct StatusArgs {
     /// Show the clusters of all namespaces, and the releases
     #[arg(short = 'A', long, conflicts_with = "cluster")]
     all_namespaces: bool,
+    #[command(flatten)]
+    fold: FoldArgs,
 }
 
 pub async fn status(global: &Global, args: StatusArgs) -> Result<Outcome> {
@@ -35,7 +43,8 @@ pub async fn status(global: &Global, args: StatusArgs) -> Result<Outcome> {
         return fleet::status(global, &objects.client).await;
     }
     if let Some(cluster) = args.cluster {
-        return print_one(global, &select::existing(&objects, &cluster).await?);
+        let upgrade = select::existing(&objects, &cluster).await?;
+        return print_one(global, &upgrade, args.fold.below(Severity::Warning));
     }
     let upgrades: Vec<ClusterUpgrade> = readable(&objects).await?;
     if let Some(format) = global.output {
@@ -197,7 +206,7 @@ pub fn as_data(upgrade: &ClusterUpgrade) -> Value {
     data
 }
 
-pub fn print_one(global: &Global, upgrade: &ClusterUpgrade) -> Result<Outcome> {
+pub fn print_one(global: &Global, upgrade: &ClusterUpgrade, fold: Fold) -> Result<Outcome> {
     let status = upgrade.status.clone().unwrap_or_default();
     let outcome = Outcome::of(&status.findings);
     if let Some(format) = global.output {
@@ -252,6 +261,6 @@ pub fn print_one(global: &Global, upgrade: &ClusterUpgrade) -> Result<Outcome> {
     }
     output::steps(&upgrade.cluster_arguments(), &status.steps)?;
     output::checklist(&status.checklist)?;
-    output::findings(&status.findings)?;
+    fold.print(&status.findings)?;
     Ok(outcome)
 }

@@ -13,21 +13,28 @@ use refit_controllers::runtime::objects::Objects;
 use refit_crds::{
     condition::{self, READY},
     parse::parse_own,
-    upgrade::{ClusterUpgrade, NewNode, Phase, Step, StepState, UpgradeStatus},
+    upgrade::{ClusterUpgrade, Phase, Step, UpgradeStatus},
 };
+use refit_planner::report::news;
 use serde_json::json;
 
-use crate::{Global, Outcome, output, status};
+use crate::{Global, Outcome, fold::Fold, output, status};
 
 /// After this long without a status for the new spec, the manager is probably not running.
 const SILENCE: Duration = Duration::from_secs(20);
 
-pub async fn run(global: &Global, objects: &Objects, stated: &ClusterUpgrade) -> Result<Outcome> {
+pub async fn run(
+    global: &Global,
+    objects: &Objects,
+    stated: &ClusterUpgrade,
+    fold: Fold,
+) -> Result<Outcome> {
     let mut changes = watch_object(objects.api::<ClusterUpgrade>(), &stated.name_any())
         .default_backoff()
         .boxed();
     let mut display = Display::new();
     let mut heard = false;
+    let mut is_failing = false;
     loop {
         let change = match tokio::time::timeout(SILENCE, changes.next()).await {
             Ok(change) => change.context("the watch ended")?,
@@ -43,10 +50,14 @@ pub async fn run(global: &Global, objects: &Objects, stated: &ClusterUpgrade) ->
         let upgrade: ClusterUpgrade = match change {
             Ok(object) => parse_own(&json!(object.context("the ClusterUpgrade was deleted")?))?,
             Err(error) => {
-                display.note(&format!("The watch failed and will start again: {error}"));
+                if !is_failing {
+                    display.note(&format!("The watch failed and will start again: {error}"));
+                }
+                is_failing = true;
                 continue;
             }
         };
+        is_failing = false;
         let fresh = upgrade
             .status
             .as_ref()
@@ -56,7 +67,7 @@ pub async fn run(global: &Global, objects: &Objects, stated: &ClusterUpgrade) ->
         display.show(status);
         if status.phase == Phase::Blocked || condition::is_true(&status.conditions, READY) {
             display.finish();
-            return status::print_one(global, &upgrade);
+            return status::print_one(global, &upgrade, fold);
         }
     }
 }
@@ -66,8 +77,7 @@ struct Display {
     bars: Option<MultiProgress>,
     /// One bar per step, then one for the whole path.
     rows: Vec<ProgressBar>,
-    last_line: String,
-    new_nodes: Vec<NewNode>,
+    shown: Option<UpgradeStatus>,
 }
 
 impl Display {
@@ -75,8 +85,7 @@ impl Display {
         Self {
             bars: std::io::stderr().is_terminal().then(MultiProgress::new),
             rows: Vec::new(),
-            last_line: String::new(),
-            new_nodes: Vec::new(),
+            shown: None,
         }
     }
 
@@ -88,30 +97,13 @@ impl Display {
     }
 
     fn show(&mut self, status: &UpgradeStatus) {
-        for node in status
-            .new_nodes
-            .iter()
-            .filter(|node| !self.new_nodes.contains(node))
-        {
-            self.note(&format!("      Node {}: {:?}", node.name, node.state));
-        }
-        self.new_nodes.clone_from(&status.new_nodes);
-        let summary = output::printable(status::summary(status));
-        let Some(bars) = &self.bars else {
-            let running = status
-                .steps
-                .iter()
-                .find(|step| step.state == StepState::Running);
-            let step = running
-                .map(|step| format!("{} {}/{}  ", label(step), step.replaced, step.machines))
-                .unwrap_or_default();
-            let line = format!("{:>3}%  {step}{summary}", status.progress);
-            if line != self.last_line {
-                self.note(&line);
-                self.last_line = line;
-            }
-            return;
+        let before = self.shown.replace(status.clone());
+        let lines = match self.bars {
+            Some(_) => news::nodes_since(before.as_ref(), status),
+            None => news::since(before.as_ref(), status),
         };
+        lines.iter().for_each(|line| self.note(line));
+        let Some(bars) = &self.bars else { return };
         let count = status.steps.len() + 1;
         self.rows
             .drain(count.min(self.rows.len())..)
@@ -141,7 +133,7 @@ impl Display {
         total.set_prefix(format!("{:width$}", "Total"));
         total.set_length(100);
         total.set_position(status.progress.into());
-        total.set_message(summary);
+        total.set_message(output::printable(status::summary(status)));
     }
 
     fn finish(&self) {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use refit_crds::{
     condition::{Health, State},
+    provider::ProviderSpec,
     vm::{Vm, VmState},
 };
 
@@ -17,13 +18,22 @@ pub fn should_create(provider_id: Option<&str>, vm: Option<&Vm>) -> bool {
         && vm.is_none_or(|vm| matches!(vm.state, VmState::Creating | VmState::Stopped))
 }
 
-pub fn health(provider_id: Option<&str>, name: &str, vm: Option<&Vm>) -> Health {
+/// How a message names what a machine runs on. A VM has the machine's name; a bare host has its own in the pool.
+pub fn title(provider: &ProviderSpec, name: &str) -> String {
+    match provider.is_hosts() {
+        true => format!("the host of {name}"),
+        false => format!("VM {name}"),
+    }
+}
+
+/// `title` is from [`title`].
+pub fn health(provider_id: Option<&str>, title: &str, vm: Option<&Vm>) -> Health {
     let replace = "Delete the Machine to have it replaced";
     let Some(vm) = vm else {
         return Health::new(
             State::Stalled,
             "VMNotFound",
-            format!("VM {name} is gone from the platform. {replace}"),
+            format!("{title} is gone from the platform. {replace}"),
         );
     };
     let (state, reason, message) = match (vm.state, provider_id) {
@@ -51,7 +61,7 @@ pub fn health(provider_id: Option<&str>, name: &str, vm: Option<&Vm>) -> Health 
             ),
         ),
     };
-    Health::new(state, reason, format!("VM {name} {message}"))
+    Health::new(state, reason, format!("{title} {message}"))
 }
 
 /// How soon to look again at something that has been under way for `age`.
@@ -99,6 +109,16 @@ mod tests {
                 .message
                 .contains("No valid host")
         );
+    }
+
+    #[test]
+    fn a_bare_host_is_not_called_a_vm() {
+        let running_on = |platform: &str| {
+            let provider = serde_json::from_value(serde_json::json!({"type": platform})).unwrap();
+            health(None, &title(&provider, "a"), Some(&vm(VmState::Running))).message
+        };
+        assert_eq!(running_on("hosts"), "the host of a is running");
+        assert_eq!(running_on("vsphere"), "VM a is running");
     }
 
     #[test]

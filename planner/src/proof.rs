@@ -68,7 +68,9 @@ impl Proofs {
         match (provider.spec.proof_policy(), listing, &self.url) {
             (ProofPolicy::Off, ..) => Some("the provider's proof policy is Off".into()),
             (_, Listing::NotAsked(why), _) => Some(why.clone()),
-            (.., None) => Some("the manager has no --proof-url, so no VM can report to it".into()),
+            (.., None) => {
+                Some("the manager has no --proof-url, so no machine can report to it".into())
+            }
             _ => None,
         }
     }

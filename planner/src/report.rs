@@ -4,6 +4,7 @@ mod checklist;
 mod conditions;
 mod forecast;
 mod manager;
+pub mod news;
 mod overview;
 pub(crate) mod remarks;
 mod status;

@@ -6,9 +6,12 @@ use refit_crds::{
 };
 
 use super::Report;
-use crate::output::step_notes;
+use crate::{
+    fold::{Fold, tally},
+    output::step_notes,
+};
 
-pub fn summary(headline: &str, report: &Report) -> String {
+pub fn summary(headline: &str, report: &Report, fold: Fold) -> String {
     let Report {
         arguments: cluster,
         steps,
@@ -39,7 +42,9 @@ pub fn summary(headline: &str, report: &Report) -> String {
     parts.extend(section("Steps", steps));
     parts.extend(notes.iter().map(|note| prose(note)));
     parts.extend(section("Checklist", checklist.iter().map(check)));
-    parts.extend(section("Findings", findings.iter().map(finding)));
+    let (shown, folded) = fold.split(findings);
+    parts.extend(section("Findings", shown.iter().map(finding)));
+    parts.extend(collapsed(&folded));
     let files = written.iter().map(|path| path.display().to_string());
     parts.extend(section(
         "Files",
@@ -51,6 +56,15 @@ pub fn summary(headline: &str, report: &Report) -> String {
 fn section(title: &str, lines: impl Iterator<Item = String>) -> Option<String> {
     let lines: Vec<_> = lines.collect();
     (!lines.is_empty()).then(|| format!("### {title}\n\n{}", lines.join("\n")))
+}
+
+/// A line that opens on a click.
+fn collapsed(findings: &[Finding]) -> Option<String> {
+    let lines = Vec::from_iter(findings.iter().map(finding)).join("\n");
+    // Markdown has no effect in a summary, and a live plan can carry codes from a stored status.
+    let title = tally(findings).replace(['<', '&', '@'], "");
+    (!findings.is_empty())
+        .then(|| format!("<details><summary>{title}</summary>\n\n{lines}\n\n</details>"))
 }
 
 fn movement(step: &Step) -> String {

@@ -4,10 +4,12 @@ mod add_ons;
 mod adoption;
 mod bootstrap;
 mod classes;
+mod explain;
 mod images;
 mod kinds;
 mod repositories;
 mod samples;
+mod text;
 
 use std::{fs, path::Path, process::Command};
 
@@ -92,9 +94,11 @@ fn plan_path(path: &Path, args: &[&str]) -> Run {
 }
 
 fn refit(command: &str, path: &Path, args: &[&str]) -> Run {
+    run(&[&[command, "-o", "json", "-f", path.to_str().unwrap()], args].concat())
+}
+
+fn run(args: &[&str]) -> Run {
     let output = Command::new(env!("CARGO_BIN_EXE_refit"))
-        .args([command, "-o", "json", "-f"])
-        .arg(path)
         .args(args)
         .output()
         .unwrap();
@@ -387,14 +391,6 @@ spec: {template: {spec: {joinConfiguration: {nodeRegistration: {kubeletExtraArgs
         blockers(&more.replace("replicas: 2,", ""), "1.35"),
         all[1..]
     );
-}
-
-#[test]
-fn every_finding_code_is_documented() {
-    let page = include_str!("../../../docs/reference/findings.md");
-    for code in refit_planner::findings::Code::ALL {
-        assert!(page.contains(&format!("| `{}` |", code.name())), "{code:?}");
-    }
 }
 
 #[test]

@@ -63,7 +63,7 @@ pub fn take<'a>(
     if others >= limit && !exists {
         pass.follow::<InfrastructureProvider>(&key.0, &key.1, Change::CloneDone);
         let message = format!(
-            "provider {} is creating its limit of {limit} VMs at once",
+            "provider {} is creating its limit of {limit} machines at once",
             key.1
         );
         return Err(Error::waiting("WaitingForOtherClones", message));

@@ -125,7 +125,7 @@ impl Work<'_> {
         let was_running = condition::is_true(&self.status.conditions, READY);
         if was_running && self.object.metadata.deletion_timestamp.is_none() {
             let message = format!(
-                "VM {} was running when last seen. {}",
+                "machine {} was running when last seen. {}",
                 self.owner.name, health.message
             );
             return Health::new(State::Ready, health.reason, message);
@@ -231,7 +231,7 @@ impl Work<'_> {
                 tracing::info!(
                     vm = self.owner.name,
                     provider_id = vm.provider_id,
-                    "the VM is running"
+                    "the machine is running"
                 );
                 provider_id = Some(vm.provider_id.clone());
             }
@@ -247,7 +247,8 @@ impl Work<'_> {
             self.status.addresses = [hostname.clone()].into_iter().chain(others).collect();
             self.status.initialization.provisioned = true;
         }
-        let mut health = plan::health(provider_id.as_deref(), &self.owner.name, vm.as_ref());
+        let title = plan::title(&provider.spec, &self.owner.name);
+        let mut health = plan::health(provider_id.as_deref(), &title, vm.as_ref());
         let joined = machine.status.node_ref.is_some();
         if let Some(vm) = running.filter(|_| !joined && health.state == State::Ready)
             && let Err(error) =
@@ -324,7 +325,7 @@ impl Work<'_> {
         let deleting = Health::new(
             State::Reconciling,
             "Deleting",
-            format!("VM {} is being deleted", self.owner.name),
+            format!("machine {} is being deleted", self.owner.name),
         );
         if let Some((namespace, name)) = self
             .recorded_provider()
@@ -336,7 +337,7 @@ impl Work<'_> {
             if driver.delete(&self.owner).await? == Deletion::InProgress {
                 return Ok((deleting, self.poll_interval()));
             }
-            tracing::info!(vm = self.owner.name, "the VM is gone");
+            tracing::info!(vm = self.owner.name, "the machine is gone");
         }
         pass.objects
             .set_finalizer::<RefitMachine>(&self.object.metadata, false, json!({}))

@@ -79,7 +79,7 @@ pub async fn reconcile(
     let previous = provider.status.clone().unwrap_or_default();
     if let Some(dependent) = dependent.filter(|_| provider.metadata.deletion_timestamp.is_some()) {
         let message = format!(
-            "it is being deleted, and stays until its last VM is gone, such as that of {dependent}"
+            "it is being deleted, and stays until its last machine is gone, such as that of {dependent}"
         );
         let deleting = Health::new(State::Reconciling, "Deleting", message);
         status.conditions =
@@ -164,6 +164,7 @@ async fn list(
         && last.driver.ptr_eq(&handle)
         && last.generation == generation
         && last.made == made
+        && !provider.awaits_refresh()
         && last.at.elapsed() < LISTING_REUSE
     {
         return Ok(last.templates.clone()?);

@@ -170,7 +170,7 @@ fn unguarded(group: &Group) -> Option<Finding> {
         Rollout::Paced if group.surge() > 0 => return None,
         Rollout::Paced => (
             "maxSurge 0",
-            "Set maxSurge to 1 if the platform has room for one more VM.",
+            "Set maxSurge to 1 if the platform has room for one more machine.",
         ),
         Rollout::OnDelete => (
             "the OnDelete strategy",

@@ -32,7 +32,7 @@ pub fn stall(input: Input, policy: &Policy, roll: &Roll, wait: &Wait) -> Option<
             Code::MachineStalled,
             policy.stall,
             true,
-            "Read the VM's console. If the image is at fault, map a good one; otherwise delete the Machine.",
+            "Read the machine's console. If the image is at fault, map a good one; otherwise delete the Machine.",
         ),
         Reason::MachineNotAvailable | Reason::UpgradingInPlace => {
             (Code::MachineStalled, policy.stall, true, WATCH)

@@ -143,7 +143,7 @@ pub fn adjust(
     }
     actions.extend(free.into_iter().map(delete));
     let note = cause.map(|cause| {
-        let message = format!("no VM is cloned ahead: {cause}");
+        let message = format!("nothing is cloned ahead: {cause}");
         Code::SparesUnavailable.info(
             &input.spec.cluster_name,
             message,

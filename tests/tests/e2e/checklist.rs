@@ -150,7 +150,7 @@ async fn live_add_ons_are_recognised_and_a_proxy_moves_only_while_it_serves_one_
         text(finding(&blocked, "AddOnFollowsMinor"), "/message")
             .contains("Deployment default/scaler")
     );
-    let plan = rig.refit(&["plan", "prod"]).await?.stdout;
+    let plan = rig.refit(&["plan", "prod", "--all"]).await?.stdout;
     assert!(plan.contains("AddOnOutOfRange (cilium)"), "{plan}");
 
     let add_on = json!({"name": "cilium", "helmChartProxy": {"name": "cni"}, "versions": {"1.33": "1.19.1"}});

@@ -88,7 +88,7 @@ async fn one_version_runs_the_whole_checklist_in_order_and_once_though_the_manag
     };
 
     let unmoved = rig
-        .refit(&["plan", "prod", "--to", "1.35"])
+        .refit(&["plan", "prod", "--to", "1.35", "--all"])
         .await?
         .success()?;
     assert!(

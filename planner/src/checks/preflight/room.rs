@@ -29,7 +29,7 @@ struct Resource {
 
 const RESOURCES: [Resource; 4] = [
     Resource {
-        unit: "VMs",
+        unit: "machines",
         free: |room| room.vms,
         field: None,
         overcommitted_on: &[],
@@ -80,7 +80,7 @@ pub(super) fn check(snapshot: &Snapshot, room: &Room, hops: &[Hop]) -> Vec<Findi
     if *room == Room::default() {
         return vec![Code::NotChecked.info(
             "room",
-            "the platform reports no limit on new VMs",
+            "the platform reports no limit on new machines",
             "Check its quotas yourself.",
         )];
     }
@@ -116,7 +116,7 @@ pub(super) fn check(snapshot: &Snapshot, room: &Room, hops: &[Hop]) -> Vec<Findi
             let finding = Code::NoRoomForSurge.blocker(
                 name,
                 format!("the platform has room for {free}{need} {unit} that {name} needs before an old node goes"),
-                format!("Raise the quota or free some room. If the VMs fit after all, {ACCEPT}."),
+                format!("Raise the quota or free some room. If the machines fit after all, {ACCEPT}."),
             );
             // With room for one, the roll is only slower.
             let may_fit =
