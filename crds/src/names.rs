@@ -51,6 +51,8 @@ pub const RECORD_ANNOTATION: &str = "refit.dev/record";
 pub const LOGBOOK_ANNOTATION: &str = "refit.dev/logbook";
 /// On a ClusterUpgrade: each new value asks for a backup.
 pub const BACKUP_ANNOTATION: &str = "refit.dev/backup";
+/// On an InfrastructureProvider: each new value has the platform's templates listed at once.
+pub const REFRESH_ANNOTATION: &str = "refit.dev/refresh";
 /// On a ClusterUpgrade: who made its latest writes, a line to each.
 pub const WRITERS_ANNOTATION: &str = "refit.dev/writers";
 /// The admission policy that checks [`WRITERS_ANNOTATION`].

@@ -133,6 +133,18 @@ pub struct ProviderSpec {
 }
 
 impl InfrastructureProvider {
+    /// The latest request to list the platform's templates again.
+    pub fn refresh_request(&self) -> Option<&String> {
+        let annotations = self.metadata.annotations.as_ref()?;
+        annotations.get(crate::names::REFRESH_ANNOTATION)
+    }
+
+    /// Whether that request has no answer yet.
+    pub fn awaits_refresh(&self) -> bool {
+        let answered = self.status.as_ref().and_then(|it| it.refreshed.as_ref());
+        self.refresh_request() != answered
+    }
+
     /// With the entries that have joined the map in status as if the spec had them.
     pub fn with_joined_entries(mut self) -> Self {
         let judged = self.status.iter().flat_map(|status| &status.templates);
@@ -303,6 +315,12 @@ pub struct ProviderStatus {
     /// The platform's templates, mapped or not: the first 500 by name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub inventory: Vec<Template>,
+    /// When the inventory was listed. A later listing that finds the same, and that nobody asked for, is not noted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub listed_at: Option<Time>,
+    /// The last value of the annotation refit.dev/refresh that has been answered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refreshed: Option<String>,
     /// What booting each image has shown.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub proofs: Vec<Proof>,

@@ -30,6 +30,7 @@ use crate::{
     status = "UpgradeStatus",
     selectable = ".spec.clusterName",
     selectable = ".spec.channel",
+    selectable = ".status.phase",
     category = "refit",
     printcolumn(name = "Cluster", type_ = "string", json_path = ".spec.clusterName"),
     printcolumn(
@@ -72,6 +73,12 @@ use crate::{
         name = "In",
         type_ = "string",
         json_path = ".metadata.namespace",
+        priority = 1
+    ),
+    printcolumn(
+        name = "Report due",
+        type_ = "string",
+        json_path = ".status.reportDue",
         priority = 1
     )
 )]

@@ -11,6 +11,7 @@ use refit_crds::{
     proof::Proof,
     provider::{
         EntryState, EntryStatus, InfrastructureProvider, ProviderStatus, Template, TemplateEntry,
+        Time,
     },
 };
 
@@ -156,11 +157,30 @@ pub fn status_with(
         observed_generation: generation,
         conditions: health.conditions(previous, generation, now),
         templates,
+        listed_at: listed_at(provider, listing, &inventory, now),
+        refreshed: provider.refresh_request().cloned(),
         inventory,
         proofs: records,
         proofs_impossible: proofs.obstacle(provider, listing),
         ignored_keys,
         findings,
+    }
+}
+
+/// A listing that brings nothing new is not noted, since a settled manager writes nothing.
+fn listed_at(
+    provider: &InfrastructureProvider,
+    listing: &Listing,
+    inventory: &[Template],
+    now: Timestamp,
+) -> Option<Time> {
+    let previous = provider.status.as_ref();
+    let noted = previous.and_then(|status| status.listed_at.clone());
+    let has_changed = previous.is_none_or(|status| status.inventory != inventory);
+    let is_news = has_changed || noted.is_none() || provider.awaits_refresh();
+    match listing {
+        Listing::Listed(_) if is_news => Some(Time(now)),
+        _ => noted,
     }
 }
 
@@ -419,6 +439,26 @@ mod tests {
             |key| key == "datacenter",
             Timestamp::UNIX_EPOCH,
         )
+    }
+
+    #[test]
+    fn a_listing_is_noted_only_if_it_differs_or_was_asked_for() {
+        let mut provider = InfrastructureProvider::new("dc1", Default::default());
+        let list_at = |provider: &mut InfrastructureProvider, second, listing| {
+            let now = Timestamp::from_second(second).unwrap();
+            let listed = status(provider, &listing, &[], |_| true, now);
+            let noted = listed.listed_at.as_ref().map(|time| time.0.as_second());
+            provider.status = Some(listed);
+            noted
+        };
+        let empty = || Listing::Listed(Vec::new());
+        assert_eq!(list_at(&mut provider, 1, empty()), Some(1));
+        assert_eq!(list_at(&mut provider, 2, empty()), Some(1));
+        assert_eq!(list_at(&mut provider, 3, listing()), Some(3));
+        let key = refit_crds::names::REFRESH_ANNOTATION.into();
+        provider.annotations_mut().insert(key, "now".into());
+        assert_eq!(list_at(&mut provider, 4, listing()), Some(4));
+        assert_eq!(list_at(&mut provider, 5, listing()), Some(4));
     }
 
     fn listing() -> Listing {

@@ -3,6 +3,7 @@
 pub mod access;
 mod admit;
 pub mod adoption;
+pub mod attendance;
 pub mod bundle;
 pub mod checklist;
 pub mod checks;

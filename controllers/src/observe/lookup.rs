@@ -15,7 +15,7 @@ use refit_crds::{
     parse::parse_own,
     provider::{InfrastructureProvider, ProviderRef},
     record::Record,
-    upgrade::{ClusterUpgrade, StepState, UpgradeStatus},
+    upgrade::{ClusterUpgrade, UpgradeStatus},
 };
 use refit_planner::{
     adoption, checks::Inspection, cluster::Snapshot, report::add_managers_findings, upgrade::plan,
@@ -45,8 +45,7 @@ impl Preview {
     /// The status that the manager would write, with only the steps that are left.
     pub fn status(&self, upgrade: &ClusterUpgrade) -> UpgradeStatus {
         let inspection = self.inspection.as_ref();
-        let mut status = plan(upgrade, &self.snapshot, inspection, Timestamp::now()).status;
-        status.steps.retain(|step| step.state != StepState::Done);
+        let mut status = plan(upgrade, &self.snapshot, inspection, Timestamp::now()).into_preview();
         if self.is_proposed {
             adoption::look_ahead(
                 upgrade,

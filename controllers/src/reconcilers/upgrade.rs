@@ -23,6 +23,7 @@ use refit_crds::{
     upgrade::{ClusterUpgrade, NODE_AGENT_READY, Phase, Step, StepState, UpgradeStatus},
 };
 use refit_planner::{
+    attendance,
     cluster::{Observed, Snapshot},
     findings::Code,
     notices,
@@ -347,11 +348,13 @@ async fn report(pass: &Pass, upgrade: &ClusterUpgrade, status: &UpgradeStatus) -
     let mut previous = upgrade.status.clone().unwrap_or_default();
     // The deliveries have a writer of their own.
     previous.deliveries.clear();
-    let status = &UpgradeStatus {
+    let mut status = UpgradeStatus {
         notices: notices::follow(&previous, status, pass.now),
         deliveries: Default::default(),
         ..status.clone()
     };
+    status.report_due = attendance::report_due(&previous, &status, pass.now);
+    let status = &status;
     pass.context.metrics.upgrade(upgrade, status);
     if *status == previous {
         return Ok(());

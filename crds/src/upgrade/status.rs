@@ -58,6 +58,9 @@ pub struct UpgradeStatus {
     /// What the upgrade waits for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waiting: Option<Wait>,
+    /// While work is under way, when the manager will have reported again. Once that has passed, nothing is acting.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub report_due: Option<Time>,
     /// Each group as it stands.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<GroupStatus>,

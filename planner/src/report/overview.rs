@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use refit_crds::{
-    upgrade::{ControlPlaneNode, NewNode, NewNodeState, NodeCounts, NodePhase, Role},
+    upgrade::{
+        ControlPlaneNode, NewNode, NewNodeState, NodeCounts, NodePhase, Role, Step, StepState,
+    },
     version::{Minor, Version},
 };
 
@@ -171,12 +173,15 @@ pub fn new_nodes(input: Input) -> Vec<NewNode> {
         .collect()
 }
 
-pub fn node_counts(input: Input, target: &Version) -> NodeCounts {
+pub fn node_counts(input: Input, target: &Version, steps: &[Step]) -> NodeCounts {
     let mut counts = NodeCounts::default();
     for group in input.snapshot.groups() {
+        let mut ahead = steps.iter().filter(|step| step.state != StepState::Done);
+        let last = ahead.rfind(|step| step.group == group.name && step.role == group.role);
+        let end = last.map_or(&group.version, |step| &step.to);
         // A flavor may have no image of the control plane's patch.
-        let wanted = if group.version.minor() == target.minor() && group.role == Role::Worker {
-            &group.version
+        let wanted = if end.minor() == target.minor() && group.role == Role::Worker {
+            end
         } else {
             target
         };

@@ -61,7 +61,7 @@ pub fn status(input: Input, path: &Path, mut outlook: Outlook) -> UpgradeStatus 
     } = outlook;
     let history = history::current(input);
     let target = goal.as_ref().unwrap_or(&snapshot.control_plane.version);
-    let mut nodes = overview::node_counts(input, target);
+    let mut nodes = overview::node_counts(input, target, &steps);
     if goal.is_none() && !input.target().names(target) {
         // The path stops short, and `target` is only where the cluster stands.
         nodes.up_to_date_count = 0;

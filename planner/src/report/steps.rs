@@ -7,9 +7,17 @@ use refit_crds::{
 };
 
 use crate::{
-    cluster::{Group, Input},
+    cluster::{Group, Input, Standing},
     path::{Path, history::finished_legs},
 };
+
+/// Cluster API calls the old nodes outdated until it has seen that their step was taken back.
+fn arrived(group: &Group) -> u32 {
+    let is_taken_back = group.running().is_some_and(|roll| roll.given_up.is_some());
+    let originals = group.those(Standing::Original);
+    let staying = originals.filter(|machine| is_taken_back && group.has_revision(machine));
+    group.up_to_date().max(staying.count() as u32)
+}
 
 fn step(
     group: &Group,
@@ -29,7 +37,7 @@ fn step(
         machines: group.replicas,
         replaced: match state {
             StepState::Pending => 0,
-            StepState::Running => group.up_to_date().min(group.replicas),
+            StepState::Running => arrived(group).min(group.replicas),
             StepState::Done => group.replicas,
         },
         state,

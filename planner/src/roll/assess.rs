@@ -22,6 +22,8 @@ pub struct Assessment<'a> {
     pub state: RollState<'a>,
     pub wait: Option<Wait>,
     pub findings: Vec<Finding>,
+    /// Those of the findings that speak against the roll's present course.
+    pub troubles: Vec<Finding>,
     /// The record of a running roll, with what has been learnt now.
     pub record: Option<Roll>,
     /// A change of course that has to wait. A plan shows it all the same.
@@ -34,6 +36,7 @@ impl<'a> Assessment<'a> {
             state,
             wait: None,
             findings: Vec::new(),
+            troubles: Vec::new(),
             record: None,
             pending: None,
         }
@@ -169,7 +172,8 @@ fn on_course<'a>(input: Input, group: &Group, progress: Progress<'a>) -> Assessm
     if matches!(state, RollState::Finishing) {
         return Assessment::of(state);
     }
-    let mut findings = [failures, delays].concat();
+    let troubles = [failures, delays].concat();
+    let mut findings = troubles.clone();
     if group.role == Role::ControlPlane && record.in_place.is_none() {
         findings.extend(quorum::at_risk(input, group));
     }
@@ -177,6 +181,7 @@ fn on_course<'a>(input: Input, group: &Group, progress: Progress<'a>) -> Assessm
         state,
         wait: Some(wait),
         findings,
+        troubles,
         record: Some(record),
         pending: None,
     }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use refit_crds::{
     finding::Finding,
     logbook::Logbook,
-    upgrade::{ChecklistItem, ClusterUpgrade, Step, Unapproved, UpgradeStatus},
+    upgrade::{ChecklistItem, ClusterUpgrade, Step, StepState, Unapproved, UpgradeStatus},
     version::Version,
 };
 
@@ -13,7 +13,7 @@ use crate::{
     checklist::{self, Ahead, Desk},
     checks::{self, Inspection},
     cluster::{Group, Input, Rollout, Snapshot},
-    findings::as_warning,
+    findings::{as_warning, tidy},
     path::{
         self, Path, PlannedStep,
         add_ons::{self, Moves},
@@ -34,6 +34,22 @@ pub struct Plan {
     pub horizon: Option<Version>,
     /// A step could start but for its checks. The actions then count only if the inspection is fresh.
     pub step_due: bool,
+    /// What speaks against a roll whose change of course has yet to be made.
+    pub outlived: Vec<Finding>,
+}
+
+impl Plan {
+    /// The status for someone who weighs this plan: the steps that are left, and only what stands in their way.
+    pub fn into_preview(self) -> UpgradeStatus {
+        let mut status = self.status;
+        status.steps.retain(|step| step.state != StepState::Done);
+        let weigh = |finding| match self.outlived.contains(&finding) {
+            true => as_warning(finding),
+            false => finding,
+        };
+        status.findings = tidy(status.findings.into_iter().map(weigh).collect());
+        status
+    }
 }
 
 /// A pass while it is being worked out.
@@ -49,6 +65,7 @@ struct Pass<'a> {
     /// The writes that change a roll's aim, whether they are made now or have to wait.
     turns: Vec<Action>,
     findings: Vec<Finding>,
+    outlived: Vec<Finding>,
     /// The findings of the checks. They come last: a wrong image explains what its proof lacks.
     checked: Vec<Finding>,
     /// The tasks, moves and backups around the steps.
@@ -74,6 +91,7 @@ pub fn plan(
         shields: Vec::new(),
         turns: Vec::new(),
         findings: Vec::new(),
+        outlived: Vec::new(),
         checked: Vec::new(),
         desk: Desk::new(input),
         wait: None,
@@ -138,10 +156,14 @@ impl<'a> Pass<'a> {
             state,
             wait,
             findings,
+            troubles,
             record,
             pending,
         } = roll::assess(input, self.inspection, self.path, group);
         self.findings.extend(findings);
+        if pending.is_some() {
+            self.outlived.extend(troubles);
+        }
         let goal = self.path.goal.as_ref().unwrap_or(&group.version);
         let (state, wait) = match checklist::before_merged_step(&mut self.desk, group, goal) {
             Ok(()) => (state, wait),
@@ -339,6 +361,7 @@ impl<'a> Pass<'a> {
             status: report::status(self.input, self.path, outlook),
             horizon: self.upcoming.iter().map(|step| &step.to).max().cloned(),
             step_due: self.step_due,
+            outlived: self.outlived,
         }
     }
 }

@@ -19,6 +19,7 @@ mod kinds;
 mod other_actors;
 mod overview;
 mod patch_day;
+mod previews;
 mod property;
 mod rollback;
 mod simulator;

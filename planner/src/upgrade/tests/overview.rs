@@ -134,3 +134,17 @@ fn no_node_is_at_a_target_that_has_no_template() {
         }
     );
 }
+
+#[test]
+fn the_nodes_at_the_target_of_a_patch_only_ever_rise() {
+    let mut world = World::new(&[("cp", 1, "v1.33.4"), ("a", 1, "v1.33.4")]);
+    world.map("v1.33.5", "kube-v1.33.5");
+    world.aim("v1.33.5");
+    let mut counts = Vec::new();
+    while !world.is_settled() {
+        counts.push(world.status().nodes.up_to_date_count);
+        world.tick();
+    }
+    counts.dedup();
+    assert_eq!(counts, [0, 1, 2]);
+}
