@@ -16,7 +16,7 @@ use serde_json::json;
 
 use crate::{
     Global, Outcome, output, select,
-    status::{as_data, next_node, or_dash, readable, summary},
+    status::{as_data, headline, next_node, or_dash, readable},
 };
 
 pub async fn status(global: &Global, client: &Client) -> Result<Outcome> {
@@ -126,7 +126,7 @@ fn print_clusters(upgrades: &[ClusterUpgrade], others: &[Unadopted]) -> Result<(
             format!("{:?}", status.phase),
             format!("{}%", status.progress),
             next_node(&status).into(),
-            summary(&status).into(),
+            headline(upgrade, &status),
         ]
     };
     let header = [

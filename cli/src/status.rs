@@ -15,7 +15,7 @@ use refit_crds::{
     },
     version::Minor,
 };
-use refit_planner::findings::elapsed;
+use refit_planner::{attendance, findings::elapsed};
 use serde_json::{Value, json};
 
 use crate::{
@@ -69,7 +69,7 @@ pub async fn status(global: &Global, args: StatusArgs) -> Result<Outcome> {
                 phase,
                 progress,
                 next_node(&status).into(),
-                summary(&status).into(),
+                headline(upgrade, &status),
             ]
         };
         output::table(
@@ -106,6 +106,19 @@ pub async fn readable<K: Kind>(objects: &Objects) -> Result<Vec<K>> {
 pub fn summary(status: &UpgradeStatus) -> &str {
     condition::find(&status.conditions, READY)
         .map_or("the manager has not reported yet", |ready| &ready.message)
+}
+
+fn unattended_since(upgrade: &ClusterUpgrade) -> Option<Timestamp> {
+    attendance::unattended_since(upgrade, Timestamp::now())
+}
+
+/// The summary, unless the manager that wrote it has fallen silent.
+pub fn headline(upgrade: &ClusterUpgrade, status: &UpgradeStatus) -> String {
+    unattended_since(upgrade).map_or(summary(status).into(), |since| {
+        format!(
+            "nothing is acting: the manager has been silent since {since:.0}. Check that it runs"
+        )
+    })
 }
 
 pub fn or_dash(value: &Option<impl ToString>) -> String {
@@ -201,13 +214,16 @@ pub fn as_data(upgrade: &ClusterUpgrade) -> Value {
     data["cluster"] = json!(upgrade.spec.cluster_name);
     data["namespace"] = json!(upgrade.namespace());
     data["version"] = json!(upgrade.spec.version);
+    if let Some(since) = unattended_since(upgrade) {
+        data["unattendedSince"] = json!(since);
+    }
     data["steps"] = json!(status.steps);
     data["findings"] = json!(status.findings);
     data
 }
 
 pub fn print_one(global: &Global, upgrade: &ClusterUpgrade, fold: Fold) -> Result<Outcome> {
-    let status = upgrade.status.clone().unwrap_or_default();
+    let mut status = upgrade.status.clone().unwrap_or_default();
     let outcome = Outcome::of(&status.findings);
     if let Some(format) = global.output {
         return output::data(format, &as_data(upgrade)).map(|()| outcome);
@@ -217,7 +233,7 @@ pub fn print_one(global: &Global, upgrade: &ClusterUpgrade, fold: Fold) -> Resul
         "Cluster {}: {:?}, {}%. Runs {version}, target {}.",
         spec.cluster_name, status.phase, status.progress, spec.version
     ))?;
-    output::line(format!("Status: {}", summary(&status)))?;
+    output::line(format!("Status: {}", headline(upgrade, &status)))?;
     if status.observed_generation != upgrade.metadata.generation {
         output::line("The manager has not yet acted on the latest change.")?;
     }
@@ -232,6 +248,9 @@ pub fn print_one(global: &Global, upgrade: &ClusterUpgrade, fold: Fold) -> Resul
             .map(|since| format!(" (for {})", elapsed(since.0, Timestamp::now())))
             .unwrap_or_default();
         output::line(format!("Waiting: {}{spent}", wait.message))?;
+    }
+    if unattended_since(upgrade).is_some() {
+        status.estimated_seconds = None;
     }
     print_overview(&status)?;
     if !status.groups.is_empty() {

@@ -768,6 +768,13 @@ spec:
                   - name
                   type: object
                 type: array
+              listedAt:
+                description: >-
+                  When the inventory was listed. A later listing that finds the same, and that
+                  nobody asked for, is not noted.
+                format: date-time
+                nullable: true
+                type: string
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
@@ -850,6 +857,10 @@ spec:
                 type: array
               proofsImpossible:
                 description: Why no image can be proved, if that is so.
+                nullable: true
+                type: string
+              refreshed:
+                description: The last value of the annotation refit.dev/refresh that has been answered.
                 nullable: true
                 type: string
               templates:
@@ -1884,6 +1895,10 @@ spec:
       type: string
     - jsonPath: .metadata.namespace
       name: In
+      priority: 1
+      type: string
+    - jsonPath: .status.reportDue
+      name: Report due
       priority: 1
       type: string
     name: v1beta1
@@ -3905,6 +3920,13 @@ spec:
                 - name
                 - version
                 type: object
+              reportDue:
+                description: >-
+                  While work is under way, when the manager will have reported again. Once that
+                  has passed, nothing is acting.
+                format: date-time
+                nullable: true
+                type: string
               stage:
                 description: Which kind of group is rolling.
                 enum:
@@ -4143,6 +4165,7 @@ spec:
     selectableFields:
     - jsonPath: .spec.clusterName
     - jsonPath: .spec.channel
+    - jsonPath: .status.phase
     served: true
     storage: true
     subresources:
