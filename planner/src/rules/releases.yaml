@@ -1,5 +1,5 @@
 # What each minor of Kubernetes takes away. A minor is known once it has a block here.
-# docs/concepts/preflight.md gives the sources, and says how complete the lists are.
+# docs/reference/preflight-checks.md gives the sources, and says how complete the lists are.
 
 - minor: "1.16"
   removedApis:

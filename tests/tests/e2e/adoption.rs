@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// The example cluster on the upstream provider's objects, in a management cluster that has never seen Refit.
-async fn upstream_shop(vcsim: &Vcsim) -> Result<Management> {
+pub async fn upstream_shop(vcsim: &Vcsim) -> Result<Management> {
     let management = Management::start_empty().await?;
     management.install_cluster_api_crds().await?;
     let kinds = ["VSphereCluster", "VSphereMachineTemplate", "VSphereMachine"];
@@ -47,7 +47,7 @@ async fn upstream_shop(vcsim: &Vcsim) -> Result<Management> {
 }
 
 /// The flag with which a command runs as someone who may only read Cluster API's objects.
-async fn reader(management: &Management) -> Result<String> {
+pub async fn reader(management: &Management) -> Result<String> {
     let rbac = "rbac.authorization.k8s.io/v1";
     let groups = ["", "controlplane.", "bootstrap.", "infrastructure."]
         .map(|it| format!("{it}cluster.x-k8s.io"));

@@ -13,6 +13,7 @@ mod fences;
 mod fleet;
 mod gitops;
 mod guest;
+mod guides;
 mod handoff;
 mod images;
 mod in_place;
