@@ -1,6 +1,7 @@
 //! The RefitMachine controller: one VM per Machine.
 
 pub mod ipam;
+mod lookout;
 mod node;
 mod request;
 mod spare;
@@ -31,6 +32,9 @@ use crate::{
         wakeups::Change,
     },
 };
+
+/// Watches and the lookout wake a settled machine, so this only makes up for a lost event.
+const SETTLED_RESYNC: Duration = Duration::from_secs(10 * 3600);
 
 pub async fn reconcile(pass: Pass, clones: Arc<Clones>, object: RefitMachine) -> Result<Duration> {
     let Some(cluster_name) = object.labels().get(names::capi::CLUSTER_NAME) else {
@@ -256,16 +260,17 @@ impl Work<'_> {
         {
             health.message = format!("{}; its Node is not linked yet: {error}", health.message);
         }
-        let settled = health.state == State::Stalled
-            || (joined && running.is_some_and(|vm| !vm.addresses.is_empty()));
-        Ok((
-            health,
-            if settled {
-                SETTLED_INTERVAL
-            } else {
-                self.poll_interval()
-            },
-        ))
+        let settled = running.filter(|vm| joined && !vm.addresses.is_empty());
+        let next = match settled {
+            _ if health.state == State::Stalled => SETTLED_INTERVAL,
+            Some(vm) => {
+                let change = lookout::until_changed(driver, self.owner.clone(), vm.clone());
+                pass.wake_after(change);
+                SETTLED_RESYNC
+            }
+            None => self.poll_interval(),
+        };
+        Ok((health, next))
     }
 
     async fn record_placement(&self, placement: &Option<String>) -> Result<()> {

@@ -1,5 +1,6 @@
 //! What every controller shares: the queue, retries with jitter, and the report of a malformed object.
 
+mod lookouts;
 mod queue;
 
 use std::{
@@ -37,7 +38,10 @@ use tokio::{
 };
 use tracing::Instrument;
 
-use self::queue::{Lane, Queue};
+use self::{
+    lookouts::Lookouts,
+    queue::{Lane, Queue},
+};
 use crate::{
     Error, Result,
     runtime::{
@@ -59,8 +63,9 @@ pub struct Pass {
     /// The object's namespace.
     pub objects: Objects,
     pub now: Timestamp,
-    key: Key,
+    key: Arc<Key>,
     queue: UnboundedSender<Key>,
+    lookouts: Lookouts,
     turn: Mutex<Option<OwnedSemaphorePermit>>,
 }
 
@@ -72,6 +77,14 @@ impl Pass {
             &self.key,
             &self.queue,
         );
+    }
+
+    /// Has the object reconciled again once `change` ends. The next pass, whatever starts it, drops the future first.
+    pub fn wake_after(&self, change: impl Future<Output = ()> + Send + 'static) {
+        let (key, queue) = (self.key.clone(), self.queue.clone());
+        // The queue closes only at shutdown.
+        let wake = move |()| drop(queue.unbounded_send((*key).clone()));
+        self.lookouts.post(self.key.clone(), change.map(wake));
     }
 
     /// Call it before waiting on a platform or a workload cluster, so that one that hangs delays no other object.
@@ -165,6 +178,7 @@ where
     let [routine, urgent] = [TURNS_PER_LANE; 2].map(|turns| Arc::new(Semaphore::new(turns)));
     let (mut queue, mut retries, mut passes) =
         (Queue::default(), Retries::default(), JoinSet::new());
+    let lookouts = Lookouts::default();
     loop {
         let due = queue.next_due();
         let (lane, turn) = tokio::select! {
@@ -172,7 +186,7 @@ where
             Ok(turn) = urgent.clone().acquire_owned(), if queue.may_start(Lane::Urgent) => (Lane::Urgent, turn),
             Some(event) = changes.next() => {
                 match event {
-                    Ok(event) => observe(&mut queue, &mut retries, event),
+                    Ok(event) => observe(&mut queue, &mut retries, &lookouts, event),
                     Err(error) => tracing::warn!(kind = resource.kind, %error, "the watch failed and will start again"),
                 }
                 continue;
@@ -187,6 +201,9 @@ where
             }
             Some(ended) = passes.join_next() => {
                 let (key, next): (Arc<Key>, Next) = ended.expect("a reconcile does not panic");
+                if !queue.has(&key) {
+                    lookouts.end(&key);
+                }
                 // Up to a tenth early, so that objects that started together drift apart.
                 let delay = retries.delay(&key, next).mul_f32(1.0 - fastrand::f32() / 10.0);
                 queue.finish(&key, Instant::now() + delay);
@@ -196,14 +213,16 @@ where
         let Some(key) = queue.start(lane) else {
             continue;
         };
+        lookouts.end(&key);
         let (context, objects) = (context.clone(), Objects::new(&context.client, &key.0));
         let (now, turn) = (Timestamp::now(), Some(turn).into());
         let pass = Pass {
             context,
             objects,
             now,
-            key: (*key).clone(),
+            key: key.clone(),
             queue: waker.clone(),
+            lookouts: lookouts.clone(),
             turn,
         };
         let mut reference = ObjectRef::<K>::new(&key.1);
@@ -221,6 +240,7 @@ where
 fn observe(
     queue: &mut Queue,
     retries: &mut Retries,
+    lookouts: &Lookouts,
     event: watcher::Event<PartialObjectMeta<DynamicObject>>,
 ) {
     let key = |object: &PartialObjectMeta<DynamicObject>| {
@@ -233,9 +253,13 @@ fn observe(
         watcher::Event::Delete(it) => {
             queue.forget(&key(&it));
             retries.0.remove(&key(&it));
+            lookouts.end(&key(&it));
         }
         watcher::Event::Init => queue.begin_list(),
-        watcher::Event::InitDone => queue.end_list(),
+        watcher::Event::InitDone => {
+            queue.end_list();
+            lookouts.keep_only(|key| queue.has(key));
+        }
     }
 }
 

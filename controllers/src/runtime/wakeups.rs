@@ -6,7 +6,7 @@
 use std::{
     collections::HashMap,
     hash::{DefaultHasher, Hash, Hasher},
-    sync::Mutex,
+    sync::{Arc, Mutex},
 };
 
 use futures::channel::mpsc::UnboundedSender;
@@ -62,30 +62,34 @@ impl Topic {
 /// An object to reconcile: its namespace and name.
 pub type Key = (String, String);
 
-/// The objects to wake, each with its controller's queue. Most topics have a handful.
-type Subscribers = Vec<(Key, UnboundedSender<Key>)>;
+/// The objects to wake, each with its controller's queue, sorted. Most topics have one, and a provider's has a fleet.
+type Subscribers = Vec<(Arc<Key>, UnboundedSender<Key>)>;
 
 #[derive(Default)]
 pub struct Wakeups(Mutex<HashMap<Topic, Subscribers>>);
 
 impl Wakeups {
-    pub fn subscribe(&self, topic: Topic, key: &Key, queue: &UnboundedSender<Key>) {
+    pub fn subscribe(&self, topic: Topic, key: &Arc<Key>, queue: &UnboundedSender<Key>) {
         let mut topics = self.0.lock().expect("no holder panics");
         let subscribers = topics.entry(topic).or_default();
-        if !subscribers
+        let place = subscribers.partition_point(|(known, _)| known < key);
+        let mut namesakes = subscribers[place..]
             .iter()
-            .any(|(known, its_queue)| known == key && its_queue.same_receiver(queue))
-        {
-            subscribers.reserve_exact(1);
-            subscribers.push((key.clone(), queue.clone()));
+            .take_while(|(known, _)| known == key);
+        if namesakes.any(|(_, its_queue)| its_queue.same_receiver(queue)) {
+            return;
         }
+        if subscribers.is_empty() {
+            subscribers.reserve_exact(1);
+        }
+        subscribers.insert(place, (key.clone(), queue.clone()));
     }
 
     pub fn publish(&self, topic: &Topic) {
         let subscribers = self.0.lock().expect("no holder panics").remove(topic);
         for (key, queue) in subscribers.into_iter().flatten() {
             // The queue closes only at shutdown.
-            let _ = queue.unbounded_send(key);
+            let _ = queue.unbounded_send((*key).clone());
         }
     }
 

@@ -62,6 +62,10 @@ impl Queue {
         }
     }
 
+    pub fn has(&self, key: &Key) -> bool {
+        self.objects.contains_key(key)
+    }
+
     pub fn forget(&mut self, key: &Key) {
         self.set_timer(key, None);
         self.objects.remove(key);
