@@ -1,6 +1,8 @@
 // Keeps the parts of a page that are marked data-live up to date. Every page works without it.
 
 const PAUSE_MS = 2000;
+/** A page whose only live part is the notice about the manager takes it from here, and is not made again. */
+const NOTICE_PAGE = "/unattended";
 
 /** What the server last sent for each part, by id. @type {Map<string, string>} */
 const sent = new Map();
@@ -36,7 +38,8 @@ function replace(part, fresh) {
 
 /** @returns {Promise<boolean>} Whether the console answered with the page. */
 async function refresh() {
-  const reply = await fetch(location.href, { headers: { "Refit-Refresh": "1" }, signal: AbortSignal.timeout(30_000) });
+  const source = sent.size > 1 ? location.href : NOTICE_PAGE;
+  const reply = await fetch(source, { headers: { "Refit-Refresh": "1" }, signal: AbortSignal.timeout(30_000) });
   if (!reply.ok) return false;
   const page = new DOMParser().parseFromString(await reply.text(), "text/html");
   const selection = getSelection();
@@ -63,9 +66,14 @@ for (const part of document.querySelectorAll("[data-live]")) sent.set(part.id, p
 nameCells(document);
 if (sent.size > 0) setTimeout(keepUpdating, PAUSE_MS);
 
-if (document.getElementById("saved")) {
-  history.replaceState(null, "", location.pathname);
-}
+// This also turns the answer to a form into a plain page, so that Reload and Back do not send the form again.
+history.replaceState(null, "", document.getElementById("saved") ? location.pathname : location.href);
+
+// The second click of a double click may land on the next page, where Pause has become Resume.
+document.addEventListener("click", (event) => {
+  const isButton = event.target instanceof Element && event.target.closest("button, .button");
+  if (isButton && event.detail > 1) event.preventDefault();
+});
 document.getElementById("back")?.addEventListener("click", (event) => {
   if (!document.referrer.startsWith(location.origin) || history.length < 2) return;
   event.preventDefault();

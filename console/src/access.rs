@@ -8,12 +8,12 @@ use std::{
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use axum::{
     Form,
-    extract::{Query, State},
+    extract::{Query, Request, State},
     http::{
-        HeaderMap, StatusCode,
+        HeaderMap, HeaderValue, StatusCode,
         header::{AUTHORIZATION, SET_COOKIE},
     },
-    response::{IntoResponse, Redirect, Response},
+    response::{AppendHeaders, IntoResponse, Redirect, Response},
 };
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use kube::{Client, Config, config::AuthInfo};
@@ -21,6 +21,7 @@ use serde::Deserialize;
 
 use crate::{
     cookies,
+    frame::REFRESH_HEADER,
     problem::{Problem, Result},
     words::say,
 };
@@ -28,6 +29,10 @@ use crate::{
 /// The prefix makes browsers keep it from other hosts of the domain, and off plain HTTP.
 const TOKEN_COOKIE: &str = "__Host-refit-token";
 const PROXY_HEADER: &str = "x-forwarded-access-token";
+/// All that can say who is asking.
+pub const CREDENTIAL_HEADERS: [&str; 3] = ["authorization", PROXY_HEADER, "cookie"];
+/// The page that a user was after when they were asked to sign in.
+const NEXT_COOKIE: &str = "refit-next";
 /// Browsers drop a cookie of more than 4096 bytes.
 const TOKEN_LIMIT: usize = 4000;
 
@@ -137,6 +142,27 @@ fn with_token(config: &Config, token: &str) -> Result<Client> {
     Ok(Client::try_from(config)?)
 }
 
+/// Only these, so that a cookie which someone else has set leads to no other site.
+fn is_page(address: &str) -> bool {
+    let mut sections = ["/?", "/clusters/", "/providers"].iter();
+    sections.any(|start| address.starts_with(start))
+        && address.bytes().all(|byte| byte.is_ascii_graphic())
+}
+
+/// The cookie that leads back to this page after signing in.
+pub fn way_back(request: &Request) -> Option<HeaderValue> {
+    let address = request.uri().path_and_query()?.as_str();
+    let is_opened = request.method().is_safe() && !request.headers().contains_key(REFRESH_HEADER);
+    (is_opened && is_page(address)).then(|| cookies::write(NEXT_COOKIE, address, "; Max-Age=600"))
+}
+
+fn signed_in(session: HeaderValue, headers: &HeaderMap) -> Response {
+    let next = cookies::read(headers, NEXT_COOKIE).filter(|address| is_page(address));
+    let forget = cookies::write(NEXT_COOKIE, "", "; Max-Age=0");
+    let cookies = AppendHeaders([(SET_COOKIE, session), (SET_COOKIE, forget)]);
+    (cookies, Redirect::to(next.as_deref().unwrap_or("/"))).into_response()
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Credentials {
@@ -147,6 +173,7 @@ pub struct Credentials {
 pub async fn follow_link(
     State(access): State<Arc<Access>>,
     Query(given): Query<Credentials>,
+    headers: HeaderMap,
 ) -> Result<Response> {
     let Mode::Link(link) = &access.0 else {
         return Err(Problem::new(StatusCode::UNAUTHORIZED, ""));
@@ -159,18 +186,13 @@ pub async fn follow_link(
         ));
     }
     link.renew(&mut code);
-    Ok((
-        [(
-            SET_COOKIE,
-            cookies::write(&link.cookie(), &link.session, ""),
-        )],
-        Redirect::to("/"),
-    )
-        .into_response())
+    let session = cookies::write(&link.cookie(), &link.session, "");
+    Ok(signed_in(session, &headers))
 }
 
 pub async fn take_token(
     State(access): State<Arc<Access>>,
+    headers: HeaderMap,
     Form(given): Form<Credentials>,
 ) -> Result<Response> {
     let Mode::Token(config) = &access.0 else {
@@ -185,7 +207,7 @@ pub async fn take_token(
         ));
     }
     crate::visit::user_name(&with_token(config, token)?).await?;
-    Ok(([(SET_COOKIE, cookie)], Redirect::to("/")).into_response())
+    Ok(signed_in(cookie, &headers))
 }
 
 pub async fn sign_out() -> Response {

@@ -13,7 +13,7 @@ use refit_controllers::{
         signing,
     },
 };
-use refit_crds::{parse::parse, upgrade::ClusterUpgrade};
+use refit_crds::{names::REFRESH_ANNOTATION, parse::parse, upgrade::ClusterUpgrade};
 use refit_planner::{digest::short_digest, ownership::git_tool};
 use serde_json::{Value, json};
 
@@ -28,11 +28,13 @@ const ATTEMPTS: usize = 5;
 
 /// Stands for the object as a page showed it. Unlike the resourceVersion, it outlasts writes of the status.
 pub fn stamp(metadata: &ObjectMeta) -> String {
+    let mut annotations = metadata.annotations.clone().unwrap_or_default();
+    annotations.remove(REFRESH_ANNOTATION);
     short_digest(&json!([
         metadata.uid,
         metadata.generation,
         metadata.labels,
-        metadata.annotations
+        annotations
     ]))
 }
 
@@ -41,6 +43,8 @@ pub fn stamp(metadata: &ObjectMeta) -> String {
 pub struct Hold {
     pub stamp: String,
     pub git_tool: Option<&'static str>,
+    /// Whether the user has the right, whoever owns the object.
+    pub may_write: bool,
     pub read_only: bool,
 }
 
@@ -59,11 +63,13 @@ impl Hold {
             .create(&PostParams::default(), &question)
             .await?;
         let git_tool = git_tool(metadata);
+        let may_write = answer.status.is_some_and(|status| status.allowed);
         // Anyone may be given the YAML for a pull request.
-        let read_only = git_tool.is_none() && !answer.status.is_some_and(|status| status.allowed);
+        let read_only = git_tool.is_none() && !may_write;
         Ok(Self {
             stamp: stamp(metadata),
             git_tool,
+            may_write,
             read_only,
         })
     }

@@ -9,8 +9,10 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
-use crate::{Access, problem::Problem, ui::Ui, words::say};
+use crate::{Access, access, problem::Problem, ui::Ui, words::say};
 
+/// The script sends it when it asks for the live parts of a page again.
+pub const REFRESH_HEADER: &str = "refit-refresh";
 const TIME_LIMIT: Duration = Duration::from_secs(90);
 const HEADERS: [(&str, &str); 4] = [
     (
@@ -31,14 +33,9 @@ pub async fn around(
 ) -> Response {
     let (ui, chosen) = Ui::of(&request, access.can_sign_out(request.headers()));
     request.extensions_mut().insert(ui.clone());
+    let way_back = access::way_back(&request);
     let mut response = if request.method().is_safe() || is_from_own_page(request.headers()) {
-        let too_slow = Problem::new(
-            StatusCode::GATEWAY_TIMEOUT,
-            say("The cluster did not answer in time."),
-        );
-        tokio::time::timeout(TIME_LIMIT, next.run(request))
-            .await
-            .unwrap_or_else(|_| too_slow.into_response())
+        in_time(next.run(request)).await
     } else {
         Problem::new(
             StatusCode::FORBIDDEN,
@@ -49,14 +46,27 @@ pub async fn around(
     if let Some(problem) = response.extensions_mut().remove::<Problem>() {
         response = problem.page(&ui, access.takes_tokens());
     }
+    let remembered = match response.status() {
+        StatusCode::UNAUTHORIZED => way_back,
+        StatusCode::OK => ui.visited_namespace(),
+        _ => None,
+    };
     let headers = response.headers_mut();
-    for cookie in chosen {
+    for cookie in chosen.into_iter().chain(remembered) {
         headers.append(SET_COOKIE, cookie);
     }
     for (name, value) in HEADERS {
         headers.insert(name, HeaderValue::from_static(value));
     }
     response
+}
+
+pub async fn in_time(answer: impl Future<Output = Response>) -> Response {
+    let outcome = tokio::time::timeout(TIME_LIMIT, answer).await;
+    outcome.unwrap_or_else(|_| {
+        let text = say("The cluster did not answer in time.");
+        Problem::new(StatusCode::GATEWAY_TIMEOUT, text).into_response()
+    })
 }
 
 /// No page can set these headers. A bearer token is no excuse: a proxy adds one to any request that has its cookie.

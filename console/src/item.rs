@@ -2,5 +2,7 @@
 
 pub mod draft;
 pub mod fields;
+mod help;
+pub mod merge;
 pub mod shape;
 pub mod widgets;

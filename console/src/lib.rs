@@ -2,14 +2,20 @@
 
 mod access;
 mod badge;
+mod buttons;
 mod catalog;
 mod change;
 mod cookies;
 mod frame;
 mod item;
+mod listing;
+mod messages;
 mod pages;
 mod problem;
+mod repeats;
+mod table;
 mod ui;
+mod unattended;
 mod visit;
 mod words;
 
@@ -23,7 +29,7 @@ use axum::{
     middleware,
     routing::{get, post},
 };
-use pages::{cluster, editor, fleet, group, items, nodes, plan, providers};
+use pages::{cluster, editor, fleet, group, items, nodes, plan, providers, record};
 use tokio::net::TcpListener;
 
 /// The largest item that a node can take, percent-encoded, with room to spare.
@@ -49,7 +55,7 @@ pub async fn serve(
         )
         .route(
             "/clusters/{namespace}/{name}/groups/{part}",
-            get(group::show),
+            get(group::show).post(group::refresh),
         )
         .route("/clusters/{namespace}/{name}/items", get(items::list))
         .route(
@@ -65,6 +71,11 @@ pub async fn serve(
             "/clusters/{namespace}/{name}/nodes/{part}",
             get(nodes::show).post(nodes::protect),
         )
+        .route(
+            "/clusters/{namespace}/{name}/record",
+            get(record::show).post(record::back_up),
+        )
+        .route("/unattended", get(unattended::show))
         .route("/providers", get(providers::list))
         .route(
             "/providers/{namespace}/{name}",
@@ -84,12 +95,18 @@ pub async fn serve(
             asset("text/javascript", include_str!("../assets/console.js")),
         )
         .route(
+            "/draft.js",
+            asset("text/javascript", include_str!("../assets/draft.js")),
+        )
+        .route(
             "/icon.svg",
             asset("image/svg+xml", include_str!("../assets/icon.svg")),
         )
         .route("/healthz", get("ok"))
         .fallback(async || problem::Problem::no_such_page());
     let access = Arc::new(access);
+    let repeats = Arc::new(repeats::Repeats::default());
+    let routes = routes.layer(middleware::from_fn_with_state(repeats, repeats::settle));
     let framed = routes.layer(middleware::from_fn_with_state(
         access.clone(),
         frame::around,

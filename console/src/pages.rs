@@ -1,14 +1,19 @@
 //! One module per page, each with its template of the same name.
 
+mod approvals;
 pub mod cluster;
 pub mod editor;
 pub mod fleet;
 mod grid;
 pub mod group;
+mod images;
 pub mod items;
 pub mod nodes;
 pub mod plan;
+mod proposal;
 pub mod providers;
+pub mod record;
+mod unchecked;
 
 use kube::api::ListParams;
 use refit_controllers::runtime::objects::{Kind, Objects};

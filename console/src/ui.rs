@@ -12,14 +12,23 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use crate::{
     badge::Badge,
-    cookies,
+    buttons::Buttons,
+    cookies, messages,
     problem::{Problem, Result},
+    unattended::Unattended,
+    visit::is_name,
     words,
 };
 
 /// Query parameters of any page that are remembered in cookies.
 const PREFERENCES: [&str; 3] = ["lang", "theme", "namespaces"];
 const PREFERENCE_LIMIT: usize = 2000;
+const NAMESPACES_LIMIT: usize = 50;
+
+fn remember(preference: &str, value: &str) -> Option<HeaderValue> {
+    let name = format!("refit-{preference}");
+    (value.len() < PREFERENCE_LIMIT).then(|| cookies::write(&name, value, "; Max-Age=31536000"))
+}
 
 #[derive(Clone, Default)]
 pub struct Ui {
@@ -32,6 +41,9 @@ pub struct Ui {
     pub saved: bool,
     pub can_sign_out: bool,
     pub refusal: Option<Problem>,
+    /// Absent until the user has shown credentials.
+    pub unattended: Option<Unattended>,
+    pub buttons: Buttons,
 }
 
 impl Ui {
@@ -69,19 +81,49 @@ impl Ui {
             query,
             saved,
             can_sign_out,
-            refusal: None,
+            ..Self::default()
         };
-        let remember = |(key, value): &(_, String)| {
-            cookies::write(&format!("refit-{key}"), value, "; Max-Age=31536000")
+        let cookies = chosen.iter().filter_map(|(key, it)| remember(key, it));
+        (ui, cookies.collect())
+    }
+
+    pub fn named_namespaces(&self) -> Vec<String> {
+        let named = self.namespaces.split([',', ' ']).filter(|it| is_name(it));
+        named.take(NAMESPACES_LIMIT).map(String::from).collect()
+    }
+
+    /// The cookie that adds this page's namespace to those. A tenant's fleet then has the cluster that a link led to.
+    pub fn visited_namespace(&self) -> Option<HeaderValue> {
+        let namespace = self.path.split('/').nth(2).filter(|it| is_name(it))?;
+        let mut named = self.named_namespaces();
+        if named.iter().any(|it| it == namespace) {
+            return None;
+        }
+        named.push(namespace.into());
+        remember("namespaces", &named.join(", "))
+    }
+
+    pub fn is_unattended(&self, namespace: &str, cluster: &str) -> bool {
+        let mut known = self.unattended.iter();
+        known.any(|unattended| unattended.has(namespace, cluster))
+    }
+
+    /// A text in the user's language, with the page's buttons in place of the commands that they stand for.
+    pub fn with_buttons(&self, text: &str) -> String {
+        let quotes = match self.language {
+            "ru" => ['«', '»'],
+            _ => ['“', '”'],
         };
-        (
-            ui,
-            chosen
-                .iter()
-                .filter(|(_, value)| value.len() < PREFERENCE_LIMIT)
-                .map(remember)
-                .collect(),
-        )
+        self.buttons.put_into(text, quotes)
+    }
+
+    /// What a controller has written into a status, as far as it can be put in the user's words.
+    pub fn message(&self, english: &str) -> String {
+        let translated = match self.language {
+            "ru" => messages::russian(english),
+            _ => None,
+        };
+        self.with_buttons(&translated.unwrap_or_else(|| self.t(english)))
     }
 
     /// The text in the user's language. What the dictionary lacks, such as a cluster's message, stays as it is.

@@ -14,10 +14,9 @@ use crate::{
     Access,
     problem::{Problem, Result},
     ui::Ui,
+    unattended::Unattended,
     words::say,
 };
-
-const NAMESPACES_LIMIT: usize = 50;
 
 pub struct Visit {
     pub ui: Ui,
@@ -28,10 +27,12 @@ impl FromRequestParts<Arc<Access>> for Visit {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, access: &Arc<Access>) -> Result<Self> {
-        Ok(Self {
+        let mut visit = Self {
             client: access.client(&parts.headers)?,
             ui: parts.extensions.remove().unwrap_or_default(),
-        })
+        };
+        visit.ui.unattended = Some(Unattended::find(&visit).await);
+        Ok(visit)
     }
 }
 
@@ -45,15 +46,6 @@ pub struct Listed<T> {
 impl Visit {
     pub fn objects(&self, namespace: &str) -> Objects {
         Objects::new(&self.client, namespace)
-    }
-
-    pub fn named_namespaces(&self) -> Vec<String> {
-        let named = self
-            .ui
-            .namespaces
-            .split([',', ' '])
-            .filter(|name| is_name(name));
-        named.take(NAMESPACES_LIMIT).map(String::from).collect()
     }
 
     /// Kubernetes cannot tell a tenant which namespaces are theirs, so these are the context's and those they name.
@@ -70,7 +62,7 @@ impl Visit {
                 });
             }
         }
-        let mut namespaces = BTreeSet::from_iter(self.named_namespaces());
+        let mut namespaces = BTreeSet::from_iter(self.ui.named_namespaces());
         namespaces.insert(self.client.default_namespace().into());
         let (mut items, mut within) = (Vec::new(), Vec::new());
         for namespace in namespaces {

@@ -65,7 +65,7 @@ impl Browser {
             json!({"capabilities": {"alwaysMatch": {"goog:chromeOptions": {"args": args}}}});
         let started = browser.post("", wanted).await?;
         browser.session += &format!("/{}", text(&started, "/sessionId"));
-        browser.resize(1280, 800).await?;
+        browser.resize(1440, 800).await?;
         Ok(browser)
     }
 
@@ -90,7 +90,7 @@ impl Browser {
         .await
     }
 
-    async fn resize(&self, width: u64, height: u64) -> Result<()> {
+    pub async fn resize(&self, width: u64, height: u64) -> Result<()> {
         let metrics =
             json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
         self.devtools("Emulation.setDeviceMetricsOverride", metrics)
@@ -150,6 +150,51 @@ impl Browser {
             .await
     }
 
+    /// Presses "back", "forward" or "refresh".
+    pub async fn go(&self, way: &str) -> Result<()> {
+        self.post(&format!("/{way}"), json!({})).await.map(drop)
+    }
+
+    /// Sends the button's form twice, as a double click does on a slow connection. The page is the second answer.
+    pub async fn send_twice(&self, selector: &str) -> Result<()> {
+        let script = "const button = document.querySelector(arguments[0]);
+            const body = new URLSearchParams(new FormData(button.form, button));
+            return fetch(location.href, {method: 'POST', body, redirect: 'manual'}).then(() => button.click())";
+        self.leave(async { self.run(script, selector).await.map(drop) })
+            .await
+    }
+
+    /// The second click of a double click, by itself.
+    pub async fn click_as_second(&self, selector: &str) -> Result<()> {
+        let script = "const box = document.querySelector(arguments[0]).getBoundingClientRect();
+            return [box.x + box.width / 2, box.y + box.height / 2]";
+        let at = self.run(script, selector).await?;
+        for event in ["mousePressed", "mouseReleased"] {
+            let mouse =
+                json!({"type": event, "x": at[0], "y": at[1], "button": "left", "clickCount": 2});
+            self.devtools("Input.dispatchMouseEvent", mouse).await?;
+        }
+        Ok(())
+    }
+
+    /// Does that in a new tab, and comes back to this one.
+    pub async fn in_another_tab(&self, work: impl Future<Output = Result<()>>) -> Result<()> {
+        let present = self.http.get(format!("{}/window", self.session)).send();
+        let present: Value = present.await?.json().await?;
+        let other = self.post("/window/new", json!({"type": "tab"})).await?;
+        self.post("/window", json!({"handle": other["handle"]}))
+            .await?;
+        work.await?;
+        let back = self.post("/window", json!({"handle": present["value"]}));
+        back.await.map(drop)
+    }
+
+    /// Waits until no part of the page is being drawn again.
+    pub async fn wait_until_idle(&self) -> Result<()> {
+        self.wait("return !document.querySelector('[inert]')", "", START_LIMIT)
+            .await
+    }
+
     async fn leave(&self, action: impl Future<Output = Result<()>>) -> Result<()> {
         self.run("window.isOld = true", "").await?;
         action.await?;
@@ -200,13 +245,23 @@ impl Browser {
         Ok(())
     }
 
+    /// Fails if the element shows these words now, or shows nothing.
+    pub async fn lacks(&self, selector: &str, words: &str) -> Result<()> {
+        let shown = self.text(selector).await?;
+        ensure!(
+            !shown.is_empty() && !shown.contains(words),
+            "{selector} is empty, or has {words:?}:\n{shown}"
+        );
+        Ok(())
+    }
+
     /// Waits, without a reload, until it does.
     pub async fn comes_to_show(&self, selector: &str, words: &str) -> Result<()> {
         let script = format!(
             "return document.querySelector({})?.innerText.includes(arguments[0])",
             json!(selector)
         );
-        self.wait(&script, words, LIMIT / 2).await
+        self.wait(&script, words, LIMIT / 3).await
     }
 
     async fn wait(&self, script: &str, argument: &str, limit: Duration) -> Result<()> {
@@ -228,33 +283,51 @@ impl Browser {
         Ok(())
     }
 
-    /// Checks that the page fits a phone and that each control has a name. With `REFIT_SCREENSHOTS` naming a folder,
-    /// it saves a picture at each width.
+    /// Checks that nothing is cut off on a phone, and that each control has a name.
     pub async fn review(&self, name: &str) -> Result<()> {
         let nameless = "return [...document.querySelectorAll('input, select, textarea, button, a')]
             .find(it => it.checkVisibility() && !it.labels?.length && !it.textContent.trim())?.outerHTML";
         let nameless = self.run(nameless, "").await?;
         ensure!(nameless.is_null(), "on {name}, {nameless} has no label");
-        for width in [375, 1280] {
-            self.resize(width, 600).await?;
-            let size = self
-                .run(
-                    "const it = document.documentElement; return [it.scrollWidth, it.scrollHeight]",
-                    "",
-                )
-                .await?;
+        let is_cut_off = "return [...document.querySelectorAll(arguments[0])]
+            .some(it => it.scrollWidth > it.clientWidth)";
+        // A long path may scroll where it is a grid.
+        for (width, whole) in [(390, "html, .scroll"), (1440, "html")] {
+            self.resize(width, 800).await?;
             ensure!(
-                size[0].as_u64() <= Some(width),
-                "{name} is {} wide in a window of {width}",
-                size[0]
+                self.run(is_cut_off, whole).await? == false,
+                "{name} does not fit a window of {width}"
             );
-            if let Some(folder) = env::var_os("REFIT_SCREENSHOTS") {
-                self.resize(width, size[1].as_u64().unwrap_or_default())
-                    .await?;
-                let picture = self.devtools("Page.captureScreenshot", json!({})).await?;
-                let file = Path::new(&folder).join(format!("{name}-{width}.png"));
-                fs::write(file, STANDARD.decode(text(&picture, "/data"))?)?;
-            }
+            self.photograph(name, width).await?;
+        }
+        Ok(())
+    }
+
+    /// The same in Russian and then in English. It loads the page again.
+    pub async fn review_in_both_languages(&self, name: &str) -> Result<()> {
+        for language in ["ru", "en"] {
+            self.follow(&format!("a[lang={language}]")).await?;
+            self.review(&format!("{name}-{language}")).await?;
+        }
+        Ok(())
+    }
+
+    /// With `REFIT_SCREENSHOTS` naming a folder, saves a dark and a light picture of the whole page there.
+    async fn photograph(&self, name: &str, width: u64) -> Result<()> {
+        let Some(folder) = env::var_os("REFIT_SCREENSHOTS") else {
+            return Ok(());
+        };
+        let height = self
+            .run("return document.documentElement.scrollHeight", "")
+            .await?;
+        self.resize(width, height.as_u64().unwrap_or_default())
+            .await?;
+        for theme in ["dark", "light"] {
+            let media = json!({"features": [{"name": "prefers-color-scheme", "value": theme}]});
+            self.devtools("Emulation.setEmulatedMedia", media).await?;
+            let picture = self.devtools("Page.captureScreenshot", json!({})).await?;
+            let file = Path::new(&folder).join(format!("{name}-{width}-{theme}.png"));
+            fs::write(file, STANDARD.decode(text(&picture, "/data"))?)?;
         }
         Ok(())
     }

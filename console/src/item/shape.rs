@@ -6,6 +6,7 @@ use kube::CustomResourceExt;
 use refit_crds::node::NodeConfigItem;
 use serde_json::{Value, json};
 
+use super::help;
 use crate::words::say;
 
 /// The spec's fields in the order of the form, with their titles.
@@ -78,7 +79,7 @@ pub struct Field {
 fn record(schema: &Value) -> Vec<Field> {
     let field = |(name, own): (&String, &Value)| Field {
         name: name.clone(),
-        help: own["description"].as_str().unwrap_or_default().into(),
+        help: help::for_form(own["description"].as_str().unwrap_or_default()),
         required: schema["required"]
             .as_array()
             .is_some_and(|names| names.contains(&json!(name))),

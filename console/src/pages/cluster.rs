@@ -9,21 +9,24 @@ use refit_controllers::{
 };
 use refit_crds::{
     capi::Cluster,
+    finding::Finding,
     history::PastStep,
     provider::ProviderRef,
-    upgrade::{ClusterUpgrade, UpgradeStatus},
+    upgrade::{ClusterUpgrade, Phase, UpgradeStatus},
     version::Minor,
 };
 use refit_planner::{
     cluster::{MachineState, Snapshot},
-    digest::short_digest,
-    findings::elapsed,
     upgrade::request,
 };
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{grid::Grid, summary};
+use super::{
+    approvals::{self, Approval},
+    grid::Grid,
+    summary,
+};
 use crate::{
     change::{self, Hold},
     problem::{Problem, Result},
@@ -31,13 +34,6 @@ use crate::{
     visit::{Place, Visit},
     words::say,
 };
-
-/// Something that waits for approval. With no group, it is the plan.
-struct Waiting {
-    group: String,
-    effects: Vec<String>,
-    digest: String,
-}
 
 #[derive(Template)]
 #[template(path = "cluster.html")]
@@ -51,7 +47,7 @@ struct Page<'a> {
     status: &'a UpgradeStatus,
     summary: String,
     grid: Grid,
-    approvals: Vec<Waiting>,
+    approvals: Vec<Approval>,
     snapshot: Option<Result<Snapshot>>,
     history: Result<Vec<PastStep>>,
 }
@@ -76,6 +72,12 @@ impl Page<'_> {
         machines.collect()
     }
 
+    /// The finding by which the cluster is blocked. The summary only repeats it, in English.
+    fn blocker(&self) -> Option<&Finding> {
+        let mut findings = self.status.findings.iter();
+        findings.find(|it| it.blocks() && it.message == self.summary)
+    }
+
     fn is_ahead(&self, minor: &Minor) -> bool {
         let [running, target] = [&self.status.current_version, &self.status.target_version];
         let [running, target] =
@@ -84,7 +86,10 @@ impl Page<'_> {
     }
 
     fn took(&self, step: &PastStep) -> String {
-        elapsed(step.started.0, step.ended.0)
+        match step.ended.0.duration_since(step.started.0).as_mins() {
+            ..1 => self.ui.t("under a minute"),
+            minutes => self.ui.with("{} min", minutes),
+        }
     }
 }
 
@@ -108,27 +113,34 @@ fn spelt(ProviderRef { name, namespace }: ProviderRef) -> String {
     namespace.map_or(name.clone(), |namespace| format!("{namespace}/{name}"))
 }
 
-fn approvals(upgrade: &ClusterUpgrade, status: &UpgradeStatus) -> Vec<Waiting> {
-    let has_plan = status
-        .unapproved
-        .as_ref()
-        .is_some_and(|unapproved| !unapproved.plan.is_empty());
-    let subjects = has_plan
-        .then(Vec::new)
-        .into_iter()
-        .chain(status.groups.iter().map(|it| vec![it.name.clone()]));
-    let waiting = subjects.filter_map(|groups| {
-        let request::Approval { patch, effects } = request::approve(upgrade, &groups).ok()?;
-        Some(Waiting {
-            group: groups.concat(),
-            effects,
-            digest: short_digest(&patch),
-        })
-    });
-    waiting.collect()
+/// Those that the page shows, beside the ones that lead to a later minor.
+fn add_buttons(ui: &mut Ui, upgrade: &ClusterUpgrade, approvals: &[Approval]) {
+    let status = upgrade.status.clone().unwrap_or_default();
+    let mut waits = status.waiting.iter();
+    let can_retry =
+        status.phase == Phase::Blocked || waits.any(|it| it.message.contains("`refit retry "));
+    let is_given_up = upgrade.given_up().is_some();
+    let is_under_way = status.phase != Phase::UpToDate && !is_given_up;
+    let again = ui.with("Ask for {} again…", &upgrade.spec.version);
+    let offered = [
+        ("pause", ui.t("Pause"), true),
+        ("resume", ui.t("Resume"), true),
+        ("retry", ui.t("Try again"), can_retry),
+        ("abort", ui.t("Abort…"), is_under_way),
+        ("rollback", ui.t("Roll back…"), true),
+        ("upgrade", again, is_given_up),
+    ];
+    for (command, label, is_shown) in offered {
+        if is_shown {
+            ui.buttons.add(command, label);
+        }
+    }
+    for approval in approvals {
+        ui.buttons.add(&approval.command, approval.label.clone());
+    }
 }
 
-pub async fn show(visit: Visit, place: Place) -> Result<Response> {
+pub async fn show(mut visit: Visit, place: Place) -> Result<Response> {
     let objects = visit.objects(&place.namespace);
     let (cluster, upgrade) = find(&objects, &visit.ui, &place.name).await?;
     let status = upgrade
@@ -145,10 +157,23 @@ pub async fn show(visit: Visit, place: Place) -> Result<Response> {
         ),
         None => (likely_providers(&objects, &cluster).await?, None),
     };
+    let hold = Hold::of::<ClusterUpgrade>(&objects, &metadata).await?;
+    let mut approvals = Vec::new();
+    if let Some(upgrade) = &upgrade {
+        approvals = approvals::of(&visit.ui, upgrade);
+        visit
+            .ui
+            .unattended
+            .get_or_insert_default()
+            .consider(upgrade);
+        if !hold.read_only {
+            add_buttons(&mut visit.ui, upgrade, &approvals);
+        }
+    }
     let page = Page {
         ui: &visit.ui,
         place: &place,
-        hold: Hold::of::<ClusterUpgrade>(&objects, &metadata).await?,
+        hold,
         history: history(&objects, &cluster)
             .await
             .map(|history| history.steps)
@@ -158,10 +183,7 @@ pub async fn show(visit: Visit, place: Place) -> Result<Response> {
         status: &status,
         summary: summary(&status.conditions),
         grid: Grid::of(&status),
-        approvals: upgrade
-            .iter()
-            .flat_map(|upgrade| approvals(upgrade, &status))
-            .collect(),
+        approvals,
         snapshot,
     };
     visit.ui.show(&page)
@@ -180,9 +202,7 @@ enum Action {
 pub struct Control {
     action: Action,
     seen: String,
-    #[serde(default)]
-    group: String,
-    /// Of the approval that was shown: the plan can change while the spec does not.
+    /// Of the approval that was shown.
     #[serde(default)]
     digest: String,
 }
@@ -190,28 +210,17 @@ pub struct Control {
 async fn carry_out(visit: &Visit, place: &Place, form: Control) -> Result<()> {
     let objects = visit.objects(&place.namespace);
     let upgrade = needed(find(&objects, &visit.ui, &place.name).await?.1)?;
-    let spec = match form.action {
-        Action::Pause => json!({"suspend": true}),
-        Action::Resume => json!({"suspend": false}),
-        Action::Retry => request::retry(&upgrade),
+    let patch = match form.action {
+        Action::Pause => json!({"spec": {"suspend": true}}),
+        Action::Resume => json!({"spec": {"suspend": false}}),
+        Action::Retry => json!({"spec": request::retry(&upgrade)}),
         Action::Approve => {
-            let groups = Vec::from_iter(Some(form.group).filter(|group| !group.is_empty()));
-            let patch = request::approve(&upgrade, &groups)
-                .ok()
-                .map(|approval| approval.patch);
-            patch
-                .filter(|patch| short_digest(patch) == form.digest)
-                .ok_or_else(Problem::stale)?
+            let mut waiting = approvals::of(&visit.ui, &upgrade).into_iter();
+            let shown = waiting.find(|approval| approval.digest() == form.digest);
+            shown.ok_or_else(Problem::stale)?.patch
         }
     };
-    change::patch::<ClusterUpgrade>(
-        &objects,
-        &upgrade.name_any(),
-        &form.seen,
-        json!({"spec": spec}),
-        false,
-    )
-    .await
+    change::patch::<ClusterUpgrade>(&objects, &upgrade.name_any(), &form.seen, patch, false).await
 }
 
 pub async fn control(

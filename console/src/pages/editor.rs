@@ -1,7 +1,7 @@
 //! Creating and editing an item. Nothing is stored that the user has not seen checked.
 
 use askama::Template;
-use axum::{Form, response::Response};
+use axum::{Form, http::StatusCode, response::Response};
 use kube::{
     ResourceExt,
     api::{DeleteParams, Preconditions},
@@ -24,7 +24,7 @@ use refit_planner::{
     },
     ownership::git_tool,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::items::Inside;
 use crate::{
@@ -32,6 +32,7 @@ use crate::{
     item::{
         draft::{self, Draft},
         fields::Fields,
+        merge::{Clash, Edits, merge},
         widgets::{Widget, Widgets},
     },
     problem::{Problem, Result},
@@ -47,6 +48,26 @@ struct Check {
     findings: Vec<Finding>,
 }
 
+/// The item as it was when editing began. The form carries it along.
+#[derive(Default)]
+struct Origin {
+    stamp: String,
+    /// Without its secret values.
+    item: Value,
+}
+
+/// What the page says of the form that was sent.
+#[derive(Default)]
+struct Answer {
+    is_posted: bool,
+    is_restored: bool,
+    check: Option<Check>,
+    /// The path of the control that gets the keyboard.
+    focus: Option<String>,
+    /// Present if someone else's changes have been brought into the draft.
+    clashes: Option<Vec<Clash>>,
+}
+
 #[derive(Template)]
 #[template(path = "editor.html")]
 struct Page<'a> {
@@ -55,9 +76,8 @@ struct Page<'a> {
     hold: Hold,
     draft: &'a Draft,
     widgets: Widgets,
-    check: Option<Check>,
-    /// After a stale edit, the item as it now stands.
-    newer: Option<String>,
+    base: &'a Value,
+    answer: Answer,
     nodes: Vec<(&'a String, Standing, String)>,
 }
 
@@ -67,8 +87,7 @@ struct Editor {
     objects: Objects,
     inside: Inside,
     stored: Option<NodeConfigItem>,
-    /// The stamp of the item when editing began.
-    seen: String,
+    origin: Origin,
 }
 
 impl Editor {
@@ -80,27 +99,45 @@ impl Editor {
             .iter()
             .find(|item| item.name_any() == place.part)
             .cloned();
-        let seen = stored
-            .as_ref()
-            .map(|item| change::stamp(&item.metadata))
-            .unwrap_or_default();
+        let origin = stored.as_ref().map(|item| Origin {
+            stamp: change::stamp(&item.metadata),
+            item: draft::shown(item),
+        });
         Ok(Self {
             visit,
             place,
             objects,
             inside,
             stored,
-            seen,
+            origin: origin.unwrap_or_default(),
         })
     }
 
-    fn render(
-        &self,
-        draft: &Draft,
-        check: Option<Check>,
-        focus: Option<&str>,
-        is_stale: bool,
-    ) -> Result<Response> {
+    /// Brings into the draft what someone else has saved meanwhile. It fails if the user has to decide something.
+    fn catch_up(&mut self, present: Origin, draft: &mut Draft, answer: &mut Answer) -> Result<()> {
+        let mine = draft.manifest()?;
+        let origin = std::mem::replace(&mut self.origin, present);
+        if self.stored.is_none() {
+            let text =
+                say("Someone has deleted this item. If you save yours, it is created again.");
+            return Err(Problem::new(StatusCode::CONFLICT, text));
+        }
+        let (merged, clashes) = merge(Edits {
+            base: &origin.item,
+            mine: &mine,
+            theirs: &self.origin.item,
+        });
+        *draft = match draft {
+            Draft::Form { .. } => Draft::form_of(&merged),
+            Draft::Yaml(_) => Draft::Yaml(change::yaml(&merged)),
+        };
+        match answer.clashes.insert(clashes).is_empty() {
+            true => Ok(()),
+            false => Err(Problem::stale()),
+        }
+    }
+
+    fn render(&self, draft: &Draft, answer: Answer) -> Result<Response> {
         let (ui, stored) = (&self.visit.ui, self.stored.as_ref());
         let nodes = self.inside.nodes.iter().filter_map(|(name, node)| {
             let item = stored.filter(|item| selects(item, &node.labels))?;
@@ -111,20 +148,18 @@ impl Editor {
             ui,
             place: &self.place,
             hold: Hold {
-                stamp: self.seen.clone(),
+                stamp: self.origin.stamp.clone(),
                 git_tool: stored.and_then(|it| git_tool(&it.metadata)),
-                read_only: false,
+                ..Hold::default()
             },
             draft,
             widgets: if let Draft::Form { fields, .. } = draft {
-                Widgets::of(ui, fields, focus)
+                Widgets::of(ui, fields, answer.focus.as_deref())
             } else {
                 Widgets::default()
             },
-            check,
-            newer: stored
-                .filter(|_| is_stale)
-                .map(|item| change::yaml(&draft::shown(item))),
+            base: &self.origin.item,
+            answer,
             nodes: nodes.collect(),
         })
     }
@@ -150,7 +185,7 @@ impl Editor {
                 change::patch::<NodeConfigItem>(
                     &self.objects,
                     &stored.name_any(),
-                    &self.seen,
+                    &self.origin.stamp,
                     patch,
                     dry_run,
                 )
@@ -196,6 +231,10 @@ impl Editor {
         })
     }
 
+    async fn save(&self, draft: &Draft) -> Result<()> {
+        self.write(&draft.item(self.stored.as_ref())?, false).await
+    }
+
     async fn delete(&self) -> Result<()> {
         let stored = self
             .stored
@@ -221,20 +260,12 @@ impl Editor {
 
 pub async fn show(visit: Visit, place: Place) -> Result<Response> {
     let editor = Editor::open(visit, place).await?;
-    if editor.stored.is_none() && !editor.place.part.is_empty() {
-        return Err(Problem::missing(
-            editor
-                .visit
-                .ui
-                .with("There is no item {}.", &editor.place.part),
-        ));
+    let name = &editor.place.part;
+    if editor.stored.is_none() && !name.is_empty() {
+        let text = editor.visit.ui.with("There is no item {}.", name);
+        return Err(Problem::missing(text));
     }
-    editor.render(
-        &Draft::form_of(&editor.stored.as_ref().map(draft::shown).unwrap_or_default()),
-        None,
-        None,
-        false,
-    )
+    editor.render(&Draft::form_of(&editor.origin.item), Answer::default())
 }
 
 pub async fn submit(
@@ -243,48 +274,54 @@ pub async fn submit(
     Form(form): Form<Vec<(String, String)>>,
 ) -> Result<Response> {
     let fields = Fields(form.into_iter().collect());
-    let [action, seen, checked] =
-        ["action", "seen", "checked"].map(|name| fields.text(name).to_owned());
+    let [action, checked] = ["action", "checked"].map(|name| fields.text(name).to_owned());
+    let (verb, path) = action.split_once(' ').unwrap_or((&action, ""));
+    let origin = Origin {
+        stamp: fields.text("seen").into(),
+        item: serde_json::from_str(fields.text("base")).unwrap_or_default(),
+    };
     let (mut editor, mut draft) = (Editor::open(visit, place).await?, Draft::posted(fields)?);
-    if seen != editor.seen {
-        editor.visit.ui.refusal = Some(Problem::stale());
-        return editor.render(&draft, None, None, true);
-    }
+    let is_stale = origin.stamp != editor.origin.stamp;
+    let present = std::mem::replace(&mut editor.origin, origin);
     let is_checked = draft
         .manifest()
         .is_ok_and(|manifest| short_digest(&manifest) == checked);
-    let (mut check, mut focus) = (None, None);
-    let outcome = match (action.split_once(' ').unwrap_or((&action, "")), &mut draft) {
-        (("add", path), Draft::Form { fields, .. }) => {
-            focus = Some(fields.add_row(path));
+
+    let mut answer = Answer {
+        is_posted: true,
+        is_restored: verb == "restore",
+        ..Answer::default()
+    };
+    let outcome = match (verb, &mut draft) {
+        ("restore", _) => Ok(()),
+        ("add", Draft::Form { fields, .. }) => {
+            answer.focus = Some(fields.add_row(path));
             Ok(())
         }
-        (("remove", path), Draft::Form { fields, .. }) => {
-            focus = Some(fields.remove_row(path));
+        ("remove", Draft::Form { fields, .. }) => {
+            answer.focus = Some(fields.remove_row(path));
             Ok(())
         }
-        (("switch", _), draft) => draft.switched().map(|other| *draft = other),
-        ((verb @ ("save" | "delete"), _), draft) if is_checked || verb == "delete" => {
+        ("switch", draft) => draft.switched().map(|other| *draft = other),
+        ("delete", _) if is_stale => {
+            let caught_up = editor.catch_up(present, &mut draft, &mut answer);
+            caught_up.and(Err(Problem::stale()))
+        }
+        (_, draft) if is_stale => match editor.catch_up(present, draft, &mut answer) {
+            Ok(()) => editor.check(draft).await.map(|it| answer.check = Some(it)),
+            refusal => refusal,
+        },
+        ("save" | "delete", draft) if is_checked || verb == "delete" => {
             let outcome = match verb {
-                "delete" => editor.delete().await,
-                _ => {
-                    async {
-                        editor
-                            .write(&draft.item(editor.stored.as_ref())?, false)
-                            .await
-                    }
-                    .await
-                }
+                "save" => editor.save(draft).await,
+                _ => editor.delete().await,
             };
             let list = format!("{}/items", editor.place.cluster_url());
-            return editor
-                .visit
-                .ui
-                .conclude(outcome, &list)
-                .map_or_else(|| editor.render(draft, None, None, false), Ok);
+            let next = editor.visit.ui.conclude(outcome, &list);
+            return next.map_or_else(|| editor.render(draft, answer), Ok);
         }
-        (_, draft) => editor.check(draft).await.map(|found| check = Some(found)),
+        (_, draft) => editor.check(draft).await.map(|it| answer.check = Some(it)),
     };
     editor.visit.ui.refusal = outcome.err();
-    editor.render(&draft, check, focus.as_deref(), false)
+    editor.render(&draft, answer)
 }

@@ -3,24 +3,21 @@
 use std::collections::BTreeSet;
 
 use askama::Template;
-use axum::{Form, extract::Query, http::header::ACCEPT, response::Response};
-use kube::{
-    Resource, ResourceExt,
-    api::{ListParams, Request},
-};
+use axum::{Form, extract::Query, response::Response};
+use kube::{ResourceExt, api::ListParams};
 use refit_controllers::runtime::objects::Objects;
 use refit_crds::{
     capi::Cluster,
     release::{PlatformRelease, ReleaseStatus},
-    upgrade::ClusterUpgrade,
 };
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{readable, summary};
 use crate::{
     change,
     problem::{Problem, Result},
+    table::{self, Line},
     ui::Ui,
     visit::{Listed, Visit, is_name},
 };
@@ -115,74 +112,28 @@ struct Page<'a> {
     releases: Vec<Release>,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Table {
-    column_definitions: Vec<Column>,
-    rows: Option<Vec<Cells>>,
+fn row(line: Line) -> Row {
+    let phase = Some(line.cell("Phase")).filter(|phase| !phase.is_empty());
+    Row {
+        namespace: line.cell("In"),
+        name: line.cell("Cluster"),
+        version: line.cell("Version"),
+        target: line.cell("Target"),
+        phase: phase.unwrap_or("Pending".into()),
+        progress: line.cell("Progress"),
+        next_node: match line.cell("Next node").as_str() {
+            "True" => "Joins",
+            "False" => "Fails",
+            _ => "Unknown",
+        },
+        channel: line.cell("Channel"),
+        release: line.cell("Release"),
+        status: line.cell("Status"),
+    }
 }
 
-#[derive(Deserialize)]
-struct Column {
-    name: String,
-}
-
-#[derive(Deserialize)]
-struct Cells {
-    cells: Vec<Value>,
-}
-
-/// Reads the CRD's printer columns. Whole objects are many times larger, and slow for the API server to write.
 async fn upgrades(objects: Objects) -> Result<Vec<Row>> {
-    let path = ClusterUpgrade::url_path(
-        &(),
-        Some(objects.namespace.as_str()).filter(|it| !it.is_empty()),
-    );
-    let mut request = Request::new(&path)
-        .list(&ListParams::default())
-        .map_err(kube::Error::BuildRequest)?;
-    // From the API server's cache: ten times as quick as etcd, and each open page asks every two seconds.
-    *request.uri_mut() = format!("{path}?includeObject=None&resourceVersion=0")
-        .parse()
-        .map_err(Problem::invalid)?;
-    let table = "application/json;as=Table;g=meta.k8s.io;v=v1"
-        .parse()
-        .map_err(Problem::invalid)?;
-    request.headers_mut().insert(ACCEPT, table);
-    let Table {
-        column_definitions: columns,
-        rows,
-    } = objects.client.request(request).await?;
-    let row = |Cells { cells }: Cells| {
-        let cell = |name: &str| match columns
-            .iter()
-            .zip(&cells)
-            .find(|(column, _)| column.name == name)
-        {
-            Some((_, Value::String(text))) => text.clone(),
-            Some((_, Value::Number(number))) => number.to_string(),
-            _ => String::new(),
-        };
-        Row {
-            namespace: cell("In"),
-            name: cell("Cluster"),
-            version: cell("Version"),
-            target: cell("Target"),
-            phase: Some(cell("Phase"))
-                .filter(|phase| !phase.is_empty())
-                .unwrap_or("Pending".into()),
-            progress: cell("Progress"),
-            next_node: match cell("Next node").as_str() {
-                "True" => "Joins",
-                "False" => "Fails",
-                _ => "Unknown",
-            },
-            channel: cell("Channel"),
-            release: cell("Release"),
-            status: cell("Status"),
-        }
-    };
-    Ok(rows.into_iter().flatten().map(row).collect())
+    table::upgrades(objects, "", row).await
 }
 
 async fn clusters(objects: Objects) -> Result<Vec<Row>> {
@@ -231,7 +182,7 @@ async fn releases(visit: &Visit) -> Result<Vec<Release>> {
     Ok(listed.into_iter().map(describe).collect())
 }
 
-pub async fn show(visit: Visit, Query(filter): Query<Filter>) -> Result<Response> {
+pub async fn show(mut visit: Visit, Query(filter): Query<Filter>) -> Result<Response> {
     let (
         Listed {
             items: mut all,
@@ -239,6 +190,11 @@ pub async fn show(visit: Visit, Query(filter): Query<Filter>) -> Result<Response
         },
         releases,
     ) = futures::try_join!(visit.everywhere(upgrades), releases(&visit))?;
+    for release in releases.iter().filter(|it| !it.object.is_approved()) {
+        let command = format!("approve --release {}", release.name);
+        let label = visit.ui.with("Approve {}", &release.name);
+        visit.ui.buttons.add(command, label);
+    }
     // A large fleet's Clusters take long to list, so that waits until someone looks for one.
     if all.len() < PAGE_SIZE || filter.phase == UNMANAGED {
         let mut others = visit.everywhere(clusters).await?.items;

@@ -3,13 +3,18 @@
 use askama::Template;
 use axum::response::Response;
 use refit_controllers::observe::observe;
-use refit_crds::upgrade::ClusterUpgrade;
+use refit_crds::{
+    provider::InfrastructureProvider,
+    upgrade::{ClusterUpgrade, StepState},
+    version::Version,
+};
 use refit_planner::cluster::{Group, Snapshot};
 
 use super::cluster;
 use crate::{
     catalog::{self, Offer},
     change::Hold,
+    listing::{self, Listing},
     problem::{Problem, Result},
     ui::Ui,
     visit::{Place, Visit},
@@ -24,7 +29,10 @@ struct Page<'a> {
     group: &'a Group,
     present: String,
     is_pinned: bool,
+    /// The version of the group's next nodes. A template of any other would not be used.
+    version: &'a Version,
     offers: Vec<Offer>,
+    listing: Listing,
 }
 
 impl Page<'_> {
@@ -32,7 +40,7 @@ impl Page<'_> {
         offer
             .version
             .as_ref()
-            .is_none_or(|version| self.group.version.is_reported_as(version))
+            .is_none_or(|version| self.version.is_reported_as(version))
     }
 }
 
@@ -49,6 +57,11 @@ pub async fn show(visit: Visit, place: Place) -> Result<Response> {
         find(&snapshot, ui, &place.part)?,
         upgrade.spec.pinned_templates.get(&place.part),
     );
+    let provider = snapshot.provider.clone()?;
+    let home = visit.objects(upgrade.spec.provider_ref.namespace_or(&place.namespace));
+    let of_provider = Hold::of::<InfrastructureProvider>(&home, &provider.metadata).await?;
+    let mut steps = upgrade.status.iter().flat_map(|status| &status.steps);
+    let next = steps.find(|step| step.group == group.name && step.state != StepState::Done);
     ui.show(&Page {
         hold: Hold::of::<ClusterUpgrade>(&objects, &upgrade.metadata).await?,
         ui,
@@ -56,6 +69,21 @@ pub async fn show(visit: Visit, place: Place) -> Result<Response> {
         group,
         present: ui.or_dash(&snapshot.image_of(group)),
         is_pinned: pin.is_some_and(|pin| pin.kube_version == group.version),
-        offers: catalog::offers(&snapshot.provider.clone()?),
+        version: next.map_or(&group.version, |step| &step.to),
+        offers: catalog::offers(&provider),
+        listing: Listing::of(&provider, &of_provider),
     })
+}
+
+pub async fn refresh(mut visit: Visit, place: Place) -> Result<Response> {
+    let objects = visit.objects(&place.namespace);
+    let upgrade = cluster::needed(cluster::find(&objects, &visit.ui, &place.name).await?.1)?;
+    let provider = &upgrade.spec.provider_ref;
+    let home = visit.objects(provider.namespace_or(&place.namespace));
+    let outcome = listing::refresh(&home, &provider.name).await;
+    let here = format!("{}/groups/{}", place.cluster_url(), place.part);
+    match visit.ui.conclude(outcome, &here) {
+        Some(next) => Ok(next),
+        None => show(visit, place).await,
+    }
 }

@@ -1,101 +1,26 @@
-//! What a new version, a rollback or another template would do, and the button that confirms it.
+//! What a new version, a rollback, an abort or another template would do, and the button that confirms it.
 
 use askama::Template;
 use axum::{Form, extract::Query, response::Response};
 use kube::ResourceExt;
-use refit_controllers::{
-    observe::{history, observe, preview},
-    runtime::objects::Objects,
-};
-use refit_crds::{
-    finding::Finding,
-    logbook::Kind,
-    provider::ProviderRef,
-    upgrade::{ClusterUpgrade, UpgradeSpec, UpgradeStatus},
-    version::Target,
-};
-use refit_planner::{digest::short_digest, findings::Code, upgrade::request};
+use refit_controllers::runtime::objects::Objects;
+use refit_crds::upgrade::{ClusterUpgrade, UpgradeStatus};
+use refit_planner::{findings::Code, upgrade::request};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{cluster, grid::Grid, group};
+use super::{
+    grid::Grid,
+    proposal::{Aim, Proposal, Wish},
+};
 use crate::{
     change::{self, Hold},
     problem::{Problem, Result},
     ui::Ui,
-    visit::{Place, Visit, is_name},
-    words::say,
+    visit::{Place, Visit},
 };
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Wish {
-    to: String,
-    /// NAME or NAMESPACE/NAME, for a cluster that has no ClusterUpgrade.
-    provider: String,
-    rollback: bool,
-    consent: bool,
-    group: String,
-    template: String,
-}
-
-/// What the steps do to one group's nodes.
-struct Effect {
-    group: String,
-    times: usize,
-    in_place: bool,
-    nodes: Vec<String>,
-}
-
-struct Proposal {
-    stored: Option<ClusterUpgrade>,
-    intended: ClusterUpgrade,
-    status: UpgradeStatus,
-    effects: Vec<Effect>,
-    /// A version may be stated in spite of a blocker. A rollback or a new template might then start long after.
-    may_wait: bool,
-}
-
-impl Proposal {
-    fn is_blocked(&self) -> bool {
-        self.status.findings.iter().any(Finding::blocks)
-    }
-
-    fn can_confirm(&self) -> bool {
-        self.may_wait || !(self.is_blocked() || self.status.steps.is_empty())
-    }
-
-    fn needs_consent(&self) -> bool {
-        self.status
-            .findings
-            .iter()
-            .any(|finding| finding.code == Code::ConsentNeeded.name())
-    }
-
-    fn new_nodes(&self) -> u32 {
-        self.status
-            .steps
-            .iter()
-            .filter(|step| !step.in_place)
-            .map(|step| step.machines - step.replaced)
-            .sum()
-    }
-
-    fn digest(&self) -> String {
-        let steps = self
-            .status
-            .steps
-            .iter()
-            .map(|it| json!([it.group, it.to, it.template, it.in_place, it.machines]));
-        let around = self
-            .status
-            .checklist
-            .iter()
-            .filter(|it| it.kind == Kind::AddOn);
-        let moves = around.map(|it| json!([it.name, it.detail]));
-        short_digest(&steps.chain(moves).collect())
-    }
-}
+const CONSENT: &str = "rollback --skip-kubeadm-skew-check";
 
 #[derive(Template)]
 #[template(path = "plan.html")]
@@ -109,117 +34,75 @@ struct Page<'a> {
     grid: Grid,
 }
 
-fn first_upgrade(place: &Place, provider: &str, version: Target) -> Result<ClusterUpgrade> {
-    let (namespace, name) = provider
-        .split_once('/')
-        .map_or((None, provider), |(home, name)| (Some(home), name));
-    if !namespace.into_iter().chain([name]).all(is_name) {
-        return Err(Problem::invalid(say(
-            "Name the provider as NAME or NAMESPACE/NAME.",
-        )));
-    }
-    let provider = ProviderRef {
-        name: name.into(),
-        namespace: namespace.map(String::from),
-    };
-    let mut upgrade = ClusterUpgrade::new(
-        &place.name,
-        UpgradeSpec::new(&place.name, provider, version),
-    );
-    upgrade.metadata.namespace = Some(place.namespace.clone());
-    Ok(upgrade)
-}
-
-async fn propose(objects: &Objects, ui: &Ui, place: &Place, wish: &Wish) -> Result<Proposal> {
-    let (cluster, stored) = cluster::find(objects, ui, &place.name).await?;
-    let version = || wish.to.trim().parse::<Target>().map_err(Problem::invalid);
-    let may_wait = wish.group.is_empty() && !wish.rollback;
-    let mut intended = match &stored {
-        None if may_wait => first_upgrade(place, wish.provider.trim(), version()?)?,
-        _ => cluster::needed(stored.clone())?,
-    };
-    if may_wait {
-        request::state_version(&mut intended.spec, version()?);
-    } else if wish.rollback {
-        let history = history(objects, &cluster).await?;
-        request::roll_back(&mut intended, history, None, wish.consent).map_err(Problem::invalid)?;
-    } else {
-        let snapshot = observe(objects, &intended).await??;
-        let (group, provider) = (
-            group::find(&snapshot, ui, &wish.group)?,
-            snapshot.provider.clone()?,
-        );
-        request::change_template(
-            &mut intended.spec,
-            &provider,
-            &group.name,
-            &group.version,
-            &wish.template,
-        );
+impl Page<'_> {
+    fn heading(&self) -> String {
+        let Self { ui, proposal, .. } = self;
+        let stated = &proposal.intended.spec.version;
+        match proposal.aim {
+            Aim::Template => ui.with("Plan: a new template for {}", &self.wish.group),
+            Aim::Abort => ui.with("Plan: give up {}", stated),
+            Aim::Rollback => ui.with("Plan: roll back to {}", self.way_back()),
+            Aim::Version if proposal.is_lower() => ui.with("Plan: go back to {}", stated),
+            Aim::Version if self.status.steps.is_empty() && !proposal.is_blocked() => {
+                ui.with("Plan: stay at {}", stated)
+            }
+            Aim::Version => ui.with("Plan: upgrade to {}", stated),
+        }
     }
 
-    let preview = preview(objects, &intended).await??;
-    let (status, snapshot) = (preview.status(&intended), preview.snapshot);
-    let effects = snapshot.groups().filter_map(|group| {
-        let steps: Vec<_> = status
-            .steps
-            .iter()
-            .filter(|step| step.group == group.name)
-            .collect();
-        let nodes = group.members().map(|machine| machine.shown_name().into());
-        let in_place = steps.first()?.in_place;
-        Some(Effect {
-            group: group.name.clone(),
-            times: steps.len(),
-            in_place,
-            nodes: nodes.collect(),
-        })
-    });
-    Ok(Proposal {
-        stored,
-        intended,
-        effects: effects.collect(),
-        status,
-        may_wait,
-    })
+    /// Where Git states the version, a rollback leaves `spec.version` as it is.
+    fn way_back(&self) -> String {
+        let intended = &self.proposal.intended;
+        let return_to = intended.given_up().and_then(|it| it.return_to.as_ref());
+        let asked = return_to.unwrap_or(&intended.spec.version);
+        let planned = self.status.target_version.as_ref();
+        planned.map_or(asked.to_string(), ToString::to_string)
+    }
 }
 
 async fn render(
-    objects: &Objects,
-    ui: &Ui,
+    mut visit: Visit,
     place: &Place,
     wish: &Wish,
     proposal: &Proposal,
 ) -> Result<Response> {
-    let (hold, status) = (
-        Hold::of::<ClusterUpgrade>(objects, &proposal.intended.metadata).await?,
-        &proposal.status,
-    );
+    let (objects, ui) = (visit.objects(&place.namespace), &mut visit.ui);
+    if proposal.has_finding(Code::ConsentNeeded) {
+        let label = ui.t("Plan without the kubeadm skew check");
+        ui.buttons.add(CONSENT, label);
+    }
+    if proposal.has_finding(Code::Downgrade) && proposal.stored.is_some() {
+        ui.buttons.add("rollback", ui.t("Roll back…"));
+    }
     ui.show(&Page {
         ui,
         place,
         wish,
-        hold,
+        hold: Hold::of::<ClusterUpgrade>(&objects, &proposal.intended.metadata).await?,
         proposal,
-        status,
-        grid: Grid::of(status),
+        status: &proposal.status,
+        grid: Grid::of(&proposal.status),
     })
 }
 
 pub async fn show(visit: Visit, place: Place, Query(wish): Query<Wish>) -> Result<Response> {
     let objects = visit.objects(&place.namespace);
-    let proposal = propose(&objects, &visit.ui, &place, &wish).await?;
-    render(&objects, &visit.ui, &place, &wish, &proposal).await
+    let proposal = Proposal::of(&objects, &visit.ui, &place, &wish).await?;
+    render(visit, &place, &wish, &proposal).await
 }
 
 #[derive(Deserialize)]
 pub struct Confirmation {
     seen: String,
     digest: String,
+    /// The user has seen that the plan is blocked.
+    #[serde(default)]
+    force: bool,
 }
 
 async fn store(objects: &Objects, proposal: &Proposal, form: &Confirmation) -> Result<()> {
-    if proposal.digest() != form.digest || !proposal.can_confirm() {
+    let is_allowed = proposal.can_confirm() || (form.force && proposal.can_force());
+    if proposal.digest() != form.digest || !is_allowed {
         return Err(Problem::stale());
     }
     let Some(stored) = &proposal.stored else {
@@ -243,12 +126,10 @@ pub async fn confirm(
     Form(form): Form<Confirmation>,
 ) -> Result<Response> {
     let objects = visit.objects(&place.namespace);
-    let proposal = propose(&objects, &visit.ui, &place, &wish).await?;
-    match visit.ui.conclude(
-        store(&objects, &proposal, &form).await,
-        &place.cluster_url(),
-    ) {
+    let proposal = Proposal::of(&objects, &visit.ui, &place, &wish).await?;
+    let outcome = store(&objects, &proposal, &form).await;
+    match visit.ui.conclude(outcome, &place.cluster_url()) {
         Some(next) => Ok(next),
-        None => render(&objects, &visit.ui, &place, &wish, &proposal).await,
+        None => render(visit, &place, &wish, &proposal).await,
     }
 }

@@ -17,10 +17,15 @@ use refit_planner::{choice, proof, usage};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{readable, summary};
+use super::{
+    images::{self, Image},
+    readable, summary,
+};
 use crate::{
     catalog::{self, Offer},
     change::{self, Hold},
+    frame::REFRESH_HEADER,
+    listing::{self, Listing},
     problem::{Problem, Result},
     ui::Ui,
     visit::{Listed, Place, Visit},
@@ -29,9 +34,6 @@ use crate::{
 
 /// A slip of the hand in a version must not draw a table of millions of gaps.
 const GAPS_LIMIT: usize = 20;
-
-/// The script sends it when it asks for the live parts of a page again.
-const REFRESH_HEADER: &str = "refit-refresh";
 
 struct Overview {
     namespace: String,
@@ -164,7 +166,11 @@ struct Users {
 
 /// It reads every Machine that the user may see, which is too much for each refresh.
 async fn users(visit: &Visit, place: &Place, provider: &InfrastructureProvider) -> Result<Users> {
-    let fleet = read_fleet(&visit.objects(&place.namespace), &visit.named_namespaces()).await?;
+    let fleet = read_fleet(
+        &visit.objects(&place.namespace),
+        &visit.ui.named_namespaces(),
+    )
+    .await?;
     let usage = usage::of(provider, &fleet);
     let mapped = provider.spec.templates.iter().map(|entry| {
         let found = choice::status_of(provider, entry).and_then(|it| it.found.as_ref());
@@ -186,6 +192,7 @@ pub struct Edit {
     version: String,
     flavor: String,
     remove: Option<usize>,
+    refresh: bool,
 }
 
 #[derive(Template)]
@@ -199,6 +206,8 @@ struct Page<'a> {
     table: Vec<(Minor, Vec<Entry<'a>>)>,
     users: Users,
     offers: Vec<Offer>,
+    listing: Listing,
+    images: Vec<Image>,
     form: &'a Edit,
 }
 
@@ -215,13 +224,13 @@ async fn render(visit: &Visit, place: &Place, form: &Edit, is_refresh: bool) -> 
         true => Users::default(),
         false => users(visit, place, &provider).await?,
     };
+    let objects = visit.objects(&place.namespace);
+    let hold = Hold::of::<InfrastructureProvider>(&objects, &provider.metadata).await?;
     visit.ui.show(&Page {
         users,
-        hold: Hold::of::<InfrastructureProvider>(
-            &visit.objects(&place.namespace),
-            &provider.metadata,
-        )
-        .await?,
+        listing: Listing::of(&provider, &hold),
+        images: images::of_provider(&objects, &place.name).await?,
+        hold,
         ui: &visit.ui,
         overview: Overview::of(&provider),
         contact: provider.spec.contact.as_ref(),
@@ -281,7 +290,10 @@ async fn store(visit: &Visit, place: &Place, form: &Edit) -> Result<()> {
 }
 
 pub async fn edit(mut visit: Visit, place: Place, Form(form): Form<Edit>) -> Result<Response> {
-    let outcome = store(&visit, &place, &form).await;
+    let outcome = match form.refresh {
+        true => listing::refresh(&visit.objects(&place.namespace), &place.name).await,
+        false => store(&visit, &place, &form).await,
+    };
     match visit.ui.conclude(
         outcome,
         &format!("/providers/{}/{}", place.namespace, place.name),

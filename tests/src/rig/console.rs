@@ -3,11 +3,19 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use axum::{
+    Router,
+    body::to_bytes,
+    extract::Request,
+    http::StatusCode,
+    response::{IntoResponse, Response},
+};
 use reqwest::{
     Client,
     header::{COOKIE, HeaderMap, SET_COOKIE},
     redirect::Policy,
 };
+use tokio::{net::TcpListener, task::JoinHandle};
 
 use super::{Management, api_server::START_LIMIT, site::flag};
 use crate::process::{Process, free_port};
@@ -16,6 +24,30 @@ pub struct Console {
     /// With no slash at its end.
     pub url: String,
     pub process: Process,
+}
+
+/// Does what an OIDC proxy does for a user who has signed in.
+pub struct Proxy {
+    pub url: String,
+    task: JoinHandle<()>,
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+async fn forward(http: Client, upstream: String, request: Request) -> Result<Response> {
+    let (parts, body) = request.into_parts();
+    let reply = http
+        .request(parts.method, format!("{upstream}{}", parts.uri))
+        .headers(parts.headers)
+        .body(to_bytes(body, usize::MAX).await?)
+        .send()
+        .await?;
+    let (status, headers) = (reply.status(), reply.headers().clone());
+    Ok((status, headers, reply.bytes().await?).into_response())
 }
 
 impl Management {
@@ -65,6 +97,23 @@ impl Console {
             .redirect(Policy::none())
             .default_headers(headers)
             .build()?)
+    }
+
+    pub async fn behind_proxy(&self, token: &str) -> Result<Proxy> {
+        let passed = ("x-forwarded-access-token".parse()?, token.parse()?);
+        let (http, upstream) = (
+            Self::client(HeaderMap::from_iter([passed]))?,
+            self.url.clone(),
+        );
+        let routes = Router::new().fallback(move |request: Request| async move {
+            let outcome = forward(http, upstream, request).await;
+            outcome.map_err(|error| (StatusCode::BAD_GATEWAY, error.to_string()))
+        });
+        let socket = TcpListener::bind("127.0.0.1:0").await?;
+        Ok(Proxy {
+            url: format!("http://{}", socket.local_addr()?),
+            task: tokio::spawn(async { drop(axum::serve(socket, routes).await) }),
+        })
     }
 
     /// One that has opened the link.

@@ -1,14 +1,16 @@
 //! The console in real Chromium, over real Cluster API and the real node agent.
 
 mod access;
+mod editing;
 mod items;
+mod mending;
 
 use anyhow::Result;
 use refit_tests::{
     browser::Browser,
-    rig::{Console, Kubelet, Rig, Shape, image_for, items as list, text},
+    rig::{Console, Kubelet, Management, Rig, Shape, chart, image_for, items as list, text},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::{arrives_at, ready_reason, set_spec};
 
@@ -23,6 +25,36 @@ async fn shows_markup_as_text(browser: &Browser, selector: &str) -> Result<()> {
         true
     );
     Ok(())
+}
+
+/// With the chart's own arguments. The administrator's kubeconfig stands in for the pod's account, and must go unused.
+async fn chart_console(management: &Management) -> Result<Console> {
+    let rendered = chart(&[
+        "--set=console.enabled=true",
+        "--show-only=templates/console.yaml",
+    ])?;
+    for object in &rendered {
+        management.apply(object).await?;
+    }
+    let arguments = rendered
+        .iter()
+        .flat_map(|it| list(it, "/spec/template/spec/containers/0/args"));
+    let arguments = arguments.map(|it| text(it, ""));
+    let mut arguments: Vec<_> = arguments.filter(|it| !it.starts_with("--listen")).collect();
+    // A pod's default namespace is its own.
+    arguments.push("--namespace=refit-system");
+    management.console(&management.kubeconfig, &arguments).await
+}
+
+/// Of a new account of that name.
+async fn token_of(management: &Management, account: &str) -> Result<String> {
+    let metadata = json!({"name": account, "namespace": "refit-system"});
+    management
+        .apply(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}))
+        .await?;
+    let file = management.login(account, Value::Null).await?;
+    let kubeconfig: Value = serde_json::from_slice(&std::fs::read(file)?)?;
+    Ok(text(&kubeconfig, "/users/0/user/token").into())
 }
 
 #[tokio::test]
@@ -85,7 +117,8 @@ async fn states_a_version_that_lacks_its_template(
     browser.enter("[name=to]").await?;
     browser.shows(".findings", "TemplateNotMapped").await?;
     browser.review("plan-failing").await?;
-    browser.follow("#confirm").await?;
+    browser.click("#force summary").await?;
+    browser.follow("#force button").await?;
     browser.comes_to_show("#phase", "Blocked").await?;
     browser.review("cluster-failing").await?;
     browser.follow("#suspend").await?;
@@ -94,7 +127,7 @@ async fn states_a_version_that_lacks_its_template(
 
 async fn adds_the_template(rig: &Rig, console: &Console, browser: &Browser) -> Result<()> {
     browser.open(&format!("{}/providers", console.url)).await?;
-    browser.review("providers").await?;
+    browser.review_in_both_languages("providers").await?;
     browser.follow("#providers a").await?;
     browser.shows("#map", "Gap").await?;
     browser
@@ -146,7 +179,7 @@ async fn approves_a_group(rig: &Rig, console: &Console, browser: &Browser) -> Re
             .await?;
     }
     browser.review("plan").await?;
-    browser.follow("form a.button").await?;
+    browser.follow("#cancel").await?;
 
     browser.follow("#suspend").await?;
     browser.comes_to_show("#path", "Done").await?;
@@ -168,7 +201,7 @@ async fn approves_a_group(rig: &Rig, console: &Console, browser: &Browser) -> Re
     browser.follow("#consent").await?;
     browser.shows("main", "roll back to v1.33.4").await?;
     browser.shows("#confirm", "Confirm").await?;
-    browser.follow("form a.button").await
+    browser.follow("#cancel").await
 }
 
 async fn changes_a_groups_template(rig: &Rig, browser: &Browser) -> Result<()> {

@@ -6,12 +6,12 @@ use anyhow::Result;
 use refit_tests::{
     browser::Browser,
     checkout,
-    rig::{Console, Management, chart, items, text},
+    rig::{Console, Management, chart},
 };
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
 
-use super::{MARKUP, shows_markup_as_text};
+use super::{MARKUP, chart_console, shows_markup_as_text, token_of};
 use crate::{
     shop::{old_contract, shop},
     support::{namespace, object, ready_reason},
@@ -46,13 +46,7 @@ async fn tenant(management: &Management) -> Result<String> {
             spec,
         ))
         .await?;
-    let metadata = json!({"name": "tenant", "namespace": "refit-system"});
-    management
-        .apply(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}))
-        .await?;
-    let kubeconfig: Value =
-        serde_json::from_slice(&fs::read(management.login("tenant", Value::Null).await?)?)?;
-    Ok(text(&kubeconfig, "/users/0/user/token").into())
+    token_of(management, "tenant").await
 }
 
 #[tokio::test]
@@ -62,26 +56,10 @@ async fn each_user_has_their_own_rights_and_no_others() -> Result<()> {
         tenant(&management).await?,
         Browser::start(management.folder()).await?,
     );
-    // The chart's own arguments. The administrator's kubeconfig stands in for the pod's account, and must go unused.
-    let rendered = chart(&[
-        "--set=console.enabled=true",
-        "--show-only=templates/console.yaml",
-    ])?;
-    for object in &rendered {
-        management.apply(object).await?;
-    }
-    let arguments = rendered
-        .iter()
-        .flat_map(|it| items(it, "/spec/template/spec/containers/0/args"));
-    let arguments: Vec<_> = arguments
-        .map(|it| text(it, ""))
-        .filter(|it| !it.starts_with("--listen"))
-        .collect();
-    let shared = management
-        .console(&management.kubeconfig, &arguments)
-        .await?;
+    let shared = chart_console(&management).await?;
     needs_a_token(&shared, &token).await?;
-    a_tenant_is_refused(&management, &shared, &browser, &token).await?;
+    a_tenants_link_outlasts_signing_in(&shared, &browser, &token).await?;
+    a_tenant_is_refused(&management, &shared, &browser).await?;
     assert!(!shared.process.log().contains(&token));
 
     let local = management.console(&management.kubeconfig, &[]).await?;
@@ -130,7 +108,8 @@ async fn needs_a_token(console: &Console, token: &str) -> Result<()> {
         ("authorization", &bearer, 200),
         ("x-forwarded-access-token", token, 200),
     ] {
-        let reply = http.get(&console.url).header(header, value).send().await?;
+        let fleet = format!("{}/?namespaces=default,green", console.url);
+        let reply = http.get(fleet).header(header, value).send().await?;
         assert_eq!(reply.status(), status, "{header}");
         let page = reply.text().await?;
         assert!(
@@ -143,17 +122,33 @@ async fn needs_a_token(console: &Console, token: &str) -> Result<()> {
     Ok(())
 }
 
-async fn a_tenant_is_refused(
-    management: &Management,
+async fn a_tenants_link_outlasts_signing_in(
     console: &Console,
     browser: &Browser,
     token: &str,
 ) -> Result<()> {
-    browser.open(&console.url).await?;
-    browser.review("sign-in").await?;
-    browser.fill("token", token).await?;
-    browser.enter("[name=token]").await?;
-    browser.fill("namespaces", "green, platform").await?;
+    let link = format!("{}/clusters/default/shop/plan?to=1.34", console.url);
+    browser.open(&link).await?;
+    browser.review_in_both_languages("sign-in").await?;
+    for attempt in ["mistyped", token] {
+        browser.fill("token", attempt).await?;
+        browser.enter("[name=token]").await?;
+    }
+    browser.shows("#aim", "upgrade to 1.34").await?;
+    browser.shows("#unchecked", "disruption budgets").await?;
+    browser.lacks("main", "forbidden").await?;
+    browser.follow(".brand").await?;
+    browser.shows("#clusters", "shop").await
+}
+
+async fn a_tenant_is_refused(
+    management: &Management,
+    console: &Console,
+    browser: &Browser,
+) -> Result<()> {
+    browser
+        .fill("namespaces", "default, green, platform")
+        .await?;
     browser.enter("[name=namespaces]").await?;
     browser.shows("main", "Shown: default").await?;
     browser.review("fleet-tenant").await?;
@@ -224,15 +219,16 @@ async fn needs_the_link_and_its_own_pages(
         .nth(1)
         .and_then(|rest| rest.split('"').next())
         .unwrap();
-    for (origin, status, suspended) in [
-        ("http://127.0.0.1:1", 403, true),
-        (&console.url, 303, false),
-        (&console.url, 409, false),
+    for (origin, action, status, suspended) in [
+        ("http://127.0.0.1:1", "resume", 403, true),
+        (&console.url, "resume", 303, false),
+        (&console.url, "resume", 303, false),
+        (&console.url, "pause", 409, false),
     ] {
         let reply = http
             .post(&page)
             .header("origin", origin)
-            .form(&[("action", "resume"), ("seen", seen)])
+            .form(&[("action", action), ("seen", seen)])
             .send()
             .await?;
         assert_eq!(reply.status(), status);
@@ -270,7 +266,7 @@ async fn the_fleet_is_filtered_and_a_release_approved(
     )
     .await?;
     browser.comes_to_show("#clusters", "Blocked").await?;
-    browser.review("fleet").await?;
+    browser.review_in_both_languages("fleet").await?;
     browser.follow("#releases button").await?;
     assert_eq!(
         management.list("PlatformRelease").await?[0]["spec"]["approved"],

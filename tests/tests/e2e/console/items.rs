@@ -9,7 +9,7 @@ use refit_tests::{
 };
 use serde_json::{Value, json};
 
-use super::{MARKUP, shows_markup_as_text};
+use super::MARKUP;
 
 pub async fn are_created_and_edited(rig: &Rig, console: &Console, browser: &Browser) -> Result<()> {
     let home = format!("{}/clusters/default/prod", console.url);
@@ -49,7 +49,11 @@ pub async fn are_created_and_edited(rig: &Rig, console: &Console, browser: &Brow
         browser.value("spec.files.0.content").await?,
         format!("{MARKUP}\ntwo")
     );
-    a_stale_edit_is_refused_and_kept(rig, browser).await?;
+    browser.follow("[value='add spec.files']").await?;
+    browser.fill("spec.files.1.path", "/etc/motd/below").await?;
+    browser.fill("spec.files.1.content", "x").await?;
+    browser.follow("#check").await?;
+    browser.follow("#save").await?;
     browser.comes_to_show("#items", "/etc/motd/below").await?;
     browser.shows("#items", "Created by admin").await?;
     browser.review("items-failing").await?;
@@ -100,31 +104,6 @@ async fn creates_in_the_form(browser: &Browser, node: &str) -> Result<()> {
     browser.shows("#result", "Nothing is saved yet").await?;
     browser.follow("#save").await?;
     browser.shows("#items", "role=db").await
-}
-
-async fn a_stale_edit_is_refused_and_kept(rig: &Rig, browser: &Browser) -> Result<()> {
-    browser.follow("[value='add spec.files']").await?;
-    browser.fill("spec.files.1.path", "/etc/motd/below").await?;
-    browser.fill("spec.files.1.content", "x").await?;
-    browser.follow("#check").await?;
-    rig.workload()
-        .patch(
-            "NodeConfigItem",
-            "motd",
-            json!({"spec": {"priority": 7, "files": [{"path": "/etc/motd", "content": MARKUP}]}}),
-        )
-        .await?;
-    browser.follow("#save").await?;
-    browser.shows("#refusal", "Out of date").await?;
-    browser.shows("#newer", "priority: 7").await?;
-    assert_eq!(browser.value("spec.files.1.path").await?, "/etc/motd/below");
-    assert_eq!(
-        rig.workload().get("NodeConfigItem", "motd").await?["spec"]["priority"],
-        7
-    );
-    shows_markup_as_text(browser, "#newer").await?;
-    browser.follow("#check").await?;
-    browser.follow("#save").await
 }
 
 async fn every_field_survives_an_edit_and_no_secret_shows(
