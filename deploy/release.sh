@@ -9,9 +9,10 @@ image=${2:?name the image repository}
 mkdir -p "$folder"
 helm package "$root/deploy/chart" --destination "$folder"
 cp "$root/deploy/clusterctl/metadata.yaml" "$folder"
+# `clusterctl delete` removes a ClusterRole only if its name starts with the namespace's, as in refit-viewer.
 {
-  printf 'apiVersion: v1\nkind: Namespace\nmetadata:\n  name: refit-system\n'
-  helm template refit "$root/deploy/chart" --namespace refit-system --kube-version 1.32.0 \
+  printf 'apiVersion: v1\nkind: Namespace\nmetadata:\n  name: refit\n'
+  helm template refit "$root/deploy/chart" --namespace refit --kube-version 1.32.0 \
     --set-string "image.repository=$image"
 } > "$folder/infrastructure-components.yaml"
 for template in "$root"/examples/*/cluster-template.yaml; do

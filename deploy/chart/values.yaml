@@ -1,5 +1,5 @@
 image:
-  # Where you pushed the image that the Dockerfile builds.
+  # Where you pushed the image that `make image` builds.
   repository: registry.example.com/refit
   # Empty means the chart's appVersion.
   tag: ""

@@ -13,4 +13,5 @@ mod restore;
 mod rollback;
 mod runtime;
 mod servers;
+mod shipping;
 mod software;
