@@ -23,7 +23,10 @@ use crate::{
     process::{Process, free_port, tail},
 };
 pub(crate) use image::DISK;
-pub use image::{Image, NEXT_RELEASE, etcdutl, next_packages, next_release, repository};
+pub use image::{
+    Image, NEXT_RELEASE, debian_packages, etcdutl, next_packages, next_release, packages,
+    repository,
+};
 use image::{KEY, MEMORY};
 use ssh::Ssh;
 

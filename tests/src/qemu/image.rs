@@ -113,15 +113,13 @@ pub fn next_release() -> Result<PathBuf> {
 
 /// A mirror of Kubernetes' packages for [`NEXT_RELEASE`].
 pub fn next_packages() -> Result<PathBuf> {
-    let programs = next_release()?;
+    packages(&next_release()?, NEXT_RELEASE)
+}
+
+/// A mirror of Kubernetes' packages that hold these programs.
+pub fn packages(programs: &Path, version: &str) -> Result<PathBuf> {
     layer("packages", &format!("{programs:?}"), |folder, script| {
-        cache::run(
-            shell(&[], script)
-                .arg(folder)
-                .arg(&programs)
-                .arg(NEXT_RELEASE),
-        )
-        .map(drop)
+        cache::run(shell(&[], script).arg(folder).arg(programs).arg(version)).map(drop)
     })
 }
 
@@ -132,9 +130,18 @@ pub fn etcdutl() -> Result<PathBuf> {
     })
 }
 
+/// A mirror of the Debian packages that preparing a template installs.
+pub fn debian_packages() -> Result<PathBuf> {
+    from_debian("debian")
+}
+
 fn root() -> Result<PathBuf> {
+    from_debian("root")
+}
+
+fn from_debian(name: &str) -> Result<PathBuf> {
     install_host_packages()?;
-    layer("root", "", |folder, script| {
+    layer(name, "", |folder, script| {
         let mut targets = Command::new("apt-get");
         targets.args([
             "indextargets",

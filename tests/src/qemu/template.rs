@@ -56,19 +56,17 @@ impl Template {
     }
 }
 
-/// A folder with a Debian disk that has cloud-init and no Kubernetes, and in `images/` the archive of a sandbox image.
-pub fn stock() -> Result<PathBuf> {
-    let (parent, unmake) = (
-        Image::Booted.folder()?,
-        fs::read_to_string(script("stock.sh"))?,
-    );
+/// A folder with a plain Debian disk whose apt uses `mirror`, and in `images/` the archive of a sandbox image.
+pub fn stock(mirror: &str) -> Result<PathBuf> {
+    let parent = Image::Booted.folder()?;
+    let plain = include_str!("../../tools/guest/plain.sh");
+    let unmake = format!("MIRROR={mirror}\n{plain}");
     let digest = cache::digest(format!("{parent:?}{unmake}").as_bytes());
     cache::installed(&format!("guest-stock-{digest}"), |folder| {
         fs::create_dir(folder)?;
         let overlay = tempfile::NamedTempFile::new_in(folder)?;
         let guest = Guest::launch(&parent, overlay.path())?;
         guest.run(&unmake)?;
-        guest.run("rm /etc/cloud/cloud-init.disabled; truncate --size=0 /etc/machine-id")?;
         keep_disk(guest, overlay.path(), folder)?;
         let mut archive = Command::new("sh");
         archive.arg(script("images.sh")).arg(folder.join("images"));

@@ -5,11 +5,11 @@ use std::time::Duration;
 use anyhow::Result;
 use refit_mocks::platform::Platform;
 use refit_tests::{
-    qemu::{NEXT_RELEASE, template::IMAGE_REPOSITORY},
+    qemu::template::IMAGE_REPOSITORY,
     rig::{
         LIMIT, items,
         real::{
-            builder::{self, Builder},
+            builder::{self, Builder, VERSION},
             isolated_after,
         },
     },
@@ -32,7 +32,7 @@ fn a_template_is_built_from_stock_debian_and_passes_its_proof() -> Result<()> {
             image_archive,
         } = Builder::start().await?;
         let words = format!(
-            "image build --name node --base debian-13 --kube-version {NEXT_RELEASE} --mirror {mirror} \
+            "image build --name node --base debian-13 --kube-version {VERSION} --mirror {mirror} \
              --image-repository {IMAGE_REPOSITORY} --image-archive {image_archive}"
         );
         let mut words = Vec::from_iter(words.split(' '));
@@ -60,9 +60,7 @@ fn a_template_is_built_from_stock_debian_and_passes_its_proof() -> Result<()> {
         let proof = management.wait_for("the proof", PATIENCE, proof).await?;
         let host = &proof["host"];
         assert!(
-            host["kubelet"] == NEXT_RELEASE
-                && host["kubeadm"] == NEXT_RELEASE
-                && host["cgroup"] == 2,
+            host["kubelet"] == VERSION && host["kubeadm"] == VERSION && host["cgroup"] == 2,
             "{proof}"
         );
         assert_eq!(

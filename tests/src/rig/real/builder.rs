@@ -1,6 +1,6 @@
 //! The least on which a real guest can be built into a template: the manager, the QEMU plugin and a mirror.
 
-use std::{fs, os::unix::fs::symlink, process::Command};
+use std::{fs, os::unix::fs::symlink, path::PathBuf, process::Command};
 
 use anyhow::Result;
 use serde_json::json;
@@ -9,10 +9,12 @@ use super::network::{self, GATEWAY};
 use crate::{
     cache,
     images::sha256,
-    qemu::{DISK, built, next_packages, plugin::Plugin, template::stock},
+    qemu::{DISK, built, debian_packages, packages, plugin::Plugin, template::stock},
     rig::{Management, Shape, install},
 };
 
+/// What the mirror has.
+pub const VERSION: &str = "v1.34.3";
 const ARCHIVE: &str = "images/pause-3.10.1.tar";
 
 pub struct Builder {
@@ -27,8 +29,17 @@ pub fn install() -> Result<()> {
     install::kubernetes_program("etcd")?;
     install::tool("helm")?;
     install::cluster_api_crds()?;
-    next_packages()?;
-    stock().map(drop)
+    kubernetes_packages()?;
+    debian_packages()?;
+    base().map(drop)
+}
+
+fn kubernetes_packages() -> Result<PathBuf> {
+    packages(&install::kubernetes_release(VERSION)?, VERSION)
+}
+
+fn base() -> Result<PathBuf> {
+    stock(&network::url("debian"))
 }
 
 impl Builder {
@@ -44,10 +55,7 @@ impl Builder {
             "--unsafe-cache",
         ])
         .await?;
-        fs::hard_link(
-            stock()?.join(DISK),
-            plugin.path("templates/debian-13.qcow2"),
-        )?;
+        fs::hard_link(base()?.join(DISK), plugin.path("templates/debian-13.qcow2"))?;
         let management = Management::start().await?;
         management.install_cluster_api_crds().await?;
         let mut provider = Shape {
@@ -76,8 +84,9 @@ impl Builder {
 
         let served = management.bin().join("served");
         fs::create_dir(&served)?;
-        symlink(next_packages()?, served.join("packages"))?;
-        symlink(stock()?.join("images"), served.join("images"))?;
+        symlink(debian_packages()?, served.join("debian"))?;
+        symlink(kubernetes_packages()?, served.join("packages"))?;
+        symlink(base()?.join("images"), served.join("images"))?;
         let image_archive = format!(
             "{}={}",
             sha256(&fs::read(served.join(ARCHIVE))?),
