@@ -3,6 +3,14 @@ PLATFORM ?= vsphere
 # upgrade, bad-template or images
 SCENARIO ?= upgrade
 
+# For `make image` and `make release`: the image's repository, and the folder to fill.
+IMAGE ?= refit
+DIST ?= dist
+# Cargo's profile for those, and for `make bench`.
+PROFILE ?= release
+VERSION := $(shell sed -n 's/^appVersion: //p' deploy/chart/Chart.yaml)
+PROGRAMS := target/$(PROFILE:dev=debug)
+
 RUFF := 0.17.8
 MYPY := 2.5.0
 OPENAPI := 0.9.0
@@ -24,7 +32,7 @@ TEST := cargo test --locked --workspace --no-fail-fast
 HARNESS := --test-threads 4 $(if $(REFIT_FIXTURES),--include-ignored)
 
 .PHONY: build test test-guest test-platforms test-self-upgrade test-surroundings test-sections test-nodes test-all
-.PHONY: test-flux simulate rig demo bench crds record
+.PHONY: test-guides test-flux test-shipping simulate rig demo bench crds record image release
 .PHONY: lint lint-rust lint-dependencies lint-shell lint-go lint-python lint-openapi lint-web
 .NOTPARALLEL:
 
@@ -32,7 +40,7 @@ build:
 	cargo build --locked --workspace --bins
 
 test: build
-	$(TEST) -- $(HARNESS) --skip on_qemu --skip self_upgrade:: --skip ::elsewhere:: --skip surroundings::
+	$(TEST) -- $(HARNESS) --skip on_qemu --skip self_upgrade:: --skip ::elsewhere:: --skip surroundings:: --skip guides::on_a_rig::
 
 test-guest: build
 	$(TEST) --test nodes -- host::
@@ -43,13 +51,20 @@ test-platforms: build
 test-surroundings: build
 	$(TEST) --test e2e -- $(HARNESS) surroundings::
 
+test-guides: build
+	$(TEST) --test e2e -- $(HARNESS) guides::
+
 test-flux: build
 	$(TEST) --test flux -- --test-threads 4 $(TESTS)
+
+test-shipping: build
+	$(TEST) --test nodes -- --test-threads 1 shipping::
 
 simulate:
 	REFIT_SIMULATED_EVENTS=1000000 cargo test --locked --release -p refit-planner --lib simulator::
 
 test-self-upgrade: export REFIT_RELEASED := $(CACHE)/refit-$(RELEASED)/bin/refit
+test-self-upgrade: export REFIT_RELEASED_COMMIT := $(RELEASED)
 test-self-upgrade: build $(CACHE)/refit-$(RELEASED)/bin/refit
 	$(TEST) --test e2e -- --ignored self_upgrade::
 
@@ -59,9 +74,9 @@ test-sections: build
 
 test-nodes: build
 	$(TEST) --test drivers on_qemu
-	$(TEST) --test nodes --test cluster -- --test-threads 1 $(TESTS)
+	$(TEST) --test nodes --test cluster -- --test-threads 1 --skip shipping:: $(TESTS)
 
-test-all: lint test simulate test-surroundings test-flux test-platforms test-self-upgrade test-nodes
+test-all: lint test simulate test-guides test-surroundings test-flux test-platforms test-self-upgrade test-shipping test-nodes
 
 $(CACHE)/refit-$(RELEASED)/bin/refit:
 	mkdir -p $(@D)/../source
@@ -78,15 +93,19 @@ rig: build
 demo: build
 	$(RIG) demo $(SCENARIO)
 
-bench: build
-	cargo run --locked --quiet --example scan
-	$(RIG) bench $(BENCH)
-	cargo run --locked --quiet --example rig -- bench --slow-clones 60 --quiet-seconds 0
-	cargo build --locked --release --workspace --bins --example node_bench --example fleet_bench --example backup_bench --example import_bench
-	target/release/examples/import_bench
-	target/release/examples/backup_bench
-	target/release/examples/fleet_bench
-	target/release/examples/node_bench
+bench:
+	cargo build --locked --workspace --bins --example bench --profile $(PROFILE)
+	$(PROGRAMS)/examples/bench $(BENCH)
+
+image:
+	cargo build --locked --workspace --bins --profile $(PROFILE)
+	mkdir -p $(DIST)
+	deploy/image/build.sh $(DIST)/refit-image.tar $(IMAGE):$(VERSION) $(PROGRAMS)
+
+release: image
+	deploy/release.sh $(DIST) $(IMAGE)
+	for program in refit refit-agent; do install --strip $(PROGRAMS)/$$program $(DIST)/$$program-linux-amd64 || exit 1; done
+	cd $(DIST) && rm -f SHA256SUMS && sums=$$(sha256sum -- *) && echo "$$sums" > SHA256SUMS
 
 crds: build
 	target/debug/refit crds > deploy/chart/files/crds.yaml
@@ -105,8 +124,9 @@ lint-shell: $(CONDA_LINTERS)/.installed
 	$(CONDA_LINTERS)/bin/shellcheck $(SHELL_SCRIPTS)
 
 lint-go:
-	cd tests/tools && differences=$$(gofmt -d .); test -z "$$differences" || { echo "$$differences"; exit 1; }
+	differences=$$(gofmt -d tests/tools deploy/image); test -z "$$differences" || { echo "$$differences"; exit 1; }
 	cd tests/tools && CGO_ENABLED=0 go vet ./...
+	cd deploy/image && CGO_ENABLED=0 go vet ./...
 
 # Folder by folder, since each is a program of its own and may have its own settings.
 lint-python: export PATH := $(LINTERS)/bin:$(PATH)
@@ -122,7 +142,7 @@ lint-openapi: $(LINTERS)/.installed
 
 lint-web:
 	npx --yes @biomejs/biome@$(BIOME) lint --error-on-warnings console/assets
-	npx --yes --package typescript@$(TYPESCRIPT) tsc --noEmit --strict --allowJs --checkJs --target es2022 console/assets/console.js
+	npx --yes --package typescript@$(TYPESCRIPT) tsc --noEmit --strict --allowJs --checkJs --target es2022 console/assets/*.js
 
 $(LINTERS)/.installed:
 	python3 -m venv --clear $(LINTERS)

@@ -37,7 +37,7 @@ use refit_mocks::{
 };
 
 pub use api_server::{ApiServer, MASTERS};
-pub use audit::{MANAGER_USER, Write};
+pub use audit::{MANAGER_USER, NODE_CONTROLLER_USER, Write};
 pub use backups::{AgeKey, S3, S3_LOGIN, SecureEtcd, secret};
 pub use cluster_api::Pace;
 pub use clusters::LIMIT;

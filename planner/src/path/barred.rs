@@ -46,6 +46,7 @@ pub fn finding(input: Input, taker: &Group, image: Image, to: &Version) -> Optio
     input
         .snapshot
         .groups()
+        .filter(|group| group.roll.as_ref().is_some_and(|it| it.given_up.is_some()))
         .filter(is_witness)
         .find_map(|group| {
             let given_up = group.roll.as_ref()?.given_up.as_ref()?;

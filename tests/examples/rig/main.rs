@@ -1,7 +1,6 @@
-//! What `make rig`, `make demo` and `make bench` run.
+//! What `make rig` and `make demo` run.
 
 mod bad_template;
-mod bench;
 mod images;
 
 use std::{fs, path::Path, process::Stdio, time::Duration};
@@ -33,8 +32,6 @@ enum Action {
         #[arg(default_value = "upgrade")]
         scenario: Scenario,
     },
-    /// Time that upgrade beside a plain script, and count VMs and API writes
-    Bench(bench::Args),
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -53,7 +50,6 @@ async fn main() -> Result<()> {
     match action {
         Action::Up => up(&platform).await,
         Action::Demo { scenario } => demo(&platform, scenario).await,
-        Action::Bench(args) => bench::run(&platform, &args).await,
     }
 }
 

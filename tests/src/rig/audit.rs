@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 
 /// Refit's manager, in the management cluster: the chart's service account.
 pub const MANAGER_USER: &str = "system:serviceaccount:refit-system:refit-manager";
+/// The node controller, in a workload cluster.
+pub const NODE_CONTROLLER_USER: &str = "system:serviceaccount:refit-system:refit-node-controller";
 /// Everyone who uses a Cluster's kubeconfig Secret.
 pub const WORKLOAD_USER: &str = "kubernetes-admin";
 
@@ -25,7 +27,7 @@ pub struct Write {
     pub name: String,
     /// The reply's HTTP status.
     pub code: u64,
-    /// What was sent. Recorded only for Refit's manager, and never for Secrets.
+    /// What was sent. Recorded only for Refit's manager, node controller and agents, and never for Secrets.
     pub body: Value,
 }
 
@@ -56,7 +58,8 @@ pub fn policy() -> Value {
         "rules": [
             {"level": "None", "users": ["system:apiserver"]},
             {"level": "Metadata", "verbs": verbs, "resources": [{"group": "", "resources": ["secrets"]}]},
-            {"level": "Request", "verbs": verbs, "users": [MANAGER_USER]},
+            {"level": "Request", "verbs": verbs, "users": [MANAGER_USER, NODE_CONTROLLER_USER]},
+            {"level": "Request", "verbs": verbs, "userGroups": ["system:nodes"]},
             {"level": "Metadata", "verbs": verbs},
         ],
     })

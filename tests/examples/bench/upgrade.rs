@@ -7,15 +7,18 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use futures::future::OptionFuture;
 use refit_tests::{
-    rig::{Options, Pace, Rig, Shape, Write, is_true, text},
+    rig::{self, Pace, Rig, Shape, Write, is_true, text},
     vcsim::Vcsim,
 };
 use serde_json::{Value, json};
 
+use crate::{measure::median, table::Table};
+
 const MAX_RATIO: f64 = 1.05;
-const MAX_RATIO_WITH_SPARES: f64 = 0.35;
+const MAX_RATIO_WITH_SPARES: f64 = 0.27;
+const MAX_WRITE_RATIO: f64 = 2.0;
+const SLOW_CLONE: Duration = Duration::from_secs(60);
 const VMS: usize = 10;
 const STEP_LIMIT: Duration = Duration::from_secs(600);
 /// For the last status updates and the clean-up of unused template copies.
@@ -28,19 +31,21 @@ const STEPS: [(&str, &str); 4] = [
 ];
 
 #[derive(clap::Args)]
-pub struct Args {
-    /// Pairs of runs. Times are their medians, and counts their highest
+#[group(id = "upgrade")]
+pub struct Options {
+    /// Pairs of upgrades. Times are their medians, and counts their highest
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: u8,
-    /// How long to count writes once the upgrade has settled
-    #[arg(long, default_value_t = 90)]
-    quiet_seconds: u64,
-    /// Turn Cluster API's rate limit off. The targets are set for stock settings
-    #[arg(long)]
-    fast: bool,
-    /// Have each of vcsim's clones take this long, and give Refit a spare for every new node
-    #[arg(long, value_name = "SECONDS")]
-    slow_clones: Option<u64>,
+    /// How long to count writes once an upgrade has settled
+    #[arg(long, default_value_t = 90, value_name = "SECONDS")]
+    upgrade_quiet: u64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Clones {
+    Instant,
+    /// Refit gets a spare for every new node.
+    Slow,
 }
 
 struct Run {
@@ -56,61 +61,33 @@ enum Upgrader {
     Refit,
 }
 
-pub async fn run(platform: &str, args: &Args) -> Result<()> {
+pub async fn run(options: &Options, clones: Clones, table: &mut Table) -> Result<()> {
     let (mut script, mut refit) = (Vec::new(), Vec::new());
-    for _ in 0..args.rounds {
-        script.push(measure(Upgrader::Script, platform, args).await?);
-        refit.push(measure(Upgrader::Refit, platform, args).await?);
+    for _ in 0..options.rounds {
+        script.push(measure(Upgrader::Script, clones, options).await?);
+        refit.push(measure(Upgrader::Refit, clones, options).await?);
     }
-    let pace = if args.fast {
-        "without its rate limit"
-    } else {
-        "on stock settings"
-    };
-    println!(
-        "\nv1.33.4 to v1.35.1 on {platform}, Cluster API {pace}, {} run(s) each\n",
-        args.rounds
-    );
-    let max_ratio = if args.slow_clones.is_some() {
-        MAX_RATIO_WITH_SPARES
-    } else {
-        MAX_RATIO
-    };
-    report(&script, &refit, args.quiet_seconds, max_ratio)
+    report(&script, &refit, clones, table);
+    Ok(())
 }
 
-async fn measure(upgrader: Upgrader, platform: &str, args: &Args) -> Result<Run> {
-    println!("{upgrader:?}: creating the cluster");
-    let pace = if args.fast { Pace::Fast } else { Pace::Stock };
-    let (options, shape) = (
-        Options {
-            pace,
-            ..Options::default()
-        },
-        Shape::demo(),
-    );
-    ensure!(
-        args.slow_clones.is_none() || platform == "vsphere",
-        "--slow-clones needs the platform vsphere"
-    );
-    let vcsim = OptionFuture::from(args.slow_clones.map(|_| Vcsim::start()))
-        .await
-        .transpose()?
-        .map(Arc::new);
-    let rig = match &vcsim {
-        Some(vcsim) => Rig::start(vcsim.clone(), options).await?,
-        None => Rig::on_with(platform, options).await?,
+async fn measure(upgrader: Upgrader, clones: Clones, options: &Options) -> Result<Run> {
+    let stock = rig::Options {
+        pace: Pace::Stock,
+        ..rig::Options::default()
     };
+    let (vcsim, shape) = (Arc::new(Vcsim::start().await?), Shape::demo());
+    let rig = Rig::start(vcsim.clone(), stock).await?;
     rig.create_cluster_with(&shape, |manifests| {
         if upgrader == Upgrader::Script {
             manifests.remove("ClusterUpgrade");
-        } else if vcsim.is_some() {
+        } else if clones == Clones::Slow {
             manifests.object("ClusterUpgrade", "prod")["spec"]["spares"] = json!(VMS);
         }
     })
     .await?;
-    if let Some((vcsim, seconds)) = vcsim.zip(args.slow_clones) {
-        vcsim.set_clone_delay(Duration::from_secs(seconds)).await?;
+    if clones == Clones::Slow {
+        vcsim.set_clone_delay(SLOW_CLONE).await?;
     }
     tokio::time::sleep(SETTLING).await;
 
@@ -125,7 +102,7 @@ async fn measure(upgrader: Upgrader, platform: &str, args: &Args) -> Result<Run>
         ),
     }
     let seconds = start.elapsed().as_secs_f64();
-    println!("{upgrader:?}: upgraded in {seconds:.1} s");
+    eprintln!("{upgrader:?}: upgraded in {seconds:.1} s");
     for (group, version) in &STEPS[1..] {
         ensure!(
             has_finished(&rig, &shape, group, version).await?,
@@ -137,7 +114,7 @@ async fn measure(upgrader: Upgrader, platform: &str, args: &Args) -> Result<Run>
     tokio::time::sleep(SETTLING).await;
     let writes_settled = rig.refit_writes()?;
     if upgrader == Upgrader::Refit {
-        tokio::time::sleep(Duration::from_secs(args.quiet_seconds)).await;
+        tokio::time::sleep(Duration::from_secs(options.upgrade_quiet)).await;
     }
     let run = Run {
         seconds,
@@ -194,72 +171,32 @@ async fn has_finished(rig: &Rig, shape: &Shape, group: &str, version: &str) -> R
     Ok(machines.len() == replicas as usize && machines.iter().all(is_new))
 }
 
-fn report(script: &[Run], refit: &[Run], quiet_seconds: u64, max_ratio: f64) -> Result<()> {
-    let highest =
-        |runs: &[Run], count: fn(&Run) -> usize| runs.iter().map(count).max().unwrap_or_default();
-    let both = |count| [script, refit].map(|runs| highest(runs, count).to_string());
-    let ratio = median_seconds(refit) / median_seconds(script);
-    let quiet_writes = highest(refit, |run| run.quiet_writes.len());
-    let only_refit = |figure: String| [String::new(), figure];
-
-    let quiet = format!("Writes in {quiet_seconds} quiet seconds");
-    let rows = [
-        (
-            "Seconds",
-            [script, refit].map(|runs| format!("{:.1}", median_seconds(runs))),
-            None,
-        ),
-        (
-            "Times the script",
-            only_refit(format!("{ratio:.3}")),
-            Some((format!("<= {max_ratio}"), ratio <= max_ratio)),
-        ),
-        (
-            "VMs created",
-            both(|run| run.vms),
-            Some((VMS.to_string(), refit.iter().all(|run| run.vms == VMS))),
-        ),
-        (
-            "Writes by Refit's manager",
-            both(|run| run.writes.len()),
-            None,
-        ),
-        (
-            &quiet,
-            only_refit(quiet_writes.to_string()),
-            Some(("0".into(), quiet_writes == 0)),
-        ),
-    ];
-    println!("{:<30}{:>8}{:>8}  Target", "", "Script", "Refit");
-    let mut missed = Vec::new();
-    for (name, [script, refit], target) in rows {
-        let (target, met) = target.unwrap_or((String::new(), true));
-        println!(
-            "{name:<30}{script:>8}{refit:>8}  {target}{}",
-            if met { "" } else { "  MISSED" }
-        );
-        missed.extend((!met).then_some(name));
+fn report(script: &[Run], refit: &[Run], clones: Clones, table: &mut Table) {
+    let seconds = |runs: &[Run]| median(&Vec::from_iter(runs.iter().map(|run| run.seconds)));
+    let highest = |runs: &[Run], count: fn(&Run) -> usize| {
+        runs.iter().map(count).max().unwrap_or_default() as f64
+    };
+    let max_ratio = match clones {
+        Clones::Instant => MAX_RATIO,
+        Clones::Slow => MAX_RATIO_WITH_SPARES,
+    };
+    table.note("Seconds", seconds(refit));
+    table.note("  the script's", seconds(script));
+    table.at_most("  ratio", seconds(refit) / seconds(script), max_ratio);
+    table.at_most("VMs created", highest(refit, |run| run.vms), VMS as f64);
+    if clones == Clones::Instant {
+        let [ours, theirs] = [refit, script].map(|runs| highest(runs, |run| run.writes.len()));
+        table.note("The manager's writes", ours);
+        table.note("  when the script upgrades", theirs);
+        table.at_most("  ratio", ours / theirs, MAX_WRITE_RATIO);
     }
-    tally(
-        "Writes in Refit's first upgrade",
-        refit.iter().take(1).flat_map(|run| &run.writes),
-    );
+    let settled = highest(refit, |run| run.quiet_writes.len());
+    table.at_most("Its writes once settled", settled, 0.0);
+    tally("Writes in Refit's first upgrade", refit[0].writes.iter());
     tally(
         "Writes once settled",
         refit.iter().flat_map(|run| &run.quiet_writes),
     );
-    ensure!(
-        missed.is_empty(),
-        "missed the target for: {}",
-        missed.join("; ")
-    );
-    Ok(())
-}
-
-fn median_seconds(runs: &[Run]) -> f64 {
-    let mut seconds: Vec<_> = runs.iter().map(|run| run.seconds).collect();
-    seconds.sort_by(f64::total_cmp);
-    seconds[(seconds.len() - 1) / 2].midpoint(seconds[seconds.len() / 2])
 }
 
 fn tally<'a>(title: &str, writes: impl Iterator<Item = &'a Write>) {
@@ -268,9 +205,9 @@ fn tally<'a>(title: &str, writes: impl Iterator<Item = &'a Write>) {
         *counts.entry((&write.resource, &write.verb)).or_default() += 1;
     }
     if !counts.is_empty() {
-        println!("\n{title}:");
+        eprintln!("\n{title}:");
     }
     for ((resource, verb), count) in counts {
-        println!("{count:>6}  {verb} {resource}");
+        eprintln!("{count:>6}  {verb} {resource}");
     }
 }

@@ -1,7 +1,7 @@
-//! The time and memory of `refit scan`, by the number of manifests. It fails unless both grow linearly.
+//! The time and memory of `refit scan`, by the number of manifests.
 
 use std::{
-    env, fs,
+    fs,
     io::Read,
     path::Path,
     process::{Command, Stdio},
@@ -9,10 +9,13 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use refit_tests::qemu::built;
 use serde_json::Value;
 
-const COUNTS: [usize; 3] = [2_500, 5_000, 10_000];
-/// How much more one manifest may cost in the largest run than in the smallest.
+use crate::table::Table;
+
+const COUNTS: [usize; 2] = [2_500, 10_000];
+/// How much more one manifest may cost in the larger run.
 const MAX_RATIO: f64 = 1.5;
 
 /// One in five has a removed API.
@@ -53,13 +56,7 @@ spec:
 }
 
 fn scan(path: &Path) -> Result<Command> {
-    let mut refit = Command::new(
-        env::current_exe()?
-            .ancestors()
-            .nth(2)
-            .context("no target folder")?
-            .join("refit"),
-    );
+    let mut refit = Command::new(built("refit")?);
     refit
         .args(["scan", "--to", "1.35", "-o", "json", "-f"])
         .arg(path);
@@ -90,11 +87,7 @@ fn measure(path: &Path, count: usize) -> Result<[f64; 2]> {
     Ok([seconds, peak.parse::<f64>()? / 1024.0])
 }
 
-fn main() -> Result<()> {
-    println!(
-        "{:<16}{:>10}{:>10}{:>10}",
-        "refit scan", "manifests", "seconds", "MiB"
-    );
+pub fn run(table: &mut Table) -> Result<()> {
     for (layout, files) in [("a file each", usize::MAX), ("one file", 1)] {
         let mut costs = Vec::new();
         for count in COUNTS {
@@ -105,18 +98,19 @@ fn main() -> Result<()> {
             for (number, part) in all.chunks(count.div_ceil(files)).enumerate() {
                 fs::write(folder.path().join(format!("{number}.yaml")), part.concat())?;
             }
-            let [seconds, memory] = measure(folder.path(), count)?;
-            println!("{layout:<16}{count:>10}{seconds:>10.2}{memory:>10.1}");
-            costs.push([seconds, memory].map(|cost| cost / count as f64));
+            costs.push(measure(folder.path(), count)?);
         }
-        let is_linear = costs[0]
-            .iter()
-            .zip(&costs[costs.len() - 1])
-            .all(|(first, last)| last / first <= MAX_RATIO);
-        ensure!(
-            is_linear,
-            "with {layout}, the cost of a manifest grew more than {MAX_RATIO} times"
-        );
+        let [few, many] = COUNTS;
+        for (index, unit) in ["seconds", "MiB"].into_iter().enumerate() {
+            let (small, large) = (costs[0][index], costs[1][index]);
+            table.note(&format!("{many} manifests, {layout}: {unit}"), large);
+            let growth = (large / many as f64) / (small / few as f64);
+            table.at_most(
+                &format!("  per manifest, times that of {few}"),
+                growth,
+                MAX_RATIO,
+            );
+        }
     }
     let bomb: String = (1..30)
         .map(|level| format!("a{level}: &a{level} [*a{0}, *a{0}, *a{0}]\n", level - 1))
@@ -132,10 +126,9 @@ fn main() -> Result<()> {
             scan(file.path())?.output()?.status.code() == Some(1),
             "{what} was not refused"
         );
-        println!(
-            "{what:<16}{:>10}{:>10.2}",
-            "refused",
-            started.elapsed().as_secs_f64()
+        table.note(
+            &format!("Seconds to refuse {what}"),
+            started.elapsed().as_secs_f64(),
         );
     }
     Ok(())

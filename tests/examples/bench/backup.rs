@@ -3,22 +3,15 @@
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use clap::Parser;
 use refit_tests::rig::Management;
 use serde_json::json;
 
+use crate::table::Table;
+
 const TARGET_MIB: f64 = 64.0;
 
-#[derive(Parser)]
-struct Options {
-    /// The snapshot's size in MiB
-    #[arg(long, default_value_t = 2048)]
-    size: usize,
-}
-
-#[tokio::main]
-async fn main() -> Result<()> {
-    let size = Options::parse().size;
+/// `size` is in MiB.
+pub async fn run(size: usize, table: &mut Table) -> Result<()> {
     let management = Management::start().await?;
     management.install_cluster_api_crds().await?;
     let etcd = management.start_secure_etcd(None).await?;
@@ -46,16 +39,12 @@ async fn main() -> Result<()> {
     let (peak, seconds) = (manager.mebibytes("VmHWM")?, started.elapsed().as_secs_f64());
     let backup: serde_json::Value = serde_json::from_str(&backup.success()?)?;
     let stored = backup["bytes"].as_u64().unwrap_or_default() >> 20;
-    let added = peak - before;
-    println!("A snapshot of {stored} MiB was stored and read back in {seconds:.1} s.");
-    println!(
-        "The manager went from {before:.1} MiB to a peak of {peak:.1}: {added:.1} more, of at most {TARGET_MIB}."
+    ensure!(stored >= size as u64, "the snapshot has only {stored} MiB");
+    table.note(
+        &format!("Seconds to store {stored} MiB and read it back"),
+        seconds,
     );
+    table.at_most("MiB that it adds to the manager", peak - before, TARGET_MIB);
     drop(manager);
-    management.finish()?;
-    ensure!(
-        stored >= size as u64 && added <= TARGET_MIB,
-        "the target is missed"
-    );
-    Ok(())
+    management.finish()
 }

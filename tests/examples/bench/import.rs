@@ -2,14 +2,13 @@
 
 use std::{convert::Infallible, time::Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use aws_lc_rs::digest::{Context, SHA256};
 use axum::{
     Router,
     body::{Body, Bytes},
     http::header::CONTENT_LENGTH,
 };
-use clap::Parser;
 use refit_mocks::platform::Platform;
 use refit_tests::{
     images::qcow2,
@@ -19,15 +18,10 @@ use refit_tests::{
 use serde_json::json;
 use tokio::net::TcpListener;
 
+use crate::table::Table;
+
 const TARGET_MIB: f64 = 64.0;
 const TARGET_RATIO: f64 = 1.2;
-
-#[derive(Parser)]
-struct Options {
-    /// The image's size in MiB
-    #[arg(long, default_value_t = 4096)]
-    size: usize,
-}
 
 /// A qcow2 header, and then noise.
 fn chunks(size: usize) -> impl Iterator<Item = Bytes> + Clone {
@@ -70,9 +64,8 @@ async fn plain_upload(cloud: &OpenStack, url: &str) -> Result<f64> {
     cloud.remove_template("plain").await.map(|()| seconds)
 }
 
-#[tokio::main]
-async fn main() -> Result<()> {
-    let size = Options::parse().size;
+/// `size` is in MiB.
+pub async fn run(size: usize, table: &mut Table) -> Result<()> {
     let (management, cloud) = tokio::try_join!(Management::start(), OpenStack::start())?;
     management.install_cluster_api_crds().await?;
     for object in &(Shape {
@@ -115,19 +108,11 @@ async fn main() -> Result<()> {
     cloud.remove_template("kube-v1.35.1").await?;
     let later = plain_upload(&cloud, &url).await?;
 
-    let ratio = seconds / f64::midpoint(earlier, later);
-    println!(
-        "An import of {size} MiB took {seconds:.1} s; plain uploads before and after, {earlier:.1} and {later:.1} s."
-    );
-    println!("That is {ratio:.2} times their mean, of at most {TARGET_RATIO}.");
-    println!(
-        "The manager grew from {before:.1} MiB by {added:.1} at its peak, of at most {TARGET_MIB}."
-    );
+    let plain = f64::midpoint(earlier, later);
+    table.note(&format!("Seconds to import {size} MiB"), seconds);
+    table.note("  the mean of plain uploads before and after", plain);
+    table.at_most("  ratio", seconds / plain, TARGET_RATIO);
+    table.at_most("MiB that it adds to the manager", added, TARGET_MIB);
     drop(manager);
-    management.finish()?;
-    ensure!(
-        ratio <= TARGET_RATIO && added <= TARGET_MIB,
-        "the target is missed"
-    );
-    Ok(())
+    management.finish()
 }
