@@ -57,6 +57,12 @@ pub fn report_due(previous: &UpgradeStatus, next: &UpgradeStatus, now: Timestamp
     standing.or(Some(Time(now + PATIENCE)))
 }
 
+/// When a status with work under way was written.
+pub fn reported_at(status: &UpgradeStatus) -> Option<Timestamp> {
+    let due = status.report_due.as_ref().filter(|_| is_at_work(status))?;
+    Some(due.0 - PATIENCE)
+}
+
 /// Since when the manager has been silent, if a report that it promised is overdue.
 pub fn overdue(report_due: Timestamp, now: Timestamp) -> Option<Timestamp> {
     (report_due < now).then(|| report_due - PATIENCE)

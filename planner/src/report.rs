@@ -6,6 +6,7 @@ mod forecast;
 mod manager;
 pub mod news;
 mod overview;
+pub mod pace;
 pub(crate) mod remarks;
 mod status;
 mod steps;

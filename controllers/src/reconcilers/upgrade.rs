@@ -27,7 +27,7 @@ use refit_planner::{
     cluster::{Observed, Snapshot},
     findings::Code,
     notices,
-    report::unplannable,
+    report::{pace, unplannable},
     upgrade::{Plan, gate_objects, involves_handoff, must_stay, plan},
     write::{flux::ImageSource, lift_all},
 };
@@ -179,12 +179,12 @@ pub async fn reconcile(
         delay => status.findings.extend(delay),
     }
     status.record = record.or(status.record);
-    report(&pass, &upgrade, &status).await?;
+    let reported = report(&pass, &upgrade, &status).await?;
     if let Some(source) = image_source.filter(|_| !paused) {
         flux::publish(&pass, &upgrade, &source).await?;
     }
     if let Some(client) = &workload
-        && let Err(error) = within(mirror(client, &upgrade, &status)).await
+        && let Err(error) = within(mirror(client, &upgrade, &reported)).await
     {
         tracing::warn!(%error, "cannot mirror the status to the workload cluster");
     }
@@ -343,8 +343,12 @@ async fn let_go(
     }
 }
 
-/// Writes the status if it has changed, with Events for what is new in it.
-async fn report(pass: &Pass, upgrade: &ClusterUpgrade, status: &UpgradeStatus) -> Result<()> {
+/// Writes the status if it has news, with Events for them. Gives the status that then stands.
+async fn report(
+    pass: &Pass,
+    upgrade: &ClusterUpgrade,
+    status: &UpgradeStatus,
+) -> Result<UpgradeStatus> {
     let mut previous = upgrade.status.clone().unwrap_or_default();
     // The deliveries have a writer of their own.
     previous.deliveries.clear();
@@ -356,8 +360,8 @@ async fn report(pass: &Pass, upgrade: &ClusterUpgrade, status: &UpgradeStatus) -
     status.report_due = attendance::report_due(&previous, &status, pass.now);
     let status = &status;
     pass.context.metrics.upgrade(upgrade, status);
-    if *status == previous {
-        return Ok(());
+    if *status == previous || pace::may_wait(&previous, status, pass.now) {
+        return Ok(previous);
     }
     pass.objects
         .apply_status::<ClusterUpgrade>(&upgrade.name_any(), status)
@@ -395,5 +399,5 @@ async fn report(pass: &Pass, upgrade: &ClusterUpgrade, status: &UpgradeStatus) -
         )
         .await;
     }
-    Ok(())
+    Ok(status.clone())
 }
