@@ -20,6 +20,7 @@ use refit_crds::{
     release::PlatformRelease,
     upgrade::ClusterUpgrade,
     version::Target,
+    wording::text,
 };
 use refit_planner::{
     access,
@@ -127,8 +128,9 @@ pub fn read(
     provider: Option<ProviderRef>,
 ) -> Result<Reading> {
     let (namespace, name) = (cluster.namespace(), cluster.name());
-    let live_only = "Machines, their kubelets and rollouts under way were not checked";
-    let mut notes = vec![Code::NotChecked.info(name, live_only, "Plan against the live cluster.")];
+    let live_only = text!("Machines, their kubelets and rollouts under way were not checked");
+    let mut notes =
+        vec![Code::NotChecked.info(name, live_only, text!("Plan against the live cluster."))];
     let providers = repository
         .manifests
         .iter()
@@ -259,11 +261,11 @@ fn stated_provider(
         .spec
         .join(images.iter().filter_map(supply::find::entry_of).collect());
     if provider.spec.discovery.is_some() {
-        let message = "the templates that spec.discovery finds are not in the files";
+        let message = text!("the templates that spec.discovery finds are not in the files");
         notes.push(Code::NotChecked.info(
             &reference.name,
             message,
-            "Plan against the live cluster.",
+            text!("Plan against the live cluster."),
         ));
     }
     let mut namespaces = repository
@@ -273,12 +275,14 @@ fn stated_provider(
     let mut labels = match namespaces.find(|it| it.name() == namespace) {
         Some(manifest) => manifest.parse::<Namespace>()?.labels().clone(),
         None if home != namespace && provider.spec.allowed_namespaces.is_some() => {
-            let message =
-                format!("whether the provider allows namespace {namespace} was not checked");
+            let message = text!(
+                "whether the provider allows namespace {namespace} was not checked",
+                namespace
+            );
             notes.push(Code::NotChecked.info(
                 namespace,
                 message,
-                "Add the Namespace to the files.",
+                text!("Add the Namespace to the files."),
             ));
             return Ok(Ok(provider));
         }

@@ -74,6 +74,7 @@ pub fn findings(findings: &[Finding]) -> Result<()> {
              subject,
              message,
              remedy,
+             ..
          }| {
             line(format!(
                 "\n{severity:?} {code} ({subject}): {message}\n  Remedy: {remedy}"

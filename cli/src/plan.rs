@@ -20,6 +20,7 @@ use refit_crds::{
     provider::ProviderRef,
     upgrade::{ChecklistItem, ClusterUpgrade, Step, StepsBy},
     version::{Target, Version},
+    wording::text,
 };
 use refit_planner::{
     findings::{Code, tidy},
@@ -205,12 +206,13 @@ impl Report {
                 .as_ref()
                 .is_none_or(|status| status.conditions.is_empty())
         {
-            let message =
-                "whether the templates are on the platform and hold their versions was not checked";
+            let message = text!(
+                "whether the templates are on the platform and hold their versions was not checked"
+            );
             status.findings.push(Code::NotChecked.info(
                 provider.name_any(),
                 message,
-                "Plan against a cluster in which the manager runs.",
+                text!("Plan against a cluster in which the manager runs."),
             ));
         }
         Self {

@@ -14,6 +14,7 @@ use refit_crds::{
     finding::Finding,
     manifests::{self, Manifest, ParseError, RepeatedKeys},
     version::{Minor, Target},
+    wording::text,
 };
 use refit_planner::{
     findings::Code,
@@ -97,10 +98,10 @@ pub fn run(global: &Global, args: &ScanArgs) -> Result<Outcome> {
         }
     }
     if report.manifests == 0 {
-        let remedy = "Check the path, or the command that feeds standard input.";
+        let remedy = text!("Check the path, or the command that feeds standard input.");
         report.findings.push(
             Code::NotChecked
-                .warning("manifests", "no manifest was found", remedy)
+                .warning("manifests", text!("no manifest was found"), remedy)
                 .into(),
         );
     }
@@ -108,6 +109,10 @@ pub fn run(global: &Global, args: &ScanArgs) -> Result<Outcome> {
         unreadable::weigh(&mut placed.finding, args.strict);
     }
     report.findings = scan::tidy(report.findings, args.to);
+    for placed in &mut report.findings {
+        // Only the console has a use for it.
+        placed.finding.wording = None;
+    }
     match global.output {
         _ if args.sarif => output::data(Format::Json, &sarif::log(&report.findings))?,
         Some(format) => output::data(format, &report)?,

@@ -2,7 +2,10 @@
 
 use std::sync::LazyLock;
 
-use refit_crds::finding::{Finding, Severity};
+use refit_crds::{
+    finding::{Finding, Severity},
+    wording::{Text, text},
+};
 use refit_planner::findings::Code;
 use regex::Regex;
 
@@ -36,15 +39,19 @@ pub fn is_template(text: &str) -> bool {
 }
 
 pub fn template(source: &str, command: &str) -> Finding {
-    let remedy = format!("Render it first: helm template CHART | {command}");
-    Code::NotChecked.warning(source, "this is a template, and was not checked", remedy)
+    let remedy = text!("Render it first: helm template CHART | {command}", command);
+    Code::NotChecked.warning(
+        source,
+        text!("this is a template, and was not checked"),
+        remedy,
+    )
 }
 
 pub fn refusal(source: &str, error: &anyhow::Error) -> Finding {
     Code::Malformed.blocker(
         source,
-        format!("{error:#}"),
-        "Correct the file, or leave it out.",
+        Text::quote(format!("{error:#}")),
+        text!("Correct the file, or leave it out."),
     )
 }
 

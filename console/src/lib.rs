@@ -6,6 +6,7 @@ mod buttons;
 mod catalog;
 mod change;
 mod cookies;
+mod finding;
 mod frame;
 mod item;
 mod listing;

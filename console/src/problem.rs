@@ -7,7 +7,11 @@ use axum::{
     response::{Html, IntoResponse, Response},
 };
 use refit_controllers::Error;
-use refit_crds::{finding::Finding, parse::Malformed};
+use refit_crds::{
+    finding::Finding,
+    parse::Malformed,
+    wording::{Text, Wording},
+};
 
 use crate::{ui::Ui, words::say};
 
@@ -17,6 +21,8 @@ pub type Result<T, E = Problem> = std::result::Result<T, E>;
 pub struct Problem {
     pub status: StatusCode,
     pub text: String,
+    /// Of a text that comes from a finding.
+    pub wording: Option<Box<Wording>>,
     /// A change to make in Git instead.
     pub yaml: Option<String>,
 }
@@ -34,6 +40,7 @@ impl Problem {
         Self {
             status,
             text: text.into(),
+            wording: None,
             yaml: None,
         }
     }
@@ -55,6 +62,13 @@ impl Problem {
             "This changed after the page was loaded, so nothing was saved. Your input is kept: look again, then repeat.",
         );
         Self::new(StatusCode::CONFLICT, text)
+    }
+
+    pub fn text_for(&self, ui: &Ui) -> String {
+        match self.wording.as_deref() {
+            None => ui.t(&self.text),
+            wording => ui.worded(&Text::stored(&self.text, wording)),
+        }
     }
 
     pub fn is_forbidden(&self) -> bool {
@@ -124,6 +138,11 @@ impl From<Malformed> for Problem {
 
 impl From<Finding> for Problem {
     fn from(finding: Finding) -> Self {
-        Self::invalid(format!("{}. {}", finding.message, finding.remedy))
+        let (text, wording) =
+            Text::join([finding.message_text(), finding.remedy_text()], ". ").into_parts();
+        Self {
+            wording: Some(wording.into()),
+            ..Self::invalid(text)
+        }
     }
 }

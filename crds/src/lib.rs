@@ -24,6 +24,7 @@ pub mod spare;
 pub mod upgrade;
 pub mod version;
 pub mod vm;
+pub mod wording;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::JSON;

@@ -19,6 +19,7 @@ use crate::{
     proof::{Identity, Proof, ProofPolicy, ProofSettings},
     source::Source,
     version::Version,
+    wording::{Text, Wording},
 };
 
 /// A VM platform, and the map from Kubernetes versions to its templates.
@@ -368,6 +369,9 @@ pub struct EntryStatus {
     /// Why the entry has that state.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
+    /// The values in that text, with which the console says it in another language.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wording: Option<Wording>,
     /// The template that the entry names on the platform.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub found: Option<Template>,
@@ -383,6 +387,20 @@ pub struct EntryStatus {
     /// The first failures, while the state is Suspect or Failed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failures: Vec<TemplateFailure>,
+}
+
+impl EntryStatus {
+    pub fn message_text(&self) -> Text {
+        Text::stored(&self.message, self.wording.as_ref())
+    }
+
+    pub fn set_state(&mut self, state: EntryState, why: Text) {
+        let (message, wording) = why.into_parts();
+        // Only values need it, and a map of hundreds of sound entries should not grow.
+        let has_values = matches!(&wording, Wording::Template { values, .. } if !values.is_empty());
+        (self.state, self.message) = (state, message);
+        self.wording = has_values.then_some(wording);
+    }
 }
 
 impl EntryStatus {

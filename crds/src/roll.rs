@@ -5,7 +5,11 @@ use k8s_openapi::apimachinery::pkg::{apis::meta::v1::Time, util::intstr::IntOrSt
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{finding::Finding, version::Version};
+use crate::{
+    finding::Finding,
+    version::Version,
+    wording::{Text, Wording},
+};
 
 /// What a group creates nodes from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -147,6 +151,9 @@ pub struct GivenUp {
     pub image: String,
     /// Why it was given up.
     pub cause: String,
+    /// The values in that text, with which the console says it in another language.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wording: Option<Wording>,
     /// A digest of the image's identity and of the checks that it failed. While they stay, it is not tried again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub barred: Option<String>,
@@ -182,11 +189,13 @@ impl Roll {
             || self.from.version != self.to.version
     }
 
-    pub fn give_up(&self, cause: &str) -> GivenUp {
+    pub fn give_up(&self, cause: Text) -> GivenUp {
+        let (cause, wording) = cause.into_parts();
         GivenUp {
             version: self.to.version.clone(),
             image: self.to.image.clone(),
-            cause: cause.into(),
+            cause,
+            wording: Some(wording),
             barred: None,
         }
     }

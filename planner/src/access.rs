@@ -6,7 +6,7 @@ use kube::{
     ResourceExt,
     core::{Selector, SelectorExt},
 };
-use refit_crds::{finding::Finding, provider::InfrastructureProvider};
+use refit_crds::{finding::Finding, provider::InfrastructureProvider, wording::text};
 
 use crate::findings::Code;
 
@@ -26,23 +26,36 @@ pub fn check(
         return Ok(());
     }
     let subject = format!("{home}/{}", provider.name_any());
-    let message = format!("provider {subject} does not allow namespace {namespace}");
+    let message = text!(
+        "provider {subject} does not allow namespace {namespace}",
+        subject,
+        namespace
+    );
     let selector = format!(
         "{{matchExpressions: [{{key: kubernetes.io/metadata.name, operator: In, values: [\"{namespace}\"]}}]}}"
     );
     let remedy = match provider.spec.allowed_namespaces {
-        None => format!("Ask the platform administrator to add this to the provider's spec: `allowedNamespaces: {selector}`"),
-        Some(_) => "Ask the platform administrator to select the namespace in the provider's spec.allowedNamespaces.".into(),
+        None => text!(
+            "Ask the platform administrator to add this to the provider's spec: `allowedNamespaces: {selector}`",
+            selector
+        ),
+        Some(_) => text!(
+            "Ask the platform administrator to select the namespace in the provider's spec.allowedNamespaces."
+        ),
     };
     Err(Code::NamespaceNotAllowed.blocker(subject, message, remedy))
 }
 
 pub fn not_found(namespace: &str, name: &str) -> Finding {
-    let message = format!("there is no InfrastructureProvider {name} in namespace {namespace}");
+    let message = text!(
+        "there is no InfrastructureProvider {name} in namespace {namespace}",
+        name,
+        namespace
+    );
     Code::ProviderNotFound.blocker(
         format!("{namespace}/{name}"),
         message,
-        "Create it, or correct spec.providerRef.",
+        text!("Create it, or correct spec.providerRef."),
     )
 }
 

@@ -10,6 +10,7 @@ use refit_crds::{
     provider::{InfrastructureProvider, ProviderRef, ProviderSpec, TemplateEntry},
     upgrade::{ClusterUpgrade, UpgradeSpec},
     version::{Target, Version},
+    wording::text,
 };
 use serde_json::{Value, json};
 
@@ -160,14 +161,15 @@ pub fn look_ahead(
         .filter(|it| is(it, Code::TemplateNotMapped) && it.blocks())
     {
         is_unmapped = true;
-        finding.message = format!(
-            "the cluster needs a template of Kubernetes {}",
-            finding.subject
+        let message = text!(
+            "the cluster needs a template of Kubernetes {subject}",
+            subject = finding.subject
         );
-        finding.remedy = format!(
-            "Run `refit init {}`, and add an entry to the map that it prints.",
-            upgrade.cluster_arguments()
+        let remedy = text!(
+            "Run `refit init {cluster}`, and add an entry to the map that it prints.",
+            cluster = upgrade.cluster_arguments()
         );
+        *finding = finding.reworded(message, remedy);
     }
     if !is_unmapped {
         return;

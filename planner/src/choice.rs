@@ -7,6 +7,7 @@ use refit_crds::{
     finding::Finding,
     provider::{EntryState, EntryStatus, InfrastructureProvider, Template, TemplateEntry},
     version::{Minor, Version},
+    wording::{Text, ToText, text},
 };
 use serde_json::json;
 
@@ -34,13 +35,13 @@ impl Want<'_> {
     }
 
     /// As a finding's subject, and in its text.
-    fn describe(self) -> (String, String) {
+    fn describe(self) -> (String, Text) {
         match self {
-            Self::Exact(version) => (version.to_string(), version.to_string()),
-            Self::Latest(minor) => (minor.to_string(), minor.to_string()),
+            Self::Exact(version) => (version.to_string(), version.to_text()),
+            Self::Latest(minor) => (minor.to_string(), minor.to_text()),
             Self::UpTo(limit) => (
                 limit.minor().to_string(),
-                format!("{} (at most {limit})", limit.minor()),
+                text!("{minor} (at most {limit})", minor = limit.minor(), limit),
             ),
         }
     }
@@ -127,7 +128,11 @@ pub fn choose_source<'a>(
             let ((subject, wanted), name) = (want.describe(), provider.name_any());
             Code::SourceMissing.blocker(
                 subject,
-                format!("provider {name} has no source of the programs of Kubernetes {wanted}"),
+                text!(
+                    "provider {name} has no source of the programs of Kubernetes {wanted}",
+                    name,
+                    wanted
+                ),
                 ask_for(provider, &wanted, "sources"),
             )
         })
@@ -137,18 +142,22 @@ fn not_mapped(provider: &InfrastructureProvider, want: Want, flavor: Option<&str
     let (subject, wanted) = want.describe();
     let wanted = flavor.map_or_else(
         || wanted.clone(),
-        |flavor| format!("{wanted} with flavor {flavor}"),
+        |flavor| text!("{wanted} with flavor {flavor}", wanted, flavor),
     );
     let name = provider.name_any();
     Code::TemplateNotMapped.blocker(
         subject,
-        format!("provider {name} maps no template to Kubernetes {wanted}"),
-        ask_for(provider, &wanted, "templates") + &suggestion(provider, want, flavor),
+        text!(
+            "provider {name} maps no template to Kubernetes {wanted}",
+            name,
+            wanted
+        ),
+        ask_for(provider, &wanted, "templates").followed_by(suggestion(provider, want, flavor)),
     )
 }
 
 /// The platform's templates that claim such a version, each as the line to add.
-fn suggestion(provider: &InfrastructureProvider, want: Want, flavor: Option<&str>) -> String {
+fn suggestion(provider: &InfrastructureProvider, want: Want, flavor: Option<&str>) -> Text {
     let listed = provider.status.as_ref().map_or(&[][..], |it| &it.inventory);
     let is_mapped = |it: &Template| {
         provider
@@ -167,31 +176,36 @@ fn suggestion(provider: &InfrastructureProvider, want: Want, flavor: Option<&str
         let flavor = flavor
             .map(|it| format!(", flavor: {}", json!(it)))
             .unwrap_or_default();
-        format!("`- {{kubeVersion: {version}, template: {name}{flavor}}}`")
+        format!("`- {{kubeVersion: {version}, template: {name}{flavor}}}`").to_text()
     };
     let lines: Vec<_> = claims.iter().take(SUGGESTIONS).map(line).collect();
     match lines.is_empty() {
-        true => String::new(),
-        false => format!(
-            " On the platform, this claims the version: {}",
-            lines.join(" or ")
+        true => Text::default(),
+        false => text!(
+            " On the platform, this claims the version: {lines}",
+            lines = Text::join(lines, text!(" or "))
         ),
     }
 }
 
-fn ask_for(provider: &InfrastructureProvider, wanted: &str, list: &str) -> String {
+fn ask_for(provider: &InfrastructureProvider, wanted: &Text, list: &str) -> Text {
     let whom = provider
         .spec
         .contact
         .as_deref()
-        .unwrap_or("the platform administrator");
+        .map_or(text!("the platform administrator"), |it| it.to_text());
     let home = provider
         .namespace()
-        .map(|namespace| format!(" in namespace {namespace}"))
+        .map(|namespace| text!(" in namespace {namespace}", namespace))
         .unwrap_or_default();
     let name = provider.name_any();
-    format!(
-        "Ask {whom} to add an entry for {wanted} to spec.{list} of InfrastructureProvider {name}{home}."
+    text!(
+        "Ask {whom} to add an entry for {wanted} to spec.{list} of InfrastructureProvider {name}{home}.",
+        whom,
+        wanted,
+        list,
+        name,
+        home
     )
 }
 
@@ -218,9 +232,18 @@ impl<'a> Choice<'a> {
 
     pub fn tie(&self) -> Option<Finding> {
         let (version, winner, losers) = (self.version(), self.name(), self.losers.join(", "));
-        let message = format!("{version} has several templates: {winner} is chosen over {losers}");
+        let message = text!(
+            "{version} has several templates: {winner} is chosen over {losers}",
+            version,
+            winner,
+            losers
+        );
         (!self.losers.is_empty()).then(|| {
-            Code::TemplateTie.warning(version, message, "Keep one entry per version and flavor.")
+            Code::TemplateTie.warning(
+                version,
+                message,
+                text!("Keep one entry per version and flavor."),
+            )
         })
     }
 }
@@ -229,30 +252,37 @@ pub fn state_finding(status: &EntryStatus) -> Option<Finding> {
     let EntryStatus {
         template,
         kube_version,
-        message,
         ..
     } = status;
-    let message = format!("template {template} for {kube_version}: {message}");
+    let message = status.message_text();
+    let message = text!(
+        "template {template} for {kube_version}: {message}",
+        template,
+        kube_version,
+        message
+    );
     Some(match status.state {
         // The checks judge a failure, by where it was and when.
         EntryState::Usable | EntryState::Suspect | EntryState::Failed => return None,
         EntryState::Missing => Code::TemplateMissing.blocker(
             template,
             message,
-            "Upload the template, or correct the entry.",
+            text!("Upload the template, or correct the entry."),
         ),
         EntryState::Ambiguous => Code::TemplateAmbiguous.blocker(
             template,
             message,
-            "Name one of them by its path or id, or rename the others.",
+            text!("Name one of them by its path or id, or rename the others."),
         ),
-        EntryState::WrongVersion => {
-            Code::TemplateWrongVersion.blocker(template, message, "Map an image of that version.")
-        }
+        EntryState::WrongVersion => Code::TemplateWrongVersion.blocker(
+            template,
+            message,
+            text!("Map an image of that version."),
+        ),
         EntryState::Unverified => Code::TemplateUnverified.info(
             template,
             message,
-            "None is needed: each new node's kubelet is checked.",
+            text!("None is needed: each new node's kubelet is checked."),
         ),
     })
 }

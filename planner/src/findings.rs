@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use refit_crds::{
     finding::{Finding, Severity},
     parse::Malformed,
+    wording::{Text, text},
 };
 use strum::{IntoStaticStr, VariantArray};
 
@@ -142,36 +143,21 @@ impl Code {
         self.into()
     }
 
-    pub fn blocker(
-        self,
-        subject: impl ToString,
-        message: impl Into<String>,
-        remedy: impl Into<String>,
-    ) -> Finding {
-        Finding {
-            code: self.name().into(),
-            severity: Severity::Blocker,
-            subject: subject.to_string(),
-            message: message.into(),
-            remedy: remedy.into(),
-        }
+    pub fn blocker(self, subject: impl ToString, message: Text, remedy: Text) -> Finding {
+        Finding::new(
+            self.name(),
+            Severity::Blocker,
+            subject.to_string(),
+            message,
+            remedy,
+        )
     }
 
-    pub fn warning(
-        self,
-        subject: impl ToString,
-        message: impl Into<String>,
-        remedy: impl Into<String>,
-    ) -> Finding {
+    pub fn warning(self, subject: impl ToString, message: Text, remedy: Text) -> Finding {
         as_warning(self.blocker(subject, message, remedy))
     }
 
-    pub fn info(
-        self,
-        subject: impl ToString,
-        message: impl Into<String>,
-        remedy: impl Into<String>,
-    ) -> Finding {
+    pub fn info(self, subject: impl ToString, message: Text, remedy: Text) -> Finding {
         Finding {
             severity: Severity::Info,
             ..self.blocker(subject, message, remedy)
@@ -188,7 +174,11 @@ pub fn as_warning(finding: Finding) -> Finding {
 }
 
 pub fn malformed(error: &Malformed) -> Finding {
-    Code::Malformed.blocker(&error.subject, error.to_string(), "Correct the object.")
+    Code::Malformed.blocker(
+        &error.subject,
+        Text::quote(error),
+        text!("Correct the object."),
+    )
 }
 
 /// The gravest first, each once.
@@ -207,9 +197,18 @@ pub fn tidy(mut findings: Vec<Finding>) -> Vec<Finding> {
 
 /// Coarse on purpose: the text is in status, which should not change every second.
 pub fn elapsed(since: Timestamp, now: Timestamp) -> String {
+    duration(since, now).into()
+}
+
+/// The same for a finding.
+pub fn duration(since: Timestamp, now: Timestamp) -> Text {
     match now.duration_since(since).as_mins() {
-        ..1 => "under a minute".into(),
-        minutes @ ..60 => format!("{minutes} min"),
-        minutes => format!("{} h {} min", minutes / 60, minutes % 60),
+        ..1 => text!("under a minute"),
+        minutes @ ..60 => text!("{minutes} min", minutes),
+        minutes => text!(
+            "{hours} h {minutes} min",
+            hours = minutes / 60,
+            minutes = minutes % 60
+        ),
     }
 }

@@ -17,6 +17,7 @@ use refit_crds::{
     finding::Finding,
     names::capi::TOPOLOGY_OWNED,
     provider::{ImageField, ImageValue, ProviderSpec},
+    wording::{Text, text},
 };
 use regex::Regex;
 pub use rule::Image;
@@ -144,9 +145,13 @@ impl<'a> Field<'a> {
         let effects = self
             .write(&mut copy, image)
             .map_err(|refusal| self.explain(refusal, image))?;
-        let warn = |effect| {
-            let message = format!("with template {}, {effect}", image.name);
-            let remedy = "Check that the new nodes will be as you intend.";
+        let warn = |effect: Text| {
+            let message = text!(
+                "with template {image}, {effect}",
+                image = image.name,
+                effect
+            );
+            let remedy = text!("Check that the new nodes will be as you intend.");
             Code::RotationSideEffect.warning(&self.reference.name, message, remedy)
         };
         Ok(Rotated {
@@ -182,7 +187,7 @@ impl<'a> Field<'a> {
             return Ok(effects?.concat());
         }
         let unknown =
-            || Refusal::Shape("is of a kind whose image field Refit does not know".into());
+            || Refusal::Shape(text!("is of a kind whose image field Refit does not know"));
         let kind = kinds::built_in(self.reference).ok_or_else(unknown)?;
         match kind.rule {
             Rule::Name(key) => paths::write_image(
@@ -193,7 +198,8 @@ impl<'a> Field<'a> {
             ),
             Rule::Code { write, .. } => {
                 let spec = copy.pointer_mut(kind.root).filter(|spec| spec.is_object());
-                let absent = || Refusal::Shape(format!("has no {}", leaves::path(kind.root)));
+                let absent =
+                    || Refusal::Shape(text!("has no {path}", path = leaves::path(kind.root)));
                 write(spec.ok_or_else(absent)?, image, self.provider)
             }
         }
@@ -204,19 +210,16 @@ impl<'a> Field<'a> {
         match refusal {
             Refusal::NeedsId => Code::ImageIdUnknown.blocker(
                 image,
-                format!("{kind} takes an id, and the id of {image} is not known"),
-                "Give the provider a working login, or put the id in the map.",
-            ),
+                text!("{kind} takes an id, and the id of {image} is not known", kind, image),
+                text!("Give the provider a working login, or put the id in the map.")),
             Refusal::Entry(needed) => Code::EntryIncomplete.blocker(
                 image,
-                format!("{kind} {name} cannot take the entry {image} as it is"),
-                format!("Give the entry {needed}."),
-            ),
+                text!("{kind} {name} cannot take the entry {image} as it is", kind, name, image),
+                text!("Give the entry {needed}.", needed)),
             Refusal::Shape(problem) => Code::ImageFieldUnknown.blocker(
                 name,
-                format!("{kind} {name} {problem}"),
-                "Give the path of the image field in the provider's spec.imageFields, or set spec.versionOnly there if nodes need no new image.",
-            ),
+                text!("{kind} {name} {problem}", kind, name, problem),
+                text!("Give the path of the image field in the provider's spec.imageFields, or set spec.versionOnly there if nodes need no new image.")),
         }
     }
 }

@@ -13,6 +13,7 @@ use refit_crds::{
         EntryState, EntryStatus, InfrastructureProvider, ProviderStatus, Template, TemplateEntry,
         Time,
     },
+    wording::{Text, phrase, text},
 };
 
 pub use crate::listing::{Experience, Listing, User};
@@ -38,12 +39,13 @@ pub fn is_complete(status: &ProviderStatus) -> bool {
 pub fn driver_findings(provider: &InfrastructureProvider, warnings: &[String]) -> Vec<Finding> {
     let finding = |warning: &String| match provider.spec.is_hosts() {
         true => {
-            let remedy = "Repair the host, or correct its entry. Until then no machine takes it.";
-            Code::HostUnusable.warning("hosts", warning, remedy)
+            let remedy =
+                text!("Repair the host, or correct its entry. Until then no machine takes it.");
+            Code::HostUnusable.warning("hosts", Text::quote(warning), remedy)
         }
         false => {
-            let remedy = "Give the login the right that it lacks. The next VM tries again.";
-            Code::PlatformRefused.warning("platform", warning, remedy)
+            let remedy = text!("Give the login the right that it lacks. The next VM tries again.");
+            Code::PlatformRefused.warning("platform", Text::quote(warning), remedy)
         }
     };
     warnings.iter().take(USERS_LIMIT).map(finding).collect()
@@ -113,11 +115,14 @@ pub fn status_with(
     }
     let ignored_keys = ignored_keys(provider, acts_on);
     if !ignored_keys.is_empty() {
-        let message = format!("Refit does not act on {}", ignored_keys.join(", "));
+        let message = text!(
+            "Refit does not act on {ignored_keys}",
+            ignored_keys = ignored_keys.join(", ")
+        );
         findings.push(Code::KeyIgnored.info(
             "spec",
             message,
-            "Check the spelling, or leave them for other tools.",
+            text!("Check the spelling, or leave them for other tools."),
         ));
     }
     let mut inventory = if let Listing::Listed(listed) = listing {
@@ -191,32 +196,35 @@ fn judge(
 ) -> EntryStatus {
     let (state, message, found) = match listing {
         Listing::Listed(listed) => compare(entry, listed),
-        Listing::NotAsked(why) => (EntryState::Unverified, why.clone(), None),
+        Listing::NotAsked(why) => (EntryState::Unverified, Text::quote(why), None),
         Listing::Failed(_) => match choice::status_of(provider, entry) {
             // An outage must not unblock an image that is known to be bad.
             Some(last) if last.state.blocks() => {
-                (last.state, last.message.clone(), last.found.clone())
+                (last.state, last.message_text(), last.found.clone())
             }
             last => (
                 EntryState::Unverified,
-                "the platform could not be asked".into(),
+                text!("the platform could not be asked"),
                 last.and_then(|last| last.found.clone()),
             ),
         },
     };
-    EntryStatus {
+    let mut status = EntryStatus {
         kube_version: entry.kube_version.clone(),
         template: entry.template.clone(),
         flavor: entry.flavor.clone(),
         origin: None,
         state,
-        message,
+        message: String::new(),
+        wording: None,
         found,
         loses_to: None,
         used_by: Vec::new(),
         used_elsewhere: None,
         failures: Vec::new(),
-    }
+    };
+    status.set_state(state, message);
+    status
 }
 
 /// The state of an entry that the map lacks, by what the provider's status says of the platform.
@@ -227,7 +235,7 @@ pub fn judge_unmapped(status: &ProviderStatus, entry: &TemplateEntry) -> EntrySt
         .cloned()
         .collect();
     let listing = match named.is_empty() && !is_complete(status) {
-        true => Listing::NotAsked("the provider has not listed it".into()),
+        true => Listing::NotAsked(phrase("the provider has not listed it").into()),
         false => Listing::Listed(named),
     };
     let mut judged = judge(
@@ -239,7 +247,7 @@ pub fn judge_unmapped(status: &ProviderStatus, entry: &TemplateEntry) -> EntrySt
     judged
 }
 
-fn compare(entry: &TemplateEntry, listed: &[Template]) -> (EntryState, String, Option<Template>) {
+fn compare(entry: &TemplateEntry, listed: &[Template]) -> (EntryState, Text, Option<Template>) {
     let mut candidates: Vec<_> = listed
         .iter()
         .filter(|template| template.answers_to(&entry.template))
@@ -250,7 +258,7 @@ fn compare(entry: &TemplateEntry, listed: &[Template]) -> (EntryState, String, O
         [] => {
             return (
                 EntryState::Missing,
-                "it is not on the platform".into(),
+                text!("it is not on the platform"),
                 None,
             );
         }
@@ -262,10 +270,10 @@ fn compare(entry: &TemplateEntry, listed: &[Template]) -> (EntryState, String, O
                 .collect();
             return (
                 EntryState::Ambiguous,
-                format!(
-                    "{} templates have that name: {}",
-                    candidates.len(),
-                    list.join(", ")
+                text!(
+                    "{count} templates have that name: {list}",
+                    count = candidates.len(),
+                    list = list.join(", ")
                 ),
                 None,
             );
@@ -274,14 +282,14 @@ fn compare(entry: &TemplateEntry, listed: &[Template]) -> (EntryState, String, O
     let (state, message) = match &found.kube_version {
         None => (
             EntryState::Unverified,
-            "it is on the platform, and its metadata states no version".into(),
+            text!("it is on the platform, and its metadata states no version"),
         ),
         Some(stated) if entry.kube_version.is_reported_as(stated) => {
-            (EntryState::Usable, String::new())
+            (EntryState::Usable, Text::default())
         }
         Some(stated) => (
             EntryState::WrongVersion,
-            format!("its metadata says that it holds {stated}"),
+            text!("its metadata says that it holds {stated}", stated),
         ),
     };
     (state, message, Some(found.clone()))
@@ -297,13 +305,14 @@ fn weigh_proof(status: &mut EntryStatus, proofs: &[Proof]) {
     let Some(kubelet) = proof.and_then(|proof| proof.host.as_ref()?.kubelet.as_ref()) else {
         return;
     };
-    (status.state, status.message) = match status.kube_version.is_reported_as(kubelet) {
-        true => (EntryState::Usable, String::new()),
+    let (state, message) = match status.kube_version.is_reported_as(kubelet) {
+        true => (EntryState::Usable, Text::default()),
         false => (
             EntryState::WrongVersion,
-            format!("a VM booted from it has kubelet {kubelet}"),
+            text!("a VM booted from it has kubelet {kubelet}", kubelet),
         ),
     };
+    status.set_state(state, message);
 }
 
 fn uses(status: &EntryStatus, user: &User) -> bool {
@@ -350,13 +359,17 @@ fn weigh_failures(status: &mut EntryStatus, users: &[User]) {
         return;
     }
     let namespaces: BTreeSet<_> = failures.iter().map(|failure| &failure.namespace).collect();
-    status.state = match namespaces.len() {
+    let state = match namespaces.len() {
         1 => EntryState::Suspect,
         _ => EntryState::Failed,
     };
     failures.sort_by_key(|failure| failure.since.0);
     failures.truncate(FAILURES_LIMIT);
-    status.message = format!("it has failed in a cluster, with {}", failures[0].code);
+    let message = text!(
+        "it has failed in a cluster, with {code}",
+        code = failures[0].code
+    );
+    status.set_state(state, message);
     status.failures = failures;
 }
 
@@ -370,13 +383,19 @@ fn failure_finding(status: &EntryStatus) -> Option<Finding> {
     let EntryStatus {
         template,
         kube_version,
-        message,
         ..
     } = status;
-    let remedy = "Map another image, or mend the cause and retry in the cluster where it failed.";
+    let message = status.message_text();
+    let remedy =
+        text!("Map another image, or mend the cause and retry in the cluster where it failed.");
     Some(code.warning(
         template,
-        format!("template {template} for {kube_version}: {message}"),
+        text!(
+            "template {template} for {kube_version}: {message}",
+            template,
+            kube_version,
+            message
+        ),
         remedy,
     ))
 }

@@ -13,6 +13,7 @@ use refit_crds::{
     finding::Finding,
     infrastructure::{FailureDomain, Network},
     provider::InfrastructureProvider,
+    wording::{ToText, text},
 };
 use serde_json::Value;
 
@@ -133,11 +134,18 @@ fn split(text: &str) -> Vec<String> {
 fn refusal(provider: &InfrastructureProvider, choice: &Choice) -> Finding {
     let (name, option, place) = (provider.name_any(), choice.option, &choice.place);
     let value = choice.value.to_string();
-    let message = format!(
-        "{place:.200} is {value:.200}, which provider {name} does not list in spec.allowedOptions.{option:.200}"
+    let message = text!(
+        "{place} is {value}, which provider {name} does not list in spec.allowedOptions.{option}",
+        place = format!("{place:.200}"),
+        value = format!("{value:.200}"),
+        name,
+        option = format!("{option:.200}")
     );
     let contact = provider.spec.contact.as_deref();
-    let whom = contact.unwrap_or("the platform administrator");
-    let remedy = format!("Leave the choice to the provider, or ask {whom} to allow it.");
+    let whom = contact.map_or(text!("the platform administrator"), |it| it.to_text());
+    let remedy = text!(
+        "Leave the choice to the provider, or ask {whom} to allow it.",
+        whom
+    );
     Code::PlacementNotAllowed.blocker(format!("{option:.200}"), message, remedy)
 }

@@ -10,6 +10,7 @@ use kube::{Resource, ResourceExt};
 use refit_crds::{
     proof::{Host, Outcome, Proof, ProofPolicy, ProofSpec, ProofState, TemplateProof},
     provider::{EntryStatus, InfrastructureProvider, Template},
+    wording::phrase,
 };
 
 use crate::listing::{Listing, User};
@@ -66,11 +67,11 @@ impl Proofs {
     /// Why no further proof can be made.
     pub fn obstacle(&self, provider: &InfrastructureProvider, listing: &Listing) -> Option<String> {
         match (provider.spec.proof_policy(), listing, &self.url) {
-            (ProofPolicy::Off, ..) => Some("the provider's proof policy is Off".into()),
+            (ProofPolicy::Off, ..) => Some(phrase("the provider's proof policy is Off").into()),
             (_, Listing::NotAsked(why), _) => Some(why.clone()),
-            (.., None) => {
-                Some("the manager has no --proof-url, so no machine can report to it".into())
-            }
+            (.., None) => Some(
+                phrase("the manager has no --proof-url, so no machine can report to it").into(),
+            ),
             _ => None,
         }
     }
@@ -263,7 +264,7 @@ pub fn standing<'a>(
         }) => Standing::NotBooted(message),
         running => match (&status.proofs_impossible, image) {
             (Some(why), _) => Standing::Impossible(why),
-            (None, None) => Standing::Impossible("the platform has not shown it"),
+            (None, None) => Standing::Impossible(phrase("the platform has not shown it")),
             (None, Some(_)) => Standing::Due(running),
         },
     }

@@ -9,6 +9,7 @@ use std::{collections::BTreeMap, ops::RangeInclusive, sync::LazyLock};
 use refit_crds::{
     finding::Finding,
     version::{Minor, Target},
+    wording::{Text, ToText, text},
 };
 use serde::{Deserialize, Deserializer, de};
 use strum::Display;
@@ -103,12 +104,16 @@ pub fn known_minors() -> RangeInclusive<Minor> {
 
 pub fn unknown_minor(minor: Minor) -> Option<Finding> {
     let known = known_minors();
-    let message = format!(
-        "this Refit knows what {} to {} remove, and not what {minor} does",
-        known.start(),
-        known.end()
+    let message = text!(
+        "this Refit knows what {start} to {end} remove, and not what {minor} does",
+        start = known.start(),
+        end = known.end(),
+        minor
     );
-    let remedy = format!("Read the release notes of {minor}, or use a newer Refit.");
+    let remedy = text!(
+        "Read the release notes of {minor}, or use a newer Refit.",
+        minor
+    );
     (!known.contains(&minor)).then(|| Code::UnknownMinor.warning(minor, message, remedy))
 }
 
@@ -156,15 +161,19 @@ impl Removal {
     }
 
     /// What to do with an object of this version, as a sentence.
-    pub fn advice(self, target: Minor) -> String {
-        let notes: String = self
+    pub fn advice(self, target: Minor) -> Text {
+        let notes = self
             .passed(target)
             .flat_map(|step| &step.api.note)
-            .flat_map(|note| ["; ", note])
-            .collect();
+            .map(|note| "; ".to_text().followed_by(Text::quote(note)));
+        let notes = Text::join(notes, "");
         match self.replacement(target) {
-            Some(version) => format!("Use {version}{notes}."),
-            None => format!("Delete it: {} has no successor{notes}.", self.kind),
+            Some(version) => text!("Use {version}{notes}.", version, notes),
+            None => text!(
+                "Delete it: {kind} has no successor{notes}.",
+                kind = self.kind,
+                notes
+            ),
         }
     }
 }
@@ -228,7 +237,7 @@ mod tests {
         });
         assert_eq!(versions, ["v1beta2", "v1beta2", "v1beta3", "v1"]);
         let policy = removal("extensions/v1beta1", "PodSecurityPolicy").unwrap();
-        assert_eq!(policy.advice(one(24)), "Use policy/v1beta1.");
+        assert_eq!(policy.advice(one(24)).as_str(), "Use policy/v1beta1.");
         assert!(
             policy
                 .advice(one(25))

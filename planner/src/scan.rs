@@ -2,7 +2,7 @@
 
 mod ingress;
 
-use refit_crds::{finding::Finding, manifests::Manifest, version::Minor};
+use refit_crds::{finding::Finding, manifests::Manifest, version::Minor, wording::text};
 use serde::Serialize;
 
 use self::ingress::Keyed;
@@ -60,12 +60,22 @@ pub fn check(manifest: &Manifest, target: Minor, line_of: impl Fn(&str) -> u64) 
         let finding = match minor <= target {
             true => Code::RemovedApi.blocker(
                 &subject,
-                format!("{minor} removes {kind} from {api_version}"),
+                text!(
+                    "{minor} removes {kind} from {api_version}",
+                    minor,
+                    kind,
+                    api_version
+                ),
                 advice,
             ),
             false => Code::DeprecatedApi.info(
                 &subject,
-                format!("{minor} will remove {kind} from {api_version}"),
+                text!(
+                    "{minor} will remove {kind} from {api_version}",
+                    minor,
+                    kind,
+                    api_version
+                ),
                 advice,
             ),
         };

@@ -8,6 +8,7 @@ use refit_crds::{
     names::capi,
     provider::ProviderSpec,
     spare::SpareVM,
+    wording::phrase,
 };
 
 /// Why the platform cannot clone such a machine before it has its bootstrap data.
@@ -19,9 +20,11 @@ pub fn obstacle(provider: &ProviderSpec, machine: &RefitMachineSpec) -> Option<&
     match provider.type_.as_str() {
         "vsphere" | "capvs" | "ovirt" | "capov" => None,
         "cloud-director" | "capcd" => {
-            has_pools.then_some("Cloud Director takes a VM's address with the clone")
+            has_pools.then_some(phrase("Cloud Director takes a VM's address with the clone"))
         }
-        _ => Some("this platform takes bootstrap data only with the clone"),
+        _ => Some(phrase(
+            "this platform takes bootstrap data only with the clone",
+        )),
     }
 }
 

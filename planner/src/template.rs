@@ -2,7 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use refit_crds::{finding::Finding, source::Program, version::Version};
+use refit_crds::{
+    finding::Finding,
+    source::Program,
+    version::Version,
+    wording::{Text, text},
+};
 
 use crate::findings::{Code, as_warning, tidy};
 
@@ -19,7 +24,10 @@ pub const UNIFIED: &str = "systemd.unified_cgroup_hierarchy";
 const FIRST_WITHOUT_CGROUP_V1: u64 = 35;
 /// The distributions of both families made cgroup v2 their default at about this systemd.
 const FIRST_UNIFIED_SYSTEMD: u32 = 247;
-const PREPARE: &str = "Run refit-agent prepare-template.";
+
+fn prepare() -> Text {
+    text!("Run refit-agent prepare-template.")
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Found {
@@ -124,22 +132,34 @@ pub fn check(facts: &Facts, version: &Version) -> Vec<Finding> {
 }
 
 fn absent(name: impl std::fmt::Display) -> Finding {
-    Code::TemplateLacksProgram.blocker(&name, format!("{name} is not installed"), PREPARE)
+    Code::TemplateLacksProgram.blocker(&name, text!("{name} is not installed", name), prepare())
 }
 
 fn program(facts: &Facts, program: Program, version: &Version) -> Option<Finding> {
     let finding = match facts.programs.get(&program).unwrap_or(&Found::Absent) {
         Found::Absent => absent(program),
         Found::Unreadable => {
-            let message = format!("{program} is there, but its version cannot be read");
-            Code::TemplateWrongProgram.blocker(program, message, PREPARE)
+            let message = text!(
+                "{program} is there, but its version cannot be read",
+                program
+            );
+            Code::TemplateWrongProgram.blocker(program, message, prepare())
         }
         Found::At(found) if version.is_reported_as(&found.to_string()) => return None,
         Found::At(found) => {
-            let remedy = format!("Prepare the template for {version}, or map it to {found}.");
+            let remedy = text!(
+                "Prepare the template for {version}, or map it to {found}.",
+                version,
+                found
+            );
             Code::TemplateWrongProgram.blocker(
                 program,
-                format!("{program} is {found}, not {version}"),
+                text!(
+                    "{program} is {found}, not {version}",
+                    program,
+                    found,
+                    version
+                ),
                 remedy,
             )
         }
@@ -153,12 +173,16 @@ fn program(facts: &Facts, program: Program, version: &Version) -> Option<Finding
 }
 
 fn cgroups(cgroups: &Cgroups, version: &Version) -> Option<Finding> {
-    let remedy = format!("Boot with {UNIFIED}=1, which prepare-template arranges.");
+    let remedy = text!(
+        "Boot with {unified}=1, which prepare-template arranges.",
+        unified = UNIFIED
+    );
     match cgroups.is_unified() {
         Some(true) => None,
         Some(false) => {
-            let message = format!(
-                "it boots with cgroup v1, which the kubelet refuses from 1.{FIRST_WITHOUT_CGROUP_V1}"
+            let message = text!(
+                "it boots with cgroup v1, which the kubelet refuses from 1.{minor}",
+                minor = FIRST_WITHOUT_CGROUP_V1
             );
             let finding = Code::TemplateBootsCgroupV1.blocker("cgroup", message, remedy);
             Some(if version.minor().minor < FIRST_WITHOUT_CGROUP_V1 {
@@ -169,16 +193,16 @@ fn cgroups(cgroups: &Cgroups, version: &Version) -> Option<Finding> {
         }
         None => Some(not_checked(
             "cgroup",
-            "neither the kernel arguments nor systemd tell the cgroup version",
+            text!("neither the kernel arguments nor systemd tell the cgroup version"),
         )),
     }
 }
 
-fn not_checked(subject: &str, message: &str) -> Finding {
+fn not_checked(subject: &str, message: Text) -> Finding {
     Code::NotChecked.warning(
         subject,
         message,
-        "Check a running VM of this image, with containerd started.",
+        text!("Check a running VM of this image, with containerd started."),
     )
 }
 
@@ -186,49 +210,48 @@ fn runtime(facts: &Facts) -> Vec<Finding> {
     let Some(containerd) = &facts.containerd else {
         return vec![absent("containerd")];
     };
-    let fault =
-        |message: String| Code::TemplateRuntimeUnfit.blocker("containerd", message, PREPARE);
+    let fault = |message| Code::TemplateRuntimeUnfit.blocker("containerd", message, prepare());
     if let Some(cause) = &containerd.unreadable {
-        return vec![Finding {
-            remedy: "Correct the file.".into(),
-            ..fault(cause.clone())
-        }];
+        let remedy = text!("Correct the file.");
+        return vec![Code::TemplateRuntimeUnfit.blocker("containerd", Text::quote(cause), remedy)];
     }
     let mut findings = Vec::new();
     findings.extend(
         containerd
             .silent
             .iter()
-            .map(|said| fault(format!("containerd does not answer: {said}"))),
+            .map(|said| fault(text!("containerd does not answer: {said}", said))),
     );
     if containerd.cri_disabled {
-        findings.push(fault(
-            "containerd's CRI plugin is in disabled_plugins".into(),
-        ));
+        findings.push(fault(text!(
+            "containerd's CRI plugin is in disabled_plugins"
+        )));
     }
     if !containerd.systemd_cgroup {
-        findings.push(fault(
-            "runc lacks SystemdCgroup = true, and kubeadm's kubelet uses systemd's cgroups".into(),
-        ));
+        findings.push(fault(text!(
+            "runc lacks SystemdCgroup = true, and kubeadm's kubelet uses systemd's cgroups"
+        )));
     }
     let Some(images) = &facts.images else {
         findings.push(not_checked(
             "images",
-            "the images that kubeadm needs cannot be listed",
+            text!("the images that kubeadm needs cannot be listed"),
         ));
         return findings;
     };
     let pause = pause_image(images.iter().map(|(name, _)| name));
     if let Some(pause) = pause.filter(|pause| containerd.sandbox_image.as_ref() != Some(pause)) {
-        findings.push(as_warning(fault(format!(
-            "containerd's sandbox image is not kubeadm's, {pause}"
+        findings.push(as_warning(fault(text!(
+            "containerd's sandbox image is not kubeadm's, {pause}",
+            pause
         ))));
     }
     for (name, _) in images.iter().filter(|(_, is_there)| !is_there) {
-        let remedy = "Pull or import it, unless new nodes reach the registry or never run it.";
+        let remedy =
+            text!("Pull or import it, unless new nodes reach the registry or never run it.");
         findings.push(Code::TemplateLacksImage.warning(
             name,
-            format!("containerd does not hold {name}"),
+            text!("containerd does not hold {name}", name),
             remedy,
         ));
     }
@@ -238,11 +261,13 @@ fn runtime(facts: &Facts) -> Vec<Finding> {
 fn system(facts: &Facts) -> Vec<Finding> {
     let mut findings = Vec::new();
     for unit in &facts.disabled_units {
-        let remedy =
-            format!("Run systemctl enable {unit}, after systemctl unmask if it is masked.");
+        let remedy = text!(
+            "Run systemctl enable {unit}, after systemctl unmask if it is masked.",
+            unit
+        );
         findings.push(Code::TemplateUnitDisabled.blocker(
             unit,
-            format!("{unit} does not start at boot"),
+            text!("{unit} does not start at boot", unit),
             remedy,
         ));
     }
@@ -252,8 +277,8 @@ fn system(facts: &Facts) -> Vec<Finding> {
     {
         findings.push(Code::TemplateKernelSetting.warning(
             module,
-            format!("{module} is not loaded at boot"),
-            PREPARE,
+            text!("{module} is not loaded at boot", module),
+            prepare(),
         ));
     }
     for key in SYSCTLS
@@ -262,8 +287,8 @@ fn system(facts: &Facts) -> Vec<Finding> {
     {
         let finding = Code::TemplateKernelSetting.blocker(
             key,
-            format!("{key} is not set to 1 at boot"),
-            PREPARE,
+            text!("{key} is not set to 1 at boot", key),
+            prepare(),
         );
         findings.push(if key == SYSCTLS[0] {
             finding
@@ -274,29 +299,36 @@ fn system(facts: &Facts) -> Vec<Finding> {
     for swap in &facts.swap {
         findings.push(Code::TemplateSwapOn.blocker(
             swap,
-            format!("{swap} is swap, which stops the kubelet"),
-            PREPARE,
+            text!("{swap} is swap, which stops the kubelet", swap),
+            prepare(),
         ));
     }
     if !facts.has_cloud_init {
         findings.push(absent("cloud-init"));
     }
     for cause in &facts.cloud_init_off {
-        let message = format!("{cause} keeps cloud-init from running the bootstrap data");
-        findings.push(Code::TemplateCloudInitOff.blocker(cause, message, "Remove it."));
+        let message = text!(
+            "{cause} keeps cloud-init from running the bootstrap data",
+            cause
+        );
+        findings.push(Code::TemplateCloudInitOff.blocker(cause, message, text!("Remove it.")));
     }
     if facts.may_prefer_ovf {
-        let message = "VMware does not come before OVF in cloud-init's datasource_list, so before cloud-init 25.1 \
-            a VM with an OVF environment gets no bootstrap data";
-        findings.push(Code::TemplateDatasourceOrder.warning("datasource_list", message, PREPARE));
+        let message = text!(
+            "VMware does not come before OVF in cloud-init's datasource_list, so before cloud-init 25.1 \
+            a VM with an OVF environment gets no bootstrap data"
+        );
+        findings.push(Code::TemplateDatasourceOrder.warning("datasource_list", message, prepare()));
     }
     for unit in &facts.firewalls {
-        let message =
-            format!("{unit} starts at boot, and by default closes the ports of Kubernetes");
+        let message = text!(
+            "{unit} starts at boot, and by default closes the ports of Kubernetes",
+            unit
+        );
         findings.push(Code::TemplateFirewallOn.warning(
             unit,
             message,
-            "Disable it, or open those ports.",
+            text!("Disable it, or open those ports."),
         ));
     }
     if !facts.has_agent {
@@ -307,20 +339,23 @@ fn system(facts: &Facts) -> Vec<Finding> {
 
 fn leftovers(facts: &Facts, version: &Version) -> Vec<Finding> {
     let mut findings = Vec::new();
-    let record = |message| Code::TemplateRecordDiffers.warning("record", message, PREPARE);
+    let record = |message| Code::TemplateRecordDiffers.warning("record", message, prepare());
     findings.extend(match &facts.record {
         Found::At(stated) if stated == version => None,
-        Found::At(stated) => Some(record(format!(
-            "it was prepared for {stated}, not {version}"
+        Found::At(stated) => Some(record(text!(
+            "it was prepared for {stated}, not {version}",
+            stated,
+            version
         ))),
-        Found::Unreadable => Some(record("the record of what it holds cannot be read".into())),
-        Found::Absent => Some(record("it has no record of what it holds".into())),
+        Found::Unreadable => Some(record(text!("the record of what it holds cannot be read"))),
+        Found::Absent => Some(record(text!("it has no record of what it holds"))),
     });
     for path in &facts.identity {
-        let remedy = "Run refit-agent prepare-template last, and power off without another boot.";
+        let remedy =
+            text!("Run refit-agent prepare-template last, and power off without another boot.");
         let finding = Code::TemplateKeepsIdentity.blocker(
             path,
-            format!("every clone would share {path}"),
+            text!("every clone would share {path}", path),
             remedy,
         );
         // A clone that was booted in order to be checked rightly has an identity.
@@ -331,13 +366,14 @@ fn leftovers(facts: &Facts, version: &Version) -> Vec<Finding> {
         });
     }
     for path in &facts.membership {
-        let message = format!(
-            "{path} belongs to a cluster: kubeadm would refuse to join, and clones would hold its keys"
+        let message = text!(
+            "{path} belongs to a cluster: kubeadm would refuse to join, and clones would hold its keys",
+            path
         );
         findings.push(Code::TemplateHasJoined.blocker(
             path,
             message,
-            "Start from a VM that has never been a node.",
+            text!("Start from a VM that has never been a node."),
         ));
     }
     findings

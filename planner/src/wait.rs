@@ -2,7 +2,11 @@
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use refit_crds::{capi::AnyCondition, names, upgrade};
+use refit_crds::{
+    capi::AnyCondition,
+    names, upgrade,
+    wording::{Text, text},
+};
 
 use crate::cluster::{Group, Machine};
 
@@ -43,7 +47,7 @@ pub enum Reason {
 pub struct Wait {
     pub reason: Reason,
     pub subject: String,
-    pub message: String,
+    pub message: Text,
     /// When it began, for a wait that should end by itself.
     pub since: Option<Timestamp>,
 }
@@ -53,19 +57,19 @@ impl From<Wait> for upgrade::Wait {
         Self {
             reason: wait.reason.to_string(),
             subject: wait.subject,
-            message: wait.message,
+            message: wait.message.into(),
             since: wait.since.map(Time),
         }
     }
 }
 
 impl Wait {
-    pub fn new(reason: Reason, subject: &str, message: String) -> Self {
+    pub fn new(reason: Reason, subject: &str, message: impl Into<Text>) -> Self {
         let subject = subject.into();
         Self {
             reason,
             subject,
-            message,
+            message: message.into(),
             since: None,
         }
     }
@@ -81,18 +85,21 @@ impl Wait {
             .unwrap_or_default();
         let words: Vec<_> = text.split_whitespace().take(100).collect();
         if !words.is_empty() {
-            self.message = format!("{}: {}", self.message, words.join(" "));
+            self.message = Text::join([self.message, Text::quote(words.join(" "))], ": ");
         }
         self
     }
 
     pub fn rolling(group: &Group) -> Self {
-        let message = format!("Cluster API is rolling the Machines of {}", group.name);
+        let message = text!(
+            "Cluster API is rolling the Machines of {group}",
+            group = group.name
+        );
         Self::new(Reason::Rolling, &group.name, message)
     }
 
     pub fn paused(group: &Group) -> Option<Self> {
-        let message = || format!("{} is paused in Cluster API", group.name);
+        let message = || text!("{group} is paused in Cluster API", group = group.name);
         group
             .paused
             .then(|| Self::new(Reason::GroupPaused, &group.name, message()))
@@ -100,7 +107,7 @@ impl Wait {
 
     pub fn leaving(machine: &Machine) -> Option<Self> {
         let since = machine.deleting?;
-        let message = format!("Machine {} is being deleted", machine.name);
+        let message = text!("Machine {machine} is being deleted", machine = machine.name);
         let wait = Self::new(Reason::MachineDeleting, &machine.name, message);
         Some(
             wait.explained_by(machine.condition("Deleting"))
@@ -115,7 +122,7 @@ impl Wait {
         let stages = ["BootstrapConfigReady", "InfrastructureReady"].iter();
         let mut conditions = stages.filter_map(|kind| machine.condition(kind));
         let cause = conditions.find(|condition| condition.status != "True");
-        let message = format!("Machine {} has no Node yet", machine.name);
+        let message = text!("Machine {machine} has no Node yet", machine = machine.name);
         let wait = Self::new(Reason::NodeNotJoined, &machine.name, message);
         // A lost status looks the same, until Cluster API has had time to look again.
         let turns = machine
@@ -132,7 +139,7 @@ impl Wait {
         let since = machine
             .turned("Available")
             .max(machine.turned(names::NODE_CHECKED));
-        let message = format!("Machine {} is not available", machine.name);
+        let message = text!("Machine {machine} is not available", machine = machine.name);
         let wait = Self::new(Reason::MachineNotAvailable, &machine.name, message);
         Some(wait.explained_by(machine.condition("Ready")).since(since))
     }
@@ -141,7 +148,11 @@ impl Wait {
     pub fn unconfigured(machine: &Machine) -> Option<Self> {
         let (node, cause) = (machine.node_name.as_ref()?, machine.unconfigured()?);
         let since = machine.node.as_ref().and_then(|node| node.created);
-        let message = format!("Node {node} is held until it is configured: {cause}");
+        let message = text!(
+            "Node {node} is held until it is configured: {cause}",
+            node,
+            cause = Text::quote(cause)
+        );
         Some(Self::new(Reason::NodeNotConfigured, &machine.name, message).since(since))
     }
 }

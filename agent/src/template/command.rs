@@ -147,6 +147,7 @@ fn report(findings: &[Finding], unless_blocked: &str) -> ExitCode {
         subject,
         message,
         remedy,
+        ..
     } in findings
     {
         print(&format!(

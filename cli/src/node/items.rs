@@ -11,6 +11,7 @@ use refit_crds::{
     finding::Finding,
     node::{NodeConfig, NodeConfigItem, handoff, read_item},
     parse::parse_own,
+    wording::text,
 };
 use refit_planner::findings::Code;
 use serde_json::Value;
@@ -70,8 +71,11 @@ pub fn unless_unread(finding: Finding, has_secrets: bool) -> Finding {
     if has_secrets || finding.code != Code::SecretUnusable.name() {
         return finding;
     }
-    let message = format!("the Secret behind {} was not checked", finding.subject);
-    let remedy = "See the item's status, or add the Secret to the files.";
+    let message = text!(
+        "the Secret behind {subject} was not checked",
+        subject = finding.subject
+    );
+    let remedy = text!("See the item's status, or add the Secret to the files.");
     Code::NotChecked.info(finding.subject, message, remedy)
 }
 

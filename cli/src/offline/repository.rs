@@ -12,6 +12,7 @@ use refit_crds::{
     finding::Finding,
     manifests::{self, Manifest, OWN_DOMAINS, ParseError},
     upgrade::ClusterUpgrade,
+    wording::text,
 };
 use refit_planner::{cluster::topology::list, findings::Code, leaves};
 
@@ -136,8 +137,8 @@ fn read_file(file: &Path) -> Result<Vec<Manifest>, Option<Finding>> {
         } else if is_syntax && !may_be_planned {
             Code::NotChecked.warning(
                 &source,
-                format!("a file was not read: {error:#}"),
-                "Correct the file, or leave it out.",
+                text!("a file was not read: {error}", error = format!("{error:#}")),
+                text!("Correct the file, or leave it out."),
             )
         } else {
             refuse(error)
@@ -161,8 +162,8 @@ fn unapplied_patches(file: &Path, manifest: &Manifest) -> Option<Finding> {
     };
     changes_objects.then(|| {
         let folder = file.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let message = "the patches of a Kustomization were not applied, so the cluster may differ from this plan";
-        let remedy = format!("Run `kustomize build {} | refit plan -f -`.", folder.display());
+        let message = text!("the patches of a Kustomization were not applied, so the cluster may differ from this plan");
+        let remedy = text!("Run `kustomize build {folder} | refit plan -f -`.", folder = folder.display());
         Code::NotChecked.warning(&manifest.source, message, remedy)
     })
 }

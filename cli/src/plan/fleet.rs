@@ -6,7 +6,11 @@ use anyhow::Result;
 use futures::{StreamExt, stream};
 use jiff::{Timestamp, civil::Date, tz::TimeZone};
 use refit_controllers::{observe, runtime::objects::Objects};
-use refit_crds::{capi::Cluster, finding::Severity};
+use refit_crds::{
+    capi::Cluster,
+    finding::Severity,
+    wording::{Text, text},
+};
 use refit_planner::{findings::Code, rules};
 use serde::Serialize;
 use serde_json::json;
@@ -79,11 +83,14 @@ impl Line {
     /// One cluster that cannot be planned hides no other.
     fn new(namespace: &str, cluster: &str, adopted: bool, report: Result<Report>) -> Self {
         let report = report.unwrap_or_else(|error| {
-            let remedy =
-                format!("Run `refit plan {cluster} -n {namespace}`, and mend what it names.");
+            let remedy = text!(
+                "Run `refit plan {cluster} -n {namespace}`, and mend what it names.",
+                cluster,
+                namespace
+            );
             Report::blocked(
                 cluster,
-                vec![Code::NotChecked.blocker(cluster, format!("{error:#}"), remedy)],
+                vec![Code::NotChecked.blocker(cluster, Text::quote(format!("{error:#}")), remedy)],
             )
         });
         let life = report

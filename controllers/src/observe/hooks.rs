@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::{Api, Client, api::ListParams};
-use refit_crds::names;
+use refit_crds::{names, wording::text};
 use refit_planner::cluster::Hooks;
 use serde_json::{Value, json};
 
@@ -39,12 +39,12 @@ pub async fn observe(client: &Client) -> Hooks {
             managers.as_deref().map_err(Clone::clone),
         ),
         Err(error) => Hooks::Off {
-            cause: format!(
-                "the ExtensionConfig {} cannot be read: {}",
-                names::EXTENSION,
-                Error::from(error)
+            cause: text!(
+                "the ExtensionConfig {extension} cannot be read: {error}",
+                extension = names::EXTENSION,
+                error = Error::from(error)
             ),
-            remedy: "Allow get on extensionconfigs.runtime.cluster.x-k8s.io.".into(),
+            remedy: text!("Allow get on extensionconfigs.runtime.cluster.x-k8s.io."),
         },
     }
 }

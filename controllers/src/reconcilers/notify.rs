@@ -11,6 +11,7 @@ use refit_crds::{
     notice::{Delivery, Notice, Receiver},
     provider::InfrastructureProvider,
     upgrade::ClusterUpgrade,
+    wording::{Text, text},
 };
 use refit_planner::{digest::short_digest, findings::Code, notices};
 use serde_json::json;
@@ -102,8 +103,12 @@ pub async fn unusable_receivers(
     for receiver in &provider.spec.notify {
         if let Err(problem) = open(pass, provider, receiver).await? {
             let name = &receiver.secret_ref.name;
-            let message = format!("Secret {name} of spec.notify {problem}");
-            let remedy = "Give it the webhook's address under the key url.";
+            let message = text!(
+                "Secret {name} of spec.notify {problem}",
+                name,
+                problem = Text::quote(problem)
+            );
+            let remedy = text!("Give it the webhook's address under the key url.");
             findings.push(Code::ReceiverUnusable.warning(name, message, remedy));
         }
     }

@@ -21,6 +21,7 @@ use refit_crds::{
     provider::InfrastructureProvider,
     spare::SpareVM,
     upgrade::{ClusterUpgrade, NODE_AGENT_READY, Phase, Step, StepState, UpgradeStatus},
+    wording::text,
 };
 use refit_planner::{
     attendance,
@@ -105,8 +106,8 @@ pub async fn reconcile(
             let name = &upgrade.spec.cluster_name;
             let gone = Code::ClusterNotFound.blocker(
                 name,
-                format!("Cluster {name} is being deleted"),
-                "Delete the ClusterUpgrade too.",
+                text!("Cluster {name} is being deleted", name),
+                text!("Delete the ClusterUpgrade too."),
             );
             report(&pass, &upgrade, &unplannable(&upgrade, gone, pass.now)).await?;
         }
@@ -298,9 +299,16 @@ async fn elder(pass: &Pass, upgrade: &ClusterUpgrade) -> Result<Option<Finding>>
         .filter(|first| *first != upgrade.name_any())
         .map(|first| {
             pass.follow::<ClusterUpgrade>(&pass.objects.namespace, &first, Change::Intent);
-            let message =
-                format!("ClusterUpgrade {first} is already in charge of cluster {cluster}");
-            Code::DuplicateUpgrade.blocker(cluster, message, "Keep one ClusterUpgrade per cluster.")
+            let message = text!(
+                "ClusterUpgrade {first} is already in charge of cluster {cluster}",
+                first,
+                cluster
+            );
+            Code::DuplicateUpgrade.blocker(
+                cluster,
+                message,
+                text!("Keep one ClusterUpgrade per cluster."),
+            )
         }))
 }
 

@@ -8,7 +8,7 @@ use std::{
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client, ResourceExt};
-use refit_crds::{Settings, provider::InfrastructureProvider};
+use refit_crds::{Settings, provider::InfrastructureProvider, wording::phrase};
 use refit_providers::{Credentials, Driver};
 
 use crate::{Error, Result};
@@ -20,7 +20,7 @@ const LOGOUT_LIMIT: Duration = Duration::from_secs(5);
 /// Why the provider is not meant to reach its platform, if that is so.
 pub fn why_no_login(provider: &InfrastructureProvider) -> Option<String> {
     if provider.spec.type_ == EXTERNAL {
-        return Some("a provider of type external has no driver".into());
+        return Some(phrase("a provider of type external has no driver").into());
     }
     match provider
         .spec
@@ -28,7 +28,7 @@ pub fn why_no_login(provider: &InfrastructureProvider) -> Option<String> {
         .as_ref()
         .map(|reference| reference.kind.as_deref())
     {
-        None => Some("the provider has no spec.providerRef, so it has no login".into()),
+        None => Some(phrase("the provider has no spec.providerRef, so it has no login").into()),
         Some(None | Some("Secret")) => None,
         Some(Some(kind)) => Some(format!(
             "spec.providerRef names a {kind}, and Refit reads a login only from a Secret"

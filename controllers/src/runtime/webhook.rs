@@ -6,7 +6,7 @@ use aws_lc_rs::hmac;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
-use refit_crds::Settings;
+use refit_crds::{Settings, wording::phrase};
 use refit_providers::{Config, Credentials, http};
 use reqwest::{Client, Url, header::CONTENT_TYPE};
 use secrecy::ExposeSecret;
@@ -32,13 +32,13 @@ pub struct Failure {
 impl Webhook {
     /// The error completes "the Secret ...".
     pub fn from_secret(secret: Option<&Secret>) -> Result<Self, &'static str> {
-        let credentials = read_secret(secret.ok_or("does not exist")?);
-        let url = credentials.get("url").ok_or("has no key url")?;
+        let credentials = read_secret(secret.ok_or(phrase("does not exist"))?);
+        let url = credentials.get("url").ok_or(phrase("has no key url"))?;
         let url = Url::parse(url.expose_secret().trim()).ok();
         let url = url.filter(|url| matches!(url.scheme(), "https" | "http"));
         let key = credentials.get("signingKey");
         Ok(Self {
-            url: url.ok_or("has no HTTP or HTTPS address under url")?,
+            url: url.ok_or(phrase("has no HTTP or HTTPS address under url"))?,
             key: key.map(|text| read_key(text.expose_secret())).transpose()?,
             credentials,
         })
@@ -82,7 +82,7 @@ fn read_key(text: &str) -> Result<hmac::Key, &'static str> {
     let bytes = match text.strip_prefix(KEY_PREFIX) {
         Some(encoded) => BASE64_STANDARD
             .decode(encoded)
-            .map_err(|_| "has a signingKey that is not Base64 after whsec_")?,
+            .map_err(|_| phrase("has a signingKey that is not Base64 after whsec_"))?,
         None => text.into(),
     };
     Ok(hmac::Key::new(hmac::HMAC_SHA256, &bytes))

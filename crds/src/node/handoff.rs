@@ -6,6 +6,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::wording::phrase;
+
 /// Where the node controller and the agents run, and where the Secrets that items name are.
 pub const NAMESPACE: &str = "refit-system";
 
@@ -81,6 +83,6 @@ pub fn configured(annotations: &BTreeMap<String, String>) -> Result<(), &str> {
     match annotations.get(CONFIGURED).map(String::as_str) {
         Some("true") => Ok(()),
         Some(cause) => Err(cause),
-        None => Err("the node controller has not seen the node"),
+        None => Err(phrase("the node controller has not seen the node")),
     }
 }

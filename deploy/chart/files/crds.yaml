@@ -700,6 +700,20 @@ spec:
                     subject:
                       description: The version, template, group or Machine concerned.
                       type: string
+                    wording:
+                      description: >-
+                        The values in the message and the remedy, with which the console says them in
+                        another language.
+                      nullable: true
+                      properties:
+                        message:
+                          x-kubernetes-preserve-unknown-fields: true
+                        remedy:
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - message
+                      - remedy
+                      type: object
                   required:
                   - code
                   - message
@@ -996,6 +1010,9 @@ spec:
                       minimum: 0.0
                       nullable: true
                       type: integer
+                    wording:
+                      description: The values in that text, with which the console says it in another language.
+                      x-kubernetes-preserve-unknown-fields: true
                   required:
                   - kubeVersion
                   - state
@@ -2991,6 +3008,20 @@ spec:
                     subject:
                       description: The version, template, group or Machine concerned.
                       type: string
+                    wording:
+                      description: >-
+                        The values in the message and the remedy, with which the console says them in
+                        another language.
+                      nullable: true
+                      properties:
+                        message:
+                          x-kubernetes-preserve-unknown-fields: true
+                        remedy:
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - message
+                      - remedy
+                      type: object
                   required:
                   - code
                   - message
@@ -3158,6 +3189,20 @@ spec:
                                     subject:
                                       description: The version, template, group or Machine concerned.
                                       type: string
+                                    wording:
+                                      description: >-
+                                        The values in the message and the remedy, with which the console says them in
+                                        another language.
+                                      nullable: true
+                                      properties:
+                                        message:
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        remedy:
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      required:
+                                      - message
+                                      - remedy
+                                      type: object
                                   required:
                                   - code
                                   - message
@@ -3240,6 +3285,9 @@ spec:
                               pattern: >-
                                 ^v?(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})(-[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?(\+[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?$
                               type: string
+                            wording:
+                              description: The values in that text, with which the console says it in another language.
+                              x-kubernetes-preserve-unknown-fields: true
                           required:
                           - cause
                           - image
@@ -7336,6 +7384,20 @@ spec:
                     subject:
                       description: The version, template, group or Machine concerned.
                       type: string
+                    wording:
+                      description: >-
+                        The values in the message and the remedy, with which the console says them in
+                        another language.
+                      nullable: true
+                      properties:
+                        message:
+                          x-kubernetes-preserve-unknown-fields: true
+                        remedy:
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - message
+                      - remedy
+                      type: object
                   required:
                   - code
                   - message

@@ -1,6 +1,9 @@
 //! Refit does not fight for ever with a tool that keeps changing a group's version or template.
 
-use refit_crds::finding::Finding;
+use refit_crds::{
+    finding::Finding,
+    wording::{Text, text},
+};
 
 use crate::{
     cluster::{Group, Input},
@@ -23,16 +26,15 @@ pub fn finding(input: Input, group: &Group) -> Option<Finding> {
     let count = Some(count(input, group)).filter(|count| *count > LIMIT)?;
     let owners = group.rivals.iter();
     let owners: Vec<_> = owners
-        .map(|(manager, field)| format!("{manager} owns {field}"))
+        .map(|(manager, field)| text!("{manager} owns {field}", manager, field))
         .collect();
     let owners = match owners.is_empty() {
-        true => "no field manager is recorded".into(),
-        false => owners.join(", "),
+        true => text!("no field manager is recorded"),
+        false => Text::join(owners, ", "),
     };
     let (name, cluster) = (&group.name, input.cluster_arguments());
     Some(Code::FieldConflict.blocker(
         name,
-        format!("the version or template of {name} was put back {count} times: {owners}"),
-        format!("Make that tool leave these fields alone, then run `refit pause {cluster}` and `refit resume {cluster}`."),
-    ))
+        text!("the version or template of {name} was put back {count} times: {owners}", name, count, owners),
+        text!("Make that tool leave these fields alone, then run `refit pause {cluster}` and `refit resume {cluster}`.", cluster)))
 }

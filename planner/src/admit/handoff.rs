@@ -3,6 +3,7 @@
 use refit_crds::{
     node::handoff::{CONFIGURED, DISRUPTED},
     upgrade::{ClusterUpgrade, NODE_AGENT_READY},
+    wording::text,
 };
 
 use crate::{
@@ -58,6 +59,9 @@ pub fn disruption(input: Input) -> Option<Wait> {
         node.mark(DISRUPTED).is_some() && machine.deleting.is_none() && group.relies_on(machine)
     })?;
     let node = machine.node_name.as_ref()?;
-    let message = format!("Node {node} is out of service for a change of its configuration");
+    let message = text!(
+        "Node {node} is out of service for a change of its configuration",
+        node
+    );
     Some(Wait::new(Reason::NodeDisrupted, node, message))
 }

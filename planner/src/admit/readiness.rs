@@ -55,8 +55,10 @@ pub fn unsettled(group: &Group) -> Option<Wait> {
         .filter(|machine| group.is_current(machine))
         .count();
     let cause = match (on_the_move, &group.reported) {
-        (Some(wait), _) => wait.message,
-        (None, Some(reported)) if !group.is_done() => format!("it {}", reported.describe()),
+        (Some(wait), _) => wait.message.into(),
+        (None, Some(reported)) if !group.is_done() => {
+            format!("it {}", reported.describe().as_str())
+        }
         (None, _) if current == wanted && current == all => return None,
         (None, _) => format!("{current} of its {all} Machines are current, and it wants {wanted}"),
     };

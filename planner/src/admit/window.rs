@@ -6,7 +6,7 @@ use jiff::{
     civil::{Date, Time},
     tz::TimeZone,
 };
-use refit_crds::{finding::Finding, upgrade::Window};
+use refit_crds::{finding::Finding, upgrade::Window, wording::text};
 
 use crate::{
     cluster::{Group, Input},
@@ -116,10 +116,12 @@ impl State {
         let Self::Closed { until } = self else {
             return None;
         };
-        let until = until.map(|until| format!(", which opens at {until:.0}"));
-        let message = format!(
-            "{name} waits for its maintenance window{}",
-            until.unwrap_or_default()
+        let until =
+            until.map(|until| text!(", which opens at {until}", until = format!("{until:.0}")));
+        let message = text!(
+            "{name} waits for its maintenance window{until}",
+            name,
+            until = until.unwrap_or_default()
         );
         Some(Wait::new(Reason::OutsideWindow, name, message))
     }
@@ -134,19 +136,23 @@ pub fn faults(input: Input) -> Vec<Finding> {
         .chain(&input.spec.windows);
     let explain = |window: &Window| {
         let (subject, message) = match (zone(window), &window.time_zone) {
-            (None, Some(name)) => (name.clone(), format!("there is no time zone {name:?}")),
+            (None, Some(name)) => (
+                name.clone(),
+                text!("there is no time zone {name}", name = format!("{name:?}")),
+            ),
             _ => (
                 window.start.clone(),
-                format!(
-                    "{:?} to {:?} are not times of day",
-                    window.start, window.end
+                text!(
+                    "{start} to {end} are not times of day",
+                    start = format!("{:?}", window.start),
+                    end = format!("{:?}", window.end)
                 ),
             ),
         };
         Code::WindowInvalid.blocker(
             subject,
             message,
-            "Write times as \"22:00\" and zones as Europe/Berlin.",
+            text!("Write times as \"22:00\" and zones as Europe/Berlin."),
         )
     };
     windows

@@ -58,9 +58,13 @@ impl Scrubber {
 
     fn clean_under(&self, key: &str, value: &mut Value) {
         match value {
-            Value::Object(fields) => fields
-                .iter_mut()
-                .for_each(|(key, it)| self.clean_under(key, it)),
+            Value::Object(fields) => {
+                // It repeats pieces of a message, which out of their sentence would not be known for secrets.
+                fields.remove("wording");
+                fields
+                    .iter_mut()
+                    .for_each(|(key, it)| self.clean_under(key, it));
+            }
             Value::Array(items) => items.iter_mut().for_each(|it| self.clean_under(key, it)),
             Value::String(text) => *text = self.text(key, text),
             _ => {}

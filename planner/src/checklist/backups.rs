@@ -5,6 +5,7 @@ use refit_crds::{
     logbook::{Entry, Kind, Occasion, State},
     names,
     version::Version,
+    wording::text,
 };
 use serde_json::json;
 
@@ -47,7 +48,7 @@ pub fn answer_request(desk: &mut Desk) {
         attempt: 1,
     };
     let refusal = match backups::store(desk.input) {
-        Some(_) => backups::why_out_of_reach(desk.input),
+        Some(_) => backups::why_out_of_reach(desk.input).map(String::from),
         None => Some("the cluster's provider has no spec.backups".into()),
     };
     let Some(result) = refusal
@@ -89,9 +90,14 @@ pub fn before_step(desk: &mut Desk, occasion: &Occasion, goal: &Version) -> Resu
     };
     match result_of(desk, &request) {
         Some(BackupResult::Failed(cause)) if !is_waived => {
-            let message =
-                format!("the step of {name} waits for a backup of etcd, which has failed: {cause}");
-            let remedy = "Mend the cause. Refit tries again by itself, and at once after `refit retry`. To go without a backup, accept this finding in spec.acceptedFindings.";
+            let message = text!(
+                "the step of {name} waits for a backup of etcd, which has failed: {cause}",
+                name,
+                cause
+            );
+            let remedy = text!(
+                "Mend the cause. Refit tries again by itself, and at once after `refit retry`. To go without a backup, accept this finding in spec.acceptedFindings."
+            );
             desk.findings
                 .push(Code::BackupFailed.blocker(name, message, remedy));
             desk.act(Action::BackUp(request));

@@ -91,7 +91,7 @@ impl<'a> Desk<'a> {
         Wait::new(
             Reason::Rolling,
             cluster,
-            "moving on to the next step".into(),
+            "moving on to the next step".to_owned(),
         )
     }
 

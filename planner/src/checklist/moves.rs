@@ -1,7 +1,10 @@
 //! An add-on's move: Refit or someone else states the version, and the path waits until it runs.
 
 use jiff::SignedDuration;
-use refit_crds::logbook::{Entry, Kind, State};
+use refit_crds::{
+    logbook::{Entry, Kind, State},
+    wording::{Text, ToText, phrase, text},
+};
 use serde_json::{Value, json};
 
 use super::desk::Desk;
@@ -11,7 +14,7 @@ use crate::{
         Input,
         releases::{Owner, ReleaseHealth},
     },
-    findings::{Code, elapsed},
+    findings::{Code, duration},
     path::add_ons::{Moves, PlannedMove, chart_version},
     wait::{Reason, Wait},
     write::Action,
@@ -75,7 +78,10 @@ pub fn begin(desk: &mut Desk, planned: &PlannedMove) -> Wait {
             ..Entry::new(Kind::AddOn, name, State::Pending, desk.now())
         });
     }
-    let (title, change) = (planned.release.object.title(), planned.change());
+    let (title, change) = (
+        planned.release.object.title(),
+        String::from(planned.change()),
+    );
     match owner(desk.input, planned) {
         Owner::Git if !is_stated(planned) => {
             let message = format!(
@@ -186,25 +192,42 @@ fn is_deployed(planned: &PlannedMove) -> bool {
     }
 }
 
-fn hindrance(input: Input, planned: &PlannedMove) -> Option<String> {
+fn hindrance(input: Input, planned: &PlannedMove) -> Option<Text> {
     let (release, title) = (planned.release, planned.release.object.title());
     if let ReleaseHealth::Progressing(cause) | ReleaseHealth::Failed(cause) = &release.health {
-        return Some(format!("{title} is not ready: {}", without_secrets(cause)));
+        return Some(text!(
+            "{title} is not ready: {cause}",
+            title,
+            cause = without_secrets(cause)
+        ));
     }
     if !is_deployed(planned) {
-        return Some(format!("{title} does not run it yet"));
+        return Some(text!("{title} does not run it yet", title));
     }
     let workload = input.snapshot.workload.as_result();
-    let apps = match workload.and_then(|it| it.helm_apps.as_ref().ok_or("they were not asked for"))
-    {
+    let apps = match workload.and_then(|it| {
+        it.helm_apps
+            .as_ref()
+            .ok_or(phrase("they were not asked for"))
+    }) {
         Ok(apps) => apps,
-        Err(cause) => return Some(format!("its workloads have not been read: {cause}")),
+        Err(cause) => {
+            return Some(text!(
+                "its workloads have not been read: {cause}",
+                cause = Text::quote(cause)
+            ));
+        }
     };
     let mut own = apps.iter().filter(|app| app.release == release.helm);
-    own.find_map(|app| Some(format!("{} {}", app.title, app.why_not_rolled_out()?)))
+    own.find_map(|app| {
+        Some(Text::join(
+            [app.title.to_text(), app.why_not_rolled_out()?],
+            " ",
+        ))
+    })
 }
 
-fn keep_waiting(desk: &mut Desk, planned: &PlannedMove, cause: &str) -> Wait {
+fn keep_waiting(desk: &mut Desk, planned: &PlannedMove, cause: &Text) -> Wait {
     let (input, name, to) = (desk.input, &planned.add_on.name, &planned.to);
     let started = desk
         .book
@@ -213,22 +236,28 @@ fn keep_waiting(desk: &mut Desk, planned: &PlannedMove, cause: &str) -> Wait {
     let deadline = planned.add_on.deadline_seconds.unwrap_or(DEADLINE_SECONDS);
     let allowed = SignedDuration::from_secs(deadline.into());
     let failure = if has_failed(planned) {
-        Some("has failed".into())
+        Some(text!("has failed"))
     } else {
         let is_overdue = input.now.duration_since(started) > allowed;
         is_overdue.then(|| {
-            format!(
-                "has missed its deadline of {}",
-                elapsed(started, started + allowed)
+            text!(
+                "has missed its deadline of {allowed}",
+                allowed = duration(started, started + allowed)
             )
         })
     };
     match failure {
         Some(failure) => {
-            let message = format!("the move of {name} to {to} {failure}: {cause}");
-            let remedy = format!(
-                "Mend the release, and the path goes on. `refit retry {}` has it tried again, with a new deadline.",
-                input.cluster_arguments()
+            let message = text!(
+                "the move of {name} to {to} {failure}: {cause}",
+                name,
+                to,
+                failure,
+                cause
+            );
+            let remedy = text!(
+                "Mend the release, and the path goes on. `refit retry {cluster}` has it tried again, with a new deadline.",
+                cluster = input.cluster_arguments()
             );
             desk.findings
                 .push(Code::AddOnFailed.blocker(name, message, remedy));
@@ -238,7 +267,7 @@ fn keep_waiting(desk: &mut Desk, planned: &PlannedMove, cause: &str) -> Wait {
     Wait::new(
         Reason::MovingAddOn,
         name,
-        format!("{name} moves to {to}: {cause}"),
+        format!("{name} moves to {to}: {}", cause.as_str()),
     )
     .since(Some(started))
 }

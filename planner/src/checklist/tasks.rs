@@ -4,6 +4,7 @@ use jiff::SignedDuration;
 use refit_crds::{
     logbook::{Entry, Kind, Logbook, Occasion, State, TaskTime},
     upgrade::{Task, UpgradeSpec},
+    wording::text,
 };
 use serde_json::json;
 
@@ -85,11 +86,11 @@ fn result_of(input: Input, entry: &Entry, task: Option<&Task>) -> Option<Result<
     let is_overdue = input.now.duration_since(entry.started.0) > allowed;
     match input.snapshot.workload.get()?.job(&job)? {
         JobState::Complete => Some(Ok(())),
-        JobState::Failed(cause) => failure(&cause),
+        JobState::Failed(cause) => failure(cause.as_str()),
         // It may have done its work, so only a person can have it run again.
         JobState::Absent => failure("was deleted before its result was seen"),
         JobState::Running(cause) if is_overdue => {
-            failure(&format!("{cause}, and its deadline has passed"))
+            failure(&format!("{}, and its deadline has passed", cause.as_str()))
         }
         JobState::Running(_) => None,
     }
@@ -133,7 +134,7 @@ fn waiting(input: Input, entry: &Entry) -> Wait {
     let workload = input.snapshot.workload.as_result();
     let state = workload.map(|it| job_of(entry).and_then(|job| it.job(&job)));
     let cause = match state {
-        Ok(Some(JobState::Running(cause))) => cause,
+        Ok(Some(JobState::Running(cause))) => cause.into(),
         Ok(_) => "is starting".into(),
         Err(cause) => format!("cannot be read: {cause}"),
     };
@@ -197,10 +198,15 @@ pub fn report_failures(desk: &mut Desk, is_excused: impl Fn(TaskTime) -> bool) {
         });
         for run in failed.filter_map(|task| book.last_run(occasion, time, &task.name)) {
             let (name, cause) = (&run.name, run.cause.as_deref().unwrap_or_default());
-            let message = format!("task {name} at {time:?}: {cause}");
-            let remedy = format!(
-                "Mend the cause and run `refit retry {}`, or change or remove the task.",
-                input.cluster_arguments()
+            let message = text!(
+                "task {name} at {time}: {cause}",
+                name,
+                time = format!("{time:?}"),
+                cause
+            );
+            let remedy = text!(
+                "Mend the cause and run `refit retry {cluster}`, or change or remove the task.",
+                cluster = input.cluster_arguments()
             );
             desk.findings
                 .push(Code::TaskFailed.blocker(name, message, remedy));

@@ -5,6 +5,7 @@ use kube::ResourceExt;
 use refit_crds::{
     finding::Finding,
     provider::{EntryState, EntryStatus},
+    wording::text,
 };
 
 use crate::{cluster::Input, findings::Code, path::PlannedStep};
@@ -37,27 +38,37 @@ fn judge(input: Input, entry: &EntryStatus) -> Option<Finding> {
     let first = others.iter().min_by_key(|failure| failure.since.0)?;
 
     let (name, cause) = (&entry.template, &first.code);
-    let remedy = "Map another image. If the fault was not the image's, accept this finding in spec.acceptedFindings.";
+    let remedy = text!(
+        "Map another image. If the fault was not the image's, accept this finding in spec.acceptedFindings."
+    );
     if entry.state == EntryState::Failed {
-        let message = format!(
-            "template {name} has failed in clusters of several namespaces, first with {cause}"
+        let message = text!(
+            "template {name} has failed in clusters of several namespaces, first with {cause}",
+            name,
+            cause
         );
         return Some(Code::TemplateFailed.blocker(name, message, remedy));
     }
-    let message = format!("template {name} has failed in another cluster, with {cause}");
+    let message = text!(
+        "template {name} has failed in another cluster, with {cause}",
+        name,
+        cause
+    );
     let until = first.since.0 + SUSPICION;
     Some(if first.namespace == namespace {
         Code::TemplateSuspect.blocker(name, message, remedy)
     } else if input.now < until {
-        let message = format!(
-            "{message}. This cluster waits until {until:.0}, and then tries it under the hold"
+        let message = text!(
+            "{message}. This cluster waits until {until}, and then tries it under the hold",
+            message,
+            until = format!("{until:.0}")
         );
         Code::TemplateSuspect.blocker(name, message, remedy)
     } else {
         Code::TemplateSuspect.warning(
             name,
             message,
-            "None is needed: its first node is checked under the hold.",
+            text!("None is needed: its first node is checked under the hold."),
         )
     })
 }

@@ -7,6 +7,7 @@ use refit_crds::{
     history::PastStep,
     provider::{InfrastructureProvider, TemplateEntry},
     upgrade::Role,
+    wording::text,
 };
 
 use crate::{
@@ -172,25 +173,35 @@ impl<'a> Survey<'a> {
         let name = &group.name;
         let (kind, remedy) = match entries.iter().find_map(|it| it.flavor.as_ref()) {
             Some(flavor) => (
-                format!("of the flavor {flavor}"),
-                format!("Add {{name: {name}, flavor: {flavor}}} to spec.groups."),
+                text!("of the flavor {flavor}", flavor),
+                text!(
+                    "Add {{name: {name}, flavor: {flavor}}} to spec.groups.",
+                    name,
+                    flavor
+                ),
             ),
             None if !is_windows && self.is_catching_up(group) => return None,
             None => (
                 if is_windows {
-                    "for Windows"
+                    text!("for Windows")
                 } else {
-                    "unlike the other groups' and the map's"
-                }
-                .into(),
-                "Map its images under a flavor, and give the group that flavor in spec.groups."
-                    .into(),
+                    text!("unlike the other groups' and the map's")
+                },
+                text!(
+                    "Map its images under a flavor, and give the group that flavor in spec.groups."
+                ),
             ),
         };
-        let message =
-            format!("{name} runs {image}, an image {kind}, and would get the plain {plain}");
-        let remedy = format!(
-            "{remedy} If the plain one is right, accept this finding in spec.acceptedFindings."
+        let message = text!(
+            "{name} runs {image}, an image {kind}, and would get the plain {plain}",
+            name,
+            image,
+            kind,
+            plain
+        );
+        let remedy = text!(
+            "{remedy} If the plain one is right, accept this finding in spec.acceptedFindings.",
+            remedy
         );
         Some(Code::FlavorNeeded.blocker(name, message, remedy))
     }

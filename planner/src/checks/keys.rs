@@ -4,6 +4,7 @@ use refit_crds::{
     finding::Finding,
     node::{Fingerprints, handoff::ENCRYPTION_KEYS},
     upgrade::Role,
+    wording::text,
 };
 
 use crate::{
@@ -23,10 +24,13 @@ pub fn check(input: Input, steps: &[PlannedStep]) -> Option<Finding> {
         let agrees = can_read(&running, new) && losing_a_key(&running, new).is_empty();
         machine.node_name.as_ref().filter(|_| !agrees)
     })?;
-    let message = format!(
-        "an item gave the API server of {node} other encryption keys than a new machine of {} would start with",
-        group.name
+    let message = text!(
+        "an item gave the API server of {node} other encryption keys than a new machine of {group} would start with",
+        node,
+        group = group.name
     );
-    let remedy = "Put the item's EncryptionConfiguration among the KubeadmControlPlane's files, and name it in the flag encryption-provider-config.";
+    let remedy = text!(
+        "Put the item's EncryptionConfiguration among the KubeadmControlPlane's files, and name it in the flag encryption-provider-config."
+    );
     Some(Code::EncryptionKeysMissing.blocker(&group.name, message, remedy))
 }

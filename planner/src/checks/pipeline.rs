@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use refit_crds::{finding::Finding, version::Version};
+use refit_crds::{finding::Finding, version::Version, wording::text};
 
 use super::{backups, failures, fitness, flavors, keys, placement, preflight};
 use crate::{
@@ -82,8 +82,8 @@ fn accept(input: Input, goal: Option<&Version>, findings: Vec<Finding>) -> Vec<F
         if !(finding.blocks() && is_accepted(input, goal, &finding.code, &finding.subject)) {
             return finding;
         }
-        let message = format!("accepted: {}", finding.message);
-        as_warning(Finding { message, ..finding })
+        let message = text!("accepted: {message}", message = finding.message_text());
+        as_warning(finding.with_message(message))
     };
     findings.into_iter().map(apply).collect()
 }
@@ -103,12 +103,13 @@ pub fn shortened(findings: Vec<Finding>) -> Vec<Finding> {
         *place += 1;
         let rest = totals[&finding.code].saturating_sub(LISTED);
         if *place == LISTED + 1 && rest > 1 {
-            finding.message = format!(
-                "{rest} more like these, the first of which is: {}",
-                finding.message
+            let message = text!(
+                "{rest} more like these, the first of which is: {first}",
+                rest,
+                first = finding.message_text()
             );
-            finding.remedy =
-                "Correct or accept those that are listed, and the next will be.".into();
+            let remedy = text!("Correct or accept those that are listed, and the next will be.");
+            finding = finding.reworded(message, remedy);
             finding.subject = "more".into();
         }
         if *place <= LISTED + 1 {

@@ -5,6 +5,7 @@ use refit_crds::{
     finding::Finding,
     infrastructure::{RefitMachineSpec, RefitMachineTemplate},
     parse::parse,
+    wording::text,
 };
 
 use crate::{
@@ -35,9 +36,13 @@ fn refusal(input: Input, step: &PlannedStep) -> Option<Finding> {
     };
     let refusal = placement::check(input.provider()?, wish).err()?;
     let group = &step.group.name;
+    let message = text!(
+        "in the machine template of {group}, {cause}",
+        group,
+        cause = refusal.message_text()
+    );
     Some(Finding {
         subject: group.clone(),
-        message: format!("in the machine template of {group}, {}", refusal.message),
-        ..refusal
+        ..refusal.with_message(message)
     })
 }

@@ -18,7 +18,11 @@ mod tests;
 
 pub use common::Reading;
 use jiff::Timestamp;
-use refit_crds::{finding::Finding, upgrade::Role};
+use refit_crds::{
+    finding::Finding,
+    upgrade::Role,
+    wording::{Text, text},
+};
 
 use self::common::{Hop, clipped};
 use crate::{
@@ -111,40 +115,44 @@ fn not_checked(facts: &Facts, span: apis::Span) -> Vec<Finding> {
     let mut checks = vec![
         (
             "kubeadm",
-            "the flags and gates in kubeadm configs",
+            text!("the flags and gates in kubeadm configs"),
             facts.kubeadm.coverage(),
         ),
         (
             "node-configs",
-            "the flags and gates in the cluster's node configuration",
+            text!("the flags and gates in the cluster's node configuration"),
             facts.node_configs.coverage(),
         ),
         (
             "budgets",
-            "the cluster's disruption budgets",
+            text!("the cluster's disruption budgets"),
             facts.budgets.coverage(),
         ),
-        ("room", "the room on the platform", facts.room.coverage()),
+        (
+            "room",
+            text!("the room on the platform"),
+            facts.room.coverage(),
+        ),
         (
             "health",
-            "the control plane's health",
+            text!("the control plane's health"),
             facts.read_at.map(|_| &[][..]),
         ),
     ];
     if facts.cluster_api.found.is_empty() {
-        checks.push(("cluster-api", "the version of Cluster API", None));
+        checks.push(("cluster-api", text!("the version of Cluster API"), None));
     }
     // Only a live cluster is asked for its pools, and only one with gates for those.
     let pools = facts.address_pools.coverage();
-    checks.extend(pools.map(|_| ("address-pools", "the room in address pools", pools)));
+    checks.extend(pools.map(|_| ("address-pools", text!("the room in address pools"), pools)));
     let gates = facts.missing_for_gates.coverage();
-    checks.extend(gates.map(|_| ("gates", "the workloads of the canary's gates", gates)));
+    checks.extend(gates.map(|_| ("gates", text!("the workloads of the canary's gates"), gates)));
     if span.from != span.to {
         let add_ons::Facts { images, charts, .. } = &facts.add_ons;
-        checks.push(("add-ons", "the add-ons that run", images.coverage()));
+        checks.push(("add-ons", text!("the add-ons that run"), images.coverage()));
         checks.push((
             "helm-charts",
-            "the kubeVersion of Helm's charts",
+            text!("the kubeVersion of Helm's charts"),
             charts.coverage(),
         ));
     }
@@ -152,17 +160,17 @@ fn not_checked(facts: &Facts, span: apis::Span) -> Vec<Finding> {
         checks.extend([
             (
                 "api-requests",
-                "requests to removed APIs",
+                text!("requests to removed APIs"),
                 facts.requests.coverage(),
             ),
             (
                 "api-objects",
-                "stored objects for removed APIs",
+                text!("stored objects for removed APIs"),
                 facts.objects.coverage(),
             ),
             (
                 "helm-releases",
-                "Helm releases for removed APIs",
+                text!("Helm releases for removed APIs"),
                 facts.releases.coverage(),
             ),
         ]);
@@ -174,25 +182,33 @@ fn not_checked(facts: &Facts, span: apis::Span) -> Vec<Finding> {
             Some([]) => {}
             Some(gaps) => {
                 let more = if gaps.len() > 3 {
-                    format!("; and {} more", gaps.len() - 3)
+                    text!("; and {count} more", count = gaps.len() - 3)
                 } else {
-                    String::new()
+                    Text::default()
                 };
                 let causes: Vec<_> = gaps.iter().take(3).map(|gap| clipped(gap)).collect();
-                let message = format!("could not check {what}: {}{more}", causes.join("; "));
+                let message = text!(
+                    "could not check {what}: {causes}{more}",
+                    what,
+                    causes = causes.join("; "),
+                    more
+                );
                 findings.push(Code::NotChecked.warning(
                     subject,
                     message,
-                    "Remove the cause, or check this yourself.",
+                    text!("Remove the cause, or check this yourself."),
                 ));
             }
         }
     }
     if !unasked.is_empty() {
-        let message = format!("not checked: {}", unasked.join("; "));
+        let message = text!(
+            "not checked: {unasked}",
+            unasked = Text::join(unasked, "; ")
+        );
         let remedy = match facts.read_at {
-            Some(_) => "Check that yourself.",
-            None => "Plan against the live cluster.",
+            Some(_) => text!("Check that yourself."),
+            None => text!("Plan against the live cluster."),
         };
         findings.push(Code::NotChecked.info("preflight", message, remedy));
     }

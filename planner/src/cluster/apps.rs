@@ -1,5 +1,6 @@
 //! A Deployment, StatefulSet or DaemonSet, as far as a gate or an add-on's move waits for it.
 
+use refit_crds::wording::{Text, text};
 use serde_json::Value;
 
 pub const APP_KINDS: [&str; 3] = ["Deployment", "StatefulSet", "DaemonSet"];
@@ -58,18 +59,24 @@ impl App {
     }
 
     /// Completes "the workload ...".
-    pub fn why_unavailable(&self) -> Option<String> {
+    pub fn why_unavailable(&self) -> Option<Text> {
         let (available, wanted) = (self.available, self.wanted);
         if !self.has_reported {
-            return Some("has changed and not yet reported".into());
+            return Some(text!("has changed and not yet reported"));
         }
-        (available < wanted).then(|| format!("has {available} of {wanted} pods available"))
+        (available < wanted).then(|| {
+            text!(
+                "has {available} of {wanted} pods available",
+                available,
+                wanted
+            )
+        })
     }
 
     /// The same, and its old pods have to be gone too.
-    pub fn why_not_rolled_out(&self) -> Option<String> {
+    pub fn why_not_rolled_out(&self) -> Option<Text> {
         let outdated = self.outdated;
-        let old_pods = || (outdated > 0).then(|| format!("has old pods left: {outdated}"));
+        let old_pods = || (outdated > 0).then(|| text!("has old pods left: {outdated}", outdated));
         self.why_unavailable().or_else(old_pods)
     }
 }

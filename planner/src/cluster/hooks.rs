@@ -1,10 +1,17 @@
 //! Whether Cluster API's in-place update hooks are switched on, and reach Refit.
 
-use refit_crds::names;
+use refit_crds::{
+    names,
+    wording::{Text, phrase, text},
+};
 use serde_json::Value;
 
-const GATES: &str = "Set EXP_IN_PLACE_UPDATES=true and EXP_RUNTIME_SDK=true for clusterctl, or add the feature gates \
-                     InPlaceUpdates and RuntimeSDK to the core manager and InPlaceUpdates to the control plane's.";
+fn gates() -> Text {
+    text!(
+        "Set EXP_IN_PLACE_UPDATES=true and EXP_RUNTIME_SDK=true for clusterctl, or add the feature gates \
+                     InPlaceUpdates and RuntimeSDK to the core manager and InPlaceUpdates to the control plane's."
+    )
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Hooks {
@@ -12,18 +19,15 @@ pub enum Hooks {
     /// The extension answers, and the managers' settings could not be read, for this reason.
     GateUnknown(String),
     Off {
-        cause: String,
-        remedy: String,
+        cause: Text,
+        remedy: Text,
     },
 }
 
 impl Hooks {
     /// From Refit's ExtensionConfig, and the Deployments of the core and control plane managers.
     pub fn judge(extension: Option<&Value>, managers: Result<&[Value], String>) -> Self {
-        let off = |cause: String, remedy: &str| Self::Off {
-            cause,
-            remedy: remedy.into(),
-        };
+        let off = |cause, remedy| Self::Off { cause, remedy };
         if let Some(manager) = managers
             .iter()
             .flat_map(|all| *all)
@@ -31,18 +35,24 @@ impl Hooks {
         {
             let name = manager["metadata"]["name"].as_str().unwrap_or_default();
             return off(
-                format!("Cluster API's {name} runs without the feature gate InPlaceUpdates"),
-                GATES,
+                text!(
+                    "Cluster API's {name} runs without the feature gate InPlaceUpdates",
+                    name
+                ),
+                gates(),
             );
         }
         let Some(extension) = extension else {
-            let cause = format!(
-                "Cluster API has no ExtensionConfig {}, so it would replace the nodes",
-                names::EXTENSION
+            let cause = text!(
+                "Cluster API has no ExtensionConfig {extension}, so it would replace the nodes",
+                extension = names::EXTENSION
             );
             return off(
                 cause,
-                &format!("Run `refit manager` with --hooks-url. {GATES}"),
+                text!(
+                    "Run `refit manager` with --hooks-url. {gates}",
+                    gates = gates()
+                ),
             );
         };
         let conditions = extension["status"]["conditions"]
@@ -59,14 +69,22 @@ impl Hooks {
                     .as_str()
                     .map(|why| format!(": {why}"))
                     .unwrap_or_default();
-                let remedy = format!("See that its core manager can reach --hooks-url. {GATES}");
+                let remedy = text!(
+                    "See that its core manager can reach --hooks-url. {gates}",
+                    gates = gates()
+                );
                 off(
-                    format!("Cluster API has not discovered Refit's in-place hooks{why}"),
-                    &remedy,
+                    text!(
+                        "Cluster API has not discovered Refit's in-place hooks{why}",
+                        why
+                    ),
+                    remedy,
                 )
             }
             Err(why) => Self::GateUnknown(why),
-            Ok([]) => Self::GateUnknown("its managers are not Deployments of this cluster".into()),
+            Ok([]) => {
+                Self::GateUnknown(phrase("its managers are not Deployments of this cluster").into())
+            }
             Ok(_) => Self::On,
         }
     }

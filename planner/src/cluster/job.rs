@@ -1,5 +1,6 @@
 //! Where the Job of a gate or a task stands.
 
+use refit_crds::wording::{Text, text};
 use serde_json::Value;
 
 use crate::bundle::without_secrets;
@@ -10,9 +11,9 @@ const LOG_END: usize = 800;
 /// The texts complete "the Job ...".
 pub enum JobState {
     Absent,
-    Running(String),
+    Running(Text),
     Complete,
-    Failed(String),
+    Failed(Text),
 }
 
 impl JobState {
@@ -28,12 +29,19 @@ impl JobState {
             (Some(_), _) => Self::Complete,
             (None, Some(failed)) => {
                 let reason = failed["reason"].as_str().unwrap_or("no reason");
-                let log = log_end(pods).map(|end| format!(". Its log ends: {end}"));
-                Self::Failed(format!("failed ({reason:.100}){}", log.unwrap_or_default()))
+                let log = log_end(pods).map(|end| text!(". Its log ends: {end}", end));
+                Self::Failed(text!(
+                    "failed ({reason}){log}",
+                    reason = format!("{reason:.100}"),
+                    log = log.unwrap_or_default()
+                ))
             }
             (None, None) => {
                 let cause = hindrance(pods).map(|reason| format!(" ({reason:.100})"));
-                Self::Running(format!("has not finished{}", cause.unwrap_or_default()))
+                Self::Running(text!(
+                    "has not finished{cause}",
+                    cause = cause.unwrap_or_default()
+                ))
             }
         }
     }

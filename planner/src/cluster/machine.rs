@@ -8,6 +8,7 @@ use refit_crds::{
     names,
     node::handoff,
     version::{Minor, Version},
+    wording::phrase,
 };
 
 use super::workload::Node;
@@ -146,7 +147,7 @@ impl Machine {
         }
         match &self.node {
             Some(node) => handoff::configured(&node.annotations).err(),
-            None => Some("its Node cannot be read"),
+            None => Some(phrase("its Node cannot be read")),
         }
     }
 

@@ -1,5 +1,7 @@
 //! A part of a cluster that not every caller reads, and that may not answer.
 
+use refit_crds::wording::phrase;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Observed<T> {
     #[default]
@@ -17,7 +19,7 @@ impl<T> Observed<T> {
     /// The error completes "it cannot be read: ...".
     pub fn as_result(&self) -> Result<&T, &str> {
         match self {
-            Self::NotRead => Err("it was not asked"),
+            Self::NotRead => Err(phrase("it was not asked")),
             Self::Failed(cause) => Err(cause),
             Self::Read(value) => Ok(value),
         }

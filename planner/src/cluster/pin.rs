@@ -9,6 +9,7 @@ use refit_crds::{
     provider::{EntryState, InfrastructureProvider, TemplateEntry},
     upgrade::{ClusterUpgrade, UpgradeSpec},
     version::Version,
+    wording::text,
 };
 
 use crate::{
@@ -97,8 +98,10 @@ fn refuse_unless_listed(provider: &mut InfrastructureProvider, template: &str) {
     let entries = provider.status.iter_mut().flat_map(|it| &mut it.templates);
     for entry in entries.filter(|it| it.template == template) {
         if entry.found.is_none() && !entry.state.blocks() {
-            entry.state = EntryState::Missing;
-            entry.message = "the provider neither maps nor lists it".into();
+            entry.set_state(
+                EntryState::Missing,
+                text!("the provider neither maps nor lists it"),
+            );
         }
     }
 }

@@ -20,6 +20,7 @@ use refit_crds::{
     roll::Roll,
     spare::SpareVM,
     upgrade::ClusterUpgrade,
+    wording::{Text, ToText, text},
 };
 use serde_json::Value;
 
@@ -54,21 +55,21 @@ pub fn assemble(
     objects: &Objects,
 ) -> Result<Snapshot, Finding> {
     let name = &upgrade.spec.cluster_name;
-    let absent = |what: String| {
-        let remedy = "Create it, or correct the name.";
-        Code::ClusterNotFound.blocker(name, format!("there is no {what}"), remedy)
+    let absent = |what: Text| {
+        let remedy = text!("Create it, or correct the name.");
+        Code::ClusterNotFound.blocker(name, text!("there is no {what}", what), remedy)
     };
     let raw_cluster = objects.cluster.as_ref();
-    let raw_cluster = raw_cluster.ok_or_else(|| absent(format!("Cluster {name}")))?;
+    let raw_cluster = raw_cluster.ok_or_else(|| absent(format!("Cluster {name}").to_text()))?;
     let cluster: Cluster = typed(raw_cluster)?;
     let topology = topology::read(upgrade, raw_cluster, &cluster)?;
 
     let reference = cluster.spec.control_plane_ref.as_ref();
     let reference =
-        reference.ok_or_else(|| absent("spec.controlPlaneRef in the Cluster".into()))?;
+        reference.ok_or_else(|| absent(text!("spec.controlPlaneRef in the Cluster")))?;
     let raw_control_plane = objects.control_plane.as_ref();
     let raw_control_plane = raw_control_plane
-        .ok_or_else(|| absent(format!("{} {}", reference.kind, reference.name)))?;
+        .ok_or_else(|| absent(format!("{} {}", reference.kind, reference.name).to_text()))?;
     let control_plane = control_plane::read(name, reference, raw_control_plane)?;
 
     let is_ours = |object: &&Value| object["spec"]["clusterName"] == **name;

@@ -1,6 +1,7 @@
 //! What installs a cluster's add-ons: Flux's HelmReleases, and HelmChartProxies.
 
 use kube::api::ObjectMeta;
+use refit_crds::wording::phrase;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -182,9 +183,9 @@ impl Release {
             health => health,
         };
         let owner = if others > 0 {
-            Owner::Person("serves other clusters too".into())
+            Owner::Person(phrase("serves other clusters too").into())
         } else if spec["reconcileStrategy"] == "InstallOnce" {
-            Owner::Person("has the strategy InstallOnce, under which nothing moves".into())
+            Owner::Person(phrase("has the strategy InstallOnce, under which nothing moves").into())
         } else {
             owner_of(object)
         };
@@ -212,16 +213,20 @@ impl Release {
 
 fn why_not_refits(object: &Value, source: Option<&Value>, peers: &[Value]) -> Option<&'static str> {
     if object["spec"]["suspend"] == true {
-        return Some("is suspended");
+        return Some(phrase("is suspended"));
     }
     let reference = source_of(object)?;
     let users = peers.iter().filter(|it| source_of(it) == Some(reference));
     match source {
-        None => Some("takes its chart from a source that Refit cannot read"),
-        Some(it) if it["spec"]["ref"]["digest"].is_string() => Some("is pinned to a digest"),
-        Some(_) if users.count() > 1 || object["metadata"]["namespace"] != reference[1] => {
-            Some("takes its chart from a source that other releases may use")
+        None => Some(phrase(
+            "takes its chart from a source that Refit cannot read",
+        )),
+        Some(it) if it["spec"]["ref"]["digest"].is_string() => {
+            Some(phrase("is pinned to a digest"))
         }
+        Some(_) if users.count() > 1 || object["metadata"]["namespace"] != reference[1] => Some(
+            phrase("takes its chart from a source that other releases may use"),
+        ),
         Some(_) => None,
     }
 }

@@ -1,6 +1,9 @@
 //! What a group without Machines says of itself in its status.
 
-use refit_crds::version::{Target, Version};
+use refit_crds::{
+    version::{Target, Version},
+    wording::{Text, ToText, text},
+};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Reported {
@@ -21,16 +24,16 @@ impl Reported {
     }
 
     /// Completes "GROUP ...".
-    pub fn describe(&self) -> String {
+    pub fn describe(&self) -> Text {
         let versions = match self.versions.is_empty() {
-            true => "no version".into(),
-            false => format!("{:.200}", self.versions.join(" and ")),
+            true => text!("no version"),
+            false => format!("{:.200}", self.versions.join(" and ")).to_text(),
         };
         let readiness = if self.is_ready {
-            ""
+            Text::default()
         } else {
-            ", and is not ready"
+            text!(", and is not ready")
         };
-        format!("reports {versions}{readiness}")
+        text!("reports {versions}{readiness}", versions, readiness)
     }
 }

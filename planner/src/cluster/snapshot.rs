@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use refit_crds::{
     capi::ObjectRef, finding::Finding, history::History, logbook::Logbook, names,
     provider::InfrastructureProvider, release::Offer, roll::Revision, spare::SpareVM,
-    upgrade::UpgradeSpec, version::Minor,
+    upgrade::UpgradeSpec, version::Minor, wording::phrase,
 };
 use serde_json::Value;
 
@@ -138,7 +138,7 @@ impl Snapshot {
     pub fn outage(&self) -> Option<&str> {
         match (&self.workload, self.connection) {
             (Observed::Failed(cause), _) => Some(cause),
-            (_, Connection::Lost) => Some("Cluster API has lost its connection"),
+            (_, Connection::Lost) => Some(phrase("Cluster API has lost its connection")),
             _ => None,
         }
     }

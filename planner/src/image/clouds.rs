@@ -1,5 +1,6 @@
 //! Providers that can find an image by the Machine's version, where the template names none.
 
+use refit_crds::wording::text;
 use serde_json::{Value, json};
 
 use super::rule::{Refusal, Rule, is_uuid, scalar};
@@ -19,7 +20,7 @@ pub const AWS: Rule = Rule::Code {
     read: |spec| scalar(&spec["ami"]["id"]),
     write: |spec, image, _| {
         if !image.name.starts_with("ami-") {
-            return Err(Refusal::Entry("the id of an AMI as its template".into()));
+            return Err(Refusal::Entry(text!("the id of an AMI as its template")));
         }
         spec["ami"] = json!({"id": image.name});
         Ok(Vec::new())
@@ -51,8 +52,10 @@ pub const AZURE: Rule = Rule::Code {
             _ if image.name.starts_with('/') => spec["image"] = json!({"id": image.name}),
             Some(source) if is_version => spec["image"][source]["version"] = image.name.into(),
             _ => {
-                let needed = "a resource id as its template, or a version of the image in the machine template";
-                return Err(Refusal::Entry(needed.into()));
+                let needed = text!(
+                    "a resource id as its template, or a version of the image in the machine template"
+                );
+                return Err(Refusal::Entry(needed));
             }
         }
         Ok(Vec::new())

@@ -1,5 +1,6 @@
 //! KubeVirt names images inside lists of volumes, so the boot disk has to be found first.
 
+use refit_crds::wording::text;
 use serde_json::{Value, json};
 
 use super::rule::{Refusal, Rule, scalar};
@@ -17,7 +18,7 @@ pub const RULE: Rule = Rule::Code {
     },
     write: |spec, image, _| {
         let unclear =
-            || Refusal::Shape("has no boot disk with an image that Refit can tell".into());
+            || Refusal::Shape(text!("has no boot disk with an image that Refit can tell"));
         let pointer = boot_source(spec).ok_or_else(unclear)?;
         let source = spec.pointer_mut(&pointer).ok_or_else(unclear)?;
         let name = image.name;
@@ -26,9 +27,9 @@ pub const RULE: Rule = Rule::Code {
                 .split_once('/')
                 .map_or((None, name), |(namespace, name)| (Some(namespace), name));
             if name.contains(['/', ':']) {
-                return Err(Refusal::Shape(format!(
-                    "boots from an object in the cluster, which {} does not name",
-                    image.name
+                return Err(Refusal::Shape(text!(
+                    "boots from an object in the cluster, which {image} does not name",
+                    image = image.name
                 )));
             }
             source["name"] = name.into();
@@ -36,8 +37,9 @@ pub const RULE: Rule = Rule::Code {
                 source["namespace"] = namespace.into();
             }
         } else if pointer.ends_with("/http/url") && !name.contains("://") {
-            return Err(Refusal::Shape(format!(
-                "boots from a URL, which {name} is not"
+            return Err(Refusal::Shape(text!(
+                "boots from a URL, which {name} is not",
+                name
             )));
         } else if pointer.ends_with("/registry/url") && !name.contains("://") {
             *source = json!(format!("docker://{name}"));

@@ -1,6 +1,6 @@
 //! Fields of a machine template that are named by their paths.
 
-use refit_crds::provider::ImageValue;
+use refit_crds::{provider::ImageValue, wording::text};
 use serde_json::Value;
 
 use super::rule::{Image, Refusal, SideEffects};
@@ -25,7 +25,7 @@ pub(super) fn write_image(
     };
     let is_new = template.pointer(pointer).is_none();
     write(template, pointer, text)?;
-    let effect = is_new.then(|| format!("the field {} is created", dotted(pointer)));
+    let effect = is_new.then(|| text!("the field {field} is created", field = dotted(pointer)));
     Ok(effect.into_iter().collect())
 }
 
@@ -35,7 +35,12 @@ fn dotted(pointer: &str) -> String {
 
 /// Creates the field and the objects above it, but no item of a list.
 pub(super) fn write(template: &mut Value, pointer: &str, text: &str) -> Result<(), Refusal> {
-    let no_place = || Refusal::Shape(format!("has no place for text at {}", dotted(pointer)));
+    let no_place = || {
+        Refusal::Shape(text!(
+            "has no place for text at {field}",
+            field = dotted(pointer)
+        ))
+    };
     let mut field = template;
     for key in pointer.split('/').skip(1) {
         field = match key.parse::<usize>() {
@@ -56,8 +61,9 @@ pub(super) fn write(template: &mut Value, pointer: &str, text: &str) -> Result<(
 pub(super) fn write_fields(template: &mut Value, image: Image) -> Result<(), Refusal> {
     for (path, text) in image.fields.into_iter().flatten() {
         if !path.starts_with("spec.") {
-            return Err(Refusal::Entry(format!(
-                "a path that starts with spec. in place of {path}"
+            return Err(Refusal::Entry(text!(
+                "a path that starts with spec. in place of {path}",
+                path
             )));
         }
         write(template, &pointer(path), text)?;
@@ -78,7 +84,7 @@ pub(super) fn follow_checksum(
     };
     let (url, checksum) = (text(METAL3_URL), text(&pointer(METAL3_CHECKSUM)));
     if !image.name.contains("://") {
-        return Err(Refusal::Entry("a URL as its template".into()));
+        return Err(Refusal::Entry(text!("a URL as its template")));
     }
     let is_given = image
         .fields
@@ -88,13 +94,15 @@ pub(super) fn follow_checksum(
     }
     let ending = checksum.strip_prefix(url).filter(|_| !url.is_empty());
     let ending = ending.ok_or_else(|| {
-        Refusal::Entry(format!(
-            "its checksum, as fields: {{{METAL3_CHECKSUM}: ...}}"
+        Refusal::Entry(text!(
+            "its checksum, as fields: {{{field}: ...}}",
+            field = METAL3_CHECKSUM
         ))
     })?;
     let beside = format!("{}{ending}", image.name);
     write(new, &pointer(METAL3_CHECKSUM), &beside)?;
-    Ok(vec![format!(
-        "the checksum is taken from beside it, at {beside}"
+    Ok(vec![text!(
+        "the checksum is taken from beside it, at {beside}",
+        beside
     )])
 }

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use refit_crds::provider::{InfrastructureProvider, ProviderSpec, Template};
+use refit_crds::{
+    provider::{InfrastructureProvider, ProviderSpec, Template},
+    wording::Text,
+};
 use serde_json::Value;
 
 /// The image that a map entry names.
@@ -58,13 +61,13 @@ impl<'a> Image<'a> {
 pub(super) enum Refusal {
     NeedsId,
     /// The entry cannot be written as it is. The text says what it needs.
-    Entry(String),
+    Entry(Text),
     /// The text completes "the template ...".
-    Shape(String),
+    Shape(Text),
 }
 
 /// Changes that come with the image and that a user would not expect.
-pub(super) type SideEffects = Vec<String>;
+pub(super) type SideEffects = Vec<Text>;
 
 #[derive(Clone, Copy)]
 pub(super) enum Rule {

@@ -1,5 +1,6 @@
 //! The image fields of upstream providers that are more than one name.
 
+use refit_crds::wording::{Text, text};
 use serde_json::{Value, json};
 
 use super::rule::{Image, Refusal, Rule, SideEffects, is_uuid, scalar};
@@ -13,33 +14,41 @@ pub const VSPHERE: Rule = Rule::Code {
 };
 
 /// That provider makes a full clone, without a word, when a linked clone's snapshot is missing.
-fn vsphere_clone_effect(spec: &Value, image: Image) -> Option<String> {
+fn vsphere_clone_effect(spec: &Value, image: Image) -> Option<Text> {
     let snapshots = image.found.and_then(|found| found.snapshots.as_ref());
     let mode = spec["cloneMode"].as_str().unwrap_or_default();
     if mode == "fullClone" {
         return disk_effect(spec["diskGiB"].as_u64(), image);
     }
-    let full = "a full clone is made instead of a linked one, and diskGiB takes effect";
+    let full = text!("a full clone is made instead of a linked one, and diskGiB takes effect");
     match (
         spec["snapshot"].as_str().filter(|name| !name.is_empty()),
         snapshots,
     ) {
-        (Some(name), None) => Some(format!("unless it has a snapshot named {name}, {full}")),
+        (Some(name), None) => Some(text!(
+            "unless it has a snapshot named {name}, {full}",
+            name,
+            full
+        )),
         (Some(name), Some(all)) if !all.iter().any(|one| one == name) => {
-            Some(format!("which has no snapshot {name}, {full}"))
+            Some(text!("which has no snapshot {name}, {full}", name, full))
         }
-        (None, Some(all)) if all.is_empty() => Some(format!("which has no snapshot, {full}")),
-        (None, Some(_)) if mode.is_empty() && spec["diskGiB"].is_u64() => {
-            Some("which has a snapshot, a linked clone is made and diskGiB is ignored".into())
-        }
+        (None, Some(all)) if all.is_empty() => Some(text!("which has no snapshot, {full}", full)),
+        (None, Some(_)) if mode.is_empty() && spec["diskGiB"].is_u64() => Some(text!(
+            "which has a snapshot, a linked clone is made and diskGiB is ignored"
+        )),
         _ => None,
     }
 }
 
-fn disk_effect(disk_gib: Option<u64>, image: Image) -> Option<String> {
+fn disk_effect(disk_gib: Option<u64>, image: Image) -> Option<Text> {
     let (size, needed) = (disk_gib?, image.found?.min_disk_gib?);
     (size < needed.into()).then(|| {
-        format!("the boot disk of {size} GiB is below the {needed} GiB that the image needs")
+        text!(
+            "the boot disk of {size} GiB is below the {needed} GiB that the image needs",
+            size,
+            needed
+        )
     })
 }
 
@@ -67,10 +76,12 @@ pub const OPENSTACK: Rule = Rule::Code {
             .as_array()
             .is_some_and(|tags| !tags.is_empty())
         {
-            effects.push("the image is chosen without image.filter.tags".into());
+            effects.push(text!("the image is chosen without image.filter.tags"));
         }
         if old["imageRef"].is_object() {
-            effects.push("the image is taken from Glance, not through image.imageRef".into());
+            effects.push(text!(
+                "the image is taken from Glance, not through image.imageRef"
+            ));
         }
         Ok(effects)
     },
@@ -100,8 +111,13 @@ pub const CLOUD_DIRECTOR: Rule = Rule::Code {
             .unwrap_or((configured.unwrap_or(&old_catalog), path));
         spec["catalog"] = catalog.into();
         spec["template"] = template.into();
-        let moved = (catalog != old_catalog)
-            .then(|| format!("the catalog changes from {old_catalog} to {catalog}"));
+        let moved = (catalog != old_catalog).then(|| {
+            text!(
+                "the catalog changes from {old_catalog} to {catalog}",
+                old_catalog,
+                catalog
+            )
+        });
         Ok(moved.into_iter().collect())
     },
 };
@@ -117,7 +133,7 @@ pub const YANDEX: Rule = Rule::Code {
         })?;
         let disk = spec["bootDisk"]
             .as_object_mut()
-            .ok_or_else(|| Refusal::Shape("has no bootDisk".into()))?;
+            .ok_or_else(|| Refusal::Shape(text!("has no bootDisk")))?;
         disk.insert("imageID".into(), id.into());
         Ok(Vec::new())
     },
@@ -141,7 +157,7 @@ pub const PROXMOX: Rule = Rule::Code {
     },
     write: |spec, image, _| {
         let Value::Object(fields) = spec else {
-            return Err(Refusal::Shape("has no spec".into()));
+            return Err(Refusal::Shape(text!("has no spec")));
         };
         // The two ways to name a source exclude each other.
         let (selector, node) = (
@@ -156,7 +172,7 @@ pub const PROXMOX: Rule = Rule::Code {
             selector["matchTags"] = tags.split(',').map(str::trim).collect();
             spec["templateSelector"] = selector;
             return Ok(node
-                .map(|_| "the source is chosen by tags, on any node".into())
+                .map(|_| text!("the source is chosen by tags, on any node"))
                 .into_iter()
                 .collect());
         }
@@ -167,7 +183,7 @@ pub const PROXMOX: Rule = Rule::Code {
         spec["templateID"] = number.parse::<u32>().map_err(|_| Refusal::NeedsId)?.into();
         spec["sourceNode"] = named_node.or(node).ok_or(Refusal::NeedsId)?;
         Ok(selector
-            .map(|_| "the source is a fixed VM, not one chosen by tags".into())
+            .map(|_| text!("the source is a fixed VM, not one chosen by tags"))
             .into_iter()
             .collect())
     },

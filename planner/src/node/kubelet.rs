@@ -1,6 +1,6 @@
 //! The kubelet's settings that change only on a drained node. The agent and the forecast go by these.
 
-use refit_crds::node::Kubelet;
+use refit_crds::{node::Kubelet, wording::phrase};
 
 /// The checkpoints of the CPU and memory managers depend on these. Each with the kubelet's default.
 pub const CHECKPOINTED: [(&str, &str); 5] = [
@@ -36,7 +36,7 @@ pub fn unreserved(kubelet: &Kubelet) -> Vec<(&'static str, &'static str)> {
     if is_static(&kubelet.cpu_manager_policy) && !has_cpus {
         lacking.push((
             "kubelet.cpuManagerPolicy",
-            "reservedSystemCPUs, or a cpu in systemReserved or kubeReserved",
+            phrase("reservedSystemCPUs, or a cpu in systemReserved or kubeReserved"),
         ));
     }
     if is_static(&kubelet.memory_manager_policy) && kubelet.reserved_memory.is_empty() {

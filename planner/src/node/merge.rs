@@ -8,6 +8,7 @@ use kube::ResourceExt;
 use refit_crds::{
     finding::Finding,
     node::{Config, Contribution, NodeConfigItem, argument_setting, field_and_key},
+    wording::{Text, text},
 };
 use serde_json::{Value, json};
 
@@ -404,9 +405,17 @@ impl Fold<'_> {
             self.secrets,
         );
         for problem in resolved.problems {
-            let message = format!("{name} takes {setting} from a Secret, but {problem}");
-            let finding =
-                Code::SecretUnusable.blocker(&setting, message, "Create or correct the Secret.");
+            let message = text!(
+                "{name} takes {setting} from a Secret, but {problem}",
+                name,
+                setting,
+                problem
+            );
+            let finding = Code::SecretUnusable.blocker(
+                &setting,
+                message,
+                text!("Create or correct the Secret."),
+            );
             self.findings.push((finding, vec![name.clone()]));
         }
         let source = Source {
@@ -435,13 +444,20 @@ impl Fold<'_> {
         source.overrides.push(loser.clone());
         if source.priority == item.spec.priority {
             let message = match winner == loser {
-                true => format!("{winner} sets {setting} twice; the first entry wins"),
-                false => format!(
-                    "{winner} and {loser} set {setting} differently at priority {}; {winner} wins by name",
-                    source.priority
+                true => text!(
+                    "{winner} sets {setting} twice; the first entry wins",
+                    winner,
+                    setting
+                ),
+                false => text!(
+                    "{winner} and {loser} set {setting} differently at priority {priority}; {winner} wins by name",
+                    winner,
+                    loser,
+                    setting,
+                    priority = source.priority
                 ),
             };
-            let remedy = "Give one item a higher priority, or set it only once.";
+            let remedy = text!("Give one item a higher priority, or set it only once.");
             self.findings.push((
                 Code::SettingTie.warning(setting, message, remedy),
                 vec![winner, loser],
@@ -467,8 +483,8 @@ impl Fold<'_> {
                 );
                 self.unusable(
                     &[&setting],
-                    format!("{setting} has no value"),
-                    "Give it one, or set exist: false.",
+                    text!("{setting} has no value", setting),
+                    text!("Give it one, or set exist: false."),
                 );
             }
         }
@@ -479,21 +495,30 @@ impl Fold<'_> {
                 .max_by_key(|(_, claim)| claim.size)
                 .map(|(setting, _)| setting.clone());
             let largest = largest.unwrap_or_default();
-            let message = format!(
-                "the merged items exceed {} KiB; the largest setting is {largest}",
-                SIZE_LIMIT >> 10
+            let message = text!(
+                "the merged items exceed {size_limit} KiB; the largest setting is {largest}",
+                size_limit = SIZE_LIMIT >> 10,
+                largest
             );
-            self.unusable(&[&largest], message, "Ship large files in a package.");
+            self.unusable(
+                &[&largest],
+                message,
+                text!("Ship large files in a package."),
+            );
         }
         for (setting, needed) in config.kubelet.iter().flat_map(kubelet::unreserved) {
             let items = self
                 .claims
                 .get(setting)
                 .map(|claim| claim.source.item.clone());
-            let message = format!(
-                "{setting} is static, with which a kubelet starts only if it has a reservation, and no item gives one"
+            let message = text!(
+                "{setting} is static, with which a kubelet starts only if it has a reservation, and no item gives one",
+                setting
             );
-            let remedy = format!("Set {needed}, unless the host has that already.");
+            let remedy = text!(
+                "Set {needed}, unless the host has that already.",
+                needed = Text::quote(needed)
+            );
             let finding = Code::ReservationMissing.warning(setting, message, remedy);
             self.findings.push((finding, items.into_iter().collect()));
         }
@@ -509,17 +534,18 @@ impl Fold<'_> {
             .zip(kubelet)
             .is_some_and(|(runtime, kubelet)| runtime != kubelet)
         {
-            let message =
-                "kubelet.cgroupDriver and runtimecfg.cgroupdriver differ, so no pod would start";
+            let message = text!(
+                "kubelet.cgroupDriver and runtimecfg.cgroupdriver differ, so no pod would start"
+            );
             self.unusable(
                 &["kubelet.cgroupDriver", "runtimecfg.cgroupdriver"],
-                message.into(),
-                "Make them equal.",
+                message,
+                text!("Make them equal."),
             );
         }
     }
 
-    fn unusable(&mut self, settings: &[&str], message: String, remedy: &str) {
+    fn unusable(&mut self, settings: &[&str], message: Text, remedy: Text) {
         let items = settings
             .iter()
             .filter_map(|setting| Some(self.claims.get(*setting)?.source.item.clone()))

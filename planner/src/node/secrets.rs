@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
-use refit_crds::node::{Config, REDACTED, Sensitive};
+use refit_crds::{
+    node::{Config, REDACTED, Sensitive},
+    wording::{Text, text},
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -47,13 +50,13 @@ impl Secrets {
     }
 
     /// The text that `reference` names, and its Secret's UID.
-    fn read(&self, reference: &Value) -> Result<(String, String), String> {
+    fn read(&self, reference: &Value) -> Result<(String, String), Text> {
         let [name, key] =
             ["name", "key"].map(|field| reference[field].as_str().unwrap_or_default());
         let secret = self
             .0
             .get(name)
-            .ok_or_else(|| format!("there is no Secret {name}"))?;
+            .ok_or_else(|| text!("there is no Secret {name}", name))?;
         let written = secret
             .string_data
             .as_ref()
@@ -66,9 +69,9 @@ impl Secrets {
             .map(|bytes| bytes.0.as_slice());
         let bytes = written
             .or(stored)
-            .ok_or_else(|| format!("Secret {name} has no key {key}"))?;
+            .ok_or_else(|| text!("Secret {name} has no key {key}", name, key))?;
         let text = str::from_utf8(bytes)
-            .map_err(|_| format!("key {key} of Secret {name} is not UTF-8 text"))?;
+            .map_err(|_| text!("key {key} of Secret {name} is not UTF-8 text", key, name))?;
         Ok((text.into(), secret.uid().unwrap_or_default()))
     }
 }
@@ -217,7 +220,7 @@ pub(super) struct Resolved {
     pub shown: Value,
     /// Salted with UIDs that no agent can read, so it does not help to guess a secret value.
     pub digest: String,
-    pub problems: Vec<String>,
+    pub problems: Vec<Text>,
 }
 
 pub(super) fn resolve(
@@ -276,11 +279,11 @@ fn entries(value: &mut Value) -> &mut [Value] {
 }
 
 /// A Secret's text in the form that `field` has when it is written in an item.
-fn fit(field: &str, text: String) -> Result<String, String> {
+fn fit(field: &str, text: String) -> Result<String, Text> {
     match field {
         "content" => Ok(text),
         "config" => Ok(STANDARD.encode(text)),
-        _ if text.trim_end().contains(char::is_control) => Err("the value is not one line".into()),
+        _ if text.trim_end().contains(char::is_control) => Err(text!("the value is not one line")),
         _ => Ok(text.trim_end().into()),
     }
 }

@@ -5,6 +5,7 @@ use refit_crds::{
     finding::Finding,
     upgrade::Role,
     version::{Minor, Version},
+    wording::{Text, text},
 };
 
 use super::step::PlannedStep;
@@ -50,9 +51,14 @@ impl<'a> Moves<'a> {
 
 impl PlannedMove<'_> {
     /// The edit that makes it, for a person to make.
-    pub fn change(&self) -> String {
+    pub fn change(&self) -> Text {
         let (object, field) = &self.release.lever;
-        format!("set {field} of {} to {}", object.title(), self.to)
+        text!(
+            "set {field} of {title} to {to}",
+            field,
+            title = object.title(),
+            to = self.to
+        )
     }
 }
 
@@ -72,8 +78,12 @@ pub fn moves<'a>(input: Input<'a>, steps: &[PlannedStep]) -> Moves<'a> {
         match (find(input, &add_on), &input.snapshot.releases.gap) {
             (Ok(Some(release)), _) => add(input, steps, &catalog, &add_on, release, &mut moves),
             (Ok(None), Some(gap)) => {
-                let message = format!("whether {} has to move was not checked: {gap}", add_on.name);
-                let remedy = "Plan where its HelmRelease or HelmChartProxy can be read.";
+                let message = text!(
+                    "whether {add_on} has to move was not checked: {gap}",
+                    add_on = add_on.name,
+                    gap
+                );
+                let remedy = text!("Plan where its HelmRelease or HelmChartProxy can be read.");
                 moves
                     .findings
                     .push(Code::NotChecked.info(&add_on.name, message, remedy));
@@ -121,8 +131,13 @@ fn find<'a>(input: Input<'a>, add_on: &AddOn) -> Result<Option<&'a Release>, Fin
         return Ok(found.pop());
     };
     let (name, first, second) = (&add_on.name, first.object.title(), second.object.title());
-    let message = format!("both {first} and {second} could be the add-on {name}");
-    let remedy = "Name one, with its namespace, in spec.addOns.";
+    let message = text!(
+        "both {first} and {second} could be the add-on {name}",
+        first,
+        second,
+        name
+    );
+    let remedy = text!("Name one, with its namespace, in spec.addOns.");
     Err(Code::AddOnNotFound.blocker(name, message, remedy))
 }
 
@@ -130,8 +145,13 @@ fn find<'a>(input: Input<'a>, add_on: &AddOn) -> Result<Option<&'a Release>, Fin
 fn absence(input: Input, add_on: &AddOn) -> Option<Finding> {
     let name = &add_on.name;
     input.spec.add_ons.iter().find(|own| own.name == *name)?;
-    let message = format!("no HelmRelease or HelmChartProxy of this cluster is the add-on {name}");
-    let remedy = "Correct its entry in spec.addOns. A HelmRelease in the management cluster needs the cluster's kubeconfig.";
+    let message = text!(
+        "no HelmRelease or HelmChartProxy of this cluster is the add-on {name}",
+        name
+    );
+    let remedy = text!(
+        "Correct its entry in spec.addOns. A HelmRelease in the management cluster needs the cluster's kubeconfig."
+    );
     Some(Code::AddOnNotFound.blocker(name, message, remedy))
 }
 
@@ -241,29 +261,34 @@ fn comes_after(
 /// YAML reads the key 1.40 as 1.4.
 fn unquoted_minor(add_on: &AddOn) -> Option<Finding> {
     let minor = add_on.versions.keys().find(|minor| minor.minor < 10)?;
-    let message = format!(
-        "the add-on {} has a version for Kubernetes {minor}",
-        add_on.name
+    let message = text!(
+        "the add-on {add_on} has a version for Kubernetes {minor}",
+        add_on = add_on.name,
+        minor
     );
     Some(Code::Malformed.blocker(
         &add_on.name,
         message,
-        "Put each minor in quotes, as in \"1.40\".",
+        text!("Put each minor in quotes, as in \"1.40\"."),
     ))
 }
 
 fn unknown_version(input: Input, add_on: &AddOn, release: &Release) -> Finding {
     let (name, title) = (&add_on.name, release.object.title());
     if !input.snapshot.is_live() {
-        let message = format!(
-            "{title} states no single version, so whether {name} has to move was not checked"
+        let message = text!(
+            "{title} states no single version, so whether {name} has to move was not checked",
+            title,
+            name
         );
-        return Code::NotChecked.info(name, message, "Plan against the live cluster.");
+        return Code::NotChecked.info(name, message, text!("Plan against the live cluster."));
     }
-    let message = format!(
-        "{title} shows no installed version, so Refit cannot tell whether {name} has to move"
+    let message = text!(
+        "{title} shows no installed version, so Refit cannot tell whether {name} has to move",
+        title,
+        name
     );
-    let remedy = "Give it an exact version, and let it install that.";
+    let remedy = text!("Give it an exact version, and let it install that.");
     Code::AddOnNotFound.blocker(name, message, remedy)
 }
 
@@ -272,13 +297,16 @@ fn left_to_a_person(planned: &PlannedMove) -> Option<Finding> {
         return None;
     };
     let (name, title) = (&planned.add_on.name, planned.release.object.title());
-    let message = format!(
-        "Refit will not move {name} to {}, and will wait for that: {title} {cause}",
-        planned.to
+    let message = text!(
+        "Refit will not move {name} to {to}, and will wait for that: {title} {cause}",
+        name,
+        to = planned.to,
+        title,
+        cause = Text::quote(cause)
     );
-    let remedy = format!(
-        "Change that, or when the path gets there, {}.",
-        planned.change()
+    let remedy = text!(
+        "Change that, or when the path gets there, {change}.",
+        change = planned.change()
     );
     Some(Code::AddOnNotMoved.warning(name, message, remedy))
 }

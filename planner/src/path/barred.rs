@@ -1,6 +1,11 @@
 //! An image that has failed in this cluster is not tried again until something has changed.
 
-use refit_crds::{finding::Finding, roll::Evidence, version::Version};
+use refit_crds::{
+    finding::Finding,
+    roll::Evidence,
+    version::Version,
+    wording::{Text, text},
+};
 use serde_json::json;
 
 use super::update;
@@ -56,11 +61,16 @@ pub fn finding(input: Input, taker: &Group, image: Image, to: &Version) -> Optio
                 return None;
             }
             let (name, cluster) = (update::name(image.name, to), input.cluster_arguments());
-            let message = format!(
-                "{} was put back because {name} failed: {}",
-                group.name, given_up.cause
+            let message = text!(
+                "{group} was put back because {name} failed: {cause}",
+                group = group.name,
+                name,
+                cause = Text::stored(&given_up.cause, given_up.wording.as_ref())
             );
-            let remedy = format!("Map another image, or run `refit retry {cluster}`.");
+            let remedy = text!(
+                "Map another image, or run `refit retry {cluster}`.",
+                cluster
+            );
             Some(Code::ImageFailed.blocker(name, message, remedy))
         })
 }

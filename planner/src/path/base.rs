@@ -1,6 +1,6 @@
 //! A group's base: the machine template that the user owns, and that Refit's copies follow.
 
-use refit_crds::{capi::ObjectRef, finding::Finding, version::Version};
+use refit_crds::{capi::ObjectRef, finding::Finding, version::Version, wording::text};
 use serde_json::Value;
 
 use crate::{
@@ -55,13 +55,14 @@ pub fn image_in<'a>(
     let mut known = names.map(|name| input.image(name)).chain(listed);
     known.find(holds).ok_or_else(|| {
         let (name, version) = (&group.name, &group.version);
-        let message = format!(
-            "{name} has another base, and the image that it runs is neither mapped nor listed"
+        let message = text!(
+            "{name} has another base, and the image that it runs is neither mapped nor listed",
+            name
         );
         Code::TemplateNotMapped.blocker(
             version,
             message,
-            format!("Add that image to the map for {version}."),
+            text!("Add that image to the map for {version}.", version),
         )
     })
 }
@@ -70,12 +71,14 @@ pub fn image_in<'a>(
 pub fn ignored(input: Input<'_>) -> impl Iterator<Item = Finding> {
     input.snapshot.groups().filter_map(move |group| {
         let name = input.spec.group(&group.name)?.machine_template.as_ref()?;
-        let message = format!(
-            "{} takes its machines from its class or its pool, and not from {name}",
-            group.name
+        let message = text!(
+            "{group} takes its machines from its class or its pool, and not from {name}",
+            group = group.name,
+            name
         );
-        let remedy =
-            "Remove the group's machineTemplate, and change the topology or the pool instead.";
+        let remedy = text!(
+            "Remove the group's machineTemplate, and change the topology or the pool instead."
+        );
         let is_ignored = input.snapshot.base_of(input.spec, group).is_none();
         is_ignored.then(|| Code::MachineTemplateUnused.warning(name, message, remedy))
     })

@@ -6,6 +6,7 @@ use refit_crds::{
     release::{FollowedRelease, Offer},
     upgrade::ClusterUpgrade,
     version::{Minor, Version},
+    wording::text,
 };
 
 use crate::{choice::Want, cluster::Input, findings::Code};
@@ -67,9 +68,12 @@ pub fn objection(input: Input, target: Minor) -> Option<Finding> {
         .filter(|_| !supports(input, target))?;
     let rises = target > input.snapshot.control_plane.version.minor();
     let Some(offer) = offer(input) else {
-        let message = format!("no release of channel {channel} has reached this cluster yet");
+        let message = text!(
+            "no release of channel {channel} has reached this cluster yet",
+            channel
+        );
         let remedy =
-            "Wait for its wave; `kubectl get platformreleases` shows how far each has got.";
+            text!("Wait for its wave; `kubectl get platformreleases` shows how far each has got.");
         let code = Code::ReleaseAwaited;
         return Some(if rises {
             code.blocker(channel, message, remedy)
@@ -82,14 +86,15 @@ pub fn objection(input: Input, target: Minor) -> Option<Finding> {
         .iter()
         .map(|version| version.minor().to_string())
         .collect();
-    let message = format!(
-        "release {} supports {}, and not {target}",
-        offer.release,
-        minors.join(", ")
+    let message = text!(
+        "release {release} supports {minors}, and not {target}",
+        release = offer.release,
+        minors = minors.join(", "),
+        target
     );
     let (code, remedy) = (
         Code::VersionNotSupported,
-        "State one of those, or Automatic.",
+        text!("State one of those, or Automatic."),
     );
     Some(if rises {
         code.blocker(target, message, remedy)

@@ -1,6 +1,6 @@
 //! Whether a ClusterClass can give a step its image.
 
-use refit_crds::finding::Finding;
+use refit_crds::{finding::Finding, wording::text};
 
 use super::step::PlannedStep;
 use crate::{
@@ -18,10 +18,16 @@ pub fn obstacle(input: Input, step: &PlannedStep) -> Option<Finding> {
     match &topology.way(step.group)?.lever {
         Lever::Derived => lacks_derived_image(input, step),
         Lever::Unknown(why) if step.has_image() => {
-            let message =
-                format!("Refit cannot give {group} another image: ClusterClass {class} {why}");
-            let remedy = "Name the variable that holds the image in spec.imageVariable, as NAME or NAME.FIELD. If there \
-                is none, add a text variable to the class, and a patch that puts it into the image field.";
+            let message = text!(
+                "Refit cannot give {group} another image: ClusterClass {class} {why}",
+                group,
+                class,
+                why
+            );
+            let remedy = text!(
+                "Name the variable that holds the image in spec.imageVariable, as NAME or NAME.FIELD. If there \
+                is none, add a text variable to the class, and a patch that puts it into the image field."
+            );
             Some(Code::ImageFieldUnknown.blocker(class, message, remedy))
         }
         Lever::Unknown(_) | Lever::Variable(_) | Lever::Fixed(_) => None,
@@ -37,14 +43,16 @@ fn lacks_derived_image(input: Input, step: &PlannedStep) -> Option<Finding> {
         to.minor() == step.from.minor() || Some(image) != image_at(&step.from).as_ref()
     };
     let Some(image) = image_at(to).filter(is_new) else {
-        let message = format!(
-            "ClusterClass {name} derives the image of {} from the version, and has none for {to}",
-            step.group.name
+        let message = text!(
+            "ClusterClass {name} derives the image of {group} from the version, and has none for {to}",
+            name,
+            group = step.group.name,
+            to
         );
         return Some(Code::TemplateNotMapped.blocker(
             to,
             message,
-            "Add it to the class, or to the variable that lists its images.",
+            text!("Add it to the class, or to the variable that lists its images."),
         ));
     };
     let status = provider
@@ -52,13 +60,16 @@ fn lacks_derived_image(input: Input, step: &PlannedStep) -> Option<Finding> {
         .as_ref()
         .filter(|it| inventory::is_complete(it))?;
     status.images_named(&image).is_empty().then(|| {
-        let message = format!(
-            "ClusterClass {name} gives template {image} for {to}, which is not on the platform"
+        let message = text!(
+            "ClusterClass {name} gives template {image} for {to}, which is not on the platform",
+            name,
+            image,
+            to
         );
         let finding = Code::TemplateMissing.blocker(
             &image,
             message,
-            "Upload the template, or state a version that has one.",
+            text!("Upload the template, or state a version that has one."),
         );
         // Other providers look with a login of their own.
         match step.group.has_refit_machines() {

@@ -1,6 +1,10 @@
 //! What in the cluster's make-up rules a path out. None of it can be accepted.
 
-use refit_crds::{finding::Finding, upgrade::Role};
+use refit_crds::{
+    finding::Finding,
+    upgrade::Role,
+    wording::{Text, text},
+};
 
 use super::{skew, step::PlannedStep};
 use crate::{
@@ -29,11 +33,11 @@ fn unknown_groups(input: Input<'_>) -> impl Iterator<Item = Finding> {
         .iter()
         .filter(move |listed| !is_known(&listed.name));
     unknown.map(|listed| {
-        let message = format!(
-            "spec.groups lists {}, which is not a group of the cluster",
-            listed.name
+        let message = text!(
+            "spec.groups lists {listed}, which is not a group of the cluster",
+            listed = listed.name
         );
-        let remedy = "Correct the name, or remove it from the list.";
+        let remedy = text!("Correct the name, or remove it from the list.");
         let finding = Code::UnknownGroup.blocker(&listed.name, message, remedy);
         // A misspelt name would give the real group the wrong flavor.
         if listed.flavor.is_some() {
@@ -64,39 +68,45 @@ fn strays(input: Input, steps: &[PlannedStep]) -> Option<Finding> {
     };
     let named: Vec<_> = strays.iter().take(STRAYS_NAMED).map(describe).collect();
     let (count, named) = (strays.len(), named.join(", "));
-    let message =
-        format!("Refit does not upgrade what is outside every group, and counts {count}: {named}");
-    let remedy = "Replace them yourself, or move their nodes to a MachineDeployment.";
+    let message = text!(
+        "Refit does not upgrade what is outside every group, and counts {count}: {named}",
+        count,
+        named
+    );
+    let remedy = text!("Replace them yourself, or move their nodes to a MachineDeployment.");
     Some(match breaks(first) {
         None => Code::StrayMachines.warning(&first.name, message, remedy),
         Some(step) => {
             let (name, to) = (&first.name, step.to.minor());
-            let message = format!(
-                "{message}. A control plane of {to} would put {name} outside the version skew policy"
+            let message = text!(
+                "{message}. A control plane of {to} would put {name} outside the version skew policy",
+                message,
+                to,
+                name
             );
             Code::StrayMachines.blocker(name, message, remedy)
         }
     })
 }
 
-fn why_not_in_place(input: Input, step: &PlannedStep) -> Option<&'static str> {
+fn why_not_in_place(input: Input, step: &PlannedStep) -> Option<Text> {
     let PlannedStep {
         group, from, to, ..
     } = step;
     let skips_a_minor = to.minor() > from.minor().next() && group.replicas > 0;
     Some(match group.rollout {
         _ if input.snapshot.topology.is_some() => {
-            "belongs to a ClusterClass, and Refit only replaces its nodes"
+            text!("belongs to a ClusterClass, and Refit only replaces its nodes")
         }
         _ if group.role == Role::ControlPlane && !group.is_kubeadm_control_plane() => {
-            "is no KubeadmControlPlane"
+            text!("is no KubeadmControlPlane")
         }
-        Rollout::Hosted => "has no nodes",
-        Rollout::ByProvider => "is a MachinePool, which has no in-place hooks",
-        _ if step.goes_back() => "cannot go back in place",
-        _ if skips_a_minor => "cannot skip a minor in place",
+        Rollout::Hosted => text!("has no nodes"),
+        Rollout::ByProvider => text!("is a MachinePool, which has no in-place hooks"),
+        _ if step.goes_back() => text!("cannot go back in place"),
+        _ if skips_a_minor => text!("cannot skip a minor in place"),
         Rollout::OnDelete => {
-            "has the OnDelete strategy, with which Cluster API updates nothing in place"
+            text!("has the OnDelete strategy, with which Cluster API updates nothing in place")
         }
         Rollout::Paced => return None,
     })
@@ -107,23 +117,28 @@ fn in_place(input: Input, steps: &[PlannedStep]) -> Vec<Finding> {
     let code = Code::InPlaceUnavailable;
     let mut findings = Vec::new();
     if !steps.is_empty() && !input.has_handoff() {
-        let message = "the node agent makes an upgrade in place";
-        findings.push(code.blocker(&input.spec.cluster_name, message, "Set spec.nodeAgent."));
+        let message = text!("the node agent makes an upgrade in place");
+        findings.push(code.blocker(
+            &input.spec.cluster_name,
+            message,
+            text!("Set spec.nodeAgent."),
+        ));
     }
     for step in &steps {
         let name = &step.group.name;
-        let remedy = "Set spec.strategy to RollingUpdate, which replaces its nodes.";
+        let remedy = text!("Set spec.strategy to RollingUpdate, which replaces its nodes.");
         let cause = why_not_in_place(input, step);
-        findings.extend(cause.map(|cause| code.blocker(name, format!("{name} {cause}"), remedy)));
+        findings.extend(cause.map(|cause| {
+            code.blocker(name, text!("{group} {cause}", group = name, cause), remedy)
+        }));
     }
     let needs_hooks = steps.iter().any(|step| step.group.can_use_hooks());
     match input.snapshot.hooks.get().filter(|_| needs_hooks) {
-        Some(Hooks::Off { cause, remedy }) => findings.push(code.blocker("hooks", cause, remedy)),
+        Some(Hooks::Off { cause, remedy }) => findings.push(code.blocker("hooks", cause.clone(), remedy.clone())),
         Some(Hooks::GateUnknown(why)) => findings.push(Code::NotChecked.warning(
             "hooks",
-            format!("whether Cluster API has the feature gate InPlaceUpdates was not checked: {why}"),
-            "Turn it on in the core and control plane managers. Without it the step stalls, and replaces nothing.",
-        )),
+            text!("whether Cluster API has the feature gate InPlaceUpdates was not checked: {why}", why = Text::quote(why)),
+            text!("Turn it on in the core and control plane managers. Without it the step stalls, and replaces nothing."))),
         Some(Hooks::On) | None => {}
     }
     findings

@@ -1,6 +1,8 @@
 //! The version that a group goes to, and the map's entry that goes with it.
 
-use refit_crds::{finding::Finding, provider::InfrastructureProvider, version::Version};
+use refit_crds::{
+    finding::Finding, provider::InfrastructureProvider, version::Version, wording::text,
+};
 
 use super::{channel, suffix, update};
 use crate::{
@@ -90,14 +92,19 @@ fn version_alone<'a>(
     if let Some(version) = named.iter().max().or(running) {
         return Ok(Pick::without_image(version));
     }
-    let remedy = format!("State a patch of {minor}, or add one to the map.");
+    let remedy = text!("State a patch of {minor}, or add one to the map.", minor);
     let Some(known) = rules::minors::of(minor).map(|it| &it.newest_patch) else {
-        let message = format!("nothing names a patch of {minor}, and this Refit knows none");
+        let message = text!(
+            "nothing names a patch of {minor}, and this Refit knows none",
+            minor
+        );
         return Err(Code::TemplateNotMapped.blocker(minor, message, remedy));
     };
     let version = known.as_released_like(&group.version);
-    let message = format!(
-        "nothing names a patch of {minor}, so the plan takes {version}, the newest that this Refit knows"
+    let message = text!(
+        "nothing names a patch of {minor}, so the plan takes {version}, the newest that this Refit knows",
+        minor,
+        version
     );
     Ok(Pick {
         remark: Some(Code::PatchAssumed.warning(minor, message, remedy)),

@@ -4,6 +4,7 @@ use refit_crds::{
     finding::Finding,
     upgrade::Role,
     version::{Minor, Version},
+    wording::text,
 };
 
 use super::history;
@@ -20,8 +21,8 @@ pub fn is_requested(input: Input, to: Minor) -> bool {
 }
 
 pub fn of_topology(to: Minor) -> Finding {
-    let message = "Cluster API does not lower a topology's version once nodes run it";
-    Code::RollbackUnsafe.blocker(to, message, "Restore a backup into a new cluster.")
+    let message = text!("Cluster API does not lower a topology's version once nodes run it");
+    Code::RollbackUnsafe.blocker(to, message, text!("Restore a backup into a new cluster."))
 }
 
 /// The etcd minor that a control plane gets with that minor, and cannot leave again.
@@ -36,27 +37,35 @@ pub fn refusal(input: Input, to: Minor) -> Option<Finding> {
         history::highest(input),
         input.snapshot.control_plane.version.minor(),
     );
-    let refuse = |message, remedy: &str| Some(Code::RollbackUnsafe.blocker(to, message, remedy));
+    let refuse = |message, remedy| Some(Code::RollbackUnsafe.blocker(to, message, remedy));
     if input.snapshot.topology.is_some() {
         return Some(of_topology(to));
     }
     if input.snapshot.control_plane.rollout == Rollout::Hosted && to < from {
-        let message = "the provider of a hosted control plane does not lower its minor".into();
-        return refuse(message, "Restore a backup into a new cluster.");
+        let message = text!("the provider of a hosted control plane does not lower its minor");
+        return refuse(message, text!("Restore a backup into a new cluster."));
     }
     if to.major != highest.major || to < highest.max(from).previous() {
-        let message = format!(
+        let message = text!(
             "the control plane has run {highest}, and {to} is more than one minor below: it could not read what is \
-             stored, and its API servers would be outside the version skew policy"
+             stored, and its API servers would be outside the version skew policy",
+            highest,
+            to
         );
-        return refuse(message, "Restore a backup into a new cluster.");
+        return refuse(message, text!("Restore a backup into a new cluster."));
     }
     let etcd = new_etcd(input, from).filter(|_| to < from)?;
-    let message =
-        format!("{from} moved etcd to {etcd}, and the older etcd of {to} would refuse to join it");
+    let message = text!(
+        "{from} moved etcd to {etcd}, and the older etcd of {to} would refuse to join it",
+        from,
+        etcd,
+        to
+    );
     refuse(
         message,
-        "Pin clusterConfiguration.etcd.local.imageTag to the running etcd in the KubeadmControlPlane.",
+        text!(
+            "Pin clusterConfiguration.etcd.local.imageTag to the running etcd in the KubeadmControlPlane."
+        ),
     )
 }
 
@@ -76,12 +85,10 @@ pub fn skips_check(input: Input, group: &Group, to: Minor) -> bool {
 pub fn missing_consent(input: Input, group: &Group, to: Minor) -> Option<Finding> {
     (group.replicas > 0 && is_skewed(input, group, to) && !skips_check(input, group, to)).then(|| {
         let (name, cluster) = (&group.name, input.cluster_arguments());
-        let message = format!(
-            "{name} goes back first, so its nodes join with a kubeadm older than the control plane. kubeadm does not \
-             support that, and Cluster API's KubeadmVersionSkew check forbids it"
-        );
+        let message = text!("{name} goes back first, so its nodes join with a kubeadm older than the control plane. kubeadm does not \
+             support that, and Cluster API's KubeadmVersionSkew check forbids it", name);
         let remedy =
-            format!("To skip that check during the rollback: `refit rollback {cluster} --skip-kubeadm-skew-check`.");
+            text!("To skip that check during the rollback: `refit rollback {cluster} --skip-kubeadm-skew-check`.", cluster);
         Code::ConsentNeeded.blocker(name, message, remedy)
     })
 }

@@ -1,6 +1,11 @@
 //! One step: a group, a version, and the machine template that goes with it.
 
-use refit_crds::{capi::ObjectRef, finding::Finding, version::Version};
+use refit_crds::{
+    capi::ObjectRef,
+    finding::Finding,
+    version::Version,
+    wording::{ToText, text},
+};
 use serde_json::Value;
 
 use super::{barred, suffix, update::Update};
@@ -169,35 +174,44 @@ fn unguarded(group: &Group) -> Option<Finding> {
         Rollout::Hosted => return None,
         Rollout::Paced if group.surge() > 0 => return None,
         Rollout::Paced => (
-            "maxSurge 0",
-            "Set maxSurge to 1 if the platform has room for one more machine.",
+            "maxSurge 0".to_text(),
+            text!("Set maxSurge to 1 if the platform has room for one more machine."),
         ),
         Rollout::OnDelete => (
-            "the OnDelete strategy",
-            "Delete one Machine first, and see its replacement pass.",
+            text!("the OnDelete strategy"),
+            text!("Delete one Machine first, and see its replacement pass."),
         ),
         Rollout::ByProvider => (
-            "its provider's own rollout",
-            "Try the template in a MachineDeployment first.",
+            text!("its provider's own rollout"),
+            text!("Try the template in a MachineDeployment first."),
         ),
     };
     let name = &group.name;
-    let message =
-        format!("with {cause}, {name} loses an old node before the first new one can be checked");
+    let message = text!(
+        "with {cause}, {name} loses an old node before the first new one can be checked",
+        cause,
+        name
+    );
     Some(Code::UnguardedRollout.warning(name, message, remedy))
 }
 
 pub fn template_missing(input: Input, group: &Group, template: &ObjectRef) -> Finding {
     let ObjectRef { kind, name, .. } = template;
     if !input.snapshot.is_live() {
-        let message = format!("{kind} {name} is not among the files");
-        return Code::NotChecked.info(name, message, "Add it to have its image field checked.");
+        let message = text!("{kind} {name} is not among the files", kind, name);
+        return Code::NotChecked.info(
+            name,
+            message,
+            text!("Add it to have its image field checked."),
+        );
     }
-    let message = format!(
-        "{} refers to {kind} {name}, which does not exist",
-        group.name
+    let message = text!(
+        "{group} refers to {kind} {name}, which does not exist",
+        group = group.name,
+        kind,
+        name
     );
-    let remedy = "Create it again, or point the group at another one.";
+    let remedy = text!("Create it again, or point the group at another one.");
     Code::MachineTemplateMissing.blocker(name, message, remedy)
 }
 
@@ -207,8 +221,8 @@ pub fn excused_offline(input: Input, finding: Finding) -> Finding {
         return finding;
     }
     Code::NotChecked.info(
-        finding.subject,
-        finding.message,
-        "Plan against the live cluster.",
+        &finding.subject,
+        finding.message_text(),
+        text!("Plan against the live cluster."),
     )
 }

@@ -1,6 +1,8 @@
 //! A version's suffix is never dropped unseen. RKE2 and k3s install by theirs.
 
-use refit_crds::{finding::Finding, provider::InfrastructureProvider, version::Version};
+use refit_crds::{
+    finding::Finding, provider::InfrastructureProvider, version::Version, wording::text,
+};
 
 use crate::{
     choice::Want,
@@ -10,20 +12,32 @@ use crate::{
 
 pub fn of_step(group: &Group, to: &Version) -> Option<Finding> {
     let (name, present) = (&group.name, &group.version);
-    let message = format!("{name} runs {present}, and {to} is not of the same distribution");
+    let message = text!(
+        "{name} runs {present}, and {to} is not of the same distribution",
+        name,
+        present,
+        to
+    );
     if present.distribution() != to.distribution() {
         let like = to.as_released_like(present);
-        let remedy = format!(
-            "Write the version as {name} needs it, such as {like}, in the map and in the target."
+        let remedy = text!(
+            "Write the version as {name} needs it, such as {like}, in the map and in the target.",
+            name,
+            like
         );
         return Some(Code::SuffixMismatch.blocker(to, message, remedy));
     }
     (!present.suffix().is_empty() && to.suffix().is_empty()).then(|| {
-        let message = format!("{name} runs {present}, and {to} has no suffix");
+        let message = text!(
+            "{name} runs {present}, and {to} has no suffix",
+            name,
+            present,
+            to
+        );
         Code::SuffixMismatch.warning(
             to,
             message,
-            "If its provider needs one, add it to the map and the target.",
+            text!("If its provider needs one, add it to the map and the target."),
         )
     })
 }

@@ -1,6 +1,6 @@
 //! A new patch or image of the minor that a group runs. Its entry in the map starts nothing by itself.
 
-use refit_crds::{finding::Finding, upgrade::TemplateRefresh, version::Version};
+use refit_crds::{finding::Finding, upgrade::TemplateRefresh, version::Version, wording::text};
 
 use super::channel;
 use crate::{
@@ -49,21 +49,40 @@ pub fn takes_image(input: Input, group: &Group, version: &Version, image: &str) 
 
 pub fn patch_available(input: Input, group: &Group, patch: &Version) -> Finding {
     let (name, present, cluster) = (&group.name, &group.version, input.cluster_arguments());
-    let message = format!("{name} runs {present}, and {patch} is available");
+    let message = text!(
+        "{name} runs {present}, and {patch} is available",
+        name,
+        present,
+        patch
+    );
     Code::PatchAvailable.info(
         name,
         message,
-        format!("Run `refit approve {cluster}`, or state {patch}."),
+        text!(
+            "Run `refit approve {cluster}`, or state {patch}.",
+            cluster,
+            patch
+        ),
     )
 }
 
 pub fn template_outdated(input: Input, group: &Group, present: &str, image: &str) -> Finding {
     let (name, cluster) = (&group.name, input.cluster_arguments());
-    let message = format!("{name} uses {present}, and the map now gives {image}");
+    let message = text!(
+        "{name} uses {present}, and the map now gives {image}",
+        name,
+        present,
+        image
+    );
     let effect = match input.in_place() && group.has_refit_machines() {
-        true => "move its template",
-        false => "replace its nodes",
+        true => text!("move its template"),
+        false => text!("replace its nodes"),
     };
-    let remedy = format!("Run `refit approve {cluster} --group {name}` to {effect}.");
+    let remedy = text!(
+        "Run `refit approve {cluster} --group {name}` to {effect}.",
+        cluster,
+        name,
+        effect
+    );
     Code::TemplateOutdated.warning(name, message, remedy)
 }

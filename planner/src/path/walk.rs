@@ -4,6 +4,7 @@ use refit_crds::{
     finding::Finding,
     upgrade::WorkerPath,
     version::{Minor, Target},
+    wording::text,
 };
 
 use super::{
@@ -72,10 +73,11 @@ fn target(input: Input<'_>) -> Result<Want<'_>, Finding> {
         Target::Minor(minor) => Want::Latest(*minor),
         Target::Automatic => {
             let minor = channel::automatic(input).ok_or_else(|| {
-                let remedy = "Set spec.automaticVersion in the provider, or state a version.";
+                let remedy =
+                    text!("Set spec.automaticVersion in the provider, or state a version.");
                 Code::Unsupported.blocker(
                     "Automatic",
-                    "the provider names no automatic version",
+                    text!("the provider names no automatic version"),
                     remedy,
                 )
             })?;
@@ -85,13 +87,15 @@ fn target(input: Input<'_>) -> Result<Want<'_>, Finding> {
     };
     let minor = want.minor();
     if minor.major != running.major {
-        let message = format!(
-            "the cluster runs {running}, and no path leads from there to another major version such as {minor}"
+        let message = text!(
+            "the cluster runs {running}, and no path leads from there to another major version such as {minor}",
+            running,
+            minor
         );
-        let remedy = format!(
-            "State a minor of Kubernetes {}, such as {}.",
-            running.major,
-            running.next()
+        let remedy = text!(
+            "State a minor of Kubernetes {major}, such as {next}.",
+            major = running.major,
+            next = running.next()
         );
         return Err(Code::Unsupported.blocker(minor, message, remedy));
     }
@@ -136,12 +140,16 @@ impl Walk<'_> {
         };
         if !rollback::is_requested(input, last) {
             let name = &group.name;
-            let message =
-                format!("{name} runs {version}, and Refit does not take a group to {last} unasked");
-            let remedy = format!(
-                "State {} or a later minor, or run `refit rollback {}`.",
-                version.minor(),
-                input.cluster_arguments()
+            let message = text!(
+                "{name} runs {version}, and Refit does not take a group to {last} unasked",
+                name,
+                version,
+                last
+            );
+            let remedy = text!(
+                "State {minor} or a later minor, or run `refit rollback {cluster}`.",
+                minor = version.minor(),
+                cluster = input.cluster_arguments()
             );
             return Err(Code::Downgrade.blocker(name, message, remedy));
         }

@@ -5,6 +5,7 @@ use refit_crds::{
     condition::{Health, State},
     proof::{Outcome, ProofSpec, ProofState, ProofStatus},
     vm::{Vm, VmState},
+    wording::phrase,
 };
 
 /// How long a VM that called while the manager was down is given to call again.
@@ -33,9 +34,12 @@ pub fn next(status: &ProofStatus, vm: Option<&Vm>) -> Next {
             state,
             format!("its VM failed: {}", fault.unwrap_or("no reason given")),
         ),
-        None if booted => Next::End(state, "its VM was deleted before it reported".into()),
+        None if booted => Next::End(
+            state,
+            phrase("its VM was deleted before it reported").into(),
+        ),
         Some((VmState::Stopped, _)) if booted => {
-            Next::End(state, "its VM stopped before it reported".into())
+            Next::End(state, phrase("its VM stopped before it reported").into())
         }
         None | Some((VmState::Creating | VmState::Stopped, _)) if !booted => Next::Create,
         _ => Next::Wait,

@@ -78,7 +78,7 @@ pub fn side_conditions(input: Input, doubt: Option<&Finding>) -> Vec<Condition> 
 fn node_agent(input: Input) -> Option<(bool, String, String)> {
     let snapshot = input.snapshot;
     if let Some(wait) = handoff::not_ready(input) {
-        return Some((false, wait.reason.to_string(), wait.message));
+        return Some((false, wait.reason.to_string(), wait.message.into()));
     }
     if let Some(cause) = snapshot
         .workload

@@ -1,7 +1,7 @@
 //! What there is to say of a cluster beside its steps.
 
 use kube::ResourceExt;
-use refit_crds::{capi::ObjectRef, finding::Finding, names};
+use refit_crds::{capi::ObjectRef, finding::Finding, names, wording::text};
 
 use crate::{
     admit::{deletion, readiness},
@@ -42,11 +42,17 @@ pub fn held_scale_ups(input: Input) -> Vec<Finding> {
     };
     let explain = |group: &Group| {
         let (name, replicas, count) = (&group.name, group.replicas, group.machines.len());
-        let message = format!(
+        let message = text!(
             "{name} has {count} of {replicas} Machines: Cluster API adds none until the group is on {minor} like the \
-             control plane"
+             control plane",
+            name,
+            count,
+            replicas,
+            minor
         );
-        let remedy = "None is needed: the group fills up in its own step. List it first to bring that forward.";
+        let remedy = text!(
+            "None is needed: the group fills up in its own step. List it first to bring that forward."
+        );
         Code::ScaleUpHeld.info(name, message, remedy)
     };
     input
@@ -69,21 +75,24 @@ pub fn deletion_held(input: Input, is_blocked: bool) -> Option<Finding> {
     let goes_back = roll
         .is_some_and(|roll| roll.given_up.is_some() || can_go_back_for_free(input, group, roll));
     let course = match goes_back {
-        true => "has been taken back",
+        true => text!("has been taken back"),
         false => {
-            "has ended: it cannot be taken back, and without the hold its old nodes would go unchecked"
+            text!(
+                "has ended: it cannot be taken back, and without the hold its old nodes would go unchecked"
+            )
         }
     };
-    let message = format!(
-        "the ClusterUpgrade is being deleted, and stays until the step of {} {course}",
-        group.name
+    let message = text!(
+        "the ClusterUpgrade is being deleted, and stays until the step of {group} {course}",
+        group = group.name,
+        course
     );
-    let remedy = format!(
+    let remedy = text!(
         "Mend what holds up the step. To let go at the risk of those nodes, run \
-         `kubectl annotate clusterupgrade {} -n {} {}=true`.",
-        upgrade.name_any(),
-        upgrade.namespace().unwrap_or_default(),
-        names::LIFT_HOLDS_ANNOTATION,
+         `kubectl annotate clusterupgrade {name} -n {namespace} {annotation}=true`.",
+        name = upgrade.name_any(),
+        namespace = upgrade.namespace().unwrap_or_default(),
+        annotation = names::LIFT_HOLDS_ANNOTATION
     );
     let finding = Code::DeletionHeld.blocker(&group.name, message, remedy);
     let is_stuck = !goes_back && (is_blocked || input.spec.suspend);
@@ -97,26 +106,32 @@ pub fn deletion_held(input: Input, is_blocked: bool) -> Option<Finding> {
 pub fn given_up(input: Input) -> Option<Finding> {
     let (given_up, cluster) = (input.upgrade.given_up()?, &input.spec.cluster_name);
     let how = if given_up.is_rollback() {
-        "a rollback"
+        text!("a rollback")
     } else {
-        "an abort"
+        text!("an abort")
     };
     let version = &given_up.version;
-    let mut message =
-        format!("{version} was given up by {how}, so the cluster takes no upgrade, patch or image");
+    let mut message = text!(
+        "{version} was given up by {how}, so the cluster takes no upgrade, patch or image",
+        version,
+        how
+    );
     let mut workers = input.snapshot.workers.iter();
     let behind =
         workers.find(|group| !given_up.is_rollback() && input.snapshot.is_kept_from_growing(group));
     if let Some(group) = behind.filter(|_| !input.snapshot.is_rolling()) {
         let minor = input.snapshot.control_plane.version.minor();
-        message += &format!(
-            ". {} can add no node until it is on {minor} like the control plane",
-            group.name
+        let stuck = text!(
+            ". {group} can add no node until it is on {minor} like the control plane",
+            group = group.name,
+            minor
         );
+        message = message.followed_by(stuck);
     }
-    let remedy = format!(
-        "To ask again, run `refit upgrade {} --to {version}`. In Git, change spec.version or raise spec.retry.",
-        input.cluster_arguments()
+    let remedy = text!(
+        "To ask again, run `refit upgrade {cluster} --to {version}`. In Git, change spec.version or raise spec.retry.",
+        cluster = input.cluster_arguments(),
+        version
     );
     Some(Code::TargetGivenUp.warning(cluster, message, remedy))
 }
@@ -144,8 +159,8 @@ pub fn unused_in_git(input: Input<'_>) -> impl Iterator<Item = Finding> {
             is_unclaimed_in_git(object, &input.spec.cluster_name) && !is_used(reference)
         });
     templates.map(|(ObjectRef { kind, name, .. }, _)| {
-        let message = format!("{kind} {name} is in Git, and no group uses it: Refit owns the groups' infrastructureRef");
-        let remedy = format!("To roll a group to it, set machineTemplate: {name} for that group in spec.groups.");
+        let message = text!("{kind} {name} is in Git, and no group uses it: Refit owns the groups' infrastructureRef", kind, name);
+        let remedy = text!("To roll a group to it, set machineTemplate: {name} for that group in spec.groups.", name);
         Code::MachineTemplateUnused.warning(name, message, remedy)
     })
 }

@@ -159,13 +159,13 @@ fn health(input: Input, path: &Path, outlook: &Outlook, current: &Version) -> (P
         // All that Git says is done, and a pipeline that waits for that must go on.
         return (
             phase,
-            Health::new(State::Ready, wait.reason.to_string(), &wait.message),
+            Health::new(State::Ready, wait.reason.to_string(), wait.message.as_str()),
         );
     }
     let spent = wait
         .since
         .map(|since| format!(" (for {})", elapsed(since, input.now)));
-    let message = format!("{}{}", wait.message, spent.unwrap_or_default());
+    let message = format!("{}{}", wait.message.as_str(), spent.unwrap_or_default());
     (phase, reconciling(&wait.reason.to_string(), &message))
 }
 

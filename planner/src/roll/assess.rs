@@ -1,6 +1,6 @@
 //! Names the state of one group.
 
-use refit_crds::{finding::Finding, roll::Roll, upgrade::Role};
+use refit_crds::{finding::Finding, roll::Roll, upgrade::Role, wording::text};
 
 use super::{
     course::{self, Course, TakeBack},
@@ -191,7 +191,7 @@ fn on_course<'a>(input: Input, group: &Group, progress: Progress<'a>) -> Assessm
 fn for_deletion(input: Input, group: &Group, roll: &Roll) -> Option<TakeBack> {
     (input.is_being_deleted() && course::can_go_back_for_free(input, group, roll)).then(|| {
         TakeBack {
-            given_up: roll.give_up("the ClusterUpgrade was deleted"),
+            given_up: roll.give_up(text!("the ClusterUpgrade was deleted")),
             goal: Some(roll.goal.clone()),
             for_scaling: false,
         }

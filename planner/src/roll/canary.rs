@@ -7,6 +7,7 @@ use refit_crds::{
     names,
     roll::Roll,
     upgrade::{ClusterUpgrade, Gate, UpgradeSpec},
+    wording::{Text, text},
 };
 use serde_json::json;
 
@@ -30,8 +31,8 @@ pub struct Trial<'a> {
 enum GateState {
     Passed,
     NotStarted,
-    Waiting(String),
-    Failed(String),
+    Waiting(Text),
+    Failed(Text),
 }
 
 /// The node on trial: the first of the present template, until one has passed.
@@ -89,10 +90,11 @@ pub fn trial<'a>(
 ) -> Option<Trial<'a>> {
     let (canary, machine) = subject(policy, group)?;
     let name = &machine.name;
-    let waiting = |reason, what: String| Wait::new(reason, name, format!("canary {name} {what}"));
+    let waiting =
+        |reason, what: Text| Wait::new(reason, name, text!("canary {name} {what}", name, what));
     // The trial begins when Refit closes the Machine's gate.
     let Some(began) = machine.turned(names::NODE_CHECKED) else {
-        let wait = waiting(Reason::Soaking, "begins its trial".into());
+        let wait = waiting(Reason::Soaking, text!("begins its trial"));
         return Some(Trial {
             machine,
             jobs: Vec::new(),
@@ -104,16 +106,23 @@ pub fn trial<'a>(
     let (mut jobs, mut pending, mut failed) = (Vec::new(), None, None);
     for gate in canary.gates {
         let object = object_of(input.spec, gate, machine);
-        let about = format!(
-            "gate {}: {} {}/{}",
-            gate.name, object.kind, object.namespace, object.name
+        let about = text!(
+            "gate {gate}: {kind} {namespace}/{object}",
+            gate = gate.name,
+            kind = object.kind,
+            namespace = object.namespace,
+            object = object.name
         );
         match gate_state(input.snapshot, &object) {
             GateState::Passed => {}
-            GateState::Failed(cause) => failed = failed.or(Some(format!("{about} {cause}"))),
-            GateState::Waiting(cause) => pending = pending.or(Some(format!("{about} {cause}"))),
+            GateState::Failed(cause) => {
+                failed = failed.or(Some(text!("{about} {cause}", about, cause)))
+            }
+            GateState::Waiting(cause) => {
+                pending = pending.or(Some(text!("{about} {cause}", about, cause)))
+            }
             GateState::NotStarted => {
-                pending = pending.or(Some(format!("{about} is starting")));
+                pending = pending.or(Some(text!("{about} is starting", about)));
                 jobs.push((gate, object));
             }
         }
@@ -121,21 +130,25 @@ pub fn trial<'a>(
     let ready_since = machine.turned("NodeReady").unwrap_or(began);
     let soaked_at = began.max(ready_since) + canary.soak;
     let wait = match failed.as_ref().or(pending.as_ref()) {
-        _ if machine.has_unready_node() => waiting(Reason::Soaking, "is not Ready".into()),
-        _ if failed.is_none() && input.now < soaked_at => {
-            waiting(Reason::Soaking, format!("soaks until {soaked_at:.0}"))
-        }
-        Some(cause) => waiting(Reason::HealthGate, format!("has not passed {cause}")),
+        _ if machine.has_unready_node() => waiting(Reason::Soaking, text!("is not Ready")),
+        _ if failed.is_none() && input.now < soaked_at => waiting(
+            Reason::Soaking,
+            text!(
+                "soaks until {soaked_at}",
+                soaked_at = format!("{soaked_at:.0}")
+            ),
+        ),
+        Some(cause) => waiting(Reason::HealthGate, text!("has not passed {cause}", cause)),
         None => return None,
     };
     let counts_from = began.max(clock::start(input, policy, group, roll));
     let is_overdue = input.now >= counts_from + canary.soak + canary.timeout;
     let failure = (failed.is_some() || is_overdue).then(|| {
-        let remedy = format!(
-            "Map another image, or mend the cause and run `refit retry {}`.",
-            input.cluster_arguments()
+        let remedy = text!(
+            "Map another image, or mend the cause and run `refit retry {cluster}`.",
+            cluster = input.cluster_arguments()
         );
-        Code::CanaryFailed.blocker(name, &wait.message, remedy)
+        Code::CanaryFailed.blocker(name, wait.message.clone(), remedy)
     });
     Some(Trial {
         machine,
@@ -148,9 +161,14 @@ pub fn trial<'a>(
 fn gate_state(snapshot: &Snapshot, object: &GateObject) -> GateState {
     let workload = match snapshot.workload.as_result() {
         Ok(workload) => workload,
-        Err(cause) => return GateState::Waiting(format!("cannot be read: {cause}")),
+        Err(cause) => {
+            return GateState::Waiting(text!(
+                "cannot be read: {cause}",
+                cause = Text::quote(cause)
+            ));
+        }
     };
-    let unread = GateState::Waiting("has not been read".into());
+    let unread = GateState::Waiting(text!("has not been read"));
     if object.is_job() {
         return workload.job(object).map_or(unread, |state| match state {
             JobState::Absent => GateState::NotStarted,
@@ -161,7 +179,7 @@ fn gate_state(snapshot: &Snapshot, object: &GateObject) -> GateState {
     }
     match workload.gate_objects.get(object) {
         None => unread,
-        Some(None) => GateState::Waiting("does not exist".into()),
+        Some(None) => GateState::Waiting(text!("does not exist")),
         Some(Some(found)) => {
             let cause = App::of(&object.kind, found).why_unavailable();
             cause.map_or(GateState::Passed, GateState::Waiting)

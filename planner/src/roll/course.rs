@@ -6,6 +6,7 @@ use refit_crds::{
     roll::{GivenUp, Roll},
     upgrade::Role,
     version::{Target, Version},
+    wording::text,
 };
 
 use crate::{
@@ -156,7 +157,7 @@ pub fn by_plan<'a>(
                 && fresh.steps[0].to.minor() > roll.to.version.minor().next();
             if leaps && has_former_template(input, group, roll) {
                 return Some(Course::Back(take_back(
-                    roll.give_up("the plan changed"),
+                    roll.give_up(text!("the plan changed")),
                     fresh.goal,
                 )));
             }
@@ -166,8 +167,8 @@ pub fn by_plan<'a>(
         let is_unwanted = !fresh.broken && (is_troubled || !fresh.has_step_of(group));
         if is_unwanted && !group.is_put_back() && can_be_undone(input, group, roll) {
             let cause = match input.standstill() {
-                Some(_) => "the target was given up",
-                None => "the plan changed",
+                Some(_) => text!("the target was given up"),
+                None => text!("the plan changed"),
             };
             return Some(Course::Back(take_back(roll.give_up(cause), fresh.goal)));
         }
@@ -223,7 +224,7 @@ impl<'a> Replanner<'a, '_> {
         }
         let undoes_it = steps[0].goes_back() && steps[0].to == self.roll.from.version;
         if undoes_it && can_go_back_for_free(self.input, self.group, self.roll) {
-            let given_up = self.roll.give_up("a rollback was asked for");
+            let given_up = self.roll.give_up(text!("a rollback was asked for"));
             return Some(Course::Back(take_back(given_up, goal.clone())));
         }
         self.toward(steps.clone(), goal.clone())
@@ -239,7 +240,7 @@ impl<'a> Replanner<'a, '_> {
             ..
         } = *self;
         let back = Course::Back(take_back(
-            roll.give_up("a rollback was asked for"),
+            roll.give_up(text!("a rollback was asked for")),
             path.goal.clone(),
         ));
         if can_be_undone(input, group, roll) {
@@ -340,14 +341,16 @@ pub fn by_state(
     }
     let is_free = can_go_back_for_free(input, group, roll);
     let Some(failure) = failure else {
-        let given_up = roll.give_up("its new Machine was picked for deletion as the group shrank");
+        let given_up = roll.give_up(text!(
+            "its new Machine was picked for deletion as the group shrank"
+        ));
         return (is_free && is_new_machine_picked(group, roll))
             .then(|| take_back(given_up, goal.cloned()));
     };
     let barred = barred::circumstances(input, group, input.image(&roll.to.image));
     let given_up = GivenUp {
         barred: Some(barred),
-        ..roll.give_up(&failure.message)
+        ..roll.give_up(failure.message_text())
     };
     let for_scaling = is_resized(input, group, roll);
     let is_due = for_scaling || (policy.reverts && can_be_undone(input, group, roll));

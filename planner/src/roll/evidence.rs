@@ -6,6 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use refit_crds::{
     finding::Finding,
     roll::{Evidence, Failure, Roll},
+    wording::{Text, ToText, text},
 };
 
 use crate::{
@@ -61,11 +62,9 @@ fn losses(group: &Group, evidence: &Evidence) -> usize {
 pub fn lost_machines(input: Input, group: &Group, evidence: &Evidence) -> Option<Finding> {
     (losses(group, evidence) >= LOSSES_LIMIT).then(|| {
         let (name, cluster) = (&group.name, input.cluster_arguments());
-        let tried = evidence.tried.join(" and ");
-        let message = format!("Machines {tried} of {name} were deleted, one after the other, before they worked");
-        let remedy = format!(
-            "Read the console of the next one, which is kept. Then map a good image, or run `refit retry {cluster}`."
-        );
+        let tried = Text::join(evidence.tried.iter().map(ToText::to_text), text!(" and "));
+        let message = text!("Machines {tried} of {name} were deleted, one after the other, before they worked", tried, name);
+        let remedy = text!("Read the console of the next one, which is kept. Then map a good image, or run `refit retry {cluster}`.", cluster);
         Code::MachinesLost.blocker(name, message, remedy)
     })
 }

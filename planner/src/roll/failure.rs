@@ -1,12 +1,16 @@
 //! The findings that a roll gives when it goes wrong.
 
-use refit_crds::{finding::Finding, roll::Roll};
+use refit_crds::{
+    finding::Finding,
+    roll::Roll,
+    wording::{Text, text},
+};
 
 use super::clock;
 use crate::{
     admit::Policy,
     cluster::{Group, Input, Machine},
-    findings::{Code, elapsed},
+    findings::{Code, duration},
     wait::{Reason, Wait},
 };
 
@@ -19,31 +23,35 @@ pub enum Stall {
 }
 
 pub fn stall(input: Input, policy: &Policy, roll: &Roll, wait: &Wait) -> Option<Stall> {
-    const WATCH: &str =
-        "Read the conditions of the Machine and its group. The upgrade goes on by itself.";
+    let watch =
+        text!("Read the conditions of the Machine and its group. The upgrade goes on by itself.");
     let (code, limit, is_of_image, remedy) = match wait.reason {
         Reason::NodeNotConfigured => (
             Code::HandoffOverdue,
             policy.handoff,
             true,
-            "Read `kubectl get nci,nc` in the cluster and mend the cause. The upgrade goes on by itself.",
+            text!(
+                "Read `kubectl get nci,nc` in the cluster and mend the cause. The upgrade goes on by itself."
+            ),
         ),
         Reason::NodeNotJoined => (
             Code::MachineStalled,
             policy.stall,
             true,
-            "Read the machine's console. If the image is at fault, map a good one; otherwise delete the Machine.",
+            text!(
+                "Read the machine's console. If the image is at fault, map a good one; otherwise delete the Machine."
+            ),
         ),
         Reason::MachineNotAvailable | Reason::UpgradingInPlace => {
-            (Code::MachineStalled, policy.stall, true, WATCH)
+            (Code::MachineStalled, policy.stall, true, watch)
         }
         Reason::MachineDeleting => (
             Code::MachineStalled,
             policy.stall,
             false,
-            "Remove what blocks the drain. Refit forces nothing, and goes on by itself.",
+            text!("Remove what blocks the drain. Refit forces nothing, and goes on by itself."),
         ),
-        _ => (Code::MachineStalled, policy.stall, false, WATCH),
+        _ => (Code::MachineStalled, policy.stall, false, watch),
     };
     let is_readable = input.snapshot.is_readable();
     let mut since = wait.since?;
@@ -53,14 +61,18 @@ pub fn stall(input: Input, policy: &Policy, roll: &Roll, wait: &Wait) -> Option<
     if input.spec.suspend || input.now.duration_since(since) < limit {
         return None;
     }
-    let message = format!(
-        "stalled for {}: {}",
-        elapsed(since, input.now),
-        wait.message
+    let message = text!(
+        "stalled for {duration}: {message}",
+        duration = duration(since, input.now),
+        message = wait.message
     );
     if let Some(cause) = input.snapshot.outage() {
-        let message = format!("the cluster cannot be read, so no node can be judged: {cause}");
-        let remedy = "Restore its API server, or the way to it. The upgrade goes on by itself.";
+        let message = text!(
+            "the cluster cannot be read, so no node can be judged: {cause}",
+            cause = Text::quote(cause)
+        );
+        let remedy =
+            text!("Restore its API server, or the way to it. The upgrade goes on by itself.");
         let cluster = &input.spec.cluster_name;
         return Some(Stall::Other(
             Code::WorkloadUnreachable.blocker(cluster, message, remedy),
@@ -85,12 +97,14 @@ pub fn overdue(
         return None;
     }
     let (name, cluster) = (&group.name, input.cluster_arguments());
-    let allowed = elapsed(since, since + policy.deadline);
-    let message = format!(
-        "the step of {name} is not done after {allowed}: {}",
-        wait.message
+    let allowed = duration(since, since + policy.deadline);
+    let message = text!(
+        "the step of {name} is not done after {allowed}: {message}",
+        name,
+        allowed,
+        message = wait.message
     );
-    let remedy = format!("Mend the cause, then run `refit retry {cluster}`.");
+    let remedy = text!("Mend the cause, then run `refit retry {cluster}`.", cluster);
     Some(Code::StepOverdue.blocker(name, message, remedy))
 }
 
@@ -111,19 +125,29 @@ pub fn wrong_kubelet<'a>(
         .image_of(group)
         .filter(|_| group.is_current(machine));
     let origin = image
-        .map(|image| format!(", from template {image},"))
+        .map(|image| text!(", from template {image},", image))
         .unwrap_or_default();
-    let message = format!("Machine {name}{origin} runs kubelet {kubelet} instead of {wanted}");
+    let message = text!(
+        "Machine {name}{origin} runs kubelet {kubelet} instead of {wanted}",
+        name,
+        origin,
+        kubelet,
+        wanted
+    );
     let remedy = match group.running().is_some_and(|roll| roll.adopted) {
-        true => format!(
-            "Point {} at a machine template whose image holds {wanted}, or undo the change.",
-            group.name
+        true => text!(
+            "Point {group} at a machine template whose image holds {wanted}, or undo the change.",
+            group = group.name,
+            wanted
         ),
-        false if group.running().is_some_and(|roll| roll.to.image.is_empty()) => format!(
-            "Mend what picks or installs the node's version, then delete the Machine. To go back, run `refit abort {}`.",
-            input.cluster_arguments()
+        false if group.running().is_some_and(|roll| roll.to.image.is_empty()) => text!(
+            "Mend what picks or installs the node's version, then delete the Machine. To go back, run `refit abort {cluster}`.",
+            cluster = input.cluster_arguments()
         ),
-        false => format!("Map {wanted} to an image that holds it, under another name."),
+        false => text!(
+            "Map {wanted} to an image that holds it, under another name.",
+            wanted
+        ),
     };
     Some(Code::WrongKubelet.blocker(name, message, remedy))
 }

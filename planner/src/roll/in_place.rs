@@ -5,6 +5,7 @@ use refit_crds::{
     names::UPGRADING_ANNOTATION,
     node::upgrade::{Phase, State},
     roll::Roll,
+    wording::{Text, text},
 };
 
 use crate::{
@@ -29,16 +30,17 @@ pub fn state(machine: &Machine, roll: &Roll) -> Option<State> {
 pub fn wait(group: &Group, roll: &Roll) -> Option<Wait> {
     let machine = ordered(group)?;
     let doing = match state(machine, roll) {
-        _ if machine.node.is_none() => "it cannot be read just now".into(),
+        _ if machine.node.is_none() => text!("it cannot be read just now"),
         Some(State {
             phase: Phase::Done, ..
-        }) => "it is done".into(),
-        Some(state) => state.message,
-        None => "the node controller has not answered".into(),
+        }) => text!("it is done"),
+        Some(state) => Text::quote(state.message),
+        None => text!("the node controller has not answered"),
     };
-    let message = format!(
-        "Node {} is being upgraded in place: {doing}",
-        machine.node_name.as_ref()?
+    let message = text!(
+        "Node {node} is being upgraded in place: {doing}",
+        node = machine.node_name.as_ref()?,
+        doing
     );
     let since = machine.annotations[UPGRADING_ANNOTATION].parse().ok();
     Some(Wait::new(Reason::UpgradingInPlace, &machine.name, message).since(since))
@@ -57,16 +59,23 @@ pub fn failure(input: Input, group: &Group, roll: &Roll) -> Option<Finding> {
     let (code, outcome) = match phase {
         Phase::Refused => (
             Code::InPlaceRefused,
-            format!("cannot take {version}, and is untouched"),
+            text!("cannot take {version}, and is untouched", version),
         ),
         Phase::Failed => (
             Code::InPlaceFailed,
-            format!("failed to take {version}, and stays drained"),
+            text!("failed to take {version}, and stays drained", version),
         ),
         Phase::Running | Phase::Done => return None,
     };
-    let message = format!("Node {} {outcome}: {message}", machine.node_name.as_ref()?);
-    let remedy = "Mend the cause, and the agent tries again. To replace the node instead, annotate its Machine with \
-                  cluster.x-k8s.io/delete-machine and delete it.";
+    let message = text!(
+        "Node {node} {outcome}: {message}",
+        node = machine.node_name.as_ref()?,
+        outcome,
+        message
+    );
+    let remedy = text!(
+        "Mend the cause, and the agent tries again. To replace the node instead, annotate its Machine with \
+                  cluster.x-k8s.io/delete-machine and delete it."
+    );
     Some(code.blocker(&machine.name, message, remedy))
 }

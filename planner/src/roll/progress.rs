@@ -3,6 +3,7 @@
 use refit_crds::{
     finding::Finding,
     roll::{Evidence, Roll},
+    wording::text,
 };
 
 use super::{
@@ -133,9 +134,7 @@ fn stop(
     let was_tried = evidence.is_some_and(|it| !it.tried.is_empty() || it.failure.is_some());
     let emptied = (group.replicas == 0 && was_tried).then(|| {
         let (name, cluster) = (&group.name, input.cluster_arguments());
-        let message = format!(
-            "{name} was scaled to 0 before a new node worked: scale it up, or run `refit retry {cluster}` to end the step"
-        );
+        let message = text!("{name} was scaled to 0 before a new node worked: scale it up, or run `refit retry {cluster}` to end the step", name, cluster);
         Wait::new(Reason::NoNodeToCheck, name, message)
     });
     emptied

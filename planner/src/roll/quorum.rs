@@ -1,6 +1,6 @@
 //! Which members a control plane can spare while it is being replaced.
 
-use refit_crds::finding::Finding;
+use refit_crds::{finding::Finding, wording::text};
 
 use crate::{
     admit::Policy,
@@ -93,9 +93,12 @@ pub fn at_risk(input: Input, group: &Group) -> Option<Finding> {
             members, working, ..
         },
     ) = (&machine.name, remainder);
-    let message = format!(
-        "Machine {name} failed its check and is kept: without it {working} of {members} control plane Machines would work"
+    let message = text!(
+        "Machine {name} failed its check and is kept: without it {working} of {members} control plane Machines would work",
+        name,
+        working,
+        members
     );
-    let remedy = "Repair the other Machines. Refit then removes this one.";
+    let remedy = text!("Repair the other Machines. Refit then removes this one.");
     Some(Code::QuorumAtRisk.warning(name, message, remedy))
 }

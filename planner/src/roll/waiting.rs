@@ -1,6 +1,6 @@
 //! The one thing that a running roll waits for.
 
-use refit_crds::{roll::Roll, upgrade::Role};
+use refit_crds::{roll::Roll, upgrade::Role, wording::text};
 
 use super::in_place;
 use crate::{
@@ -31,7 +31,12 @@ pub fn of(group: &Group, roll: &Roll, closure: Option<Wait>) -> Wait {
 
 fn wrong_kubelet(machine: &Machine) -> Option<Wait> {
     let name = &machine.name;
-    let message = || format!("Machine {name} runs the wrong kubelet, so no old node is released");
+    let message = || {
+        text!(
+            "Machine {name} runs the wrong kubelet, so no old node is released",
+            name
+        )
+    };
     machine
         .has_wrong_kubelet()
         .then(|| Wait::new(Reason::WrongKubelet, name, message()))
@@ -48,16 +53,18 @@ fn unavailable(group: &Group, machine: &Machine) -> Option<Wait> {
 fn on_cluster_api(group: &Group, roll: &Roll, has_made_nothing: bool) -> Wait {
     let name = &group.name;
     if let Some(reported) = &group.reported {
-        let message = format!(
-            "its provider is taking {name} to {}: it {}",
-            group.version,
-            reported.describe()
+        let message = text!(
+            "its provider is taking {name} to {version}: it {reports}",
+            name,
+            version = group.version,
+            reports = reported.describe()
         );
         return Wait::new(Reason::Rolling, name, message);
     }
     if group.rollout == Rollout::OnDelete {
-        let message = format!(
-            "{name} has the OnDelete strategy: delete its old Machines to have them replaced"
+        let message = text!(
+            "{name} has the OnDelete strategy: delete its old Machines to have them replaced",
+            name
         );
         return Wait::new(Reason::WaitingForDeletion, name, message);
     }

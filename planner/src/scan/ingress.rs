@@ -1,6 +1,6 @@
 //! What ingress-nginx makes of an Ingress beyond its schema, and a conversion therefore misses.
 
-use refit_crds::{finding::Finding, manifests::Manifest};
+use refit_crds::{finding::Finding, manifests::Manifest, wording::text};
 use serde_json::Value;
 
 use crate::findings::Code;
@@ -34,8 +34,10 @@ pub(super) fn check(manifest: &Manifest, subject: &str) -> Vec<Keyed> {
         );
     }
     if is_its_own || (is_ingress && is_served_by_it(annotations, spec)) {
-        let message = "ingress-nginx is in use here. Its project was retired in March 2026 and makes no more security fixes";
-        let remedy = "Plan a move to another Ingress controller or to the Gateway API.";
+        let message = text!(
+            "ingress-nginx is in use here. Its project was retired in March 2026 and makes no more security fixes"
+        );
+        let remedy = text!("Plan a move to another Ingress controller or to the Gateway API.");
         findings.push((
             "apiVersion",
             Code::IngressNginxRetired.warning(subject, message, remedy),
@@ -72,10 +74,13 @@ fn rewrite(annotations: &Value, _: &Value, subject: &str) -> Option<Keyed> {
         rest.trim_start_matches('{')
             .starts_with(|c: char| c.is_ascii_digit())
     });
-    let message = "rewrite-target uses a capture group without use-regex. ingress-nginx still reads every path of \
-                   the host as a regular expression; a converter or another controller reads them as plain text";
-    let remedy = format!(
-        "Set {USE_REGEX} to \"true\", and give each such path the pathType ImplementationSpecific."
+    let message = text!(
+        "rewrite-target uses a capture group without use-regex. ingress-nginx still reads every path of \
+                   the host as a regular expression; a converter or another controller reads them as plain text"
+    );
+    let remedy = text!(
+        "Set {use_regex} to \"true\", and give each such path the pathType ImplementationSpecific.",
+        use_regex = USE_REGEX
     );
     (captures && !is_on(&annotations[USE_REGEX])).then(|| {
         (
@@ -91,9 +96,11 @@ fn passthrough(annotations: &Value, spec: &Value, subject: &str) -> Option<Keyed
         &spec["backend"],
         &annotations[DEFAULT_BACKEND],
     ];
-    let message = "ssl-passthrough goes with a default backend. TLS is passed through only to the path / of a \
-                   named host; for any other name the controller ends it with its own certificate";
-    let remedy = "Give each host a rule with the path /, and take out the default backend.";
+    let message = text!(
+        "ssl-passthrough goes with a default backend. TLS is passed through only to the path / of a \
+                   named host; for any other name the controller ends it with its own certificate"
+    );
+    let remedy = text!("Give each host a rule with the path /, and take out the default backend.");
     (is_on(&annotations[PASSTHROUGH]) && defaults.iter().any(|backend| !backend.is_null())).then(
         || {
             (
@@ -113,14 +120,12 @@ fn class(annotations: &Value, spec: &Value, subject: &str) -> Option<Keyed> {
         Some(named) if named == annotated => return None,
         Some(named) => Code::IngressClassConflict.blocker(
             subject,
-            format!("{CLASS} is {annotated} and ingressClassName is {named}, so the API server refuses to create it"),
-            "Keep ingressClassName alone, with the class that should serve it.",
-        ),
+            text!("{class} is {annotated} and ingressClassName is {named}, so the API server refuses to create it", class = CLASS, annotated, named),
+            text!("Keep ingressClassName alone, with the class that should serve it.")),
         None => Code::IngressClassAnnotation.warning(
             subject,
-            format!("only the deprecated annotation {CLASS} names the class, and a controller may ignore it"),
-            format!("Set spec.ingressClassName instead, and see that an IngressClass {annotated} exists."),
-        ),
+            text!("only the deprecated annotation {class} names the class, and a controller may ignore it", class = CLASS),
+            text!("Set spec.ingressClassName instead, and see that an IngressClass {annotated} exists.", annotated)),
     };
     Some((CLASS, finding))
 }

@@ -10,6 +10,7 @@ use refit_crds::{
         handoff::{APPROVE_CHANGES, CERTIFICATES_EXPIRE, CHANGES},
     },
     upgrade::{Approval, Role},
+    wording::text,
 };
 
 use crate::{
@@ -85,13 +86,13 @@ pub fn to_approve(input: Input) -> Vec<String> {
 fn unapproved(input: Input) -> Option<Finding> {
     let waiting = Some(to_approve(input)).filter(|ids| !ids.is_empty())?;
     let cluster = &input.spec.cluster_name;
-    let message = format!(
-        "nodes wait for approval to be disrupted, for {}",
-        waiting.join(", ")
+    let message = text!(
+        "nodes wait for approval to be disrupted, for {waiting}",
+        waiting = waiting.join(", ")
     );
-    let remedy = format!(
-        "Run `refit approve {} --node-changes`.",
-        input.cluster_arguments()
+    let remedy = text!(
+        "Run `refit approve {cluster} --node-changes`.",
+        cluster = input.cluster_arguments()
     );
     Some(Code::NodeChangeUnapproved.warning(cluster, message, remedy))
 }
@@ -104,9 +105,14 @@ fn expiring(input: Input) -> Option<Finding> {
     let (expiry, node) = expiries
         .min()
         .filter(|(first, _)| certificates::is_near(*first, input.now))?;
-    let message = format!("the Kubernetes certificates of {node} expire at {expiry:.0}");
-    let remedy = format!(
-        "In the cluster, `kubectl get nodeconfig {node}` shows what holds their renewal up. If nothing does, add an item with kubecerts."
+    let message = text!(
+        "the Kubernetes certificates of {node} expire at {expiry}",
+        node,
+        expiry = format!("{expiry:.0}")
+    );
+    let remedy = text!(
+        "In the cluster, `kubectl get nodeconfig {node}` shows what holds their renewal up. If nothing does, add an item with kubecerts.",
+        node
     );
     Some(Code::CertificatesExpiring.warning(node, message, remedy))
 }

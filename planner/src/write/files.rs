@@ -95,7 +95,7 @@ pub fn next_step(
 fn of_move(planned: &PlannedMove) -> Result<Change, String> {
     let release = planned.release;
     if let Owner::Person(cause) = &release.owner {
-        let (title, change) = (release.object.title(), planned.change());
+        let (title, change) = (release.object.title(), String::from(planned.change()));
         return Err(format!(
             "{title} {cause}, so Refit leaves that to you: {change}"
         ));

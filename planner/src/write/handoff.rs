@@ -7,6 +7,7 @@ use refit_crds::{
     names,
     node::handoff::{CERTIFICATES_RENEWED, DISRUPTED, GUARDED, POLICY, REPLACING, STARTUP_TAINT},
     upgrade::Role,
+    wording::{Text, text},
 };
 use serde_json::{Value, json};
 
@@ -259,11 +260,15 @@ fn set_taint(template: &Value, wanted: bool) -> Option<Action> {
 pub fn untainted_groups(input: Input) -> Vec<Finding> {
     let explain = |group: &Group| {
         let cause = why_untainted(input, group)?;
-        let message = format!(
-            "Refit cannot give new nodes of {} the startup taint: {cause}",
-            group.name
+        let message = text!(
+            "Refit cannot give new nodes of {group} the startup taint: {cause}",
+            group = group.name,
+            cause
         );
-        let remedy = format!("Have its nodes register with the taint {STARTUP_TAINT}:NoSchedule.");
+        let remedy = text!(
+            "Have its nodes register with the taint {startup_taint}:NoSchedule.",
+            startup_taint = STARTUP_TAINT
+        );
         Some(Code::StartupTaintMissing.warning(&group.name, message, remedy))
     };
     let workers = input
@@ -274,24 +279,27 @@ pub fn untainted_groups(input: Input) -> Vec<Finding> {
     workers.filter_map(explain).collect()
 }
 
-fn why_untainted(input: Input, group: &Group) -> Option<String> {
+fn why_untainted(input: Input, group: &Group) -> Option<Text> {
     let Some(reference) = group
         .bootstrap
         .as_ref()
         .filter(|it| it.is::<KubeadmConfigTemplate>())
     else {
-        return Some("it is not bootstrapped from a KubeadmConfigTemplate".into());
+        return Some(text!("it is not bootstrapped from a KubeadmConfigTemplate"));
     };
     let template = input
         .snapshot
         .bootstrap_of(group)
         .filter(|template| !is_tainted(template))?;
     if input.snapshot.topology.is_some() {
-        return Some("its KubeadmConfigTemplate belongs to the ClusterClass".into());
+        return Some(text!(
+            "its KubeadmConfigTemplate belongs to the ClusterClass"
+        ));
     }
     let other = other_cluster(template, &input.spec.cluster_name)?;
-    Some(format!(
-        "it shares KubeadmConfigTemplate {} with cluster {other}",
-        reference.name
+    Some(text!(
+        "it shares KubeadmConfigTemplate {reference} with cluster {other}",
+        reference = reference.name,
+        other
     ))
 }

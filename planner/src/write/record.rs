@@ -4,6 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use refit_crds::{
     roll::{InPlace, Restart, Revision, Roll},
     version::Version,
+    wording::text,
 };
 
 use crate::{
@@ -142,7 +143,7 @@ pub fn adopted(input: Input, group: &Group) -> Roll {
             // Pointed back at where it began, the group has its old nodes to vouch for it.
             record.given_up = group
                 .states(&roll.from)
-                .then(|| roll.give_up("someone put it back"));
+                .then(|| roll.give_up(text!("someone put it back")));
         }
         None => {
             let oldest = group

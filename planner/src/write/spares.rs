@@ -5,6 +5,7 @@ use refit_crds::{
     finding::Finding,
     parse::parse,
     spare::{SpareSpec, SpareVM},
+    wording::{Text, phrase, text},
 };
 use serde_json::Value;
 
@@ -111,7 +112,7 @@ pub fn adjust(
     let obstacle = |need: &Need| obstacle(&provider.spec, &need.spare.machine);
     let is_foreign = steps.iter().any(|step| !step.group.has_refit_machines());
     let cause = needs.iter().find_map(obstacle);
-    let cause = cause.or(is_foreign.then_some("another provider makes the machines"));
+    let cause = cause.or(is_foreign.then_some(phrase("another provider makes the machines")));
     needs.retain(|need| obstacle(need).is_none());
     needs.sort_by_key(|need| need.has_machine);
 
@@ -143,11 +144,14 @@ pub fn adjust(
     }
     actions.extend(free.into_iter().map(delete));
     let note = cause.map(|cause| {
-        let message = format!("nothing is cloned ahead: {cause}");
+        let message = text!(
+            "nothing is cloned ahead: {cause}",
+            cause = Text::quote(cause)
+        );
         Code::SparesUnavailable.info(
             &input.spec.cluster_name,
             message,
-            "None is needed. Remove spec.spares.",
+            text!("None is needed. Remove spec.spares."),
         )
     });
     (actions, note)

@@ -16,6 +16,7 @@ use refit_crds::{
     parse::parse,
     spare::{SpareSpec, SpareVM},
     upgrade::ClusterUpgrade,
+    wording::{Text, text},
 };
 use refit_planner::{
     cluster::{
@@ -52,10 +53,10 @@ pub async fn all(
             Err(Error::Kube(kube::Error::Api(status)))
                 if matches!(status.code, 400 | 403 | 422) =>
             {
-                let remedy = "Correct what the message names. Refit tries again by itself.";
+                let remedy = text!("Correct what the message names. Refit tries again by itself.");
                 return Ok(Some(Code::WriteRefused.blocker(
                     &upgrade.spec.cluster_name,
-                    Error::from(kube::Error::Api(status)).to_string(),
+                    Text::quote(Error::from(kube::Error::Api(status))),
                     remedy,
                 )));
             }
@@ -303,8 +304,8 @@ async fn patch_topology(
         {
             return Ok(Some(Code::WriteRefused.warning(
                 cluster,
-                status.message,
-                "Refit tries again by itself.",
+                Text::quote(&status.message),
+                text!("Refit tries again by itself."),
             )));
         }
         outcome => drop(outcome?),
@@ -392,9 +393,13 @@ async fn create_template(
     if let Some(existing) = api.get_opt(name).await? {
         let intact = existing.metadata.deletion_timestamp.is_none()
             && contains(&existing.data["spec"], &object["spec"]);
-        let message = format!("{kind} {name} exists and is not the copy that Refit would make");
+        let message = text!(
+            "{kind} {name} exists and is not the copy that Refit would make",
+            kind,
+            name
+        );
         return Ok((!intact).then(|| {
-            Code::WriteRefused.blocker(name, message, "Delete it. Refit then makes it anew.")
+            Code::WriteRefused.blocker(name, message, text!("Delete it. Refit then makes it anew."))
         }));
     }
     let mut object = object.clone();
@@ -434,8 +439,7 @@ async fn prove_hold(pass: &Pass, machine: &str) -> Result<Option<Finding>> {
         Err(error) => Err(error.into()),
         Ok(_) => Ok(Some(Code::HoldUnavailable.blocker(
             names::HOLD_POLICY,
-            format!("the API server would delete the held Machine {machine}, so a wrong image could cost old nodes"),
-            "Run `refit crds --with-policies | kubectl apply --server-side -f -`, and remove any delete-machine annotation.",
-        ))),
+            text!("the API server would delete the held Machine {machine}, so a wrong image could cost old nodes", machine),
+            text!("Run `refit crds --with-policies | kubectl apply --server-side -f -`, and remove any delete-machine annotation.")))),
     }
 }

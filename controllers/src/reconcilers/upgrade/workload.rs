@@ -9,6 +9,7 @@ use refit_crds::{
     finding::Finding,
     node::upgrade::{NodeUpgrade, NodeUpgradeSpec},
     parse::parse,
+    wording::{Text, text},
 };
 use refit_planner::{cluster::GateObject, findings::Code, write::kubeadm};
 use serde_json::{Value, json};
@@ -48,11 +49,12 @@ pub async fn order_upgrade(
         json!([{"apiVersion": "v1", "kind": "Node", "name": node, "uid": order.node_uid}]);
     match objects::apply(workload, &object).await {
         Err(Error::Kube(kube::Error::Api(status))) if status.code == 404 => {
-            let remedy =
-                "In the workload cluster, apply `refit crds` and deploy/node of this release.";
+            let remedy = text!(
+                "In the workload cluster, apply `refit crds` and deploy/node of this release."
+            );
             Ok(Some(Code::WriteRefused.blocker(
                 node,
-                "the workload cluster does not have the kind NodeUpgrade",
+                text!("the workload cluster does not have the kind NodeUpgrade"),
                 remedy,
             )))
         }
@@ -70,9 +72,13 @@ pub async fn start_job(
         .await
     {
         Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(None),
-        Err(kube::Error::Api(status)) if status.is_not_found() => Ok(Some(
-            Code::WriteRefused.blocker(&object.name, status.message, "Create the Job's namespace."),
-        )),
+        Err(kube::Error::Api(status)) if status.is_not_found() => {
+            Ok(Some(Code::WriteRefused.blocker(
+                &object.name,
+                Text::quote(&status.message),
+                text!("Create the Job's namespace."),
+            )))
+        }
         outcome => Ok(outcome.map(|_| None)?),
     }
 }

@@ -6,6 +6,7 @@ use refit_crds::{
     provider::{EntryState, InfrastructureProvider, ProviderStatus, Template},
     upgrade::Role,
     version::{Minor, Version},
+    wording::{Text, phrase, text},
 };
 
 use super::{rules, templates};
@@ -18,7 +19,7 @@ use crate::{
 };
 
 /// Why a node would fail, and what to do.
-struct Cause(String, String);
+struct Cause(Text, Text);
 
 /// Why a node created now would not join and run (a Warning), or why that cannot be told (an Info).
 pub fn next_node(input: Input, group: &Group) -> Option<Finding> {
@@ -34,14 +35,22 @@ pub fn next_node(input: Input, group: &Group) -> Option<Finding> {
         .chain(failure(input, group))
         .collect();
     if let Some(Cause(_, remedy)) = causes.first() {
-        let causes: Vec<_> = causes.iter().map(|cause| cause.0.as_str()).collect();
-        let message = format!("{name} cannot add a working node: {}", causes.join("; "));
-        return Some(Code::NextNodeUnfit.warning(name, message, remedy));
+        let causes: Vec<_> = causes.iter().map(|cause| cause.0.clone()).collect();
+        let message = text!(
+            "{name} cannot add a working node: {causes}",
+            name,
+            causes = Text::join(causes, "; ")
+        );
+        return Some(Code::NextNodeUnfit.warning(name, message, remedy.clone()));
     }
     let Cause(why, remedy) = doubt?;
     Some(Code::NotChecked.info(
         name,
-        format!("whether {name} can add a node is not known: {why}"),
+        text!(
+            "whether {name} can add a node is not known: {why}",
+            name,
+            why
+        ),
         remedy,
     ))
 }
@@ -49,19 +58,23 @@ pub fn next_node(input: Input, group: &Group) -> Option<Finding> {
 /// The group's image has failed: here, or in several other clusters while it has no node here.
 fn failure(input: Input, group: &Group) -> Option<Cause> {
     let image = input.snapshot.image_of(group)?;
-    let remedy = format!("Map a good template for {}.", group.version);
+    let remedy = text!(
+        "Map a good template for {version}.",
+        version = group.version
+    );
     let own = barred::evidence(input, group).filter(|evidence| evidence.image == image);
     if let Some(failure) = own.and_then(|evidence| evidence.failure.as_ref()) {
-        let cause = format!(
-            "template {image} has failed in it, with {}",
-            failure.finding.code
+        let cause = text!(
+            "template {image} has failed in it, with {code}",
+            image,
+            code = failure.finding.code
         );
         return Some(Cause(cause, remedy));
     }
     let mut entries = input.provider()?.status.as_ref()?.templates.iter();
     let has_failed =
         entries.any(|entry| entry.template == image && entry.state == EntryState::Failed);
-    let cause = format!("template {image} has failed in other clusters");
+    let cause = text!("template {image} has failed in other clusters", image);
     (has_failed && !has_witness(group, None)).then_some(Cause(cause, remedy))
 }
 
@@ -86,18 +99,14 @@ fn skew(snapshot: &Snapshot, group: &Group) -> Option<Cause> {
         cluster_minor(&snapshot.control_plane),
     );
     let other = if group.role == Role::Worker {
-        "the control plane runs"
+        text!("the control plane runs")
     } else {
-        "its nodes run"
+        text!("its nodes run")
     };
     (own != cluster).then(|| {
         Cause(
-            format!("it creates nodes of {own}, and {other} {cluster}"),
-            format!(
-                "Bring {} to {} with a template of that minor; an upgrade does so in its step.",
-                group.name,
-                own.max(cluster)
-            ),
+            text!("it creates nodes of {own}, and {other} {cluster}", own, other, cluster),
+            text!("Bring {group} to {minor} with a template of that minor; an upgrade does so in its step.", group = group.name, minor = own.max(cluster)),
         )
     })
 }
@@ -106,38 +115,47 @@ fn skew(snapshot: &Snapshot, group: &Group) -> Option<Cause> {
 fn image(snapshot: &Snapshot, group: &Group, need: ImageNeed) -> Result<Vec<Cause>, Cause> {
     let (kind, template) = (&group.template.kind, &group.template.name);
     if !snapshot.templates.contains_key(&group.template) {
-        let remedy = "Create it again, or point the group at another one.";
+        let remedy = text!("Create it again, or point the group at another one.");
         return Ok(vec![Cause(
-            format!("{kind} {template} does not exist"),
-            remedy.into(),
+            text!("{kind} {template} does not exist", kind, template),
+            remedy,
         )]);
     }
     let provider = snapshot
         .provider
         .as_ref()
-        .map_err(|why| Cause(why.message.clone(), why.remedy.clone()))?;
+        .map_err(|why| Cause(why.message_text(), why.remedy_text()))?;
     if provider.spec.is_hosts() {
         let source = choose_source(provider, Want::Exact(&group.version));
         return Ok(source
             .err()
-            .map(|missing| Cause(missing.message, missing.remedy))
+            .map(|missing| Cause(missing.message_text(), missing.remedy_text()))
             .into_iter()
             .collect());
     }
     // The image's own version says nothing then. A node that works does.
     if need != ImageNeed::Required {
         let doubt = || {
-            let remedy = "None is needed: each new node's kubelet is checked.";
-            Cause("its nodes get their version without an entry of the map, and none has shown it yet".into(), remedy.into())
+            let remedy = text!("None is needed: each new node's kubelet is checked.");
+            Cause(
+                text!(
+                    "its nodes get their version without an entry of the map, and none has shown it yet"
+                ),
+                remedy,
+            )
         };
         let is_shown = has_witness(group, None) || (group.reported.is_some() && group.is_done());
         return is_shown.then(Vec::new).ok_or_else(doubt);
     }
     let unreadable = || {
-        let remedy = "Give the path of the image field in the provider's spec.imageFields.";
+        let remedy = text!("Give the path of the image field in the provider's spec.imageFields.");
         Cause(
-            format!("Refit cannot tell which image {kind} {template} names"),
-            remedy.into(),
+            text!(
+                "Refit cannot tell which image {kind} {template} names",
+                kind,
+                template
+            ),
+            remedy,
         )
     };
     let name = snapshot.image_of(group).ok_or_else(unreadable)?;
@@ -148,16 +166,20 @@ fn image(snapshot: &Snapshot, group: &Group, need: ImageNeed) -> Result<Vec<Caus
     let unreported = ProviderStatus::default();
     let status = provider.status.as_ref().unwrap_or(&unreported);
     let replace = || {
-        format!(
-            "Map a good template for {}, and approve the group's refresh.",
-            group.version
+        text!(
+            "Map a good template for {version}, and approve the group's refresh.",
+            version = group.version
         )
     };
     let found = match look_up(status, kind, &reference) {
         Ok(found) => found,
         Err(problem) => {
             return Ok(vec![Cause(
-                format!("template {reference} {problem}"),
+                text!(
+                    "template {reference} {problem}",
+                    reference,
+                    problem = Text::quote(problem)
+                ),
                 replace(),
             )]);
         }
@@ -175,7 +197,14 @@ fn image(snapshot: &Snapshot, group: &Group, need: ImageNeed) -> Result<Vec<Caus
         .as_ref()
         .filter(|holds| !group.version.is_reported_as(holds));
     let mut causes: Vec<_> = wrong
-        .map(|holds| format!("template {name} holds {holds}, not {}", group.version))
+        .map(|holds| {
+            text!(
+                "template {name} holds {holds}, not {version}",
+                name,
+                holds,
+                version = group.version
+            )
+        })
         .into_iter()
         .collect();
     // A node of the wrong version may have been upgraded since, so it shows nothing about its image.
@@ -186,24 +215,30 @@ fn image(snapshot: &Snapshot, group: &Group, need: ImageNeed) -> Result<Vec<Caus
         let faults = templates::proved(&name, host, &group.version)
             .into_iter()
             .filter(Finding::blocks);
-        causes.extend(faults.map(|fault| fault.message));
+        causes.extend(faults.map(|fault| fault.message_text()));
     }
     if let proof::Standing::Failed(why) = proof::standing(provider, found) {
-        causes.push(format!("the proof of template {name} failed: {why}"));
+        causes.push(text!(
+            "the proof of template {name} failed: {why}",
+            name,
+            why = Text::quote(why)
+        ));
     }
     let needs_proof =
         rules::needs_cgroup(&host.cloned().unwrap_or_default(), group.version.minor());
     if causes.is_empty() && (stated.is_none() || needs_proof) {
-        let remedy = format!("Run `{}`.", templates::prove_command(provider, &name));
-        let part = if stated.is_none() {
-            "kubelet"
-        } else {
-            "cgroup version"
+        let remedy = text!(
+            "Run `{command}`.",
+            command = templates::prove_command(provider, &name)
+        );
+        let doubt = match stated {
+            None => text!("nothing has shown the kubelet of template {name}", name),
+            Some(_) => text!(
+                "nothing has shown the cgroup version of template {name}",
+                name
+            ),
         };
-        return Err(Cause(
-            format!("nothing has shown the {part} of template {name}"),
-            remedy,
-        ));
+        return Err(Cause(doubt, remedy));
     }
     Ok(causes
         .into_iter()
@@ -217,7 +252,10 @@ fn look_up<'a>(
     kind: &str,
     reference: &str,
 ) -> Result<Option<&'a Template>, &'static str> {
-    let (missing, ambiguous) = ("is not on the platform", "is the name of several templates");
+    let (missing, ambiguous) = (
+        phrase("is not on the platform"),
+        phrase("is the name of several templates"),
+    );
     match status
         .templates
         .iter()

@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use refit_crds::finding::Finding;
+use refit_crds::{
+    finding::Finding,
+    wording::{Text, text},
+};
 
 use super::{
     facts::{Facts, Node},
@@ -27,33 +30,44 @@ pub fn cgroup_in_metric(line: &str) -> Option<u32> {
         .filter(|version| matches!(version, 1 | 2))
 }
 
-fn naming(nodes: &[&Node]) -> String {
+fn naming(nodes: &[&Node]) -> Text {
     let mut names: Vec<_> = nodes.iter().map(|node| node.name.as_str()).collect();
     names.sort_unstable();
     let more = names.len().saturating_sub(NAMES_SHOWN);
     names.truncate(NAMES_SHOWN);
     let rest = if more > 0 {
-        format!(" and {more} more")
+        text!(" and {more} more", more)
     } else {
-        String::new()
+        Text::default()
     };
-    format!(
-        "{} {}{rest}",
-        if nodes.len() == 1 { "node" } else { "nodes" },
-        names.join(", ")
-    )
+    let names = names.join(", ");
+    match nodes.len() {
+        1 => text!("node {names}", names),
+        _ => text!("nodes {names}{rest}", names, rest),
+    }
 }
 
 pub fn check(facts: &Facts, snapshot: &Snapshot, steps: &[PlannedStep]) -> Vec<Finding> {
-    let not_checked = |why: &str, remedy| {
-        let message = format!(
-            "the running nodes' cgroup version, runtime and kernel were not checked: {why}"
+    let not_checked = |why: Text, remedy| {
+        let message = text!(
+            "the running nodes' cgroup version, runtime and kernel were not checked: {why}",
+            why
         );
         vec![Code::NotChecked.info(NODES, message, remedy)]
     };
     let nodes = match &facts.nodes {
-        None => return not_checked("they were not read", "Plan against the live cluster."),
-        Some(Err(why)) => return not_checked(why, "Restore the way to the cluster's API server."),
+        None => {
+            return not_checked(
+                text!("they were not read"),
+                text!("Plan against the live cluster."),
+            );
+        }
+        Some(Err(why)) => {
+            return not_checked(
+                Text::quote(why),
+                text!("Restore the way to the cluster's API server."),
+            );
+        }
         Some(Ok(nodes)) => nodes,
     };
     let groups = snapshot.groups();
@@ -82,29 +96,30 @@ pub fn check(facts: &Facts, snapshot: &Snapshot, steps: &[PlannedStep]) -> Vec<F
         let verdict = rules::judge(&node.host, minor);
         for fault in verdict.faults {
             broken
-                .entry((group, fault.cause.clone()))
+                .entry((group, fault.cause.to_string()))
                 .or_insert((fault, Vec::new()))
                 .1
                 .push(node);
         }
         if !verdict.unknown.is_empty() {
-            unknown
-                .entry(verdict.unknown.join(", "))
-                .or_default()
-                .push(node);
+            unknown.entry(verdict.unknown).or_default().push(node);
         }
     }
     let faults = broken.into_iter().map(|((group, _), (fault, nodes))| {
-        let owner = format!("{} {}", naming(&nodes), if nodes.len() == 1 { "has" } else { "have" });
+        let owner = match nodes.len() {
+            1 => text!("{node} has", node = naming(&nodes)),
+            _ => text!("{nodes} have", nodes = naming(&nodes)),
+        };
         match group {
             Some(group) if steps.iter().any(|step| step.in_place && step.group.name == *group) => {
-                fault.finding(group, &owner, "Or replace the nodes.")
+                fault.finding(group, &owner, text!("Or replace the nodes."))
             }
-            Some(group) => Finding {
-                remedy: "None is needed for nodes that are replaced, as long as their new template differs.".into(),
-                ..as_warning(fault.finding(group, &owner, ""))
-            },
-            None => as_warning(fault.finding(NODES, &owner, "Refit does not upgrade a node that is in no group.")),
+            Some(group) => {
+                let finding = as_warning(fault.finding(group, &owner, Text::default()));
+                let remedy = text!("None is needed for nodes that are replaced, as long as their new template differs.");
+                finding.reworded(finding.message_text(), remedy)
+            }
+            None => as_warning(fault.finding(NODES, &owner, text!("Refit does not upgrade a node that is in no group."))),
         }
     });
     let gaps = unknown.into_iter().map(|(parts, nodes)| {
@@ -113,11 +128,16 @@ pub fn check(facts: &Facts, snapshot: &Snapshot, steps: &[PlannedStep]) -> Vec<F
             .find_map(|node| node.silence.as_ref())
             .map(|why| format!(": {why}"))
             .unwrap_or_default();
-        let message = format!("not checked on {}: {parts}{why}", naming(&nodes));
+        let message = text!(
+            "not checked on {nodes}: {parts}{why}",
+            nodes = naming(&nodes),
+            parts = Text::join(parts.iter().map(Text::quote), ", "),
+            why
+        );
         Code::NotChecked.info(
             NODES,
             message,
-            "None is needed: nodes are replaced, or checked by their agent.",
+            text!("None is needed: nodes are replaced, or checked by their agent."),
         )
     });
     faults.chain(gaps).collect()

@@ -6,6 +6,7 @@ use refit_crds::{
     finding::{Finding, Severity},
     proof::Host,
     version::Minor,
+    wording::{Text, ToText, phrase, text},
 };
 use serde::Deserialize;
 
@@ -46,7 +47,7 @@ struct Runtime {
 pub struct Fault {
     pub rule: &'static Rule,
     /// Completes "the host has ...".
-    pub cause: String,
+    pub cause: Text,
 }
 
 #[derive(Default)]
@@ -58,20 +59,16 @@ pub struct Verdict {
 
 impl Fault {
     /// `owner` starts the message, as in "template a has". `then` ends the remedy.
-    pub fn finding(&self, subject: &str, owner: &str, then: &str) -> Finding {
+    pub fn finding(&self, subject: &str, owner: &Text, then: Text) -> Finding {
         let Rule {
             code,
             severity,
             remedy,
             ..
         } = self.rule;
-        Finding {
-            code: code.clone(),
-            severity: *severity,
-            subject: subject.into(),
-            message: format!("{owner} {}", self.cause),
-            remedy: format!("{remedy} {then}"),
-        }
+        let message = Text::join([owner.clone(), self.cause.clone()], " ");
+        let remedy = Text::join([Text::quote(remedy), then], " ");
+        Finding::new(code, *severity, subject.into(), message, remedy)
     }
 }
 
@@ -91,33 +88,33 @@ fn in_force(minor: Minor) -> impl Iterator<Item = &'static Rule> {
 
 impl Condition {
     /// What the host has, if the condition holds. The error is the part that is not known.
-    fn test(&self, host: &Host) -> Result<Option<String>, &'static str> {
+    fn test(&self, host: &Host) -> Result<Option<Text>, &'static str> {
         let mut found = Vec::new();
         if let Some(below) = self.kernel_below {
-            let kernel = host.kernel.as_deref().ok_or("kernel")?;
-            if release(kernel).ok_or("kernel")? >= below {
+            let kernel = host.kernel.as_deref().ok_or(phrase("kernel"))?;
+            if release(kernel).ok_or(phrase("kernel"))? >= below {
                 return Ok(None);
             }
-            found.push(format!("kernel {kernel}"));
+            found.push(text!("kernel {kernel}", kernel));
         }
         if let Some(Runtime { name, below }) = &self.runtime {
             let (installed, version) = host
                 .runtime
                 .as_deref()
                 .and_then(|url| url.split_once("://"))
-                .ok_or("runtime")?;
-            if installed != name || release(version).ok_or("runtime")? >= *below {
+                .ok_or(phrase("runtime"))?;
+            if installed != name || release(version).ok_or(phrase("runtime"))? >= *below {
                 return Ok(None);
             }
-            found.push(format!("{name} {version}"));
+            found.push(format!("{name} {version}").to_text());
         }
         if let Some(cgroup) = self.cgroup {
-            if host.cgroup.ok_or("cgroup version")? != cgroup {
+            if host.cgroup.ok_or(phrase("cgroup version"))? != cgroup {
                 return Ok(None);
             }
-            found.push(format!("cgroup v{cgroup}"));
+            found.push(format!("cgroup v{cgroup}").to_text());
         }
-        Ok(Some(found.join(" with ")))
+        Ok(Some(Text::join(found, text!(" with "))))
     }
 }
 
@@ -131,7 +128,7 @@ pub fn judge(host: &Host, minor: Minor) -> Verdict {
                 .any(|fault| fault.rule.code == rule.code) => {}
             Ok(Some(found)) => verdict.faults.push(Fault {
                 rule,
-                cause: format!("{found}, {}", rule.reason),
+                cause: Text::join([found, Text::quote(&rule.reason)], ", "),
             }),
             Err(part) if !verdict.unknown.contains(&part) => verdict.unknown.push(part),
             _ => {}

@@ -6,6 +6,7 @@ use refit_crds::{
     proof::{Host, ProofPolicy},
     provider::InfrastructureProvider,
     version::Version,
+    wording::{Text, text},
 };
 
 use super::{facts::Facts, rules};
@@ -17,7 +18,9 @@ use crate::{
     wait::{Reason, Wait},
 };
 
-const REMAP: &str = "Then map the corrected template, or put it in this one's place.";
+fn remap() -> Text {
+    text!("Then map the corrected template, or put it in this one's place.")
+}
 
 pub fn check(snapshot: &Snapshot, facts: &Facts, steps: &[PlannedStep]) -> Vec<Finding> {
     let Ok(provider) = &snapshot.provider else {
@@ -26,49 +29,51 @@ pub fn check(snapshot: &Snapshot, facts: &Facts, steps: &[PlannedStep]) -> Vec<F
     let mut findings = Vec::new();
     for step in steps.iter().filter(|step| step.has_image()) {
         let name = step.image.name;
-        let not_checked = |why: &str, remedy: &str| {
+        let not_checked = |why: Text, remedy: Text| {
             Code::NotChecked.info(
                 name,
-                format!("what template {name} holds was not checked: {why}"),
+                text!(
+                    "what template {name} holds was not checked: {why}",
+                    name,
+                    why
+                ),
                 remedy,
             )
         };
-        let unproved = |why: &str, remedy: &str| match provider.spec.proof_policy() {
+        let unproved = |why: Text, remedy: Text| match provider.spec.proof_policy() {
             ProofPolicy::Required => {
-                let message = format!(
-                    "the provider requires a proof of template {name}, and there is none: {why}"
+                let message = text!(
+                    "the provider requires a proof of template {name}, and there is none: {why}",
+                    name,
+                    why
                 );
                 Code::ProofRequired.blocker(name, message, remedy)
             }
             _ => not_checked(why, remedy),
         };
-        let again = format!("then run `{}`", prove_command(provider, name));
+        let again = text!(
+            "then run `{command}`",
+            command = prove_command(provider, name)
+        );
         match standing(provider, step.image.found) {
-            _ if !snapshot.is_live() => findings.push(not_checked("files cannot tell", "Plan against the live cluster.")),
+            _ if !snapshot.is_live() => findings.push(not_checked(text!("files cannot tell"), text!("Plan against the live cluster."))),
             Standing::Proved(host) => {
                 findings.extend(proved(name, host, &step.to));
                 if let Some(Err(why)) = &facts.images {
-                    let message = format!("whether template {name} has changed since its proof was not checked: {why}");
-                    findings.push(Code::NotChecked.info(name, message, "Restore the way to the platform."));
+                    let message = text!("whether template {name} has changed since its proof was not checked: {why}", name, why);
+                    findings.push(Code::NotChecked.info(name, message, text!("Restore the way to the platform.")));
                 }
             }
             Standing::Due(_) => {
-                findings.push(not_checked("it has no proof yet", "None is needed: the first step waits for one."))
+                findings.push(not_checked(text!("it has no proof yet"), text!("None is needed: the first step waits for one.")))
             }
             Standing::Failed(why) => findings.push(Code::ProofFailed.blocker(
                 name,
-                format!("the proof of template {name} failed: {why}"),
-                format!(
-                    "See that the image boots, runs cloud-init, has curl or wget and can reach the manager, {again}."
-                ),
+                text!("the proof of template {name} failed: {why}", name, why = Text::quote(why)),
+                text!("See that the image boots, runs cloud-init, has curl or wget and can reach the manager, {again}.", again))),
+            Standing::NotBooted(why) => findings.push(unproved(Text::quote(why), text!("Set the provider's spec.proof.machine, or remove the cause and {again}.", again),
             )),
-            Standing::NotBooted(why) => findings.push(unproved(
-                why,
-                &format!("Set the provider's spec.proof.machine, or remove the cause and {again}."),
-            )),
-            Standing::Impossible(why) => findings.push(unproved(
-                why,
-                "A proof needs a working login, the manager's --proof-url, and a spec.proof.policy other than Off.",
+            Standing::Impossible(why) => findings.push(unproved(Text::quote(why), text!("A proof needs a working login, the manager's --proof-url, and a spec.proof.policy other than Off."),
             )),
         }
     }
@@ -96,16 +101,16 @@ pub fn prove_command(provider: &InfrastructureProvider, template: &str) -> Strin
 
 /// A kubelet of another version is not among these: it makes the map's entry WrongVersion.
 pub fn proved(name: &str, host: &Host, version: &Version) -> Vec<Finding> {
-    let owner = format!("template {name} has");
+    let owner = text!("template {name} has", name);
     let verdict = rules::judge(host, version.minor());
     let mut findings: Vec<_> = verdict
         .faults
         .iter()
-        .map(|fault| fault.finding(name, &owner, REMAP))
+        .map(|fault| fault.finding(name, &owner, remap()))
         .collect();
     let minor = version.minor();
     let kubeadm = match &host.kubeadm {
-        None => Some("no kubeadm".into()),
+        None => Some(text!("no kubeadm")),
         Some(found)
             if found
                 .parse()
@@ -113,31 +118,42 @@ pub fn proved(name: &str, host: &Host, version: &Version) -> Vec<Finding> {
         {
             None
         }
-        Some(found) => Some(format!(
-            "kubeadm {found}, which cannot join a node to {minor}"
+        Some(found) => Some(text!(
+            "kubeadm {found}, which cannot join a node to {minor}",
+            found,
+            minor
         )),
     };
     let lacks: Vec<_> = host
         .kubelet
         .is_none()
-        .then(|| "no kubelet".to_owned())
+        .then(|| text!("no kubelet"))
         .into_iter()
         .chain(kubeadm)
         .collect();
     if !lacks.is_empty() {
-        let remedy = format!("Install the kubelet and kubeadm of {version}. {REMAP}");
+        let remedy = text!(
+            "Install the kubelet and kubeadm of {version}. {remap}",
+            version,
+            remap = remap()
+        );
         findings.push(Code::TemplateUnfit.blocker(
             name,
-            format!("{owner} {}", lacks.join(" and ")),
+            text!(
+                "template {name} has {lacks}",
+                name,
+                lacks = Text::join(lacks, text!(" and "))
+            ),
             remedy,
         ));
     }
     if !verdict.unknown.is_empty() {
-        let message = format!(
-            "the proof of template {name} did not find its {}",
-            verdict.unknown.join(" or ")
+        let message = text!(
+            "the proof of template {name} did not find its {unknown}",
+            name,
+            unknown = Text::join(verdict.unknown.iter().map(Text::quote), text!(" or "))
         );
-        findings.push(Code::NotChecked.info(name, message, "Check that by hand."));
+        findings.push(Code::NotChecked.info(name, message, text!("Check that by hand.")));
     }
     findings
 }

@@ -9,10 +9,11 @@ use refit_crds::{
     finding::Finding,
     upgrade::Role,
     version::{Minor, Version},
+    wording::text,
 };
 
 use self::installed::Installed;
-use super::common::{ACCEPT, Reading, clipped};
+use super::common::{Reading, clipped};
 use crate::{
     cluster::{Input, releases::Release},
     findings::Code,
@@ -81,23 +82,25 @@ fn excluded(chart: &Chart, steps: &[&PlannedStep], moves: &[PlannedMove]) -> Opt
         let mut moves = moves.iter();
         moves.any(|it| it.release.chart == chart.name && it.minor <= step.to.minor())
     };
-    let about = clipped(&format!(
-        "Helm release {release} has the chart {} {} with kubeVersion {constraint:?}",
-        chart.name, chart.version
-    ));
+    let about = text!(
+        "Helm release {release} has the chart {chart} with kubeVersion {constraint}",
+        release,
+        chart = clipped(&format!("{} {}", chart.name, chart.version)),
+        constraint = clipped(&format!("{constraint:?}"))
+    );
     for step in steps.iter().take_while(|step| !is_replaced(step)) {
         let Some(is_allowed) = kube_version::allows(constraint, &step.to) else {
-            let message = format!("{about}, which cannot be read");
-            return Some(Code::NotChecked.warning(release, message, "Check it yourself."));
+            let message = text!("{about}, which cannot be read", about);
+            return Some(Code::NotChecked.warning(release, message, text!("Check it yourself.")));
         };
         // A patch makes no worse what is excluded already.
         let was_excluded = step.from.minor() == step.to.minor()
             && kube_version::allows(constraint, &step.from) == Some(false);
         if !is_allowed && !was_excluded {
-            let message = format!("{about}, which excludes {}", step.to);
-            let remedy = format!(
-                "Move it to a chart that allows {}, by hand or in spec.addOns, or {ACCEPT}.",
-                step.to.minor()
+            let message = text!("{about}, which excludes {to}", about, to = step.to);
+            let remedy = text!(
+                "Move it to a chart that allows {minor}, by hand or in spec.addOns, or accept this finding in spec.acceptedFindings.",
+                minor = step.to.minor()
             );
             return Some(Code::ChartExcludesVersion.blocker(release, message, remedy));
         }
@@ -117,16 +120,21 @@ fn follow(
     };
     let explain = |(from, to): &(Minor, Minor)| {
         let name = &ranges.name;
-        let message = format!(
-            "{} follows Kubernetes minor by minor: {to} needs its {to}",
-            installed.title(name)
+        let message = text!(
+            "{title} follows Kubernetes minor by minor: {to} needs its {to}",
+            title = installed.title(name),
+            to
         );
-        let time = if from < to {
-            "right after the control plane has reached"
-        } else {
-            "before the control plane goes back to"
+        let remedy = match from < to {
+            true => text!(
+                "Move it to {to} right after the control plane has reached {to}, by hand or in spec.addOns.",
+                to
+            ),
+            false => text!(
+                "Move it to {to} before the control plane goes back to {to}, by hand or in spec.addOns.",
+                to
+            ),
         };
-        let remedy = format!("Move it to {to} {time} {to}, by hand or in spec.addOns.");
         Code::AddOnFollowsMinor.warning(name, message, remedy)
     };
     hops.iter().filter(is_left_behind).map(explain).collect()
@@ -149,7 +157,7 @@ fn walk(
         if let Some(planned) = made {
             installed = Installed {
                 version: add_ons::in_chart(ranges, &planned.to),
-                place: format!("after its move to the chart {}", planned.to),
+                place: text!("after its move to the chart {to}", to = planned.to),
             };
         }
         let fit = installed
@@ -165,7 +173,7 @@ fn walk(
                 let Some(next) = next else { break };
                 installed = Installed {
                     version: Some(next),
-                    place: format!("once it has moved for {to}"),
+                    place: text!("once it has moved for {to}", to),
                 };
             }
             Some((_, Fit::Unknown)) | None => {

@@ -2,10 +2,10 @@
 
 use std::{collections::BTreeSet, net::IpAddr, ops::RangeInclusive};
 
-use refit_crds::finding::Finding;
+use refit_crds::{finding::Finding, wording::text};
 use serde_json::Value;
 
-use super::common::{ACCEPT, text};
+use super::common::text;
 use crate::{
     cluster::{Group, Rollout, Snapshot, topology::list},
     findings::{Code, as_warning},
@@ -152,11 +152,15 @@ pub(super) fn check(
     for pool in pools {
         let (kind, name) = &pool.name;
         let Some(room) = pool.room(snapshot) else {
-            let message = format!("the addresses of {kind} {name} cannot be counted");
+            let message = text!(
+                "the addresses of {kind} {name} cannot be counted",
+                kind,
+                name
+            );
             findings.push(Code::NotChecked.info(
                 name,
                 message,
-                "Check that it has room for the surge.",
+                text!("Check that it has room for the surge."),
             ));
             continue;
         };
@@ -166,12 +170,17 @@ pub(super) fn check(
             if room >= needed {
                 continue;
             }
-            let message = format!(
-                "{kind} {name} has {room} of the {needed} free addresses that {} needs before an old node goes",
-                group.name
+            let message = text!(
+                "{kind} {name} has {room} of the {needed} free addresses that {group} needs before an old node goes",
+                kind,
+                name,
+                room,
+                needed,
+                group = group.name
             );
-            let remedy =
-                format!("Add addresses to the pool. If there is room after all, {ACCEPT}.");
+            let remedy = text!(
+                "Add addresses to the pool. If there is room after all, accept this finding in spec.acceptedFindings."
+            );
             let finding = Code::NoRoomForSurge.blocker(&group.name, message, remedy);
             // With room for one, the roll is only slower.
             findings.push(if room >= each {

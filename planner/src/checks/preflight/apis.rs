@@ -7,10 +7,11 @@ use kube::api::{ApiResource, GroupVersionKind};
 use refit_crds::{
     finding::Finding,
     version::{Minor, Version},
+    wording::{ToText, text},
 };
 use serde_json::Value;
 
-use super::common::{ACCEPT, Reading, clipped, text};
+use super::common::{Reading, clipped, text};
 use crate::{
     cluster::Snapshot,
     findings::{Code, as_warning},
@@ -134,13 +135,17 @@ impl Request {
         let minor = rule.map_or(*removed, |rule| rule.minor);
         let replacement = rule
             .and_then(|rule| rule.replacement(span.to))
-            .unwrap_or("something else");
-        let message = format!(
-            "a client has asked the API server for {plural} in {api_version}, which {minor} removes"
+            .map_or(text!("something else"), |it| it.to_text());
+        let message = text!(
+            "a client has asked the API server for {plural} in {api_version}, which {minor} removes",
+            plural,
+            api_version,
+            minor
         );
-        let remedy = format!(
+        let remedy = text!(
             "Find the client by k8s.io/removed-release in the audit log, and move it to {replacement}. \
-             The mark stays until the API server restarts, so then {ACCEPT}."
+             The mark stays until the API server restarts, so then accept this finding in spec.acceptedFindings.",
+            replacement
         );
         span.crosses(minor).then(|| {
             Code::RemovedApi.blocker(format!("{plural}.{version}.{group}"), message, remedy)
@@ -237,39 +242,52 @@ impl Use {
         let (Removal { minor, kind, api }, advice) = (*removal, removal.advice(span.to));
         let (who, remedy) = match writer {
             Writer::Manager(manager, time) => (
-                format!(
-                    "{manager} wrote{}",
-                    time.map(|time| format!(", at {time},")).unwrap_or_default()
-                ),
-                format!(
-                    "Update {manager}. {advice} If it no longer writes that version, {ACCEPT}."
+                match time {
+                    Some(time) => text!("{manager} wrote, at {time},", manager, time),
+                    None => text!("{manager} wrote", manager),
+                },
+                text!(
+                    "Update {manager}. {advice} If it no longer writes that version, accept this finding in spec.acceptedFindings.",
+                    manager,
+                    advice
                 ),
             ),
             Writer::KubectlApply => (
-                "kubectl apply last applied".into(),
-                format!("Correct the manifest and apply it again. {advice}"),
+                text!("kubectl apply last applied"),
+                text!("Correct the manifest and apply it again. {advice}", advice),
             ),
             Writer::Helm(release) => (
-                format!("Helm release {release} holds"),
-                format!(
-                    "Upgrade the release first: Helm cannot once the version is gone. {advice}"
+                text!("Helm release {release} holds", release),
+                text!(
+                    "Upgrade the release first: Helm cannot once the version is gone. {advice}",
+                    advice
                 ),
             ),
-            Writer::File(file) => (format!("{file} defines"), advice),
+            Writer::File(file) => (text!("{file} defines", file), advice),
         };
         let subject = match writer {
             Writer::Helm(release) => format!("helm/{release}"),
             _ => format!("{kind}/{object}"),
         };
-        let verb = if span.crosses(minor) {
-            "removes"
-        } else {
-            "has removed"
+        let api_version = &api.api_version;
+        let message = match span.crosses(minor) {
+            true => text!(
+                "{who} {kind} {object} as {api_version}, which {minor} removes",
+                who,
+                kind,
+                object,
+                api_version,
+                minor
+            ),
+            false => text!(
+                "{who} {kind} {object} as {api_version}, which {minor} has removed",
+                who,
+                kind,
+                object,
+                api_version,
+                minor
+            ),
         };
-        let message = format!(
-            "{who} {kind} {object} as {}, which {minor} {verb}",
-            api.api_version
-        );
         let finding = Code::RemovedApi.blocker(subject, message, remedy);
         match writer {
             _ if span.crosses(minor) => Some(finding),
@@ -295,9 +313,13 @@ pub(super) fn check<'a>(
     findings.extend(uses.filter_map(|used| used.finding(span)));
     let servers = snapshot.control_plane.replicas;
     if servers > 1 && span.may_remove_apis() && requests.coverage().is_some_and(<[_]>::is_empty) {
-        let message =
-            format!("requests to removed APIs were read from one of the {servers} API servers");
-        let remedy = "Look for apiserver_requested_deprecated_apis in your monitoring, which covers them all.";
+        let message = text!(
+            "requests to removed APIs were read from one of the {servers} API servers",
+            servers
+        );
+        let remedy = text!(
+            "Look for apiserver_requested_deprecated_apis in your monitoring, which covers them all."
+        );
         findings.push(Code::NotChecked.info("api-servers", message, remedy));
     }
     findings

@@ -1,10 +1,14 @@
 //! Bootstrap data that keeps a new node on the old version, or sends it to a source that has closed.
 
-use refit_crds::{finding::Finding, version::Version};
+use refit_crds::{
+    finding::Finding,
+    version::Version,
+    wording::{Text, ToText, phrase, text},
+};
 use regex::Regex;
 
 use super::{
-    common::{ACCEPT, clipped},
+    common::clipped,
     config::{Config, content_of},
 };
 use crate::{
@@ -33,7 +37,7 @@ const RETIRED: [(&str, &str, bool); 5] = [
         "dl.k8s.io",
         false,
     ),
-    ("k8s.gcr.io", "Kubernetes' present registry", false),
+    ("k8s.gcr.io", phrase("Kubernetes' present registry"), false),
 ];
 
 pub(super) fn check(
@@ -80,16 +84,16 @@ fn lines(config: &Config) -> Vec<(String, String)> {
     found
 }
 
-fn fields<'a>(lines: impl Iterator<Item = &'a (String, String)>) -> Option<String> {
+fn fields<'a>(lines: impl Iterator<Item = &'a (String, String)>) -> Option<Text> {
     let mut paths: Vec<_> = lines.map(|(path, _)| path.as_str()).collect();
     paths.dedup();
     let rest = paths.split_off(paths.len().min(FIELDS_NAMED));
     let more = if rest.is_empty() {
-        String::new()
+        Text::default()
     } else {
-        format!(" and {} more", rest.len())
+        text!(" and {more} more", more = rest.len())
     };
-    (!paths.is_empty()).then(|| paths.join(", ") + &more)
+    (!paths.is_empty()).then(|| paths.join(", ").to_text().followed_by(more))
 }
 
 fn retired_sources(config: &Config, lines: &[(String, String)]) -> Vec<Finding> {
@@ -97,12 +101,22 @@ fn retired_sources(config: &Config, lines: &[(String, String)]) -> Vec<Finding> 
     let judge = |(source, successor, is_closed): (&str, &str, bool)| {
         let fields = fields(lines.iter().filter(|(_, line)| line.contains(source)))?;
         let state = if is_closed {
-            "has closed"
+            text!("has closed")
         } else {
-            "gets no new release"
+            text!("gets no new release")
         };
-        let message = format!("{kind} {name} uses {source}, which {state}: see {fields}");
-        let remedy = config.remedy(&format!("Use {successor}"));
+        let message = text!(
+            "{kind} {name} uses {source}, which {state}: see {fields}",
+            kind,
+            name,
+            source,
+            state,
+            fields
+        );
+        let remedy = config.remedy(&text!(
+            "Use {successor}",
+            successor = Text::quote(successor)
+        ));
         let finding = Code::RetiredSource.blocker(format!("{name}/{source}"), message, remedy);
         Some(if is_closed {
             finding
@@ -134,13 +148,18 @@ fn old_version(
     let pinning = lines.iter().filter(|(_, line)| mention.is_match(line));
     let fields = fields(pinning.clone())?;
     let (kind, name, group) = (&config.kind, clipped(&config.name), &step.group.name);
-    let message = format!(
-        "{kind} {name} names {} in {fields}, so a new node of {group} may get that and not {}",
-        step.from, step.to
+    let message = text!(
+        "{kind} {name} names {from} in {fields}, so a new node of {group} may get that and not {to}",
+        kind,
+        name,
+        from = step.from,
+        fields,
+        group,
+        to = step.to
     );
-    let remedy = format!(
+    let remedy = text!(
         "Have the node take its version from its image or from the cluster, or change these fields and the group's \
-         version in one write, which Refit holds. If they do no harm, {ACCEPT}."
+         version in one write, which Refit holds. If they do no harm, accept this finding in spec.acceptedFindings."
     );
     let finding = Code::VersionInBootstrap.blocker(name, message, remedy);
 

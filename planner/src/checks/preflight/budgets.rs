@@ -10,10 +10,13 @@ use kube::{
     ResourceExt,
     core::{Expression, Selector, SelectorExt},
 };
-use refit_crds::finding::Finding;
+use refit_crds::{
+    finding::Finding,
+    wording::{Text, text},
+};
 use serde_json::Value;
 
-use super::common::{ACCEPT, Hop, text};
+use super::common::{Hop, text};
 use crate::findings::{Code, as_warning};
 
 /// Pods that no eviction may be able to move.
@@ -258,36 +261,43 @@ impl Suspect {
                 }
                 let (size, fix) = match pods {
                     Some(0) => (
-                        ", because they have no controller to size it by".into(),
-                        "Give it minAvailable as a number",
+                        text!(", because they have no controller to size it by"),
+                        text!("Give it minAvailable as a number"),
                     ),
                     Some(pods) => (
-                        format!(", even with all {pods} healthy"),
-                        "Relax the budget, or add replicas",
+                        text!(", even with all {pods} healthy", pods),
+                        text!("Relax the budget, or add replicas"),
                     ),
-                    None => (String::new(), "Relax the budget"),
+                    None => (Text::default(), text!("Relax the budget")),
                 };
-                let cause = format!(
-                    "PodDisruptionBudget {namespace}/{name} lets none of its pods be evicted{size}"
+                let cause = text!(
+                    "PodDisruptionBudget {namespace}/{name} lets none of its pods be evicted{size}",
+                    namespace,
+                    name,
+                    size
                 );
                 (name, cause, fix)
             }
             Cause::Overlap(one, other) => {
-                let cause = format!(
-                    "a pod under both PodDisruptionBudgets {namespace}/{one} and {other} cannot be evicted"
+                let cause = text!(
+                    "a pod under both PodDisruptionBudgets {namespace}/{one} and {other} cannot be evicted",
+                    namespace,
+                    one,
+                    other
                 );
                 (
                     format!("{one}+{other}"),
                     cause,
-                    "Change their selectors so that each pod has one budget",
+                    text!("Change their selectors so that each pod has one budget"),
                 )
             }
         };
         if self.is_for_one_node(stuck.map(|(_, drain)| drain.node.as_str())) {
-            let message = format!(
-                "{cause}. It is for one node, so its operator should lift it during the drain"
+            let message = text!(
+                "{cause}. It is for one node, so its operator should lift it during the drain",
+                cause
             );
-            let remedy = "None is needed, unless the drain waits for it.";
+            let remedy = text!("None is needed, unless the drain waits for it.");
             return Some(Code::BudgetBlocksDrain.info(
                 format!("{namespace}/{name}"),
                 message,
@@ -296,17 +306,21 @@ impl Suspect {
         }
         let place = stuck.map(|(pod, drain)| {
             let end = if drain.gives_up {
-                "wait for its timeout"
+                text!("wait for its timeout")
             } else {
-                "never end"
+                text!("never end")
             };
-            format!(": the drain of {} would {end} on pod {pod}", drain.machine)
+            text!(
+                ": the drain of {machine} would {end} on pod {pod}",
+                machine = drain.machine,
+                end,
+                pod
+            )
         });
         let finding = Code::BudgetBlocksDrain.blocker(
             format!("{namespace}/{name}"),
-            cause + &place.unwrap_or_default(),
-            format!("{fix}. If something else moves these pods, {ACCEPT}."),
-        );
+            cause.followed_by(place.unwrap_or_default()),
+            text!("{fix}. If something else moves these pods, accept this finding in spec.acceptedFindings.", fix));
         Some(if stuck.is_some_and(|(_, drain)| drain.gives_up) {
             as_warning(finding)
         } else {

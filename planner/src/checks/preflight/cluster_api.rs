@@ -2,11 +2,16 @@
 
 use std::sync::LazyLock;
 
-use refit_crds::{finding::Finding, upgrade::Role, version::Version};
+use refit_crds::{
+    finding::Finding,
+    upgrade::Role,
+    version::Version,
+    wording::{Text, text},
+};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::common::{ACCEPT, text};
+use super::common::text;
 use crate::{findings::Code, path::PlannedStep};
 
 pub const PROVIDER_LABEL: &str = "cluster.x-k8s.io/provider";
@@ -83,16 +88,25 @@ impl Rule {
         let to = &step.to;
         let message = match &self.halts {
             Some(cause) => {
-                format!("with {provider} {version} the step to {to} halts for good: {cause}")
+                text!(
+                    "with {provider} {version} the step to {to} halts for good: {cause}",
+                    provider,
+                    version,
+                    to,
+                    cause = Text::quote(cause)
+                )
             }
-            None => format!(
-                "{provider} {version} does not support Kubernetes {}",
-                to.minor()
+            None => text!(
+                "{provider} {version} does not support Kubernetes {minor}",
+                provider,
+                version,
+                minor = to.minor()
             ),
         };
         let fit = self.needs.iter().find(|it| *it > version)?;
-        let remedy = format!(
-            "Upgrade Cluster API to {fit} or later first. If your build has the fix, {ACCEPT}."
+        let remedy = text!(
+            "Upgrade Cluster API to {fit} or later first. If your build has the fix, accept this finding in spec.acceptedFindings.",
+            fit
         );
         Some(Code::ClusterApiTooOld.blocker(format!("{provider}/{to}"), message, remedy))
     }

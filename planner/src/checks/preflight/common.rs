@@ -4,8 +4,6 @@ use refit_crds::version::Minor;
 
 use crate::cluster::Group;
 
-pub const ACCEPT: &str = "accept this finding in spec.acceptedFindings";
-
 /// What one check has to go on.
 #[derive(Clone, Debug)]
 pub struct Reading<T> {

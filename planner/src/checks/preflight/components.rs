@@ -4,6 +4,7 @@ use refit_crds::{
     finding::Finding,
     upgrade::Role,
     version::{Minor, Version},
+    wording::{Text, ToText, text},
 };
 
 use super::{
@@ -62,11 +63,8 @@ fn etcd_path(snapshot: &Snapshot) -> Option<Finding> {
     let are_fit =
         members.peek().is_some() && members.all(|it| release(&it.version) >= release(LAST_STOP));
     (snapshot.kubeadm.picks_etcd && !are_fit).then(|| {
-        let message = format!("the step to {WITH_ETCD_3_6} moves etcd to 3.6, and every member should first run etcd {LAST_STOP} or later");
-        let remedy = format!(
-            "Set clusterConfiguration.etcd.local.imageTag to {LAST_STOP}-0 on {}, let that roll, and remove it with the step.",
-            WITH_ETCD_3_6.previous()
-        );
+        let message = text!("the step to {minor} moves etcd to 3.6, and every member should first run etcd {last_stop} or later", minor =  WITH_ETCD_3_6, last_stop = LAST_STOP);
+        let remedy = text!("Set clusterConfiguration.etcd.local.imageTag to {last_stop}-0 on {previous}, let that roll, and remove it with the step.", last_stop = LAST_STOP, previous = WITH_ETCD_3_6.previous());
         Code::EtcdPath.warning(&snapshot.control_plane.name, message, remedy)
     })
 }
@@ -82,12 +80,12 @@ fn pins(config: &Config, to: Minor) -> Option<Finding> {
     ];
     let pinned = tags.into_iter().filter(|(_, tag)| !tag.is_empty());
     let pinned: Vec<_> = pinned
-        .map(|(what, tag)| format!("{what} to {}", clipped(tag)))
+        .map(|(what, tag)| text!("{what} to {tag}", what, tag = clipped(tag)))
         .collect();
     (!pinned.is_empty()).then(|| {
         let name = &config.name;
-        let message = format!("{name} pins {}, which Kubernetes {to} does not change", pinned.join(" and "));
-        let remedy = format!("Move each imageTag in its clusterConfiguration to one that suits {to}. Take etcd to {LAST_STOP} before 3.6.");
+        let message = text!("{name} pins {pinned}, which Kubernetes {to} does not change", name, pinned = Text::join(pinned, text!(" and ")), to);
+        let remedy = text!("Move each imageTag in its clusterConfiguration to one that suits {to}. Take etcd to {last_stop} before 3.6.", to, last_stop = LAST_STOP);
         Code::TagPinned.warning(name, message, remedy)
     })
 }
@@ -97,10 +95,13 @@ fn unmoved_dns(config: &Config, from: Minor, to: Minor) -> Option<Finding> {
     let of_kubeadm = |minor| rules::minors::of(minor)?.core_dns.as_deref();
     let is_same = of_kubeadm(to).is_some() && of_kubeadm(from) == of_kubeadm(to);
     (tag(config, "dns").is_empty() && !config.skips_dns && !is_same).then(|| {
-        let message = "Cluster API leaves CoreDNS at the version with which the cluster was made";
-        let wanted = of_kubeadm(to).unwrap_or("the one that kubeadm names");
-        let remedy = format!(
-            "After the upgrade to {to}, set clusterConfiguration.dns.imageTag to {wanted}."
+        let message =
+            text!("Cluster API leaves CoreDNS at the version with which the cluster was made");
+        let wanted = of_kubeadm(to).map_or(text!("the one that kubeadm names"), |it| it.to_text());
+        let remedy = text!(
+            "After the upgrade to {to}, set clusterConfiguration.dns.imageTag to {wanted}.",
+            to,
+            wanted
         );
         Code::DnsStays.info(&config.name, message, remedy)
     })

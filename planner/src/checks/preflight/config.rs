@@ -3,10 +3,13 @@
 use std::collections::BTreeSet;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use refit_crds::manifests::{self, RepeatedKeys};
+use refit_crds::{
+    manifests::{self, RepeatedKeys},
+    wording::{Text, text},
+};
 use serde_json::Value;
 
-use super::common::{ACCEPT, clipped, text};
+use super::common::{clipped, text};
 use crate::{leaves, rules::Component};
 
 const SKIP_DNS: &str = "controlplane.cluster.x-k8s.io/skip-coredns";
@@ -325,17 +328,22 @@ impl Config {
         }
     }
 
-    pub(super) fn remedy(&self, fix: &str) -> String {
+    pub(super) fn remedy(&self, fix: &Text) -> Text {
         let effect = match self.kind.as_str() {
             "KubeadmControlPlane" => {
-                " Cluster API then replaces the control plane's Machines at their present version."
+                text!(
+                    " Cluster API then replaces the control plane's Machines at their present version."
+                )
             }
-            "ConfigMap" => " It is in the cluster's namespace kube-system.",
-            _ => "",
+            "ConfigMap" => text!(" It is in the cluster's namespace kube-system."),
+            _ => Text::default(),
         };
-        format!(
-            "{fix} in {} {}.{effect} If no new node gets it, {ACCEPT}.",
-            self.kind, self.name
+        text!(
+            "{fix} in {kind} {name}.{effect} If no new node gets it, accept this finding in spec.acceptedFindings.",
+            fix,
+            kind = self.kind,
+            name = self.name,
+            effect
         )
     }
 }

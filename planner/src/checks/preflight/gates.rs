@@ -3,9 +3,9 @@
 use refit_crds::{
     finding::Finding,
     upgrade::{Gate, Task, UpgradeSpec},
+    wording::text,
 };
 
-use super::common::ACCEPT;
 use crate::{
     cluster::{GateObject, Input},
     findings::Code,
@@ -56,13 +56,17 @@ pub(crate) fn check(input: Input, missing: &[GateObject], steps: &[PlannedStep])
         let place = gate
             .workload
             .as_ref()
-            .map(|_| format!(" in namespace {}", gate.namespace));
-        let message = format!(
-            "gate {} needs {kind} {name}{}, which does not exist",
-            gate.name,
-            place.unwrap_or_default()
+            .map(|_| text!(" in namespace {namespace}", namespace = gate.namespace));
+        let message = text!(
+            "gate {gate} needs {kind} {name}{place}, which does not exist",
+            gate = gate.name,
+            kind,
+            name,
+            place = place.unwrap_or_default()
         );
-        let remedy = format!("Correct the gate, or create it. If it comes later, {ACCEPT}.");
+        let remedy = text!(
+            "Correct the gate, or create it. If it comes later, accept this finding in spec.acceptedFindings."
+        );
         Some(Code::GateWorkloadMissing.blocker(&gate.name, message, remedy))
     };
     let of_gates = canaries
@@ -74,11 +78,13 @@ pub(crate) fn check(input: Input, missing: &[GateObject], steps: &[PlannedStep])
 }
 
 fn no_namespace(task: &Task) -> Finding {
-    let message = format!(
-        "task {} needs Namespace {}, which does not exist",
-        task.name,
-        task.namespace()
+    let message = text!(
+        "task {task} needs Namespace {namespace}, which does not exist",
+        task = task.name,
+        namespace = task.namespace()
     );
-    let remedy = format!("Correct the task, or create it. If it comes later, {ACCEPT}.");
+    let remedy = text!(
+        "Correct the task, or create it. If it comes later, accept this finding in spec.acceptedFindings."
+    );
     Code::GateWorkloadMissing.blocker(&task.name, message, remedy)
 }

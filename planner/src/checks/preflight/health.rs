@@ -1,7 +1,7 @@
 //! A control plane that is not fit to be upgraded.
 
 use jiff::{SignedDuration, Timestamp};
-use refit_crds::{capi::AnyCondition, finding::Finding};
+use refit_crds::{capi::AnyCondition, finding::Finding, wording::text};
 
 use super::common::clipped;
 use crate::{
@@ -47,7 +47,13 @@ pub(super) fn check(group: &Group, now: Timestamp) -> Vec<Finding> {
         } = condition;
         let (subject, message) = (
             format!("{name}/{type_}"),
-            format!("{type_} of {name} is {status}: {}", detail(condition)),
+            text!(
+                "{condition} of {name} is {status}: {detail}",
+                condition = type_,
+                name,
+                status,
+                detail = detail(condition)
+            ),
         );
         let has_lasted = last_transition_time
             .as_ref()
@@ -55,7 +61,9 @@ pub(super) fn check(group: &Group, now: Timestamp) -> Vec<Finding> {
         match status.as_str() {
             "True" => None,
             "False" => {
-                let remedy = "Repair the control plane, or delete the Machine at fault. The upgrade then starts by itself.";
+                let remedy = text!(
+                    "Repair the control plane, or delete the Machine at fault. The upgrade then starts by itself."
+                );
                 let finding = Code::ControlPlaneUnhealthy.blocker(subject, message, remedy);
                 Some(if has_lasted {
                     finding
@@ -66,7 +74,7 @@ pub(super) fn check(group: &Group, now: Timestamp) -> Vec<Finding> {
             _ => Some(Code::NotChecked.info(
                 subject,
                 message,
-                "Check it yourself: Cluster API cannot tell.",
+                text!("Check it yourself: Cluster API cannot tell."),
             )),
         }
     };

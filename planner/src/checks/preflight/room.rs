@@ -1,9 +1,12 @@
 //! Whether the platform has room for the VMs that a roll adds before it removes any.
 
-use refit_crds::finding::Finding;
+use refit_crds::{
+    finding::Finding,
+    wording::{Text, phrase, text},
+};
 use serde_json::Value;
 
-use super::common::{ACCEPT, Hop};
+use super::common::Hop;
 use crate::{
     cluster::{Group, Rollout, Snapshot},
     findings::{Code, as_warning},
@@ -29,25 +32,25 @@ struct Resource {
 
 const RESOURCES: [Resource; 4] = [
     Resource {
-        unit: "machines",
+        unit: phrase("machines"),
         free: |room| room.vms,
         field: None,
         overcommitted_on: &[],
     },
     Resource {
-        unit: "CPUs",
+        unit: phrase("CPUs"),
         free: |room| room.cpus,
         field: Some("numCPUs"),
         overcommitted_on: &[],
     },
     Resource {
-        unit: "MiB of memory",
+        unit: phrase("MiB of memory"),
         free: |room| room.memory_mib,
         field: Some("memoryMiB"),
         overcommitted_on: &["vsphere", "capvs"],
     },
     Resource {
-        unit: "GiB of disk",
+        unit: phrase("GiB of disk"),
         free: |room| room.disk_gib,
         field: Some("diskGiB"),
         overcommitted_on: &["vsphere", "capvs", "ovirt", "capov"],
@@ -80,8 +83,8 @@ pub(super) fn check(snapshot: &Snapshot, room: &Room, hops: &[Hop]) -> Vec<Findi
     if *room == Room::default() {
         return vec![Code::NotChecked.info(
             "room",
-            "the platform reports no limit on new machines",
-            "Check its quotas yourself.",
+            text!("the platform reports no limit on new machines"),
+            text!("Check its quotas yourself."),
         )];
     }
     let platform = snapshot
@@ -111,13 +114,12 @@ pub(super) fn check(snapshot: &Snapshot, room: &Room, hops: &[Hop]) -> Vec<Findi
                 continue;
             }
             let need = size
-                .map(|size| format!(" of the {}", size.saturating_mul(surge)))
+                .map(|size| text!(" of the {needed}", needed = size.saturating_mul(surge)))
                 .unwrap_or_default();
             let finding = Code::NoRoomForSurge.blocker(
                 name,
-                format!("the platform has room for {free}{need} {unit} that {name} needs before an old node goes"),
-                format!("Raise the quota or free some room. If the machines fit after all, {ACCEPT}."),
-            );
+                text!("the platform has room for {free}{need} {unit} that {name} needs before an old node goes", free, need, unit = Text::quote(unit), name),
+                text!("Raise the quota or free some room. If the machines fit after all, accept this finding in spec.acceptedFindings."));
             // With room for one, the roll is only slower.
             let may_fit =
                 fitting > 0 || (free > 0 && resource.overcommitted_on.contains(&platform));
@@ -130,13 +132,14 @@ pub(super) fn check(snapshot: &Snapshot, room: &Room, hops: &[Hop]) -> Vec<Findi
     }
     if !unknown.is_empty() {
         let fields = Vec::from_iter(unknown).join(", ");
-        let message = format!(
-            "the platform has some room, but a machine template states no {fields} to compare it with"
+        let message = text!(
+            "the platform has some room, but a machine template states no {fields} to compare it with",
+            fields
         );
         findings.push(Code::NotChecked.info(
             "room",
             message,
-            "State the sizes, or check the quotas yourself.",
+            text!("State the sizes, or check the quotas yourself."),
         ));
     }
     findings

@@ -2,7 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use refit_crds::{finding::Finding, upgrade::Role, version::Minor};
+use refit_crds::{
+    finding::Finding,
+    upgrade::Role,
+    version::Minor,
+    wording::{Text, text},
+};
 
 use super::{
     common::{Hop, clipped},
@@ -40,17 +45,17 @@ fn is_refused_label(key: &str) -> bool {
 struct Objection {
     code: Code,
     setting: String,
-    cause: String,
-    fix: String,
+    cause: Text,
+    fix: Text,
 }
 
 /// Why the component refuses the setting from this release on.
 fn objection(release: &Release, component: Component, setting: &Setting) -> Option<Objection> {
     let minor = release.minor;
-    let removed = |code, what: &str, setting: String| Objection {
+    let removed = |code, what: Text, setting: String| Objection {
         code,
-        cause: format!("the {what} {setting}, which {minor} removes"),
-        fix: format!("Take out {setting}"),
+        cause: text!("{what}, which {minor} removes", what, minor),
+        fix: text!("Take out {setting}", setting),
         setting,
     };
     match setting {
@@ -61,15 +66,23 @@ fn objection(release: &Release, component: Component, setting: &Setting) -> Opti
                 .get(&component)
                 .is_some_and(|flags| flags.contains(name))
             {
-                return Some(removed(Code::RemovedFlag, "flag", setting));
+                return Some(removed(
+                    Code::RemovedFlag,
+                    text!("the flag {setting}", setting),
+                    setting,
+                ));
             }
             let allowed = release
                 .narrowed_flags
                 .get(&component)?
                 .get(name)
                 .filter(|allowed| !allowed.contains(value))?;
-            let cause = format!("a value of {setting} that {minor} refuses");
-            let fix = format!("Set {setting} to {}, or take it out,", allowed.last()?);
+            let cause = text!("a value of {setting} that {minor} refuses", setting, minor);
+            let fix = text!(
+                "Set {setting} to {value}, or take it out,",
+                setting,
+                value = allowed.last()?
+            );
             Some(Objection {
                 code: Code::RemovedFlag,
                 setting,
@@ -80,8 +93,14 @@ fn objection(release: &Release, component: Component, setting: &Setting) -> Opti
         Setting::NodeLabel(key) => is_refused_label(key).then(|| Objection {
             code: Code::RefusedLabel,
             setting: key.clone(),
-            cause: format!("the label {key}, which a kubelet may not give its own Node"),
-            fix: format!("Put {key} among the labels of the group's Machines, and take it out"),
+            cause: text!(
+                "the label {key}, which a kubelet may not give its own Node",
+                key
+            ),
+            fix: text!(
+                "Put {key} among the labels of the group's Machines, and take it out",
+                key
+            ),
         }),
         Setting::Document {
             path,
@@ -97,14 +116,25 @@ fn objection(release: &Release, component: Component, setting: &Setting) -> Opti
             Some(Objection {
                 code: Code::RemovedConfig,
                 setting: path.trim_start_matches('/').into(),
-                cause: format!("a {kind} with {gone} in {path}, which {minor} refuses"),
-                fix: format!("Rewrite {path} without {gone}"),
+                cause: text!(
+                    "a {kind} with {gone} in {path}, which {minor} refuses",
+                    kind,
+                    gone,
+                    path,
+                    minor
+                ),
+                fix: text!("Rewrite {path} without {gone}", path, gone),
             })
         }
-        Setting::AdmissionPlugin(name) => release
-            .removed_admission_plugins
-            .contains(name)
-            .then(|| removed(Code::RemovedFlag, "admission plugin", name.clone())),
+        Setting::AdmissionPlugin(name) => {
+            release.removed_admission_plugins.contains(name).then(|| {
+                removed(
+                    Code::RemovedFlag,
+                    text!("the admission plugin {name}", name),
+                    name.clone(),
+                )
+            })
+        }
         Setting::Gate { name, on } => {
             let is_kubeadm = component == Component::Kubeadm;
             let gone = if is_kubeadm {
@@ -113,7 +143,11 @@ fn objection(release: &Release, component: Component, setting: &Setting) -> Opti
                 &release.removed_gates
             };
             if gone.contains(name) {
-                return Some(removed(Code::RemovedGate, "feature gate", name.clone()));
+                return Some(removed(
+                    Code::RemovedGate,
+                    text!("the feature gate {name}", name),
+                    name.clone(),
+                ));
             }
             let locked = if *on {
                 &release.gates_locked_off
@@ -122,11 +156,14 @@ fn objection(release: &Release, component: Component, setting: &Setting) -> Opti
             };
             (!is_kubeadm && locked.contains(name)).then(|| Objection {
                 code: Code::LockedGate,
-                cause: format!(
-                    "the feature gate {name}={on}, which {minor} locks to {}",
-                    !on
+                cause: text!(
+                    "the feature gate {name}={on}, which {minor} locks to {locked}",
+                    name,
+                    on,
+                    minor,
+                    locked = !on
                 ),
-                ..removed(Code::LockedGate, "", name.clone())
+                ..removed(Code::LockedGate, Text::default(), name.clone())
             })
         }
     }
@@ -142,8 +179,12 @@ fn too_new(lowest: Minor, component: Component, setting: &Setting) -> Option<Obj
     (component != Component::Kubeadm && release.minor > lowest).then(|| Objection {
         code: Code::UnknownGate,
         setting: name.clone(),
-        cause: format!("the feature gate {name}, which {lowest} does not have yet"),
-        fix: format!("Take out {name}"),
+        cause: text!(
+            "the feature gate {name}, which {lowest} does not have yet",
+            name,
+            lowest
+        ),
+        fix: text!("Take out {name}", name),
     })
 }
 
@@ -177,7 +218,13 @@ fn judge(
         .find_map(|release| objection(release, *component, setting))
         .or_else(|| too_new(lowered?, *component, setting))?;
     let (kind, name) = (&config.kind, clipped(&config.name));
-    let message = format!("{kind} {name} gives {component} {cause}, so it would not start");
+    let message = text!(
+        "{kind} {name} gives {component} {cause}, so it would not start",
+        kind,
+        name,
+        component,
+        cause
+    );
     Some(code.blocker(format!("{name}/{setting}"), message, config.remedy(&fix)))
 }
 
@@ -191,10 +238,8 @@ pub(super) fn check<'a>(configs: impl Iterator<Item = &'a Config>, hops: &[Hop])
         let harmless = first_only
             .filter_map(|setting| judge(config, hops, setting))
             .map(|finding| {
-                as_warning(Finding {
-                    message: format!("in a new cluster, {}", finding.message),
-                    ..finding
-                })
+                let message = text!("in a new cluster, {cause}", cause = finding.message_text());
+                as_warning(finding.with_message(message))
             });
         for finding in harmless.chain(
             config

@@ -1,7 +1,13 @@
 //! How a group of a topology gets its image. It is found by trying: Refit applies the class's patches with another
 //! version or another value, and sees whether the image follows.
 
-use refit_crds::{capi::ObjectRef, parse::parse, provider::ProviderSpec, version::Version};
+use refit_crds::{
+    capi::ObjectRef,
+    parse::parse,
+    provider::ProviderSpec,
+    version::Version,
+    wording::{Text, phrase, text},
+};
 use serde_json::{Value, json};
 
 use super::{
@@ -35,7 +41,7 @@ pub enum Lever {
     /// The class makes it from the version.
     Derived,
     /// The text completes "the class ...".
-    Unknown(String),
+    Unknown(Text),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -181,8 +187,10 @@ pub fn way_of(
             try_levers(class, member, provider, present, variables)
         }
         (None, None) => {
-            let cause = class.err().unwrap_or("its machine template is missing");
-            Lever::Unknown(format!("cannot be read: {cause}"))
+            let cause = class
+                .err()
+                .unwrap_or(phrase("its machine template is missing"));
+            Lever::Unknown(text!("cannot be read: {cause}", cause = Text::quote(cause)))
         }
     };
     let usual = Variable::at(USUAL_VARIABLE);
@@ -230,10 +238,10 @@ fn try_levers(
     }
     let is_composed = traces.iter().any(|(image, _)| image.contains(TRACER));
     match &present.place {
-        _ if present.is_in_doubt => Lever::Unknown("has a patch that Refit cannot follow".into()),
-        _ if is_composed => Lever::Unknown("puts its name together from parts".into()),
+        _ if present.is_in_doubt => Lever::Unknown(text!("has a patch that Refit cannot follow")),
+        _ if is_composed => Lever::Unknown(text!("puts its name together from parts")),
         Some(place) => Lever::Fixed(place.clone()),
-        None => Lever::Unknown("has no one field for it".into()),
+        None => Lever::Unknown(text!("has no one field for it")),
     }
 }
 

@@ -6,6 +6,7 @@ use refit_crds::{
     finding::Finding,
     names,
     upgrade::Role,
+    wording::{Text, phrase, text},
 };
 use serde_json::{Value, json};
 
@@ -47,22 +48,31 @@ const EARLY_RKE2_LAYOUT: Layout = Layout {
 const UNHOLDABLE: [(&str, &str); 2] = [
     (
         "K0sControlPlane",
-        "by default upgrades its Machines in place, and never adds the one that Refit waits for",
+        phrase(
+            "by default upgrades its Machines in place, and never adds the one that Refit waits for",
+        ),
     ),
     (
         "TalosControlPlane",
-        "takes a member out of etcd before it deletes the Machine, so a hold would keep a dead one",
+        phrase(
+            "takes a member out of etcd before it deletes the Machine, so a hold would keep a dead one",
+        ),
     ),
 ];
-const OWN_TOOLS: &str = "Upgrade this cluster with its own provider's tools.";
+
+fn own_tools() -> Text {
+    text!("Upgrade this cluster with its own provider's tools.")
+}
 
 pub fn read(cluster: &str, reference: &ObjectRef, object: &Value) -> Result<Group, Finding> {
     let is_kubeadm = reference.is::<KubeadmControlPlane>();
     if !is_kubeadm && object["spec"]["version"].is_null() {
         let kind = &reference.kind;
-        let message =
-            format!("the control plane is a {kind}, which has no spec.version for Refit to change");
-        return Err(Code::Unsupported.blocker(cluster, message, OWN_TOOLS));
+        let message = text!(
+            "the control plane is a {kind}, which has no spec.version for Refit to change",
+            kind
+        );
+        return Err(Code::Unsupported.blocker(cluster, message, own_tools()));
     }
     let place =
         |layout: &Layout| object.pointer(&pointer(layout.template.trim_end_matches(".name")));
@@ -130,8 +140,12 @@ fn why_unholdable(reference: &ObjectRef) -> Option<&'static str> {
 
 pub fn refusal(group: &Group) -> Option<Finding> {
     let why = why_unholdable(&group.object)?;
-    let message = format!("the control plane is a {}, which {why}", group.object.kind);
-    Some(Code::Unsupported.blocker(&group.name, message, OWN_TOOLS))
+    let message = text!(
+        "the control plane is a {kind}, which {why}",
+        kind = group.object.kind,
+        why = Text::quote(why)
+    );
+    Some(Code::Unsupported.blocker(&group.name, message, own_tools()))
 }
 
 pub fn is_air_gapped(object: &Value) -> bool {

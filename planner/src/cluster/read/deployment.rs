@@ -6,6 +6,7 @@ use refit_crds::{
     finding::Finding,
     names,
     upgrade::Role,
+    wording::text,
 };
 use serde_json::Value;
 
@@ -31,8 +32,12 @@ pub fn read(object: &Value) -> Result<Group, Finding> {
     let machine = &spec.template.spec;
     let strategy = spec.strategy.as_ref().unwrap_or(&spec.rollout.strategy);
     let Some(version) = machine.version.clone() else {
-        let message = format!("{name} states no version");
-        return Err(Code::Malformed.blocker(&name, message, "Set spec.template.spec.version."));
+        let message = text!("{name} states no version", name);
+        return Err(Code::Malformed.blocker(
+            &name,
+            message,
+            text!("Set spec.template.spec.version."),
+        ));
     };
     let skipped = object.annotations().get(names::capi::SKIP_PREFLIGHT);
     let skipped = skipped.into_iter().flat_map(|list| list.split(','));

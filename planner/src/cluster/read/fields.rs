@@ -1,7 +1,7 @@
 //! What the readers of all kinds share.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use refit_crds::{finding::Finding, names, parse::parse};
+use refit_crds::{finding::Finding, names, parse::parse, wording::text};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -20,10 +20,13 @@ pub fn typed<K: DeserializeOwned>(object: &Value) -> Result<K, Finding> {
 pub fn replicas(group: &str, stated: Option<u32>) -> Result<u32, Finding> {
     let replicas = stated.unwrap_or(1);
     if replicas > REPLICAS_LIMIT {
-        let message = format!(
-            "{group} asks for {replicas} replicas, and Refit plans for at most {REPLICAS_LIMIT}"
+        let message = text!(
+            "{group} asks for {replicas} replicas, and Refit plans for at most {limit}",
+            group,
+            replicas,
+            limit = REPLICAS_LIMIT
         );
-        return Err(Code::Malformed.blocker(group, message, "Correct spec.replicas."));
+        return Err(Code::Malformed.blocker(group, message, text!("Correct spec.replicas.")));
     }
     Ok(replicas)
 }
@@ -35,8 +38,13 @@ pub fn record<T: DeserializeOwned>(metadata: &ObjectMeta, key: &str) -> Result<O
     };
     serde_json::from_str(text).map(Some).map_err(|error| {
         let name = metadata.name.as_deref().unwrap_or_default();
-        let message = format!("the annotation {key} of {name} cannot be read: {error}");
-        Code::Malformed.blocker(name, message, "Remove the annotation.")
+        let message = text!(
+            "the annotation {key} of {name} cannot be read: {error}",
+            key,
+            name,
+            error
+        );
+        Code::Malformed.blocker(name, message, text!("Remove the annotation."))
     })
 }
 

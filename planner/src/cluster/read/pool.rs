@@ -4,6 +4,7 @@ use refit_crds::{
     capi::{MachinePool, ObjectRef},
     finding::Finding,
     names,
+    wording::text,
 };
 use serde_json::Value;
 
@@ -61,16 +62,20 @@ fn refusal(snapshot: &Snapshot, group: &Group) -> Option<Finding> {
     let (name, kind) = (&group.object.name, &group.template.kind);
     let provider = &snapshot.provider.as_ref().ok()?.spec;
     if !image::is_known(&group.template, provider) && !provider.version_only {
-        let message =
-            format!("MachinePool {name} has a {kind}, whose image field Refit does not know");
-        let remedy =
-            "Add its kind to the provider's spec.imageFields, or set spec.versionOnly there.";
+        let message = text!(
+            "MachinePool {name} has a {kind}, whose image field Refit does not know",
+            name,
+            kind
+        );
+        let remedy = text!(
+            "Add its kind to the provider's spec.imageFields, or set spec.versionOnly there."
+        );
         return Some(Code::Unsupported.blocker(name, message, remedy));
     }
     let is_silent = group.reported.as_ref()?.versions.is_empty();
     (is_silent && group.running().is_none()).then(|| {
-        let message = format!("MachinePool {name} has no Machines and reports no kubelets, so the end of its step could not be told");
-        let remedy = "Use Cluster API v1.14 or later, or turn on Machines for pools in its provider.";
+        let message = text!("MachinePool {name} has no Machines and reports no kubelets, so the end of its step could not be told", name);
+        let remedy = text!("Use Cluster API v1.14 or later, or turn on Machines for pools in its provider.");
         Code::Unsupported.blocker(name, message, remedy)
     })
 }

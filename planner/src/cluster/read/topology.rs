@@ -14,6 +14,7 @@ use refit_crds::{
     provider::ProviderSpec,
     roll::Roll,
     upgrade::{ClusterUpgrade, Role},
+    wording::{Text, phrase, text},
 };
 use serde_json::{Value, json};
 
@@ -108,7 +109,12 @@ fn find_ways(snapshot: &Snapshot, topology: &mut Topology) {
         let mut way = way_of(class, member, provider, stated);
         if let Lever::Fixed(place) = &way.lever {
             match obstacle {
-                Some(why) => way.lever = Lever::Unknown(format!("has it in a template, and {why}")),
+                Some(why) => {
+                    way.lever = Lever::Unknown(text!(
+                        "has it in a template, and {why}",
+                        why = Text::quote(why)
+                    ))
+                }
                 None => fixed.push((member, place.clone())),
             }
         }
@@ -129,10 +135,10 @@ fn why_no_copy(topology: &Topology) -> Option<&'static str> {
     if name == copy_name(topology.cluster["name"].as_str()?) {
         None
     } else if topology.is_in_git {
-        Some("Git would undo a move to a copy")
+        Some(phrase("Git would undo a move to a copy"))
     } else {
         let is_elsewhere = namespace.is_some_and(|it| topology.cluster["namespace"] != it);
-        is_elsewhere.then_some("is in another namespace, where Refit makes no copy")
+        is_elsewhere.then_some(phrase("is in another namespace, where Refit makes no copy"))
     }
 }
 

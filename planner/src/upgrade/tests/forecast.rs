@@ -1,6 +1,9 @@
 //! What a plan says of each step ahead, and of checks that the user cannot make.
 
-use refit_crds::upgrade::{Approval, ApprovalLevel, UpgradeSpec};
+use refit_crds::{
+    upgrade::{Approval, ApprovalLevel, UpgradeSpec},
+    wording::Text,
+};
 use serde_json::json;
 
 use super::world::World;
@@ -103,8 +106,8 @@ fn a_plan_with_gaps_shows_what_the_manager_has_found_on_the_same_way() {
     world.aim("1.35");
     let mut reported = world.status();
     reported.findings = vec![
-        Code::BudgetBlocksDrain.blocker("shop/web", "", ""),
-        Code::TemplateMissing.blocker("stale", "", ""),
+        Code::BudgetBlocksDrain.blocker("shop/web", Text::default(), Text::default()),
+        Code::TemplateMissing.blocker("stale", Text::default(), Text::default()),
     ];
     world.upgrade.status = Some(reported);
     for (target, has_gaps, expected) in [
@@ -114,8 +117,9 @@ fn a_plan_with_gaps_shows_what_the_manager_has_found_on_the_same_way() {
     ] {
         world.aim(target);
         let mut own = world.status();
-        own.findings
-            .extend(has_gaps.then(|| Code::NotChecked.warning("budgets", "", "")));
+        own.findings.extend(
+            has_gaps.then(|| Code::NotChecked.warning("budgets", Text::default(), Text::default())),
+        );
         add_managers_findings(&world.upgrade, &mut own);
         let blockers = own.findings.iter().filter(|it| it.blocks());
         assert_eq!(

@@ -1,6 +1,9 @@
 //! The path, its order, and what may happen to a cluster on the way.
 
-use refit_crds::upgrade::{Phase, StepState, WorkerPath};
+use refit_crds::{
+    upgrade::{Phase, StepState, WorkerPath},
+    wording::Text,
+};
 use serde_json::json;
 
 use super::world::{World, template_ref, v};
@@ -137,7 +140,11 @@ fn paused_clusters_and_suspended_upgrades_get_no_write() {
 #[test]
 fn a_machine_pool_is_never_left_behind() {
     let mut world = World::prod();
-    let refusal = crate::findings::Code::Unsupported.blocker("pool", "it has no Machines", "");
+    let refusal = crate::findings::Code::Unsupported.blocker(
+        "pool",
+        Text::quote("it has no Machines"),
+        Text::default(),
+    );
     world.snapshot.unsupported.push(refusal);
     assert_eq!(world.status().phase, Phase::UpToDate);
     world.aim("1.34");

@@ -1,6 +1,10 @@
 //! Recognises add-ons, by their images, Helm's records and what installs them.
 
-use refit_crds::{add_on::AddOnRanges, version::Version};
+use refit_crds::{
+    add_on::AddOnRanges,
+    version::Version,
+    wording::{Text, ToText, text},
+};
 use serde_json::Value;
 
 use crate::{
@@ -30,16 +34,17 @@ pub struct Chart {
 
 pub struct Installed {
     pub version: Option<Version>,
-    pub place: String,
+    pub place: Text,
 }
 
 impl Installed {
-    pub fn title(&self, name: &str) -> String {
+    pub fn title(&self, name: &str) -> Text {
         let version = self.version.as_ref().map(|it| format!(" {it}"));
-        format!(
-            "{name}{} ({})",
-            version.unwrap_or_default(),
-            clipped(&self.place)
+        text!(
+            "{name}{version} ({place})",
+            name,
+            version = version.unwrap_or_default(),
+            place = self.place
         )
     }
 }
@@ -91,20 +96,20 @@ pub fn of(
     let images = images.iter().filter(|it| it.add_on == ranges.name);
     let by_image = images.map(|it| Installed {
         version: it.version.clone(),
-        place: it.place.clone(),
+        place: clipped(&it.place).to_text(),
     });
     let charts = charts.iter().filter(|it| ranges.charts.contains(&it.name));
     let by_helm = charts.map(|it| Installed {
         version: add_ons::numbers(&it.app_version)
             .or_else(|| add_ons::in_chart(ranges, &it.version)),
-        place: format!("Helm release {}", it.release),
+        place: text!("Helm release {release}", release = clipped(&it.release)),
     });
     let releases = releases
         .iter()
         .filter(|it| ranges.charts.contains(&it.chart));
     let by_installer = releases.map(|it| Installed {
         version: add_ons::in_chart(ranges, it.running.as_ref().unwrap_or(&it.stated)),
-        place: it.object.title(),
+        place: clipped(&it.object.title()).to_text(),
     });
     let mut kinds: [Vec<_>; 3] = [
         by_image.collect(),

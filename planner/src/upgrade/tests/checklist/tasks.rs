@@ -198,6 +198,6 @@ fn a_failure_shows_the_end_of_the_log_without_what_looks_like_a_secret() {
     };
     assert!(
         cause.ends_with("password=(omitted)\nalerts are still firing") && cause.len() < 1000,
-        "{cause}"
+        "{cause:?}"
     );
 }
