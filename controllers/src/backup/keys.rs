@@ -31,7 +31,10 @@ impl Keys {
     fn identities(&self) -> Result<Option<IdentityFile<NoCallbacks>>, String> {
         let read = |text: &SecretString| {
             let text = text.expose_secret().trim_start_matches('\u{feff}');
-            IdentityFile::from_buffer(text.as_bytes())
+            // age takes no space around a key, and a key that was pasted often has some.
+            let lines = Vec::from_iter(text.split(['\n', '\r']).map(str::trim));
+            let tidied = SecretString::from(lines.join("\n"));
+            IdentityFile::from_buffer(tidied.expose_secret().as_bytes())
         };
         let file = self.identity.as_ref().map(read).transpose();
         file.map_err(|_| "the identity is not a file that age-keygen writes".into())
@@ -68,6 +71,9 @@ impl Keys {
             .identities()?
             .ok_or("the store's Secret has no identity: give one with --identity")?;
         let identities = file.into_identities().map_err(|error| error.to_string())?;
+        if identities.is_empty() {
+            return Err("the identity holds no private key".into());
+        }
         let identities = identities.iter().map(|it| &**it as &dyn age::Identity);
         let opened = Decryptor::new(input).and_then(|it| it.decrypt(identities));
         opened.map_err(|error| format!("it cannot be decrypted: {error}"))
@@ -89,4 +95,42 @@ fn recipient(text: &str) -> Result<Box<dyn Recipient + Send>, String> {
                 .map_err(|it| it.to_string())?,
         ),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn keys(identity: &str) -> Keys {
+        Keys {
+            recipients: Vec::new(),
+            identity: Some(identity.into()),
+        }
+    }
+
+    #[test]
+    #[expect(deprecated, reason = "age-keygen makes such keys")]
+    fn an_identity_opens_a_backup_however_an_editor_has_saved_it() {
+        let key = age::x25519::Identity::generate().to_string();
+        let key = key.expose_secret();
+        let mut sealing = keys(key).seal(Vec::new()).unwrap();
+        sealing.write_all(b"snapshot").unwrap();
+        let sealed = sealing.finish().unwrap();
+        let open = |identity: &str| {
+            let keys = keys(identity);
+            keys.open(&sealed[..])
+                .map(|it| std::io::read_to_string(it).unwrap())
+        };
+        for saved in [
+            format!("\u{feff}# mine\r\n{key}\r\n"),
+            format!("# mine\r{key}\r"),
+            format!(" \n\t{key} \n"),
+        ] {
+            assert_eq!(open(&saved).unwrap(), "snapshot");
+        }
+        assert_eq!(
+            open("# mine\n").unwrap_err(),
+            "the identity holds no private key"
+        );
+    }
 }
