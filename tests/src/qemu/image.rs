@@ -118,6 +118,7 @@ pub fn next_packages() -> Result<PathBuf> {
 
 /// A mirror of Kubernetes' packages that hold these programs.
 pub fn packages(programs: &Path, version: &str) -> Result<PathBuf> {
+    install_host_packages()?;
     layer("packages", &format!("{programs:?}"), |folder, script| {
         cache::run(shell(&[], script).arg(folder).arg(programs).arg(version)).map(drop)
     })
