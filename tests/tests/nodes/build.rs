@@ -15,7 +15,7 @@ use refit_tests::{
     },
 };
 
-const PATIENCE: Duration = Duration::from_secs(1200);
+const PATIENCE: Duration = Duration::from_secs(900);
 
 /// Kubernetes' own package has one, and the mirror's has not.
 const KUBELET_UNIT: &str = "
