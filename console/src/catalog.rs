@@ -1,6 +1,9 @@
 //! A platform's templates, as a list to choose from.
 
-use refit_crds::provider::{InfrastructureProvider, ProviderStatus, Template};
+use refit_crds::{
+    provider::{InfrastructureProvider, ProviderStatus, Template},
+    version::Version,
+};
 use refit_planner::proof;
 
 #[derive(Debug)]
@@ -19,6 +22,14 @@ pub struct Offer {
     pub version: Option<String>,
     /// What its proof has shown.
     pub detail: String,
+}
+
+impl Offer {
+    /// Whether it may hold that version.
+    pub fn suits(&self, version: &Version) -> bool {
+        let known = self.version.as_ref();
+        known.is_none_or(|known| version.is_reported_as(known))
+    }
 }
 
 fn offer(status: &ProviderStatus, image: &Template) -> Offer {

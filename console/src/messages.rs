@@ -80,7 +80,7 @@ mod tests {
                 let [given, taken] = [english, russian].map(|it| it.matches(placeholder).count());
                 assert_eq!(given, taken, "{english}");
             }
-            for words in english.split(['{', '}', '…', ':', ';']) {
+            for words in english.split(['{', '}', '…', ':', ';', ',']) {
                 assert!(sources.contains(words.trim()), "{words:?} of {english:?}");
             }
         }

@@ -261,7 +261,7 @@ impl Browser {
             "return document.querySelector({})?.innerText.includes(arguments[0])",
             json!(selector)
         );
-        self.wait(&script, words, LIMIT / 3).await
+        self.wait(&script, words, LIMIT / 4).await
     }
 
     async fn wait(&self, script: &str, argument: &str, limit: Duration) -> Result<()> {
@@ -317,6 +317,8 @@ impl Browser {
         let Some(folder) = env::var_os("REFIT_SCREENSHOTS") else {
             return Ok(());
         };
+        self.run("document.documentElement.dataset.theme = 'auto'", "")
+            .await?;
         let height = self
             .run("return document.documentElement.scrollHeight", "")
             .await?;

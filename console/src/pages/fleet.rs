@@ -1,6 +1,6 @@
 //! Every cluster that the user may see, and the releases.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use askama::Template;
 use axum::{Form, extract::Query, response::Response};
@@ -8,7 +8,9 @@ use kube::{ResourceExt, api::ListParams};
 use refit_controllers::runtime::objects::Objects;
 use refit_crds::{
     capi::Cluster,
+    parse::parse_own,
     release::{PlatformRelease, ReleaseStatus},
+    upgrade::ClusterUpgrade,
 };
 use serde::Deserialize;
 use serde_json::json;
@@ -136,6 +138,31 @@ async fn upgrades(objects: Objects) -> Result<Vec<Row>> {
     table::upgrades(objects, "", row).await
 }
 
+/// The table has a blocker only in English. Blocked clusters come first, so a page of them is read whole.
+async fn word_blockers(visit: &Visit, rows: &mut [Row]) -> Result<()> {
+    let blocked = ListParams::default()
+        .fields("status.phase=Blocked")
+        .limit(PAGE_SIZE as u32);
+    let read = |objects: Objects| {
+        let params = blocked.clone();
+        async move { Ok(objects.list_raw::<ClusterUpgrade>(&params).await?) }
+    };
+    let listed = visit.everywhere(read).await?.items;
+    let upgrades: Vec<ClusterUpgrade> = listed.iter().flat_map(parse_own).collect();
+    let statuses = upgrades.iter().flat_map(|upgrade| &upgrade.status);
+    let worded: BTreeMap<_, _> = statuses
+        .flat_map(|status| &status.findings)
+        .filter(|finding| finding.blocks())
+        .map(|finding| (&finding.message, visit.ui.cause(finding)))
+        .collect();
+    for row in rows {
+        if let Some(cause) = worded.get(&row.status) {
+            row.status.clone_from(cause);
+        }
+    }
+    Ok(())
+}
+
 async fn clusters(objects: Objects) -> Result<Vec<Row>> {
     let row = |name, namespace| Row {
         name,
@@ -194,6 +221,9 @@ pub async fn show(mut visit: Visit, Query(filter): Query<Filter>) -> Result<Resp
         let command = format!("approve --release {}", release.name);
         let label = visit.ui.with("Approve {}", &release.name);
         visit.ui.buttons.add(command, label);
+    }
+    if visit.ui.language != "en" && all.iter().any(|row| row.phase == "Blocked") {
+        word_blockers(&visit, &mut all).await?;
     }
     // A large fleet's Clusters take long to list, so that waits until someone looks for one.
     if all.len() < PAGE_SIZE || filter.phase == UNMANAGED {

@@ -35,15 +35,6 @@ struct Page<'a> {
     listing: Listing,
 }
 
-impl Page<'_> {
-    fn suits(&self, offer: &Offer) -> bool {
-        offer
-            .version
-            .as_ref()
-            .is_none_or(|version| self.version.is_reported_as(version))
-    }
-}
-
 pub fn find<'a>(snapshot: &'a Snapshot, ui: &Ui, name: &str) -> Result<&'a Group> {
     let found = snapshot.groups().find(|group| group.name == name);
     found.ok_or_else(|| Problem::missing(ui.with("The cluster has no group {}.", name)))
@@ -62,6 +53,9 @@ pub async fn show(visit: Visit, place: Place) -> Result<Response> {
     let of_provider = Hold::of::<InfrastructureProvider>(&home, &provider.metadata).await?;
     let mut steps = upgrade.status.iter().flat_map(|status| &status.steps);
     let next = steps.find(|step| step.group == group.name && step.state != StepState::Done);
+    let version = next.map_or(&group.version, |step| &step.to);
+    let mut offers = catalog::offers(&provider);
+    offers.sort_by_key(|offer| !offer.suits(version));
     ui.show(&Page {
         hold: Hold::of::<ClusterUpgrade>(&objects, &upgrade.metadata).await?,
         ui,
@@ -69,8 +63,8 @@ pub async fn show(visit: Visit, place: Place) -> Result<Response> {
         group,
         present: ui.or_dash(&snapshot.image_of(group)),
         is_pinned: pin.is_some_and(|pin| pin.kube_version == group.version),
-        version: next.map_or(&group.version, |step| &step.to),
-        offers: catalog::offers(&provider),
+        version,
+        offers,
         listing: Listing::of(&provider, &of_provider),
     })
 }

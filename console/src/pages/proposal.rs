@@ -98,6 +98,21 @@ fn effect(group: &Group, steps: &[Step]) -> Option<Effect> {
     })
 }
 
+fn takes_a_step_back(status: &UpgradeStatus) -> bool {
+    status.groups.iter().any(|group| {
+        let mut own = status.steps.iter().filter(|it| it.group == group.name);
+        let running = own.find(|it| it.state == StepState::Running);
+        let both = running.zip(group.roll.as_ref());
+        both.is_some_and(|(step, roll)| goes_back(step, roll))
+    })
+}
+
+struct Pinned {
+    group: String,
+    version: Version,
+    template: String,
+}
+
 pub struct Proposal {
     pub aim: Aim,
     pub stored: Option<ClusterUpgrade>,
@@ -106,8 +121,10 @@ pub struct Proposal {
     pub effects: Vec<Effect>,
     /// The checks that the user's rights rule out.
     pub unchecked: Vec<String>,
-    /// With `Aim::Template`, the group.
-    group: String,
+    /// The findings of other checks that could not be made. There can be a dozen, so the page folds them.
+    pub gaps: Vec<Finding>,
+    /// With `Aim::Template`.
+    pinned: Option<Pinned>,
 }
 
 impl Proposal {
@@ -118,10 +135,11 @@ impl Proposal {
             (None, Aim::Version) => first_upgrade(place, wish.provider.trim(), wish.target()?)?,
             _ => cluster::needed(stored.clone())?,
         };
+        let mut pinned = None;
         match aim {
             Aim::Version => request::state_version(&mut intended.spec, wish.target()?),
             Aim::Abort => request::abort(&mut intended),
-            Aim::Template => pin(objects, ui, &mut intended, wish).await?,
+            Aim::Template => pinned = Some(pin(objects, ui, &mut intended, wish).await?),
             Aim::Rollback => {
                 let history = history(objects, &cluster).await?;
                 let to = (!wish.to.is_empty()).then(|| wish.target()).transpose()?;
@@ -132,6 +150,11 @@ impl Proposal {
 
         let preview = preview(objects, &intended).await??;
         let mut status = preview.status(&intended);
+        if takes_a_step_back(&status) {
+            // These would advise on the very step that is being undone.
+            let of_the_step = |it: &Finding| it.code == Code::NextNodeUnfit.name() && !it.blocks();
+            status.findings.retain(|it| !of_the_step(it));
+        }
         let groups = preview.snapshot.groups();
         Ok(Self {
             aim,
@@ -139,8 +162,9 @@ impl Proposal {
             intended,
             effects: groups.filter_map(|it| effect(it, &status.steps)).collect(),
             unchecked: unchecked::take(ui, &mut status.findings),
+            gaps: unchecked::take_others(&mut status.findings),
             status,
-            group: wish.group.clone(),
+            pinned,
         })
     }
 
@@ -164,16 +188,17 @@ impl Proposal {
     }
 
     fn takes_template(&self) -> bool {
-        let template = self.intended.spec.approved_templates.get(&self.group);
-        let mut steps = self.status.steps.iter();
-        steps.any(|step| step.group == self.group && Some(&step.template) == template)
+        self.pinned.as_ref().is_some_and(|pinned| {
+            let mut steps = self.status.steps.iter();
+            steps.any(|step| step.group == pinned.group && step.template == pinned.template)
+        })
     }
 
     /// The version to which the group goes instead of taking the template.
     pub fn superseded_by(&self) -> Option<&Version> {
-        let mut steps = self.status.steps.iter();
-        let last = steps.rfind(|step| step.group == self.group)?;
-        (!self.takes_template()).then_some(&last.to)
+        let (pinned, mut steps) = (self.pinned.as_ref()?, self.status.steps.iter());
+        let last = steps.rfind(|step| step.group == pinned.group)?;
+        (last.to != pinned.version && !self.takes_template()).then_some(&last.to)
     }
 
     /// A rollback or a template that is stored and does not run would start unawares, long after.
@@ -235,7 +260,12 @@ fn first_upgrade(place: &Place, provider: &str, version: Target) -> Result<Clust
     Ok(upgrade)
 }
 
-async fn pin(objects: &Objects, ui: &Ui, upgrade: &mut ClusterUpgrade, wish: &Wish) -> Result<()> {
+async fn pin(
+    objects: &Objects,
+    ui: &Ui,
+    upgrade: &mut ClusterUpgrade,
+    wish: &Wish,
+) -> Result<Pinned> {
     let snapshot = observe(objects, upgrade).await??;
     let group = group::find(&snapshot, ui, &wish.group)?;
     let version = match wish.to.trim() {
@@ -246,12 +276,9 @@ async fn pin(objects: &Objects, ui: &Ui, upgrade: &mut ClusterUpgrade, wish: &Wi
     if template.is_empty() {
         return Err(Problem::invalid(say("Choose a template.")));
     }
-    request::change_template(
-        &mut upgrade.spec,
-        &provider,
-        &group.name,
-        &version,
-        template,
-    );
-    Ok(())
+    Ok(Pinned {
+        template: request::change_template(upgrade, &provider, group, &version, template),
+        group: group.name.clone(),
+        version,
+    })
 }

@@ -40,3 +40,9 @@ pub fn take(ui: &Ui, findings: &mut Vec<Finding>) -> Vec<String> {
     }
     names
 }
+
+/// Takes out the findings of checks that could not be made for any other reason.
+pub fn take_others(findings: &mut Vec<Finding>) -> Vec<Finding> {
+    let is_gap = |it: &mut Finding| it.code == Code::NotChecked.name() && !it.blocks();
+    findings.extract_if(.., is_gap).collect()
+}

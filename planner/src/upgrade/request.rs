@@ -15,6 +15,7 @@ use serde_json::{Map, Value, json};
 use super::last_change::{self, WayBack};
 use crate::{
     choice::{Want, choose},
+    cluster::Group,
     findings::Code,
     ownership::is_version_declared,
     write::manner,
@@ -221,19 +222,29 @@ pub fn approve(upgrade: &ClusterUpgrade, groups: &[String]) -> Result<Approval, 
     Ok(Approval { patch, effects })
 }
 
-/// Has a group that runs `version` roll to `template`. The map's own choice needs no pin.
+/// Has a group take `template` for `version`, which is its own or that of a coming step. Gives the template's name in
+/// the plan. The map's own choice needs no pin.
 pub fn change_template(
-    spec: &mut UpgradeSpec,
+    upgrade: &mut ClusterUpgrade,
     provider: &InfrastructureProvider,
-    group: &str,
+    group: &Group,
     version: &Version,
     template: &str,
-) {
+) -> String {
+    let (spec, is_own_version, group) = (&mut upgrade.spec, group.version == *version, &group.name);
     let mapped = choose(provider, Want::Exact(version), spec.flavor_of(group)).ok();
     let mapped = mapped
         .filter(|it| it.name() == template || it.found().is_some_and(|it| it.answers_to(template)));
     let name = mapped.as_ref().map_or(template, |choice| choice.name());
-    spec.approved_templates.insert(group.into(), name.into());
+    // Choosing the template of a coming step does not approve that step. An approval that it has passes on.
+    let approved = spec.approved_templates.get(group);
+    let mut steps = upgrade.status.iter().flat_map(|status| &status.steps);
+    let has_approval = steps.any(|step| {
+        step.group == *group && step.to == *version && Some(&step.template) == approved
+    });
+    if is_own_version || has_approval {
+        spec.approved_templates.insert(group.into(), name.into());
+    }
     match mapped {
         Some(_) => spec.pinned_templates.remove(group),
         None => spec.pinned_templates.insert(
@@ -244,4 +255,5 @@ pub fn change_template(
             },
         ),
     };
+    name.into()
 }

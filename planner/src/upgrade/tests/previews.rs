@@ -2,7 +2,8 @@
 
 use refit_crds::upgrade::{Approval, Phase, UpgradeStatus};
 
-use super::world::World;
+use super::world::{World, v};
+use crate::upgrade::request;
 
 fn blocked_in_the_first_step() -> World {
     let mut world = World::prod();
@@ -43,4 +44,26 @@ fn taking_a_step_back_is_shown_to_make_no_node() {
     let steps = world.plan().into_preview().steps;
     let counts = Vec::from_iter(steps.iter().map(|it| (it.replaced, it.machines)));
     assert_eq!(counts, [(3, 3)]);
+}
+
+#[test]
+fn a_pin_for_a_coming_patch_neither_gives_nor_takes_its_approval() {
+    for is_approved in [false, true] {
+        let mut world = World::prod();
+        world.images.insert("own".into(), Some("v1.33.5".into()));
+        world.map("v1.33.5", "patched");
+        world.edit(|spec| spec.approval = Approval::Manual);
+        world.aim(if is_approved { "1.33" } else { "v1.33.5" });
+        if is_approved {
+            world.approve();
+        }
+        world.upgrade.status = Some(world.status());
+        let group = world.group("a").clone();
+        let provider = world.snapshot.provider.clone().unwrap();
+        request::change_template(&mut world.upgrade, &provider, &group, &v("v1.33.5"), "own");
+
+        assert!(world.steps().contains(&"a v1.33.5 own".into()));
+        let waiting = world.status().unapproved.unwrap_or_default().plan;
+        assert_eq!(waiting.iter().any(|step| step.group == "a"), !is_approved);
+    }
 }

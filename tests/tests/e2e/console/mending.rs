@@ -224,7 +224,18 @@ async fn a_blocked_cluster_is_readable_on_a_phone_in_russian(desk: &Desk) -> Res
     for words in ["prod-cp", "Сбой", "v1.33.5 → v1.34.3", "prod-a"] {
         browser.shows(".path", words).await?;
     }
+    for part in ["#state", "#findings"] {
+        for english in [" runs ", "Map ", "refit "] {
+            browser.lacks(part, english).await?;
+        }
+        browser
+            .shows(part, "работает kubelet v1.32.9 вместо v1.34.3")
+            .await?;
+        browser.shows(part, "Укажите для v1.34.3 образ").await?;
+    }
     browser.lacks("#state", "Осталось").await?;
+    browser.follow(".brand").await?;
+    browser.shows("#clusters", "работает kubelet").await?;
     browser.resize(1440, 800).await?;
     desk.open("?lang=en").await
 }
@@ -241,6 +252,7 @@ async fn each_way_out_of_a_failed_step_shows_the_plan_that_runs(desk: &Desk) -> 
         browser.shows("#verdict", "No new VM is needed").await?;
         browser.shows(".path", "Going back").await?;
         browser.lacks(".path", "Step 2").await?;
+        browser.lacks("main", "cannot add a working node").await?;
         browser.shows("#effects", "the former nodes stay").await?;
         browser.shows("#confirm", "Confirm").await?;
     }
