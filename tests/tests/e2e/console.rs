@@ -171,7 +171,7 @@ async fn approves_a_group(rig: &Rig, console: &Console, browser: &Browser) -> Re
         .await?;
     browser.comes_to_show("#state", "Upgrade to 1.35").await?;
     browser.follow("[id='to-1.35']").await?;
-    browser.shows("main", "New VMs: 4.").await?;
+    browser.shows("main", "New machines: 4.").await?;
     let old = rig.workload().list("Node").await?;
     for node in &old {
         browser
@@ -212,7 +212,7 @@ async fn changes_a_groups_template(rig: &Rig, browser: &Browser) -> Result<()> {
     browser.review("group").await?;
     browser.click("[value=hardened]").await?;
     browser.follow("#plan").await?;
-    browser.shows("main", "New VMs: 1.").await?;
+    browser.shows("main", "New machines: 1.").await?;
     browser.follow("#confirm").await?;
     browser.comes_to_show("#history", "Refreshed").await?;
     arrives_at(rig, "v1.34.3", 3).await?;

@@ -249,7 +249,9 @@ async fn each_way_out_of_a_failed_step_shows_the_plan_that_runs(desk: &Desk) -> 
     ] {
         desk.open(&format!("/plan?{query}")).await?;
         browser.shows("#aim", aim).await?;
-        browser.shows("#verdict", "No new VM is needed").await?;
+        browser
+            .shows("#verdict", "No new machine is needed")
+            .await?;
         browser.shows(".path", "Going back").await?;
         browser.lacks(".path", "Step 2").await?;
         browser.lacks("main", "cannot add a working node").await?;
@@ -262,7 +264,7 @@ async fn each_way_out_of_a_failed_step_shows_the_plan_that_runs(desk: &Desk) -> 
     desk.rig.guests.keep_starting("rebuilt", true);
     desk.plans_template("prod-cp", "rebuilt").await?;
     browser.shows(".path .step", "rebuilt").await?;
-    browser.shows("#verdict", "New VMs: 2.").await?;
+    browser.shows("#verdict", "New machines: 2.").await?;
     browser.review_in_both_languages("plan-correction").await?;
     browser.follow("#confirm").await?;
     let has_node = async || {
@@ -314,7 +316,9 @@ async fn an_abort_takes_the_step_back_and_is_recorded(desk: &Desk) -> Result<()>
     let browser = &desk.browser;
     let vms = desk.rig.vms_seen().await?.len();
     browser.follow("#abort").await?;
-    browser.shows("#verdict", "No new VM is needed").await?;
+    browser
+        .shows("#verdict", "No new machine is needed")
+        .await?;
     browser.follow("#confirm").await?;
     browser.comes_to_show("#phase", "Up to date").await?;
     arrives_at(&desk.rig, PATCH, 2).await?;
