@@ -20,8 +20,9 @@ fn no_secret_stays_wherever_it_is_written_or_quoted() {
         "notrefit.dev/x": "SECRET",
         "refit.dev/proven": "v1.34.3",
     });
+    let findings = json!([{"wording": {"message": {"values": {"cause": "SECRET-77"}}}}]);
     let mut objects = [
-        json!({"kind": "ClusterUpgrade", "status": {"conditions": conditions}, "spec": {
+        json!({"kind": "ClusterUpgrade", "status": {"conditions": conditions, "findings": findings}, "spec": {
             "version": "1.35",
             "nodeAgent": {"oidc": {"name": "SECRET"}},
             "groups": [{"name": "web", "canary": {"soakSeconds": 30, "gates": [{"job": job}]}}],

@@ -22,10 +22,10 @@ async fn is_created_upgraded_and_deleted(platform: &str, provider_ids: ProviderI
     assert_seven_nodes_run(&rig, "v1.33.4").await?;
 
     let mut upgrade = rig.spawn_refit(&["upgrade", "prod", "--to", "1.35", "--watch"])?;
-    rig.wait_for("the upgrade", LIMIT, async || {
-        upgrade.output()?.map(|output| output.success()).transpose()
-    })
-    .await?;
+    let watched = rig.wait_for("the upgrade", LIMIT, async || upgrade.output());
+    let watched = watched.await?;
+    assert_each_line_is_news(&watched.stderr);
+    watched.success()?;
     assert_seven_nodes_run(&rig, "v1.35.1").await?;
     let images: Vec<_> = rig
         .vms_seen()
@@ -41,6 +41,12 @@ async fn is_created_upgraded_and_deleted(platform: &str, provider_ids: ProviderI
     let left: Vec<_> = rig.vms().await?.into_iter().map(|vm| vm.name).collect();
     assert!(left.is_empty(), "{left:?}");
     rig.finish()
+}
+
+fn assert_each_line_is_news(log: &str) {
+    let progress: Vec<_> = log.lines().filter(|line| line.contains('%')).collect();
+    assert!(progress.len() > 3 && !log.contains("(for "), "{log}");
+    assert!(progress.windows(2).all(|pair| pair[0] != pair[1]), "{log}");
 }
 
 /// Each Machine has one VM and one Node, and there are no others.
