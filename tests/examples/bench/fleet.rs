@@ -173,7 +173,12 @@ impl Fleet {
         let (started, pause) = (Instant::now(), self.clusters.len() as u64 / 50 + 1);
         while let Some(late) = self.api.list(kind).await?.iter().find(|it| !passes(it)) {
             let patience = LIMIT.min(Duration::from_secs(pause * 90));
-            ensure!(started.elapsed() < patience, "{kind} {} is late\n{}", key(late), late["status"]);
+            ensure!(
+                started.elapsed() < patience,
+                "{kind} {} is late\n{}",
+                key(late),
+                late["status"]
+            );
             sleep(Duration::from_secs(pause)).await;
         }
         Ok(())

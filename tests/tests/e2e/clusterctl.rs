@@ -75,7 +75,7 @@ fn run(management: &Management, arguments: &str) -> Result<String> {
 }
 
 fn init(management: &Management, flags: &str) -> Result<()> {
-    let init = format!("init {OTHER_PROVIDERS} --infrastructure refit:v{VERSION} {flags}");
+    let init = format!("init --infrastructure refit:v{VERSION} {flags}");
     run(management, &init).map(drop)
 }
 
@@ -100,7 +100,7 @@ async fn clusterctl_installs_a_release_makes_a_cluster_from_it_and_removes_all_b
 -> Result<()> {
     let management = management_cluster().await?;
     publish(&management, &checkout(), VERSION)?;
-    init(&management, "")?;
+    init(&management, OTHER_PROVIDERS)?;
     let manager = management.get("Deployment", "refit/refit-manager").await?;
     assert_eq!(
         text(&manager, "/spec/template/spec/containers/0/image"),
@@ -141,7 +141,7 @@ mod self_upgrade {
         ]);
         cache::run(extract.arg(released.path()))?;
         publish(&management, released.path(), VERSION)?;
-        init(&management, "")?;
+        init(&management, OTHER_PROVIDERS)?;
         generate_cluster(&management).await?;
         let rules = async || {
             anyhow::Ok(management.get("ClusterRole", "refit-manager").await?["rules"].take())
