@@ -26,13 +26,18 @@ CONDA_LINTERS := $(CACHE)/shellcheck-$(SHELLCHECK)-cargo-deny-$(CARGO_DENY)
 SHELL_SCRIPTS = .ci/run $(shell find . -name target -prune -o -name '*.sh' -print)
 PYTHON_FOLDERS = $(sort $(dir $(shell find . -name target -prune -o -name '*.py' -print)))
 SECTIONS := host:: software:: runtime:: boot:: control_plane::restarts_bring
+# The longest scenarios. Most need a management cluster of their own, beside which nothing else runs.
+SLOW := guides::on_a_rig:: fleet::clusterctl_move fleet::the_leader_is_killed fleet::three_clusters \
+	in_place::three_control_planes in_place::a_single_control_plane guest::a_guest_follows guest::guests_join \
+	topology::an_unproven_step_of_a_topology topology::workers_that_wait_for_their_step topology::a_class_whose_templates \
+	images::an_image_is_imported_rolled_out_and_pruned_on_vsphere
 RIG := cargo run --locked --quiet --example rig -- --platform $(PLATFORM)
 TEST := cargo test --locked --workspace --no-fail-fast
 # Scenarios wait half of the time, so four keep two cores busy.
 HARNESS := --test-threads 4 $(if $(REFIT_FIXTURES),--include-ignored)
 
 .PHONY: build test test-guest test-platforms test-self-upgrade test-surroundings test-sections test-nodes test-all
-.PHONY: test-guides test-flux test-shipping simulate rig demo bench crds record image release
+.PHONY: test-slow test-flux test-shipping simulate rig demo bench crds record image release
 .PHONY: lint lint-rust lint-dependencies lint-shell lint-go lint-python lint-openapi lint-web
 .NOTPARALLEL:
 
@@ -40,7 +45,7 @@ build:
 	cargo build --locked --workspace --bins
 
 test: build
-	$(TEST) -- $(HARNESS) --skip on_qemu --skip self_upgrade:: --skip ::elsewhere:: --skip surroundings:: --skip guides::on_a_rig::
+	$(TEST) -- $(HARNESS) --skip on_qemu --skip self_upgrade:: --skip ::elsewhere:: --skip surroundings:: $(addprefix --skip ,$(SLOW))
 
 test-guest: build
 	$(TEST) --test nodes -- host::
@@ -51,8 +56,8 @@ test-platforms: build
 test-surroundings: build
 	$(TEST) --test e2e -- $(HARNESS) surroundings::
 
-test-guides: build
-	$(TEST) --test e2e -- $(HARNESS) guides::
+test-slow: build
+	$(TEST) --test e2e -- $(HARNESS) $(SLOW)
 
 test-flux: build
 	$(TEST) --test flux -- --test-threads 4 $(TESTS)
@@ -76,7 +81,7 @@ test-nodes: build
 	$(TEST) --test drivers on_qemu
 	$(TEST) --test nodes --test cluster -- --test-threads 1 --skip shipping:: $(TESTS)
 
-test-all: lint test simulate test-guides test-surroundings test-flux test-platforms test-self-upgrade test-shipping test-nodes
+test-all: lint test simulate test-slow test-surroundings test-flux test-platforms test-self-upgrade test-shipping test-nodes
 
 $(CACHE)/refit-$(RELEASED)/bin/refit:
 	mkdir -p $(@D)/../source

@@ -85,7 +85,7 @@ async fn the_example_plugin_is_started_and_passes() -> Result<()> {
     reader.finish()
 }
 
-/// `make test-guides` runs this.
+/// `make test-slow` runs this.
 mod on_a_rig {
     use refit_tests::{
         images::{ImageServer, ova},

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use jiff::Timestamp;
 use refit_mocks::host::FakeHost;
 use refit_tests::rig::{LIMIT, Options, Rig, Shape, image_for, items, text};
 use serde_json::{Value, json};
@@ -49,7 +50,7 @@ async fn start(shape: &Shape, in_place: bool) -> Result<(Rig, Vec<FakeHost>)> {
 }
 
 /// Every Machine is one that was there at the start, and Cluster API finds it up to date.
-async fn kept_every_node(rig: &Rig, shape: &Shape, nodes: usize) -> Result<()> {
+async fn kept_every_node(rig: &Rig, shape: &Shape, nodes: usize, since: Timestamp) -> Result<()> {
     arrives_at(rig, TARGET, nodes).await?;
     rig.wait_available(shape).await?;
     assert!(
@@ -61,14 +62,14 @@ async fn kept_every_node(rig: &Rig, shape: &Shape, nodes: usize) -> Result<()> {
     let created = rig
         .writes()?
         .into_iter()
-        .filter(|write| write.resource == "machines" && write.code == 201);
+        .filter(|write| write.resource == "machines" && write.code == 201 && write.at > since);
     assert_eq!(
         (
             created.count(),
             rig.vms_seen().await?.len(),
             standing_machines(rig).await?.len()
         ),
-        (nodes, nodes, nodes)
+        (0, nodes, nodes)
     );
     for (kind, name) in [
         ("KubeadmControlPlane", "prod-cp"),
@@ -89,6 +90,7 @@ async fn three_control_planes_and_their_workers_keep_their_vms_and_move_their_te
 -> Result<()> {
     let shape = Shape::sized(3, &[("a", 2)]);
     let (rig, hosts) = start(&shape, true).await?;
+    let since = Timestamp::now();
     set_spec(&rig, json!({"version": "1.34", "strategy": "InPlace"})).await?;
     let upgraded = || {
         hosts
@@ -111,7 +113,7 @@ async fn three_control_planes_and_their_workers_keep_their_vms_and_move_their_te
         rig.wait_until("the next node", LIMIT, cordoned).await?;
         rig.restart_manager()?;
     }
-    kept_every_node(&rig, &shape, 5).await?;
+    kept_every_node(&rig, &shape, 5, since).await?;
     let applies = hosts.iter().filter(|host| {
         host.history()
             .iter()
@@ -132,6 +134,7 @@ async fn a_single_control_plane_is_kept_through_its_outage_and_a_wrong_checksum_
 -> Result<()> {
     let shape = Shape::sized(1, &[("a", 1)]);
     let (rig, hosts) = start(&shape, true).await?;
+    let since = Timestamp::now();
     map_next_minor(&rig, &[]).await?;
     let mut wrong = json!(FakeHost::source_of(TARGET));
     wrong["binaries"]["sha256"]["kubelet"] = json!("0".repeat(64));
@@ -165,7 +168,7 @@ async fn a_single_control_plane_is_kept_through_its_outage_and_a_wrong_checksum_
     rig.wait_until("kubeadm to replace the API server", LIMIT, applied)
         .await?;
     rig.interrupt_workload(Duration::from_secs(10)).await?;
-    kept_every_node(&rig, &shape, 2).await?;
+    kept_every_node(&rig, &shape, 2, since).await?;
     let upgrade = rig.get("ClusterUpgrade", "prod").await?;
     assert!(
         items(&upgrade, "/status/groups")
