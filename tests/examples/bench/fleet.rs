@@ -25,7 +25,6 @@ use crate::{
     table::Table,
 };
 
-const CHANGES: usize = 100;
 const PAGE_LOADS: usize = 21;
 const LIMIT: Duration = Duration::from_secs(3600);
 /// How long the steps run before the manager's CPU time is read.
@@ -40,6 +39,9 @@ pub struct Options {
     /// How long to count a settled fleet's requests. Both managers look at every cluster once in 600 seconds
     #[arg(long, default_value_t = 600, value_name = "SECONDS")]
     fleet_quiet: u64,
+    /// How many changes of a version to time, without hangs and then with them
+    #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u16).range(1..))]
+    changes: u16,
 }
 
 /// What happens to a cluster. Of every ten, seven are bystanders and one has each other part.
@@ -87,7 +89,9 @@ pub async fn run(options: &Options, table: &mut Table) -> Result<()> {
     table.note(&format!("{many} clusters: Refit's CPU seconds"), large_cpu);
     table.at_most("  growth", large_cpu / small_cpu, MAX_GROWTH);
     table.at_most("Refit's writes a minute once settled", settled.writes, 0.0);
-    fleet.compare_with_hangs(table).await?;
+    fleet
+        .compare_with_hangs(options.changes.into(), table)
+        .await?;
     table.note(
         "Refit's peak MiB, hangs included",
         manager.mebibytes("VmHWM")?,
@@ -253,8 +257,8 @@ impl Fleet {
         Ok(used)
     }
 
-    async fn compare_with_hangs(&self, table: &mut Table) -> Result<()> {
-        let calm = self.time_changes("1.34").await?;
+    async fn compare_with_hangs(&self, changes: usize, table: &mut Table) -> Result<()> {
+        let calm = self.time_changes(changes, "1.34").await?;
         let silent = self.playing(Part::WorkloadHangs);
         self.workloads
             .hang(silent.clone().map(|it| it.name.clone()));
@@ -263,7 +267,7 @@ impl Fleet {
         for shape in silent.chain(self.playing(Part::PlatformHangs)) {
             self.ask_for_plan(shape, "1.34", 0).await?;
         }
-        let troubled = self.time_changes("1.35").await?;
+        let troubled = self.time_changes(changes, "1.35").await?;
         self.workloads.hang([]);
         self.unreliable_platform.hang(false);
         self.say("the changes are timed");
@@ -282,9 +286,9 @@ impl Fleet {
     }
 
     /// For each change, the seconds from sending it until the status has its plan. It is then taken back.
-    async fn time_changes(&self, version: &str) -> Result<Vec<f64>> {
+    async fn time_changes(&self, changes: usize, version: &str) -> Result<Vec<f64>> {
         let mut seconds = Vec::new();
-        for (shape, round) in self.playing(Part::Bystander).cycle().zip(1..=CHANGES) {
+        for (shape, round) in self.playing(Part::Bystander).cycle().zip(1..=changes) {
             let started = Instant::now();
             let stated = self.ask_for_plan(shape, version, round).await?;
             let upgrade = async || self.api.get("ClusterUpgrade", &shape.key()).await;
@@ -306,13 +310,13 @@ impl Fleet {
     async fn page_milliseconds(&self) -> Result<f64> {
         let console = self.api.console(&self.api.kubeconfig, &[]).await?;
         let (http, mut times) = (console.signed_in().await?, Vec::new());
-        let count = format!("<strong>{}</strong>", self.clusters.len());
+        let upgrading = format!("<strong>{}</strong>", self.playing(Part::InStep).count());
         for _ in 0..PAGE_LOADS {
             let started = Instant::now();
             let page = http.get(&console.url).send().await?.error_for_status()?;
             let page = page.text().await?;
             times.push(started.elapsed().as_secs_f64() * 1000.0);
-            ensure!(page.contains(&count), "the page misses clusters");
+            ensure!(page.contains(&upgrading), "the page misses the upgrades");
         }
         Ok(median(&times))
     }

@@ -91,6 +91,8 @@ pub async fn run(options: &Options, table: &mut Table) -> Result<()> {
             .writes()?
             .iter()
             .filter(|write| write.user == CONTROLLER || is_by_agent(write))
+            // The leader renews its Lease whether or not there is work.
+            .filter(|write| write.resource != "leases")
             .count();
         anyhow::Ok(to_api + hosts.iter().map(FakeHost::writes).sum::<usize>())
     };

@@ -74,8 +74,8 @@ fn run(management: &Management, arguments: &str) -> Result<String> {
     cache::run(clusterctl.args(arguments.split_whitespace()))
 }
 
-fn init(management: &Management, flags: &str) -> Result<()> {
-    let init = format!("init --infrastructure refit:v{VERSION} {flags}");
+fn init(management: &Management) -> Result<()> {
+    let init = format!("init --infrastructure refit:v{VERSION} {OTHER_PROVIDERS}");
     run(management, &init).map(drop)
 }
 
@@ -100,7 +100,7 @@ async fn clusterctl_installs_a_release_makes_a_cluster_from_it_and_removes_all_b
 -> Result<()> {
     let management = management_cluster().await?;
     publish(&management, &checkout(), VERSION)?;
-    init(&management, OTHER_PROVIDERS)?;
+    init(&management)?;
     let manager = management.get("Deployment", "refit/refit-manager").await?;
     assert_eq!(
         text(&manager, "/spec/template/spec/containers/0/image"),
@@ -117,11 +117,11 @@ async fn clusterctl_installs_a_release_makes_a_cluster_from_it_and_removes_all_b
     }
     assert_cluster_stays(&management).await?;
 
-    init(&management, "--target-namespace elsewhere")?;
-    let binding = management
-        .get("ClusterRoleBinding", "refit-manager")
-        .await?;
-    assert_eq!(text(&binding, "/subjects/0/namespace"), "elsewhere");
+    let generate =
+        format!("generate provider --infrastructure refit:v{VERSION} --target-namespace elsewhere");
+    let moved: Vec<Value> = serde_saphyr::from_multiple(&run(&management, &generate)?)?;
+    let binding = moved.iter().find(|it| it["kind"] == "ClusterRoleBinding");
+    assert_eq!(text(binding.unwrap(), "/subjects/0/namespace"), "elsewhere");
     management.finish()
 }
 
@@ -141,7 +141,7 @@ mod self_upgrade {
         ]);
         cache::run(extract.arg(released.path()))?;
         publish(&management, released.path(), VERSION)?;
-        init(&management, OTHER_PROVIDERS)?;
+        init(&management)?;
         generate_cluster(&management).await?;
         let rules = async || {
             anyhow::Ok(management.get("ClusterRole", "refit-manager").await?["rules"].take())
