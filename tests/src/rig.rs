@@ -44,7 +44,8 @@ pub use clusters::LIMIT;
 pub use console::Console;
 pub use flux::Flux;
 pub use install::{
-    add_on_provider_crds, chart, clusterctl, kubernetes_program, kubernetes_release, tool,
+    add_on_provider_crds, chart, clusterctl, kubernetes_program, kubernetes_release, path_with,
+    tool,
 };
 pub use management::{Management, Output, Running};
 pub use objects::{Objects, condition, is_true, items, key, text};

@@ -81,6 +81,13 @@ pub fn tool(name: &str) -> Result<Command> {
     Ok(Command::new(folder.join("bin").join(name)))
 }
 
+/// A `PATH` on which a script finds that [`tool`].
+pub fn path_with(name: &str) -> Result<String> {
+    let program = PathBuf::from(tool(name)?.get_program());
+    let folder = program.parent().context("a tool is in a folder")?;
+    Ok(format!("{}:{}", folder.display(), env::var("PATH")?))
+}
+
 /// conda-forge's Prometheus lacks it. Debian's package is only unpacked, since installing it would start a server.
 fn unpack_promtool(folder: &Path) -> Result<()> {
     fs::create_dir(folder)?;

@@ -67,16 +67,7 @@ impl RealRig {
     /// Call it inside [`isolated`].
     pub async fn start() -> Result<Self> {
         let (start, templates) = (Instant::now(), templates()?);
-        network::make_bridge()?;
-        let subnet = format!("{GATEWAY}/24");
-        let plugin = Plugin::start(&[
-            "--bridge",
-            network::BRIDGE,
-            "--subnet",
-            &subnet,
-            "--unsafe-cache",
-        ])
-        .await?;
+        let plugin = network::start_plugin().await?;
         for (version, template) in [FROM, TO].into_iter().zip(&templates) {
             plugin.add_prepared(&plugin.image_name(&image_for(version)), template)?;
         }

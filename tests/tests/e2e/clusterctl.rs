@@ -1,11 +1,11 @@
 //! A release as a provider of the real clusterctl.
 
-use std::{env, fs, path::Path, process::Command};
+use std::{fs, path::Path, process::Command};
 
 use anyhow::Result;
 use refit_tests::{
     cache, checkout,
-    rig::{Management, clusterctl, text, tool},
+    rig::{Management, clusterctl, path_with, text},
 };
 use serde_json::{Value, json};
 
@@ -20,10 +20,8 @@ fn publish(management: &Management, source: &Path, version: &str) -> Result<()> 
     let folder = management
         .folder()
         .join(format!("infrastructure-refit/v{version}"));
-    let helm = tool("helm")?;
-    let helm = Path::new(helm.get_program()).parent().unwrap();
     let mut release = Command::new(source.join("deploy/release.sh"));
-    release.env("PATH", format!("{}:{}", helm.display(), env::var("PATH")?));
+    release.env("PATH", path_with("helm")?);
     cache::run(release.arg(&folder).arg("images.test/refit"))?;
     assert!(folder.join(format!("refit-{VERSION}.tgz")).is_file());
     Ok(())

@@ -1,12 +1,12 @@
 //! Refit as its users get it: a release's files, its image, and `cargo install` from Git.
 
-use std::{env, fs, path::Path, process::Command};
+use std::{fs, path::Path, process::Command};
 
 use anyhow::{Context, Result};
 use refit_tests::{
     cache, checkout,
     qemu::{Guest, Image},
-    rig::tool,
+    rig::path_with,
 };
 use serde_json::Value;
 
@@ -34,14 +34,9 @@ fn assert_plans_outside_the_checkout(refit: &Path) -> Result<()> {
 }
 
 fn make_release(dist: &Path) -> Result<()> {
-    let helm = tool("helm")?;
-    let helm_folder = Path::new(helm.get_program())
-        .parent()
-        .context("helm is in a folder")?;
-    let path = format!("{}:{}", helm_folder.display(), env::var("PATH")?);
     let mut make = Command::new("make");
     make.current_dir(checkout())
-        .env("PATH", path)
+        .env("PATH", path_with("helm")?)
         .args(["release", "PROFILE=dev", "IMAGE=images.test/refit"])
         .arg(format!("DIST={}", dist.display()));
     cache::run(&mut make).map(drop)

@@ -45,16 +45,7 @@ fn base() -> Result<PathBuf> {
 impl Builder {
     /// Provider default/dc1, which has the template `debian-13`. Call it in a network namespace.
     pub async fn start() -> Result<Self> {
-        network::make_bridge()?;
-        let subnet = format!("{GATEWAY}/24");
-        let plugin = Plugin::start(&[
-            "--bridge",
-            network::BRIDGE,
-            "--subnet",
-            &subnet,
-            "--unsafe-cache",
-        ])
-        .await?;
+        let plugin = network::start_plugin().await?;
         fs::hard_link(base()?.join(DISK), plugin.path("templates/debian-13.qcow2"))?;
         let management = Management::start().await?;
         management.install_cluster_api_crds().await?;

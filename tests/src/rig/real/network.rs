@@ -8,7 +8,7 @@ use axum::{
     http::{StatusCode, Uri},
 };
 
-use crate::{cache, process::Process};
+use crate::{cache, process::Process, qemu::plugin::Plugin};
 
 pub const BRIDGE: &str = "guests";
 pub const GATEWAY: &str = "192.0.2.1";
@@ -86,4 +86,11 @@ pub async fn serve(folder: PathBuf) -> Result<()> {
     };
     tokio::spawn(axum::serve(listener, Router::new().fallback(file)).into_future());
     Ok(())
+}
+
+/// Makes the bridge, and starts a QEMU plugin whose guests are on it.
+pub async fn start_plugin() -> Result<Plugin> {
+    make_bridge()?;
+    let subnet = format!("{GATEWAY}/24");
+    Plugin::start(&["--bridge", BRIDGE, "--subnet", &subnet, "--unsafe-cache"]).await
 }
