@@ -10,7 +10,7 @@ use refit_crds::{
     finding::Severity,
     parse::parse_own,
     upgrade::{
-        ClusterUpgrade, ControlPlaneNode, NEXT_NODE_READY, NODE_AGENT_READY, NodeCounts,
+        ClusterUpgrade, ControlPlaneNode, NEXT_NODE_READY, NODE_AGENT_READY, NodeCounts, Phase,
         UpgradeStatus,
     },
     version::Minor,
@@ -249,7 +249,7 @@ pub fn print_one(global: &Global, upgrade: &ClusterUpgrade, fold: Fold) -> Resul
             .unwrap_or_default();
         output::line(format!("Waiting: {}{spent}", wait.message))?;
     }
-    if unattended_since(upgrade).is_some() {
+    if status.phase == Phase::Blocked || unattended_since(upgrade).is_some() {
         status.estimated_seconds = None;
     }
     print_overview(&status)?;

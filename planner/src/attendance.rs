@@ -11,8 +11,8 @@ use crate::wait::Reason;
 
 /// How long a manager may be silent about work under way, or about a change.
 const PATIENCE: SignedDuration = SignedDuration::from_secs(50);
-/// A promise with less than this left is renewed. The margin covers a pass that waits on a slow cluster.
-const MARGIN: SignedDuration = SignedDuration::from_secs(30);
+/// A promise older than this is renewed. What is left of it covers passes that wait on a slow cluster.
+pub(crate) const RENEWAL: SignedDuration = SignedDuration::from_secs(20);
 
 /// Waits that can last for days, and that only someone else can end.
 const IDLE_WAITS: [Reason; 6] = [
@@ -53,7 +53,7 @@ pub fn report_due(previous: &UpgradeStatus, next: &UpgradeStatus, now: Timestamp
     let has_news = unrenewed != *previous;
     let standing = unrenewed
         .report_due
-        .filter(|due| due.0.duration_since(now) > MARGIN && !has_news);
+        .filter(|due| due.0.duration_since(now) > PATIENCE - RENEWAL && !has_news);
     standing.or(Some(Time(now + PATIENCE)))
 }
 

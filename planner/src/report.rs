@@ -3,7 +3,9 @@
 mod checklist;
 mod conditions;
 mod forecast;
+pub mod former_users;
 mod manager;
+pub mod mirror;
 pub mod news;
 mod overview;
 pub mod pace;

@@ -5,7 +5,7 @@ mod assess;
 pub(crate) mod canary;
 pub(crate) mod clock;
 mod course;
-mod evidence;
+pub(crate) mod evidence;
 mod failure;
 pub(crate) mod in_place;
 mod progress;

@@ -4,9 +4,11 @@
 
 mod last_change;
 mod plan;
+pub mod recheck;
 pub mod request;
 #[cfg(test)]
 mod tests;
+pub mod turnover;
 
 use std::collections::BTreeSet;
 

@@ -2,6 +2,7 @@
 
 mod action;
 mod backend;
+pub mod batch;
 mod canary;
 mod control_plane;
 mod copy;

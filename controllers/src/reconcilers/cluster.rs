@@ -28,7 +28,7 @@ pub async fn reconcile(pass: Pass, (): (), infrastructure: RefitCluster) -> Resu
         return Ok(RESYNC);
     }
     let cluster = match capi::owner(&infrastructure.metadata, "Cluster") {
-        Some(name) => pass.read::<Cluster>(name, Change::Intent).await?,
+        Some(name) => pass.read::<Cluster>(name, Change::Spec).await?,
         None => None,
     };
     let paused = capi::has_pause_annotation(&infrastructure)

@@ -28,7 +28,7 @@ use crate::{
     },
     runtime::{
         objects::has_finalizer,
-        runner::{Pass, RESYNC},
+        runner::{Pass, RESYNC, backoff},
         wakeups::Change,
     },
 };
@@ -42,7 +42,7 @@ pub async fn reconcile(pass: Pass, clones: Arc<Clones>, object: RefitMachine) ->
     };
     // Until work begins, the Cluster's status matters too: it says when the infrastructure is ready.
     let change = if has_finalizer(&object.metadata) {
-        Change::Intent
+        Change::Spec
     } else {
         Change::Any
     };
@@ -165,12 +165,24 @@ impl Work<'_> {
         let (namespace, name) = self
             .recorded_provider()
             .unwrap_or((wanted.namespace_or(&self.owner.namespace), &wanted.name));
-        let provider = pass.provider(namespace, name).await?;
+        let change = match object.spec.provider_id {
+            Some(_) => Change::Connection,
+            None => Change::Intent,
+        };
+        let provider = pass.provider_until(namespace, name, change).await?;
         pass.check_access(&provider).await?;
         let driver = pass.driver(&provider).await?;
         let mut provider_id = object.spec.provider_id.clone();
         // Looking first means that a machine whose login never worked has nothing to clean up.
-        let mut vm = driver.find(&self.owner).await?;
+        let mut vm = driver.find(&self.owner).await.inspect_err(|error| {
+            let (driver, owner) = (driver.clone(), self.owner.clone());
+            pass.wake_after(lookout::until_answered(
+                driver,
+                owner,
+                error.kind,
+                backoff(),
+            ));
+        })?;
         let is_first_vm = vm.is_none() && provider_id.is_none();
         if is_first_vm && !has_finalizer(&object.metadata) {
             retain::admit(pass, namespace, name).await?;
@@ -264,8 +276,13 @@ impl Work<'_> {
         let next = match settled {
             _ if health.state == State::Stalled => SETTLED_INTERVAL,
             Some(vm) => {
-                let change = lookout::until_changed(driver, self.owner.clone(), vm.clone());
-                pass.wake_after(change);
+                let (owner, seen) = (self.owner.clone(), vm.clone());
+                pass.wake_after(lookout::until_changed(
+                    driver,
+                    owner,
+                    seen,
+                    SETTLED_INTERVAL,
+                ));
                 SETTLED_RESYNC
             }
             None => self.poll_interval(),
@@ -287,7 +304,7 @@ impl Work<'_> {
         let name = capi::owner(&self.object.metadata, "Machine").ok_or_else(no_machine)?;
         let machine = self
             .pass
-            .read::<Machine>(name, Change::Intent)
+            .read::<Machine>(name, Change::Spec)
             .await?
             .ok_or_else(no_machine)?;
         let no_cluster = || {
@@ -311,7 +328,7 @@ impl Work<'_> {
         }
         let infrastructure = self
             .pass
-            .read::<RefitCluster>(&reference.name, Change::Intent)
+            .read::<RefitCluster>(&reference.name, Change::Spec)
             .await?
             .ok_or_else(no_cluster)?;
         if machine.spec.bootstrap.data_secret_name.is_none() {

@@ -31,6 +31,9 @@ pub const WORKLOADS: &str = include_str!("../../../deploy/node/workloads.yaml");
 const PARALLEL_WRITES: usize = 32;
 /// The counts change with every node's report, and only people read them.
 const STATUS_PACE: Duration = Duration::from_millis(250);
+/// A plan covers every node, and hundreds may report at once. After each, the controller lets changes gather for this many
+/// times as long as the plan took.
+const REST_PER_PLAN: u32 = 9;
 const TICK: Duration = Duration::from_secs(1);
 /// How soon a node learns that its window has opened.
 const QUEUE_TICK: Duration = Duration::from_secs(15);
@@ -80,19 +83,23 @@ async fn lead(client: Client, namespace: &str, limits: &Limits) {
         "the node controller is running"
     );
     let mut next_pass = Instant::now() + RESYNC;
+    let mut rests_until = Instant::now();
     loop {
         let mut due = tokio::select! {
             Some(change) = changes.next() => controller.take(change),
             () = controller.drains.next(&mut controller.cache.cluster) => true,
             () = sleep_until(next_pass) => true,
         };
+        sleep_until(rests_until).await;
         while let Some(Some(change)) = changes.next().now_or_never() {
             due |= controller.take(change);
         }
         if !controller.cache.is_complete() {
             next_pass = Instant::now() + TICK;
         } else if due {
+            let started = Instant::now();
             let plan = rollout::plan(&controller.cache.cluster, limits, Timestamp::now());
+            rests_until = Instant::now() + (started.elapsed() * REST_PER_PLAN).min(TICK);
             next_pass = controller.carry_out(plan).await;
         }
     }

@@ -22,6 +22,7 @@ use refit_crds::{
 use refit_planner::{
     inventory::{self, Beside, Listing, User},
     privacy,
+    report::former_users,
 };
 use refit_providers::ErrorKind;
 pub use tracking::{track_maps, track_users};
@@ -87,7 +88,9 @@ pub async fn reconcile(
     }
     let ready = condition::is_true(&status.conditions, READY);
     pass.context.metrics.provider(&provider, &status.conditions);
-    if status != previous {
+    let is_upgrading = users.iter().any(|user| user.ahead);
+    let is_put_off = is_upgrading && former_users::may_stay(&provider, &status, pass.now);
+    if status != previous && !is_put_off {
         pass.objects
             .apply_status::<InfrastructureProvider>(&key.1, &status)
             .await?;
@@ -119,6 +122,7 @@ pub async fn reconcile(
         true if users.iter().any(|user| user.ahead && lacks(user)) => RECHECK_UNHEALTHY,
         true if !warnings.is_empty() => RECHECK_PROVED,
         true if !status.proofs.is_empty() && users.iter().any(|user| user.ahead) => RECHECK_PROVED,
+        true if is_put_off => former_users::STAY,
         true => RECHECK_HEALTHY,
     })
 }

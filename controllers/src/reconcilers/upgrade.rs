@@ -7,6 +7,7 @@ mod flux;
 mod install;
 mod mirror;
 mod record;
+mod turnovers;
 mod workload;
 
 use std::{sync::Arc, time::Duration};
@@ -14,13 +15,12 @@ use std::{sync::Arc, time::Duration};
 use kube::{Client, ResourceExt, runtime::events::EventType};
 use refit_crds::{
     capi::{Cluster, KubeadmControlPlane, Machine, MachineDeployment},
-    condition,
     finding::Finding,
     infrastructure::RefitMachineTemplate,
-    logbook, names,
+    names,
     provider::InfrastructureProvider,
     spare::SpareVM,
-    upgrade::{ClusterUpgrade, NODE_AGENT_READY, Phase, Step, StepState, UpgradeStatus},
+    upgrade::{ClusterUpgrade, Phase, UpgradeStatus},
     wording::text,
 };
 use refit_planner::{
@@ -29,8 +29,11 @@ use refit_planner::{
     findings::Code,
     notices,
     report::{pace, unplannable},
-    upgrade::{Plan, gate_objects, involves_handoff, must_stay, plan},
-    write::{flux::ImageSource, lift_all},
+    upgrade::{
+        Plan, involves_handoff, must_stay, plan, recheck,
+        turnover::{self, Left},
+    },
+    write::{batch, flux::ImageSource, lift_all},
 };
 use serde_json::json;
 
@@ -48,12 +51,7 @@ use crate::{
     },
 };
 
-/// Time spent in a wait, and other providers' machine templates, change without waking anyone.
-const RECHECK: Duration = Duration::from_secs(10);
-/// Nor do Jobs, gates and add-ons, or the age of a step's first Machine, which must be seen before a health check deletes it.
-const RECHECK_TRIAL: Duration = Duration::from_secs(3);
 const AT_ONCE: Duration = Duration::from_millis(100);
-const RECHECK_UNREACHABLE: Duration = Duration::from_secs(30);
 
 /// What is kept between passes, by ClusterUpgrade.
 #[derive(Default)]
@@ -61,6 +59,7 @@ pub struct Memory {
     inspections: inspect::Memory,
     workloads: Links,
     backups: backups::Backups,
+    turnovers: turnovers::Turnovers,
 }
 
 impl Memory {
@@ -69,6 +68,7 @@ impl Memory {
         self.workloads.forget(key);
         self.backups.forget(key);
         self.inspections.forget(key);
+        self.turnovers.forget(key);
     }
 }
 
@@ -118,18 +118,13 @@ pub async fn reconcile(
         Some(duplicate) => Err(duplicate),
         None => observe(objects, &upgrade).await?,
     };
-    let (readable, mut workload, mut on_trial) = (observed.is_ok(), None, false);
+    let (readable, mut workload, mut recheck) = (observed.is_ok(), None, recheck::AT_WORK);
     let image_source = observed.as_ref().ok().and_then(ImageSource::of);
     let (paused, watches_nodes) = observed.as_ref().map_or((false, false), |it| {
         (it.paused, involves_handoff(&upgrade, it))
     });
-    let record = match (&cluster, &observed) {
-        (Some(cluster), Ok(snapshot)) => {
-            Some(record::keep(&pass, &upgrade, cluster, snapshot).await?)
-        }
-        _ => None,
-    };
-    let mut backup = None;
+    let key = (objects.namespace.clone(), upgrade.name_any());
+    let (mut backup, mut record, mut leaves_report) = (None, None, false);
     let Plan {
         actions,
         mut status,
@@ -138,11 +133,21 @@ pub async fn reconcile(
         Ok(mut snapshot) => {
             workload = enter(&pass, &memory, &upgrade, &mut snapshot).await?;
             snapshot.backup = memory.backups.last(&pass, &upgrade);
-            on_trial = !gate_objects(&upgrade, &snapshot).is_empty() || is_moving_add_on(&snapshot);
-            let plan = checked_plan(&pass, &memory, &upgrade, &snapshot).await;
+            let mut plan = checked_plan(&pass, &memory, &upgrade, &snapshot).await;
+            recheck = recheck::after(&upgrade, &snapshot, &plan, pass.now);
+            pass.space_by(recheck::least_gap(&snapshot));
             backup = backups::Job::among(&plan.actions, &upgrade, &snapshot);
             if consent::is_outdated(objects, &upgrade, &snapshot, &plan.actions).await? {
                 return Ok(AT_ONCE);
+            }
+            let left = turnover::of(&upgrade, &snapshot, &plan);
+            let left = memory.turnovers.limit(&key, left);
+            leaves_report = left != Left::Nothing;
+            if left == Left::StatusAndNotes {
+                plan.actions.retain(|it| batch::on_cluster(it).is_none());
+            } else if let Some(cluster) = &cluster {
+                let kept = record::keep(&pass, &upgrade, cluster, &snapshot, &mut plan.actions);
+                record = Some(kept.await?);
             }
             plan
         }
@@ -151,7 +156,6 @@ pub async fn reconcile(
             ..Plan::default()
         },
     };
-    let settled = actions.is_empty() && status.phase == Phase::UpToDate;
     if readable && !deleting && !paused {
         // Even a settled cluster carries guards, which have to be lifted before the object goes.
         objects
@@ -161,6 +165,9 @@ pub async fn reconcile(
     let refusal = apply::all(&pass, &upgrade, workload.as_ref(), &actions).await?;
     if let Some(job) = backup.filter(|_| refusal.is_none()) {
         memory.backups.start(&pass, &upgrade, job);
+    }
+    if leaves_report && refusal.is_none() {
+        return Ok(AT_ONCE);
     }
     match refusal {
         Some(refusal) if refusal.blocks() => {
@@ -185,36 +192,15 @@ pub async fn reconcile(
         flux::publish(&pass, &upgrade, &source).await?;
     }
     if let Some(client) = &workload
-        && let Err(error) = within(mirror(client, &upgrade, &reported)).await
+        && let Err(error) = within(mirror(client, &upgrade, &reported, pass.now)).await
     {
         tracing::warn!(%error, "cannot mirror the status to the workload cluster");
     }
-    let agent_fault = condition::find(&status.conditions, NODE_AGENT_READY)
-        .is_some_and(|agent| agent.status != "True");
-    if (settled || paused) && !watches_nodes {
+    if recheck >= recheck::IDLE && !watches_nodes {
         // A connection to each of a thousand idle clusters would be most of the manager's memory.
-        memory
-            .workloads
-            .forget(&(objects.namespace.clone(), upgrade.name_any()));
+        memory.workloads.forget(&key);
     }
-    Ok(match settled {
-        _ if paused => RESYNC,
-        false if on_trial || awaits_first_node(&status) => RECHECK_TRIAL,
-        false => RECHECK,
-        true if workload.is_none() || agent_fault => RECHECK_UNREACHABLE,
-        true => RESYNC,
-    })
-}
-
-fn is_moving_add_on(snapshot: &Snapshot) -> bool {
-    let open = snapshot.logbook.open_move();
-    open.is_some_and(|entry| entry.state == logbook::State::Running)
-}
-
-fn awaits_first_node(status: &UpgradeStatus) -> bool {
-    let has_none =
-        |step: &Step| step.state == StepState::Running && step.replaced == 0 && !step.in_place;
-    status.phase == Phase::Upgrading && status.steps.iter().any(has_none)
+    Ok(recheck)
 }
 
 /// Reads the inside of the cluster, and installs the agent there. The client is given if the cluster answered.

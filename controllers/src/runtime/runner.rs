@@ -5,7 +5,7 @@ mod queue;
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, OnceLock},
     time::Duration,
 };
 
@@ -67,6 +67,7 @@ pub struct Pass {
     queue: UnboundedSender<Key>,
     lookouts: Lookouts,
     turn: Mutex<Option<OwnedSemaphorePermit>>,
+    gap: Arc<OnceLock<Duration>>,
 }
 
 impl Pass {
@@ -80,11 +81,17 @@ impl Pass {
     }
 
     /// Has the object reconciled again once `change` ends. The next pass, whatever starts it, drops the future first.
+    /// If the pass then fails on the platform, the future takes the place of the retries.
     pub fn wake_after(&self, change: impl Future<Output = ()> + Send + 'static) {
         let (key, queue) = (self.key.clone(), self.queue.clone());
         // The queue closes only at shutdown.
         let wake = move |()| drop(queue.unbounded_send((*key).clone()));
         self.lookouts.post(self.key.clone(), change.map(wake));
+    }
+
+    /// Has the next pass start no sooner than this long after the start of this one.
+    pub fn space_by(&self, gap: Duration) {
+        self.gap.get_or_init(|| gap);
     }
 
     /// Call it before waiting on a platform or a workload cluster, so that one that hangs delays no other object.
@@ -99,7 +106,17 @@ impl Pass {
     }
 
     pub async fn provider(&self, namespace: &str, name: &str) -> Result<InfrastructureProvider> {
-        self.follow::<InfrastructureProvider>(namespace, name, Change::Intent);
+        self.provider_until(namespace, name, Change::Intent).await
+    }
+
+    /// For a reader whom only such a change of the provider concerns.
+    pub async fn provider_until(
+        &self,
+        namespace: &str,
+        name: &str,
+        change: Change,
+    ) -> Result<InfrastructureProvider> {
+        self.follow::<InfrastructureProvider>(namespace, name, change);
         let provider = Objects::new(&self.context.client, namespace)
             .get_own(name)
             .await?;
@@ -224,6 +241,7 @@ where
             queue: waker.clone(),
             lookouts: lookouts.clone(),
             turn,
+            gap: Arc::default(),
         };
         let mut reference = ObjectRef::<K>::new(&key.1);
         reference.namespace = Some(key.0.clone()).filter(|namespace| !namespace.is_empty());
@@ -275,12 +293,16 @@ async fn attempt<K: Kind, F: Future<Output = Result<Duration>>>(
     reconcile: impl FnOnce(Pass, K) -> F,
 ) -> Next {
     let (start, context) = (Instant::now(), pass.context.clone());
+    let (key, lookouts, gap) = (pass.key.clone(), pass.lookouts.clone(), pass.gap.clone());
     let (result, next) = match load(pass, reconcile).await {
         Ok(delay) => ("done", Next::After(delay)),
         Err(error) if error.is_conflict() => ("conflict", Next::AfterConflict),
         Err(error @ (Error::Kube(_) | Error::Platform(_))) => {
             tracing::warn!(%error, "the reconcile failed and will be retried");
-            ("error", Next::AfterBackoff)
+            match error {
+                Error::Platform(_) if lookouts.has(&key) => ("error", Next::After(RESYNC)),
+                _ => ("error", Next::AfterBackoff),
+            }
         }
         // Not everything that can be unmet is watched.
         Err(_) => ("waiting", Next::After(Duration::from_secs(30))),
@@ -288,6 +310,9 @@ async fn attempt<K: Kind, F: Future<Output = Result<Duration>>>(
     context
         .metrics
         .reconciled(&K::kind(&()), result, start.elapsed());
+    if let Some(gap) = gap.get() {
+        sleep_until(start + *gap).await;
+    }
     next
 }
 
@@ -322,6 +347,15 @@ async fn report_malformed<K: Kind>(pass: &Pass, raw: &Value, error: &Error) -> R
         .await
 }
 
+/// The delays between attempts at something that keeps failing. They never run out.
+pub fn backoff() -> ExponentialBackoff {
+    ExponentialBuilder::new()
+        .with_jitter()
+        .with_min_delay(Duration::from_millis(500))
+        .without_max_times()
+        .build()
+}
+
 /// The objects whose last reconcile failed.
 #[derive(Default)]
 struct Retries(HashMap<Key, ExponentialBackoff>);
@@ -335,14 +369,8 @@ impl Retries {
             }
             Next::AfterConflict => Duration::from_millis(20),
             Next::AfterBackoff => {
-                let pace = ExponentialBuilder::new()
-                    .with_jitter()
-                    .with_min_delay(Duration::from_millis(500));
-                self.0
-                    .entry(key.clone())
-                    .or_insert_with(|| pace.without_max_times().build())
-                    .next()
-                    .unwrap_or(RESYNC)
+                let delays = self.0.entry(key.clone()).or_insert_with(backoff);
+                delays.next().unwrap_or(RESYNC)
             }
         }
     }

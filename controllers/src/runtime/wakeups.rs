@@ -11,6 +11,7 @@ use std::{
 
 use futures::channel::mpsc::UnboundedSender;
 use kube::{Resource, runtime::watcher};
+use refit_crds::capi::has_pause_annotation;
 
 use crate::runtime::objects::Kind;
 
@@ -28,6 +29,8 @@ pub enum Change {
     Any,
     /// Its spec or metadata.
     Intent,
+    /// Its spec, its deletion or Cluster API's pause, but no other mark on it.
+    Spec,
     /// Anything about an object of that kind in the named cluster.
     InCluster,
     /// The spec or metadata of any object of that kind in the namespace.
@@ -36,6 +39,8 @@ pub enum Change {
     Users,
     /// Anything about the named provider but who uses it, which changes with every upgrade of a fleet.
     Map,
+    /// What the named provider means to a VM that exists, which leaves out the templates of new ones.
+    Connection,
     /// The VM of the named proof or build has reported.
     Reported,
     /// The named provider has room for another clone.
@@ -127,6 +132,16 @@ pub fn intent<K: Resource>(object: &K) -> Option<u64> {
     )
         .hash(&mut hasher);
     Some(hasher.finish())
+}
+
+/// Changes with all that [`Change::Spec`] tells of.
+pub fn spec<K: Resource>(object: &K) -> u64 {
+    let meta = object.meta();
+    let is_deleting = meta.deletion_timestamp.is_some();
+    let mut hasher = DefaultHasher::new();
+    let is_paused = has_pause_annotation(object);
+    (&meta.uid, meta.generation, is_deleting, is_paused).hash(&mut hasher);
+    hasher.finish()
 }
 
 /// A page of a first list is in memory whole, so its size sets the manager's peak.

@@ -13,7 +13,7 @@ use refit_crds::names;
 use super::{
     context::Context,
     objects::Kind,
-    wakeups::{Change, Key, Topic, intent, paged},
+    wakeups::{Change, Key, Topic, intent, paged, spec},
 };
 
 /// What has happened to an object, other than to its status.
@@ -21,6 +21,22 @@ use super::{
 pub enum Notice {
     Changed,
     Deleted,
+}
+
+/// What is remembered of an object, to tell what its next version changes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Digests {
+    intent: Option<u64>,
+    spec: u64,
+}
+
+impl Digests {
+    fn of(object: &PartialObjectMeta<DynamicObject>) -> Self {
+        Self {
+            intent: intent(object),
+            spec: spec(object),
+        }
+    }
 }
 
 /// Publishes the changes of one kind, for ever.
@@ -38,24 +54,28 @@ pub async fn watch_and<K: Kind>(context: &Context, react: impl Fn(&Key, Notice))
         }
         _ => context.watched(&resource),
     };
-    let mut intents = HashMap::new();
+    let mut known = HashMap::new();
     let mut events = watcher(api, paged()).default_backoff().boxed();
     while let Some(event) = events.next().await {
-        let (object, notice) = match event {
+        let (object, notice, has_new_spec) = match event {
             Ok(watcher::Event::Apply(object)) => {
-                let changed =
-                    intents.insert(object.uid(), intent(&object)) != Some(intent(&object));
-                (object, changed.then_some(Notice::Changed))
+                let now = Digests::of(&object);
+                let before = known.insert(object.uid(), now);
+                let notice = (before != Some(now)).then_some(Notice::Changed);
+                (object, notice, before.map(|it| it.spec) != Some(now.spec))
             }
             Ok(watcher::Event::Delete(object)) => {
-                intents.remove(&object.uid());
-                (object, Some(Notice::Deleted))
+                known.remove(&object.uid());
+                (object, Some(Notice::Deleted), true)
             }
             Ok(watcher::Event::Init) => {
-                intents.clear();
+                known.clear();
                 continue;
             }
-            Ok(watcher::Event::InitApply(_)) => continue,
+            Ok(watcher::Event::InitApply(object)) => {
+                known.insert(object.uid(), Digests::of(&object));
+                continue;
+            }
             Ok(watcher::Event::InitDone) => {
                 context.wakeups.publish_kind(&resource.kind);
                 continue;
@@ -81,6 +101,9 @@ pub async fn watch_and<K: Kind>(context: &Context, react: impl Fn(&Key, Notice))
         if notice.is_some() {
             publish(&key.1, Change::Intent);
             publish("", Change::InNamespace);
+        }
+        if has_new_spec {
+            publish(&key.1, Change::Spec);
         }
         if let Some(cluster) = object.labels().get(names::capi::CLUSTER_NAME) {
             publish(cluster, Change::InCluster);

@@ -4,11 +4,11 @@ use std::cmp::Ordering;
 
 use refit_crds::{
     history::{History, Outcome, PastStep},
-    roll::Leg,
+    roll::{Leg, Roll},
     version::{Minor, Version},
 };
 
-use crate::cluster::{Group, Input};
+use crate::cluster::{Group, Input, Snapshot};
 
 const KEPT_STEPS: usize = 50;
 
@@ -95,6 +95,15 @@ pub fn to_store(input: Input) -> Option<History> {
     let history = current(input);
     let is_stored = input.snapshot.history.as_ref() == Some(&history);
     (!history.steps.is_empty() && !is_stored).then_some(history)
+}
+
+/// Whether the Cluster has the group's last step, so that a new record may replace that of the group.
+pub fn has_last_step(snapshot: &Snapshot, group: &Group) -> bool {
+    let mut stored = snapshot.history.iter().flat_map(|history| &history.steps);
+    let is_same =
+        |step: &PastStep, roll: &Roll| step.group == group.name && step.started == roll.started;
+    let roll = group.roll.as_ref();
+    roll.is_none_or(|roll| stored.any(|step| is_same(step, roll)))
 }
 
 /// The group's steps toward `goal` that are over.

@@ -4,15 +4,16 @@
 //! details, and each write wakes everyone who watches a fleet.
 
 use jiff::{SignedDuration, Timestamp};
+use kube::api::ObjectMeta;
 use refit_crds::{
     condition::{READY, RECONCILING},
-    upgrade::{Phase, UpgradeStatus},
+    finding::{Finding, Severity},
+    names,
+    upgrade::{NEXT_NODE_READY, Phase, StepState, UpgradeStatus},
 };
 
 use crate::{attendance, wait::Reason};
 
-/// Shorter than the pause between two passes over a running step, so that the next one writes what has waited.
-const DETAILS_WAIT: SignedDuration = SignedDuration::from_secs(8);
 /// The stages that every replacement goes through.
 const ROUTINE: [Reason; 4] = [
     Reason::Rolling,
@@ -21,17 +22,38 @@ const ROUTINE: [Reason; 4] = [
     Reason::MachineDeleting,
 ];
 
-/// Whether `stored` is recent, and `next` differs from it only in the details of a step that runs as it should.
+/// Whether `next` differs from `stored` only in the details of a step that runs as it should. They wait until
+/// `reportDue` has to be renewed anyway.
 pub fn may_wait(stored: &UpgradeStatus, next: &UpgradeStatus, now: Timestamp) -> bool {
     let age = attendance::reported_at(stored).map(|at| now.duration_since(at));
-    let is_recent = age.is_some_and(|age| (SignedDuration::ZERO..DETAILS_WAIT).contains(&age));
-    is_recent && is_routine(stored) && is_routine(next) && outline(stored) == outline(next)
+    let is_recent =
+        age.is_some_and(|age| (SignedDuration::ZERO..attendance::RENEWAL).contains(&age));
+    let is_usual = is_routine(stored) && is_routine(next) && !has_new_warning(stored, next);
+    is_recent && is_usual && outline(stored) == outline(next)
 }
 
-fn is_routine(status: &UpgradeStatus) -> bool {
+pub(super) fn is_routine(status: &UpgradeStatus) -> bool {
     let reason = status.waiting.as_ref().map(|wait| &wait.reason);
     let is_usual = ROUTINE.iter().any(|it| reason == Some(&it.to_string()));
     status.phase == Phase::Upgrading && is_usual
+}
+
+/// When Refit last changed the object, by the API server's clock.
+pub(super) fn last_own_write(metadata: &ObjectMeta) -> Option<Timestamp> {
+    let writes = metadata.managed_fields.iter().flatten();
+    let own = writes.filter(|write| write.manager.as_deref() == Some(names::MANAGER));
+    own.filter_map(|write| Some(write.time.as_ref()?.0)).max()
+}
+
+fn has_new_warning(stored: &UpgradeStatus, next: &UpgradeStatus) -> bool {
+    let is_known = |new: &Finding| {
+        let mut known = stored.findings.iter();
+        known.any(|old| {
+            (&old.code, &old.subject, old.severity) == (&new.code, &new.subject, new.severity)
+        })
+    };
+    let mut findings = next.findings.iter();
+    findings.any(|finding| finding.severity != Severity::Info && !is_known(finding))
 }
 
 /// The status without its details.
@@ -40,29 +62,35 @@ fn outline(status: &UpgradeStatus) -> UpgradeStatus {
         waiting: None,
         report_due: None,
         estimated_seconds: None,
+        progress: 0,
         control_plane: Vec::new(),
         nodes: Default::default(),
+        findings: Vec::new(),
         ..status.clone()
     };
     for step in &mut outline.steps {
         step.estimated_seconds = None;
-    }
-    for condition in &mut outline.conditions {
-        // These two repeat the wait.
-        if [READY, RECONCILING].contains(&condition.type_.as_str()) {
-            condition.reason.clear();
-            condition.message.clear();
+        if step.state == StepState::Running {
+            // The last replacement is told with the end of its step.
+            step.replaced = step.replaced.min(step.machines.saturating_sub(1));
         }
     }
+    for group in &mut outline.groups {
+        (group.up_to_date, group.next_node) = (0, None);
+    }
+    // Until a step has ended, the Cluster has no history, and this copy is the only one.
+    outline.history.take_if(|history| !history.steps.is_empty());
+    // These repeat the wait and the findings.
+    let repeats = [READY, RECONCILING, NEXT_NODE_READY];
+    outline
+        .conditions
+        .retain(|it| !repeats.contains(&it.type_.as_str()));
     outline
 }
 
 #[cfg(test)]
 mod tests {
-    use refit_crds::{
-        condition::{Health, State},
-        finding::Finding,
-    };
+    use refit_crds::condition::{Health, State};
     use serde_json::json;
 
     use super::*;
@@ -79,8 +107,13 @@ mod tests {
     /// As it is written at second 100.
     fn waiting(reason: &str, message: &str) -> UpgradeStatus {
         let wait = json!({"reason": reason, "subject": "m", "message": message});
+        let step = json!({
+            "group": "a", "role": "Worker", "from": "v1.33.4", "to": "v1.34.3", "template": "t", "machines": 3,
+            "state": "Running", "replaced": 0,
+        });
         let mut status: UpgradeStatus =
-            serde_json::from_value(json!({"phase": "Upgrading", "waiting": wait})).unwrap();
+            serde_json::from_value(json!({"phase": "Upgrading", "waiting": wait, "steps": [step]}))
+                .unwrap();
         let health = Health::new(State::Reconciling, reason, message);
         status.conditions = health.conditions(&[], Some(1), at(0));
         status.report_due = attendance::report_due(&UpgradeStatus::default(), &status, at(100));
@@ -91,8 +124,17 @@ mod tests {
     fn the_details_of_a_replacement_wait_for_a_few_seconds() {
         let stored = waiting("NodeNotJoined", "the VM is starting");
         let next = waiting("MachineDeleting", "draining");
-        assert!(may_wait(&stored, &next, at(107)));
-        assert!(!may_wait(&stored, &next, at(108)));
+        assert!(may_wait(&stored, &next, at(119)));
+        assert!(!may_wait(&stored, &next, at(120)));
+    }
+
+    #[test]
+    fn a_warning_comes_at_once_and_may_go_late() {
+        let quiet = waiting("NodeNotJoined", "");
+        let mut warned = quiet.clone();
+        warned.findings.push(warning());
+        assert!(!may_wait(&quiet, &warned, at(101)));
+        assert!(may_wait(&warned, &quiet, at(101)));
     }
 
     #[test]
@@ -104,12 +146,11 @@ mod tests {
     #[test]
     fn trouble_progress_and_an_answer_to_a_change_never_wait() {
         let stored = waiting("NodeNotJoined", "");
-        let changes: [fn(&mut UpgradeStatus); 5] = [
+        let changes: [fn(&mut UpgradeStatus); 4] = [
             |it| *it = waiting("WrongKubelet", ""),
             |it| it.phase = Phase::Blocked,
-            |it| it.progress = 10,
+            |it| it.steps[0].replaced = 1,
             |it| it.observed_generation = Some(2),
-            |it| it.findings.push(warning()),
         ];
         for (index, change) in changes.iter().enumerate() {
             let mut next = stored.clone();

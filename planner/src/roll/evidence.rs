@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// A Machine that comes and goes faster than any health check acts has shown nothing.
-const FAIR_TRY: SignedDuration = SignedDuration::from_secs(10);
+pub const FAIR_TRY: SignedDuration = SignedDuration::from_secs(10);
 /// How many Machines in a row may be lost. One can be bad luck.
 const LOSSES_LIMIT: usize = 2;
 

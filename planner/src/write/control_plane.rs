@@ -46,20 +46,32 @@ impl Backend for ControlPlane {
             .filter(|_| group.is_kubeadm_control_plane());
         let is = |machine: &Machine, other: &&Machine| machine.name == other.name;
 
-        let mut actions = marks::proofs_of_new(group);
-        for machine in group.members() {
+        let is_freed = |machine: &Machine| {
+            let mut freed = released.iter().chain(&rejected);
+            freed.any(|free| is(machine, free))
+        };
+
+        // Each Machine's marks stay together, to share a write. Proofs come before what they set free.
+        let mut members: Vec<_> = group.members().collect();
+        members.sort_by_key(|machine| {
+            (
+                is_freed(machine),
+                group.standing(machine) != Standing::Proven,
+            )
+        });
+        let mut actions = Vec::new();
+        for machine in members {
             let is_picked = picked.is_some_and(|picked| is(machine, picked));
-            let hold = if released
-                .iter()
-                .chain(&rejected)
-                .any(|free| is(machine, free))
-            {
+            let hold = if is_freed(machine) || is_spare_candidate(group, machine) {
                 Hold::Free
             } else if group.is_current(machine) {
                 Hold::Guarded
             } else {
                 Hold::Held
             };
+            if group.standing(machine) == Standing::Proven {
+                actions.extend(marks::proof(machine));
+            }
             actions.extend(marks::borrowed(machine, DELETE_MACHINE, is_picked));
             actions.extend(marks::hold(machine, hold));
         }
@@ -68,6 +80,15 @@ impl Backend for ControlPlane {
         }));
         actions
     }
+}
+
+/// Whether it is new, has no node to lose yet, and the control plane is whole without it. Its guard can wait.
+fn is_spare_candidate(group: &Group, machine: &Machine) -> bool {
+    let is_kept =
+        |other: &&Machine| group.relies_on(other) && other.works() && other.hold != Hold::Free;
+    let is_whole = group.members().filter(is_kept).count() >= group.replicas as usize;
+    let is_new = machine.hold == Hold::Free && group.standing(machine) == Standing::Candidate;
+    is_new && !machine.is_at_stake() && is_whole
 }
 
 fn is_quiet(group: &Group) -> bool {

@@ -29,6 +29,8 @@ const PAGE_LOADS: usize = 21;
 const LIMIT: Duration = Duration::from_secs(3600);
 /// How long the steps run before the manager's CPU time is read.
 const IN_STEP: Duration = Duration::from_secs(60);
+/// The core manager reads from its caches, so what it asks for once settled is its steady probes of each cluster.
+const CORE_QUIET: Duration = Duration::from_secs(120);
 
 #[derive(clap::Args)]
 #[group(id = "fleet")]
@@ -36,7 +38,7 @@ pub struct Options {
     /// The larger fleet. The smaller is a tenth of it
     #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u16).range(100..))]
     clusters: u16,
-    /// How long to count a settled fleet's requests. Both managers look at every cluster once in 600 seconds
+    /// How long to count a settled fleet's requests. Refit looks at every cluster once in 600 seconds
     #[arg(long, default_value_t = 600, value_name = "SECONDS")]
     fleet_quiet: u64,
     /// How many changes of a version to time, without hangs and then with them
@@ -101,7 +103,7 @@ pub async fn run(options: &Options, table: &mut Table) -> Result<()> {
     table.at_most("The console's fleet page, median ms", page, 200.0);
 
     let core = fleet.start_core().await?;
-    let baseline = fleet.traffic(quiet).await?;
+    let baseline = fleet.traffic(quiet.min(CORE_QUIET)).await?;
     let core_memory = core.mebibytes("VmRSS")?;
     table.note("Refit's resident MiB, with a tenth in a step", memory);
     table.note("  the core manager's", core_memory);

@@ -138,7 +138,28 @@ pub async fn track_users(context: &Context, memory: &Memory) {
     }
 }
 
-/// Publishes [`Change::Map`], for ever.
+/// The provider as its users see it.
+fn map_digest(provider: &DynamicObject) -> String {
+    let mut data = provider.data.clone();
+    let entries = data.pointer_mut("/status/templates");
+    let entries = entries.and_then(Value::as_array_mut).into_iter().flatten();
+    for entry in entries.filter_map(Value::as_object_mut) {
+        entry.remove("usedBy");
+        entry.remove("usedElsewhere");
+    }
+    short_digest(&data)
+}
+
+/// The provider as a machine that has its VM sees it.
+fn connection_digest(provider: &DynamicObject) -> String {
+    let spec = provider.data["spec"].as_object();
+    let mut spec = spec.cloned().unwrap_or_default();
+    spec.retain(|key, _| !["templates", "sources", "automaticVersion"].contains(&key.as_str()));
+    let metadata = &provider.metadata;
+    short_digest(&json!([metadata.uid, metadata.deletion_timestamp, spec]))
+}
+
+/// Publishes [`Change::Map`] and [`Change::Connection`], for ever.
 pub async fn track_maps(context: &Context) {
     let api = Api::<DynamicObject>::all_with(
         context.client.clone(),
@@ -147,7 +168,7 @@ pub async fn track_maps(context: &Context) {
     let mut events = watcher(api, wakeups::paged()).default_backoff().boxed();
     let mut digests = HashMap::new();
     while let Some(event) = events.next().await {
-        let (mut provider, is_gone) = match event {
+        let (provider, is_gone) = match event {
             Ok(watcher::Event::Apply(provider) | watcher::Event::InitApply(provider)) => {
                 (provider, false)
             }
@@ -155,32 +176,37 @@ pub async fn track_maps(context: &Context) {
             // The provider controller logs the failures of its own watch on this kind.
             _ => continue,
         };
-        let key = (
-            provider.namespace().unwrap_or_default(),
-            provider.name_any(),
-        );
-        let entries = provider
-            .data
-            .pointer_mut("/status/templates")
-            .and_then(Value::as_array_mut);
-        for entry in entries
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_object_mut)
-        {
-            entry.remove("usedBy");
-            entry.remove("usedElsewhere");
+        let namespace = provider.namespace().unwrap_or_default();
+        for (change, digest) in [
+            (Change::Map, map_digest(&provider)),
+            (Change::Connection, connection_digest(&provider)),
+        ] {
+            let topic =
+                Topic::of::<InfrastructureProvider>(&namespace, &provider.name_any(), change);
+            let digest = (!is_gone).then_some(digest);
+            if digests.remove(&topic) != digest {
+                context.wakeups.publish(&topic);
+            }
+            digests.extend(digest.map(|digest| (topic, digest)));
         }
-        let digest = (!is_gone).then(|| short_digest(&provider.data));
-        if digests.remove(&key) != digest {
-            context
-                .wakeups
-                .publish(&Topic::of::<InfrastructureProvider>(
-                    &key.0,
-                    &key.1,
-                    Change::Map,
-                ));
-        }
-        digests.extend(digest.map(|digest| (key, digest)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_template_concerns_a_providers_users_and_not_its_machines() {
+        let digests = |spec| {
+            let provider = serde_json::from_value(json!({"metadata": {}, "spec": spec})).unwrap();
+            (map_digest(&provider), connection_digest(&provider))
+        };
+        let before = digests(json!({"config": {"url": "a"}}));
+        let mapped = digests(json!({"config": {"url": "a"}, "templates": [{"template": "t"}]}));
+        let moved = digests(json!({"config": {"url": "b"}}));
+        assert_ne!(before.0, mapped.0);
+        assert_eq!(before.1, mapped.1);
+        assert_ne!(before.1, moved.1);
     }
 }

@@ -20,11 +20,11 @@ use refit_crds::{
 };
 use refit_planner::{
     cluster::{
-        Floor, Hold,
+        Floor,
         releases::{Located, Side},
     },
     findings::Code,
-    write::Action,
+    write::{Action, batch},
 };
 use serde_json::{Value, json};
 
@@ -47,8 +47,8 @@ pub async fn all(
     workload: Option<&Client>,
     actions: &[Action],
 ) -> Result<Option<Finding>> {
-    for action in actions {
-        match one(pass, upgrade, workload, action).await {
+    for writes in actions.chunk_by(batch::go_together) {
+        match send(pass, upgrade, workload, writes).await {
             Ok(None) => {}
             Err(Error::Kube(kube::Error::Api(status)))
                 if matches!(status.code, 400 | 403 | 422) =>
@@ -66,11 +66,12 @@ pub async fn all(
     Ok(None)
 }
 
-async fn one(
+/// Makes one write. There are several actions only where all of them mark one Machine.
+async fn send(
     pass: &Pass,
     upgrade: &ClusterUpgrade,
     workload: Option<&Client>,
-    action: &Action,
+    together: &[Action],
 ) -> Result<Option<Finding>> {
     let objects = &pass.objects;
     let workload = || {
@@ -78,7 +79,7 @@ async fn one(
             Error::waiting("WorkloadUnreachable", "the cluster has stopped answering")
         })
     };
-    match action {
+    match &together[0] {
         Action::CreateTemplate { reference, object } => {
             return create_template(pass, reference, object).await;
         }
@@ -131,10 +132,9 @@ async fn one(
                 .merge::<Machine>(machine, json!({"spec": {"version": revision.version}}))
                 .await?;
         }
-        Action::Hold { machine, hold } => {
-            let name_if = |wanted| upgrade.metadata.name.as_deref().filter(|_| *hold == wanted);
-            let annotations = json!({names::HOLD_ANNOTATION: name_if(Hold::Held), names::GUARD_ANNOTATION: name_if(Hold::Guarded)});
-            annotate::<Machine>(pass, machine, annotations).await?;
+        Action::Hold { machine, .. } | Action::Annotate { machine, .. } => {
+            let annotations = batch::on_machine(together, &upgrade.name_any());
+            annotate::<Machine>(pass, machine, annotations.into()).await?;
         }
         Action::Bound {
             set,
@@ -151,17 +151,12 @@ async fn one(
             annotate::<MachineSet>(pass, set, annotations).await?;
         }
         Action::EditKubeadm(edit) => within(edit_kubeadm(workload()?, edit)).await?,
-        Action::Annotate {
-            machine,
-            key,
-            value,
-        } => annotate::<Machine>(pass, machine, json!({*key: value})).await?,
         Action::PatchConfig { config, patch } => {
             unless_gone(objects.merge::<KubeadmConfig>(config, patch.clone()).await)?
         }
-        Action::Record(history) => {
-            let (cluster, text) = (&upgrade.spec.cluster_name, json!(history).to_string());
-            annotate::<Cluster>(pass, cluster, json!({names::HISTORY_ANNOTATION: text})).await?;
+        action @ (Action::Record(_) | Action::FenceCluster(_)) => {
+            let annotations = json!(batch::on_cluster(action));
+            annotate::<Cluster>(pass, &upgrade.spec.cluster_name, annotations).await?;
         }
         Action::Log { book, events } => {
             let (cluster, text) = (&upgrade.spec.cluster_name, json!(book).to_string());
@@ -179,9 +174,6 @@ async fn one(
                 Side::Workload => workload()?,
             };
             within(patch_release(client, object, patch)).await?;
-        }
-        Action::FenceCluster(fence) => {
-            annotate::<Cluster>(pass, &upgrade.spec.cluster_name, fence.annotations()).await?;
         }
         Action::EndGivenUp => {
             // The manager's own writes have changed the resourceVersion since it was read.

@@ -5,7 +5,14 @@ use kube::{
     api::{DynamicObject, PartialObjectMeta, Patch},
 };
 use refit_crds::{capi::Cluster, names, record::Record, upgrade::ClusterUpgrade};
-use refit_planner::{cluster::Snapshot, record::update};
+use refit_planner::{
+    cluster::Snapshot,
+    record::update,
+    write::{
+        Action,
+        batch::{self, Annotations},
+    },
+};
 use serde_json::json;
 
 use crate::{
@@ -17,12 +24,14 @@ use crate::{
     },
 };
 
-/// Call it before the plan's writes, which may overwrite a roll that the record lacks.
+/// Call it before the plan's writes, which may overwrite a roll that the record lacks. Those of `actions` that can
+/// share the record's write are made with it, and taken off the list.
 pub async fn keep(
     pass: &Pass,
     upgrade: &ClusterUpgrade,
     cluster: &PartialObjectMeta<DynamicObject>,
     snapshot: &Snapshot,
+    actions: &mut Vec<Action>,
 ) -> Result<Record> {
     let stored = stored_record(&cluster.metadata, Some(upgrade));
     if snapshot.paused {
@@ -38,24 +47,32 @@ pub async fn keep(
         record = update(&stored, upgrade, Some(&rolls), false, pass.now);
     }
     let text = json!(record).to_string();
-    if cluster.annotations().get(names::RECORD_ANNOTATION) != Some(&text) {
-        let patch = json!({"metadata": {"annotations": {names::RECORD_ANNOTATION: text}}});
-        match unless_gone(
-            pass.objects
-                .merge::<Cluster>(&cluster.name_any(), patch)
-                .await,
-        ) {
-            // A Cluster that takes no write must not hold up its upgrade. The next pass tries again.
-            Err(Error::Kube(kube::Error::Api(status))) if !status.is_conflict() => {
-                tracing::warn!(
-                    code = status.code,
-                    "cannot store the change record on the Cluster"
-                );
-                return Ok(stored);
-            }
-            outcome => outcome?,
-        }
+    if cluster.annotations().get(names::RECORD_ANNOTATION) == Some(&text) {
+        return Ok(record);
     }
+    let mut annotations: Annotations = actions
+        .iter()
+        .filter_map(batch::on_cluster)
+        .flatten()
+        .collect();
+    annotations.insert(names::RECORD_ANNOTATION.into(), text.into());
+    let patch = json!({"metadata": {"annotations": annotations}});
+    let written = pass
+        .objects
+        .merge::<Cluster>(&cluster.name_any(), patch)
+        .await;
+    match unless_gone(written) {
+        // A Cluster that takes no write must not hold up its upgrade. The next pass tries again.
+        Err(Error::Kube(kube::Error::Api(status))) if !status.is_conflict() => {
+            tracing::warn!(
+                code = status.code,
+                "cannot store the change record on the Cluster"
+            );
+            return Ok(stored);
+        }
+        outcome => outcome?,
+    }
+    actions.retain(|action| batch::on_cluster(action).is_none());
     Ok(record)
 }
 

@@ -30,6 +30,10 @@ impl Lookouts {
             .insert(key, lookout);
     }
 
+    pub fn has(&self, key: &Key) -> bool {
+        self.0.lock().expect("no holder panics").contains_key(key)
+    }
+
     pub fn end(&self, key: &Key) {
         self.0.lock().expect("no holder panics").remove(key);
     }
