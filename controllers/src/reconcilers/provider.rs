@@ -1,5 +1,6 @@
 //! The InfrastructureProvider controller: lists the platform's templates, judges the map and orders proofs.
 
+mod dependent;
 mod memory;
 pub mod proofs;
 pub mod retain;
@@ -48,7 +49,8 @@ pub async fn reconcile(
 ) -> Result<Duration> {
     let key = (pass.objects.namespace.clone(), provider.name_any());
     pass.follow::<InfrastructureProvider>(&key.0, &key.1, Change::Users);
-    let dependent = retain::review(&pass, &provider).await?;
+    let dependent = retain::review(&pass, &provider, memory.take_dependent(&key)).await?;
+    memory.note_dependent(&key, dependent.clone());
     let Some(users) = memory.users_of(&key) else {
         return Ok(Duration::from_millis(200));
     };
@@ -80,7 +82,8 @@ pub async fn reconcile(
     let previous = provider.status.clone().unwrap_or_default();
     if let Some(dependent) = dependent.filter(|_| provider.metadata.deletion_timestamp.is_some()) {
         let message = format!(
-            "it is being deleted, and stays until its last machine is gone, such as that of {dependent}"
+            "it is being deleted, and stays until its last machine is gone, such as that of {}",
+            dependent.shown_to_users_of(&provider)
         );
         let deleting = Health::new(State::Reconciling, "Deleting", message);
         status.conditions =

@@ -266,6 +266,7 @@ fn follow_inputs(pass: &Pass, upgrade: &ClusterUpgrade) {
     pass.follow::<MachineDeployment>(namespace, cluster, Change::InCluster);
     pass.follow::<Machine>(namespace, cluster, Change::InCluster);
     pass.follow::<SpareVM>(namespace, cluster, Change::InCluster);
+    pass.follow::<RefitMachineTemplate>(namespace, cluster, Change::InCluster);
     pass.follow::<RefitMachineTemplate>(namespace, "", Change::InNamespace);
     pass.follow::<InfrastructureProvider>(
         provider.namespace_or(namespace),

@@ -28,7 +28,7 @@ use kube::{
     },
 };
 use refit_crds::{condition::Condition, parse::parse_own, provider::InfrastructureProvider};
-use refit_planner::access;
+use refit_planner::{access, upgrade::recheck::AT_WORK};
 use refit_providers::Driver;
 use serde_json::{Value, json};
 use tokio::{
@@ -192,7 +192,8 @@ where
     .default_backoff()
     .boxed();
     let (waker, mut woken) = mpsc::unbounded::<Key>();
-    let [routine, urgent] = [TURNS_PER_LANE; 2].map(|turns| Arc::new(Semaphore::new(turns)));
+    let [routine, active, urgent] =
+        [TURNS_PER_LANE; 3].map(|turns| Arc::new(Semaphore::new(turns)));
     let (mut queue, mut retries, mut passes) =
         (Queue::default(), Retries::default(), JoinSet::new());
     let lookouts = Lookouts::default();
@@ -200,6 +201,7 @@ where
         let due = queue.next_due();
         let (lane, turn) = tokio::select! {
             Ok(turn) = routine.clone().acquire_owned(), if queue.may_start(Lane::Routine) => (Lane::Routine, turn),
+            Ok(turn) = active.clone().acquire_owned(), if queue.may_start(Lane::Active) => (Lane::Active, turn),
             Ok(turn) = urgent.clone().acquire_owned(), if queue.may_start(Lane::Urgent) => (Lane::Urgent, turn),
             Some(event) = changes.next() => {
                 match event {
@@ -221,9 +223,10 @@ where
                 if !queue.has(&key) {
                     lookouts.end(&key);
                 }
+                let lane = next.lane();
                 // Up to a tenth early, so that objects that started together drift apart.
                 let delay = retries.delay(&key, next).mul_f32(1.0 - fastrand::f32() / 10.0);
-                queue.finish(&key, Instant::now() + delay);
+                queue.finish(&key, Instant::now() + delay, lane);
                 continue;
             }
         };
@@ -286,6 +289,17 @@ enum Next {
     After(Duration),
     AfterConflict,
     AfterBackoff,
+}
+
+impl Next {
+    /// Only an object with work under way asks to come back soon.
+    fn lane(&self) -> Lane {
+        match self {
+            Self::After(delay) if *delay <= AT_WORK => Lane::Active,
+            Self::AfterConflict => Lane::Active,
+            Self::After(_) | Self::AfterBackoff => Lane::Routine,
+        }
+    }
 }
 
 async fn attempt<K: Kind, F: Future<Output = Result<Duration>>>(

@@ -33,7 +33,7 @@ pub enum Change {
     Spec,
     /// Anything about an object of that kind in the named cluster.
     InCluster,
-    /// The spec or metadata of any object of that kind in the namespace.
+    /// The spec or metadata of any object of that kind in the namespace, but for the copies that belong to one cluster.
     InNamespace,
     /// Who uses the named provider, what its proofs show, or which images it has.
     Users,

@@ -100,6 +100,8 @@ pub async fn watch_and<K: Kind>(context: &Context, react: impl Fn(&Key, Notice))
         publish(&key.1, Change::Any);
         if notice.is_some() {
             publish(&key.1, Change::Intent);
+        }
+        if notice.is_some() && !object.labels().contains_key(names::COPY_LABEL) {
             publish("", Change::InNamespace);
         }
         if has_new_spec {

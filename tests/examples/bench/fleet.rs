@@ -124,7 +124,7 @@ impl Fleet {
             _ => (Part::Bystander, objects::shape(index, "reliable")),
         };
         let fleet = Self {
-            api: Management::start().await?,
+            api: Management::start_large().await?,
             clusters: (0..count).map(cast).collect(),
             workloads: Workloads::start(empty_cluster).await?,
             unreliable_platform: Plugin::start().await?,
@@ -192,14 +192,14 @@ impl Fleet {
 
     async fn start_refit(&self) -> Result<Process> {
         let manager = self.api.spawn_manager("refit-manager", &[])?;
-        for kind in ["RefitMachine", "ClusterUpgrade"] {
-            self.wait_for_all(kind, |it| is_true(it, "Ready")).await?;
-        }
+        let is_ready = |object: &Value| is_true(object, "Ready");
+        self.wait_for_all("ClusterUpgrade", is_ready).await?;
         let has_stopped_writing =
             async || Ok(self.traffic(Duration::from_secs(5)).await?.writes == 0.0);
         self.api
             .wait_until("Refit to settle", LIMIT, has_stopped_writing)
             .await?;
+        self.wait_for_all("RefitMachine", is_ready).await?;
         self.say("Refit has settled");
         Ok(manager)
     }
@@ -246,17 +246,13 @@ impl Fleet {
             self.api.patch("ClusterUpgrade", &shape.key(), spec).await?;
         }
         sleep(IN_STEP).await;
-        let used = cpu_seconds(manager)? - before;
-        for shape in self.playing(Part::InStep) {
-            let upgrade = self.api.get("ClusterUpgrade", &shape.key()).await?;
-            let status = &upgrade["status"];
-            ensure!(
-                status["steps"][0]["state"] == "Running",
-                "a step has not started\n{status:#}"
-            );
-        }
+        let is_on_course = |upgrade: &Value| {
+            upgrade["spec"]["version"] != "1.34"
+                || upgrade["status"]["steps"][0]["state"] == "Running"
+        };
+        self.wait_for_all("ClusterUpgrade", is_on_course).await?;
         self.say("a tenth is in a step");
-        Ok(used)
+        Ok(cpu_seconds(manager)? - before)
     }
 
     async fn compare_with_hangs(&self, changes: usize, table: &mut Table) -> Result<()> {

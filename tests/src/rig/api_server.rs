@@ -56,6 +56,9 @@ pub fn start_etcd(site: &Site) -> Result<String> {
     Ok(clients)
 }
 
+/// Near this size an API server does little but collect garbage.
+pub(super) const USUAL_HEAP: &str = "1GiB";
+
 /// A kube-apiserver. It dereferences to its [`Objects`], as an administrator sees them.
 pub struct ApiServer {
     pub port: u16,
@@ -71,7 +74,7 @@ pub struct ApiServer {
 impl ApiServer {
     /// Starts it without waiting. API servers share one etcd, each under its name.
     pub(super) async fn spawn(site: &Site, name: &str, etcd: &str) -> Result<Self> {
-        Self::spawn_with(site, name, etcd, &[]).await
+        Self::spawn_with(site, name, etcd, &[], USUAL_HEAP).await
     }
 
     pub(super) async fn spawn_with(
@@ -79,6 +82,7 @@ impl ApiServer {
         name: &str,
         etcd: &str,
         flags: &[&str],
+        heap: &str,
     ) -> Result<Self> {
         let (port, authority, folder) =
             (free_port()?, Authority::new(name)?, site.folder.join(name));
@@ -89,7 +93,7 @@ impl ApiServer {
 
         let mut command = Command::new(kubernetes_program("kube-apiserver")?);
         // A third of its start is otherwise spent collecting garbage.
-        command.env("GOGC", "400").env("GOMEMLIMIT", "1GiB");
+        command.env("GOGC", "400").env("GOMEMLIMIT", heap);
         command.args([
             format!("--etcd-servers={etcd}"),
             format!("--etcd-prefix=/{name}"),

@@ -59,9 +59,18 @@ impl Management {
 
     /// The same with further flags of kube-apiserver.
     pub async fn start_with(flags: &[&str]) -> Result<Self> {
+        Self::start_sized(flags, api_server::USUAL_HEAP).await
+    }
+
+    /// The same with room for tens of thousands of objects.
+    pub async fn start_large() -> Result<Self> {
+        Self::start_sized(&[], "8GiB").await
+    }
+
+    async fn start_sized(flags: &[&str], heap: &str) -> Result<Self> {
         let site = Site::new()?;
         let etcd = api_server::start_etcd(&site)?;
-        let api = ApiServer::spawn_with(&site, "management", &etcd, flags).await?;
+        let api = ApiServer::spawn_with(&site, "management", &etcd, flags, heap).await?;
         let management = Self::of(site, etcd, api);
         management.install_refit_crds().await?;
         Ok(management)

@@ -4,23 +4,20 @@
 //! provider's controller first sees the deletion, and then looks for such records. So one of them notices the other.
 
 use k8s_openapi::api::core::v1::Secret;
-use kube::{ResourceExt, api::ListParams};
-use refit_crds::{
-    infrastructure::RefitMachine, names, provider::InfrastructureProvider, spare::SpareVM,
-};
+use kube::ResourceExt;
+use refit_crds::{names, provider::InfrastructureProvider};
 use refit_planner::digest::short_digest;
 use serde_json::json;
 
+use super::dependent::{self, Dependent};
 use crate::{
     Error, Result,
     runtime::{
-        objects::{Kind, Objects, has_finalizer},
+        objects::{Objects, has_finalizer},
         runner::Pass,
         wakeups::{Change, Topic},
     },
 };
-
-const PAGE_SIZE: u32 = 100;
 
 fn home(pass: &Pass, provider: &InfrastructureProvider) -> Objects {
     Objects::new(
@@ -125,21 +122,18 @@ async fn keep(pass: &Pass, provider: &InfrastructureProvider) -> Result<()> {
     }
 }
 
-/// Keeps both finalizers while something needs the provider, and names that. Otherwise it removes them.
-pub async fn review(pass: &Pass, provider: &InfrastructureProvider) -> Result<Option<String>> {
+/// Keeps both finalizers while something needs the provider, and gives that. Otherwise it removes them.
+pub async fn review(
+    pass: &Pass,
+    provider: &InfrastructureProvider,
+    last: Option<Dependent>,
+) -> Result<Option<Dependent>> {
     if !has_finalizer(&provider.metadata) {
         return Ok(None);
     }
     let home = home(pass, provider);
-    // Most machines are beside their provider. Spares come first, since a machine takes over a spare's VM.
-    for scope in [&home, &Objects::new(&home.client, "")] {
-        let dependent = match find::<SpareVM>(scope, provider).await? {
-            None => find::<RefitMachine>(scope, provider).await?,
-            spare => spare,
-        };
-        if dependent.is_some() {
-            return keep(pass, provider).await.map(|()| dependent);
-        }
+    if let Some(dependent) = dependent::find(&home, provider, last).await? {
+        return keep(pass, provider).await.map(|()| Some(dependent));
     }
     if let Some(login) = kept_login(provider) {
         home.set_named_finalizer::<Secret>(login, &login_finalizer(provider), false)
@@ -149,39 +143,4 @@ pub async fn review(pass: &Pass, provider: &InfrastructureProvider) -> Result<Op
     home.set_finalizer::<InfrastructureProvider>(&provider.metadata, false, forget)
         .await
         .map(|()| None)
-}
-
-/// The first object of that kind that may have a VM on the provider.
-async fn find<K: Kind>(
-    scope: &Objects,
-    provider: &InfrastructureProvider,
-) -> Result<Option<String>> {
-    let record = format!(
-        "{}/{}",
-        provider.namespace().unwrap_or_default(),
-        provider.name_any()
-    );
-    let mut params = ListParams::default().limit(PAGE_SIZE);
-    loop {
-        let page = scope.api::<K>().list_metadata(&params).await?;
-        let mut owners = page.iter().filter(|object| has_finalizer(&object.metadata));
-        if let Some(owner) = owners
-            .find(|object| object.annotations().get(names::PROVIDER_ANNOTATION) == Some(&record))
-        {
-            let (kind, namespace) = (K::kind(&()), owner.namespace().unwrap_or_default());
-            // It goes into the provider's status, which every tenant reads.
-            return Ok(Some(match provider.namespace() == owner.namespace() {
-                true => format!("{kind} {namespace}/{}", owner.name_any()),
-                false => format!("a {kind} in another namespace"),
-            }));
-        }
-        params.continue_token = page
-            .metadata
-            .continue_
-            .clone()
-            .filter(|token| !token.is_empty());
-        if params.continue_token.is_none() {
-            return Ok(None);
-        }
-    }
 }

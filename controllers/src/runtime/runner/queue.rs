@@ -12,10 +12,13 @@ use tokio::time::Instant;
 
 use crate::runtime::wakeups::Key;
 
-/// A start, or a change of a provider, queues every object. One whose own spec changes does not wait behind them.
+/// A start, or a change of a provider, queues every object. Those with something to do never wait behind them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lane {
     Routine,
+    /// Its last pass left work under way.
+    Active,
+    /// Its own spec has changed.
     Urgent,
 }
 
@@ -25,6 +28,8 @@ struct Object {
     /// False from the start of a list until the list has named it.
     is_listed: bool,
     waits_in: Option<Lane>,
+    /// The lowest lane that it is put in.
+    usual: Lane,
     due: Option<Instant>,
 }
 
@@ -32,7 +37,7 @@ struct Object {
 pub struct Queue {
     objects: HashMap<Arc<Key>, Object>,
     /// These may hold keys that have since gone or changed lanes.
-    lanes: [VecDeque<Arc<Key>>; 2],
+    lanes: [VecDeque<Arc<Key>>; 3],
     timers: BTreeSet<(Instant, Arc<Key>)>,
     /// Apart from `objects`, since an object may be deleted and made again during its reconcile.
     running: BTreeSet<Arc<Key>>,
@@ -46,6 +51,7 @@ impl Queue {
             intent: None,
             is_listed: true,
             waits_in: None,
+            usual: Lane::Routine,
             due: None,
         };
         let object = self.objects.entry(key.clone().into()).or_insert(fresh);
@@ -86,12 +92,13 @@ impl Queue {
 
     /// An object that the watch has not shown is not this manager's.
     pub fn wake(&mut self, key: &Key, lane: Lane) {
-        let Some((key, object)) = self
-            .entry(key)
-            .filter(|(_, object)| object.waits_in < Some(lane))
-        else {
+        let Some((key, object)) = self.entry(key) else {
             return;
         };
+        let lane = lane.max(object.usual);
+        if object.waits_in >= Some(lane) {
+            return;
+        }
         object.waits_in = Some(lane);
         if !self.running.contains(&key) {
             self.lanes[lane as usize].push_back(key);
@@ -131,13 +138,13 @@ impl Queue {
         None
     }
 
-    pub fn finish(&mut self, key: &Key, again: Instant) {
+    pub fn finish(&mut self, key: &Key, again: Instant, usual: Lane) {
         self.running.remove(key);
-        match self
-            .objects
-            .get_mut(key)
-            .and_then(|object| object.waits_in.take())
-        {
+        let Some(object) = self.objects.get_mut(key) else {
+            return;
+        };
+        object.usual = usual;
+        match object.waits_in.take() {
             Some(lane) => self.wake(key, lane),
             None => self.set_timer(key, Some(again)),
         }
@@ -200,7 +207,7 @@ mod tests {
         queue.wake(&key("c"), Lane::Routine);
         queue.wake(&key("of another shard"), Lane::Routine);
         assert_eq!(start_all(&mut queue, Lane::Urgent), ["c", "d"]);
-        queue.finish(&key("c"), Instant::now());
+        queue.finish(&key("c"), Instant::now(), Lane::Routine);
         assert_eq!(start_all(&mut queue, Lane::Routine), ["a", "b"]);
     }
 
@@ -217,11 +224,24 @@ mod tests {
         );
         ["a", "b"]
             .iter()
-            .for_each(|name| queue.finish(&key(name), Instant::now()));
+            .for_each(|name| queue.finish(&key(name), Instant::now(), Lane::Routine));
         assert_eq!(
             [Lane::Routine, Lane::Urgent].map(|lane| start_all(&mut queue, lane)),
             [["a"], ["b"]]
         );
+    }
+
+    #[test]
+    fn an_object_at_work_does_not_wait_behind_a_fleet_that_is_woken() {
+        let (mut queue, now) = (listed(&["a", "b", "c"]), Instant::now());
+        start_all(&mut queue, Lane::Routine);
+        queue.wake(&key("c"), Lane::Routine);
+        queue.finish(&key("a"), now, Lane::Routine);
+        queue.finish(&key("b"), now, Lane::Active);
+        queue.finish(&key("c"), now, Lane::Active);
+        queue.wake_due(now);
+        assert_eq!(start_all(&mut queue, Lane::Active), ["c", "b"]);
+        assert_eq!(start_all(&mut queue, Lane::Routine), ["a"]);
     }
 
     #[test]
@@ -231,7 +251,7 @@ mod tests {
         for seconds in [5, 60] {
             queue.wake(&key("a"), Lane::Routine);
             assert_eq!(start_all(&mut queue, Lane::Routine), ["a"]);
-            queue.finish(&key("a"), after(seconds));
+            queue.finish(&key("a"), after(seconds), Lane::Routine);
         }
         queue.wake_due(after(59));
         assert_eq!(
@@ -251,10 +271,10 @@ mod tests {
         start_all(&mut queue, Lane::Routine);
         ["a", "b"]
             .iter()
-            .for_each(|name| queue.finish(&key(name), Instant::now()));
+            .for_each(|name| queue.finish(&key(name), Instant::now(), Lane::Routine));
         queue.forget(&key("a"));
         relist(&mut queue, &[]);
-        queue.finish(&key("c"), Instant::now());
+        queue.finish(&key("c"), Instant::now(), Lane::Routine);
         assert!(queue.objects.is_empty() && queue.timers.is_empty() && queue.running.is_empty());
     }
 }

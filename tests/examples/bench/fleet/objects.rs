@@ -1,11 +1,11 @@
-//! A running cluster's objects, as Cluster API would have left them.
+//! A running cluster's objects, as Cluster API and an earlier manager would have left them.
 
 use anyhow::{Context, Result};
 use kube::{
     Api,
     api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams, PostParams},
 };
-use refit_crds::names::capi;
+use refit_crds::names::{self, capi};
 use refit_tests::rig::{Management, Shape, image_for, text};
 use serde_json::{Value, json};
 
@@ -110,7 +110,7 @@ impl Loader<'_> {
     async fn create_machine(&self, metadata: Value, owner: &Value) -> Result<()> {
         let (name, version) = (text(&metadata, "/name"), &self.shape.version);
         let conditions = ["Available", "Ready", "NodeReady", "NodeHealthy"].map(is_true);
-        let machine = json!({
+        let mut machine = json!({
             "apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Machine", "metadata": metadata,
             "spec": {
                 "clusterName": self.shape.name, "version": version, "providerID": provider_id(name),
@@ -119,11 +119,16 @@ impl Loader<'_> {
             },
             "status": {"nodeRef": {"name": name}, "nodeInfo": node_info(), "conditions": conditions},
         });
+        machine["metadata"]["finalizers"] = json!(["machine.cluster.x-k8s.io"]);
+        machine["metadata"]["annotations"][names::PROVEN_ANNOTATION] = json!(version);
         let machine = self.create(machine, Some(owner)).await?;
-        let vm = json!({
+        let mut vm = json!({
             "apiVersion": "infrastructure.cluster.x-k8s.io/v1beta1", "kind": "RefitMachine", "metadata": metadata,
             "spec": {"template": image_for(version), "providerID": provider_id(name)},
         });
+        vm["metadata"]["finalizers"] = json!([names::FINALIZER]);
+        vm["metadata"]["annotations"][names::PROVIDER_ANNOTATION] =
+            json!(format!("default/{}", self.shape.provider));
         self.create(vm, Some(&machine)).await.map(drop)
     }
 
