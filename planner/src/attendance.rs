@@ -24,15 +24,17 @@ const IDLE_WAITS: [Reason; 6] = [
     Reason::WaitingForGit,
 ];
 
-fn waits_for(status: &UpgradeStatus, reason: Reason) -> bool {
-    let wait = status.waiting.as_ref();
-    wait.is_some_and(|wait| wait.reason == reason.to_string())
+/// When the window that it waits for opens.
+pub(crate) fn awaited_opening(status: &UpgradeStatus) -> Option<Timestamp> {
+    let openings = status.steps.iter().filter_map(|it| it.not_before.as_ref());
+    let first = openings.map(|time| time.0).min();
+    first.filter(|_| Reason::OutsideWindow.is_shown_in(status))
 }
 
 fn is_at_work(status: &UpgradeStatus) -> bool {
     match status.phase {
-        Phase::Upgrading => !IDLE_WAITS.iter().any(|reason| waits_for(status, *reason)),
-        Phase::Pending => waits_for(status, Reason::WaitingForProof),
+        Phase::Upgrading => !IDLE_WAITS.iter().any(|reason| reason.is_shown_in(status)),
+        Phase::Pending => Reason::WaitingForProof.is_shown_in(status),
         Phase::Blocked | Phase::Suspended | Phase::Paused | Phase::UpToDate => false,
     }
 }
@@ -40,11 +42,7 @@ fn is_at_work(status: &UpgradeStatus) -> bool {
 /// The `reportDue` of the status that follows `previous`. It rides on writes that are made anyway.
 pub fn report_due(previous: &UpgradeStatus, next: &UpgradeStatus, now: Timestamp) -> Option<Time> {
     if !is_at_work(next) {
-        let openings = next.steps.iter().filter_map(|it| it.not_before.as_ref());
-        let opening = openings
-            .min()
-            .filter(|_| waits_for(next, Reason::OutsideWindow));
-        return opening.map(|opening| Time(opening.0 + PATIENCE));
+        return awaited_opening(next).map(|opening| Time(opening + PATIENCE));
     }
     let unrenewed = UpgradeStatus {
         report_due: previous.report_due.clone(),

@@ -121,8 +121,7 @@ fn reverts(status: &UpgradeStatus) -> impl Iterator<Item = Fact> {
 
 fn approval(status: &UpgradeStatus) -> Option<Fact> {
     let unapproved = status.unapproved.clone().unwrap_or_default();
-    let wait = status.waiting.as_ref();
-    let is_awaited = wait.is_some_and(|it| it.reason == Reason::AwaitingApproval.to_string());
+    let is_awaited = Reason::AwaitingApproval.is_shown_in(status);
     // A group's own approval is news only when its turn has come.
     let own = unapproved.groups.first().filter(|_| is_awaited);
     let steps = unapproved.plan.iter().chain(own);

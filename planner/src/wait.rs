@@ -43,6 +43,14 @@ pub enum Reason {
     WrongKubelet,
 }
 
+impl Reason {
+    /// Whether the status says that it waits for this.
+    pub fn is_shown_in(self, status: &upgrade::UpgradeStatus) -> bool {
+        let wait = status.waiting.as_ref();
+        wait.is_some_and(|wait| wait.reason == self.to_string())
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Wait {
     pub reason: Reason,

@@ -33,8 +33,7 @@ pub fn may_wait(stored: &UpgradeStatus, next: &UpgradeStatus, now: Timestamp) ->
 }
 
 pub(super) fn is_routine(status: &UpgradeStatus) -> bool {
-    let reason = status.waiting.as_ref().map(|wait| &wait.reason);
-    let is_usual = ROUTINE.iter().any(|it| reason == Some(&it.to_string()));
+    let is_usual = ROUTINE.iter().any(|it| it.is_shown_in(status));
     status.phase == Phase::Upgrading && is_usual
 }
 

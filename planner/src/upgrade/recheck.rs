@@ -13,6 +13,7 @@ use refit_crds::{
 
 use super::{Plan, gate_objects};
 use crate::{
+    attendance::awaited_opening,
     cluster::{Group, Machine, Snapshot, Standing},
     roll::evidence::FAIR_TRY,
     wait::Reason,
@@ -74,18 +75,14 @@ fn tries_machine(group: &Group, now: Timestamp) -> bool {
 }
 
 fn between_steps(upgrade: &ClusterUpgrade, status: &UpgradeStatus, now: Timestamp) -> Duration {
-    let until = |time: Timestamp| Duration::try_from(time.duration_since(now)).unwrap_or_default();
-    let waits_for = |reason: Reason| {
-        let wait = status.waiting.as_ref();
-        wait.is_some_and(|wait| wait.reason == reason.to_string())
-    };
-    if upgrade.spec.suspend || waits_for(Reason::AwaitingApproval) {
+    if upgrade.spec.suspend || Reason::AwaitingApproval.is_shown_in(status) {
         return IDLE;
     }
-    if waits_for(Reason::OutsideWindow) {
-        let openings = status.steps.iter().filter_map(|it| it.not_before.as_ref());
-        let opening = openings.min().map(|time| until(time.0));
-        return opening.unwrap_or_default().clamp(AT_WORK, IDLE);
+    if Reason::OutsideWindow.is_shown_in(status) {
+        let left = awaited_opening(status).unwrap_or(now).duration_since(now);
+        return Duration::try_from(left)
+            .unwrap_or_default()
+            .clamp(AT_WORK, IDLE);
     }
     // A fresh blocker is likely being mended.
     let blocked = condition::find(&status.conditions, STALLED);

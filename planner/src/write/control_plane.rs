@@ -62,7 +62,7 @@ impl Backend for ControlPlane {
         let mut actions = Vec::new();
         for machine in members {
             let is_picked = picked.is_some_and(|picked| is(machine, picked));
-            let hold = if is_freed(machine) || is_spare_candidate(group, machine) {
+            let hold = if is_freed(machine) || may_stay_unguarded(group, machine) {
                 Hold::Free
             } else if group.is_current(machine) {
                 Hold::Guarded
@@ -83,7 +83,7 @@ impl Backend for ControlPlane {
 }
 
 /// Whether it is new, has no node to lose yet, and the control plane is whole without it. Its guard can wait.
-fn is_spare_candidate(group: &Group, machine: &Machine) -> bool {
+fn may_stay_unguarded(group: &Group, machine: &Machine) -> bool {
     let is_kept =
         |other: &&Machine| group.relies_on(other) && other.works() && other.hold != Hold::Free;
     let is_whole = group.members().filter(is_kept).count() >= group.replicas as usize;
