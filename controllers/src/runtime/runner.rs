@@ -56,6 +56,8 @@ use crate::{
 pub const RESYNC: Duration = Duration::from_secs(600);
 /// Bounds how many reconciles of one kind talk to the API server at once, and with that the manager's memory.
 const TURNS_PER_LANE: usize = 6;
+/// What a routine pass takes while others queue for a turn. They share the API server, which is then what is scarce.
+const TURNS_IN_A_RUSH: u32 = 3;
 
 /// One reconcile of one object.
 pub struct Pass {
@@ -199,8 +201,10 @@ where
     let lookouts = Lookouts::default();
     loop {
         let due = queue.next_due();
+        let is_rush = queue.may_start(Lane::Active) || queue.may_start(Lane::Urgent);
+        let routine_turns = if is_rush { TURNS_IN_A_RUSH } else { 1 };
         let (lane, turn) = tokio::select! {
-            Ok(turn) = routine.clone().acquire_owned(), if queue.may_start(Lane::Routine) => (Lane::Routine, turn),
+            Ok(turn) = routine.clone().acquire_many_owned(routine_turns), if queue.may_start(Lane::Routine) => (Lane::Routine, turn),
             Ok(turn) = active.clone().acquire_owned(), if queue.may_start(Lane::Active) => (Lane::Active, turn),
             Ok(turn) = urgent.clone().acquire_owned(), if queue.may_start(Lane::Urgent) => (Lane::Urgent, turn),
             Some(event) = changes.next() => {
