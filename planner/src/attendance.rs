@@ -12,7 +12,7 @@ use crate::wait::Reason;
 /// How long a manager may be silent about work under way, or about a change.
 const PATIENCE: SignedDuration = SignedDuration::from_secs(50);
 /// A promise older than this is renewed. What is left of it covers passes that wait on a slow cluster.
-pub(crate) const RENEWAL: SignedDuration = SignedDuration::from_secs(20);
+pub(crate) const RENEWAL: SignedDuration = SignedDuration::from_secs(25);
 
 /// Waits that can last for days, and that only someone else can end.
 const IDLE_WAITS: [Reason; 6] = [
@@ -119,7 +119,7 @@ mod tests {
     }
 
     #[test]
-    fn a_quiet_step_costs_three_writes_a_minute_and_is_never_overdue() {
+    fn a_quiet_step_costs_two_writes_a_minute_and_is_never_overdue() {
         let mut stored = status("Upgrading", "NodeNotJoined");
         let mut writes = 0;
         for now in (0..600).step_by(10).map(at) {
@@ -129,7 +129,7 @@ mod tests {
             writes += usize::from(due != stored.report_due);
             stored.report_due = due;
         }
-        assert_eq!(writes, 30);
+        assert_eq!(writes, 20);
     }
 
     #[test]

@@ -70,8 +70,7 @@ fn outline(status: &UpgradeStatus) -> UpgradeStatus {
     for step in &mut outline.steps {
         step.estimated_seconds = None;
         if step.state == StepState::Running {
-            // The last replacement is told with the end of its step.
-            step.replaced = step.replaced.min(step.machines.saturating_sub(1));
+            step.replaced = 0;
         }
     }
     for group in &mut outline.groups {
@@ -122,9 +121,10 @@ mod tests {
     #[test]
     fn the_details_of_a_replacement_wait_for_a_few_seconds() {
         let stored = waiting("NodeNotJoined", "the VM is starting");
-        let next = waiting("MachineDeleting", "draining");
-        assert!(may_wait(&stored, &next, at(119)));
-        assert!(!may_wait(&stored, &next, at(120)));
+        let mut next = waiting("MachineDeleting", "draining");
+        next.steps[0].replaced = 1;
+        assert!(may_wait(&stored, &next, at(124)));
+        assert!(!may_wait(&stored, &next, at(125)));
     }
 
     #[test]
@@ -143,12 +143,12 @@ mod tests {
     }
 
     #[test]
-    fn trouble_progress_and_an_answer_to_a_change_never_wait() {
+    fn trouble_the_end_of_a_step_and_an_answer_to_a_change_never_wait() {
         let stored = waiting("NodeNotJoined", "");
         let changes: [fn(&mut UpgradeStatus); 4] = [
             |it| *it = waiting("WrongKubelet", ""),
             |it| it.phase = Phase::Blocked,
-            |it| it.steps[0].replaced = 1,
+            |it| it.steps[0].state = StepState::Done,
             |it| it.observed_generation = Some(2),
         ];
         for (index, change) in changes.iter().enumerate() {
