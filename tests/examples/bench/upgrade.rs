@@ -34,8 +34,12 @@ const STEPS: [(&str, &str); 4] = [
 #[group(id = "upgrade")]
 pub struct Options {
     /// Pairs of upgrades. Times are their medians, and counts their highest
-    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..))]
+    // Cluster API's own timers move a single upgrade by as much as the target allows.
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: u8,
+    /// The same for the upgrade with spares
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..))]
+    spares_rounds: u8,
     /// How long to count writes once an upgrade has settled
     #[arg(long, default_value_t = 90, value_name = "SECONDS")]
     upgrade_quiet: u64,
@@ -63,7 +67,11 @@ enum Upgrader {
 
 pub async fn run(options: &Options, clones: Clones, table: &mut Table) -> Result<()> {
     let (mut script, mut refit) = (Vec::new(), Vec::new());
-    for _ in 0..options.rounds {
+    let rounds = match clones {
+        Clones::Instant => options.rounds,
+        Clones::Slow => options.spares_rounds,
+    };
+    for _ in 0..rounds {
         script.push(measure(Upgrader::Script, clones, options).await?);
         refit.push(measure(Upgrader::Refit, clones, options).await?);
     }
