@@ -26,10 +26,7 @@ fn is_deferred(snapshot: &Snapshot, group: &Group) -> bool {
 pub fn must_stay(upgrade: &ClusterUpgrade, snapshot: &Snapshot) -> bool {
     let waiver = upgrade.annotations().get(names::LIFT_HOLDS_ANNOTATION);
     let is_waived = waiver.is_some_and(|value| value == "true");
-    let is_holding = snapshot
-        .groups()
-        .any(|group| depends_on_hold(snapshot, group));
-    !is_waived && (is_holding || has_tasks_to_run(upgrade, snapshot))
+    !is_waived && (is_holding(snapshot) || has_tasks_to_run(upgrade, snapshot))
 }
 
 /// A deletion is an abort to the tasks. It does not wait for those that could not start.
@@ -38,7 +35,14 @@ fn has_tasks_to_run(upgrade: &ClusterUpgrade, snapshot: &Snapshot) -> bool {
     can_start && !upgrade.spec.tasks.is_empty() && !snapshot.logbook.open.is_empty()
 }
 
-/// Only those steps start that Cluster API would otherwise make unheld.
+/// Only those steps start that Cluster API would otherwise make unheld. That of an empty group is made only on the
+/// way to one that has Machines.
 pub fn allows_step(input: Input, group: &Group) -> bool {
-    !input.is_being_deleted() || is_deferred(input.snapshot, group)
+    let snapshot = input.snapshot;
+    !input.is_being_deleted() || (is_deferred(snapshot, group) && is_holding(snapshot))
+}
+
+fn is_holding(snapshot: &Snapshot) -> bool {
+    let mut groups = snapshot.groups();
+    groups.any(|group| depends_on_hold(snapshot, group))
 }

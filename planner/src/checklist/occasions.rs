@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{desk::Desk, tasks};
 use crate::{
-    admit::deletion::depends_on_hold,
+    admit::deletion::{allows_step, depends_on_hold},
     cluster::{Group, Input},
     digest::short_digest,
     path::{PlannedStep, add_ons::Moves},
@@ -96,7 +96,7 @@ fn end_step(input: Input, ahead: &Ahead, name: &str, occasion: &mut Occasion) {
                 .step
                 .is_some_and(|step| step.group.name == name && step.to == occasion.to);
             let is_wanted =
-                !input.is_being_deleted() || group.is_some_and(|it| is_under_way(input, it));
+                group.is_some_and(|it| allows_step(input, it) || is_under_way(input, it));
             let may_come = (is_next && is_wanted) || (ahead.is_uncertain && !is_called_off(input));
             (!may_come).then_some(Ending::Aborted)
         }

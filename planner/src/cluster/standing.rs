@@ -56,6 +56,9 @@ impl Group {
             Standing::Proven
         } else if self.is_current(machine) {
             Standing::Candidate
+        } else if machine.gate() == Some(true) {
+            // An old MachineSet made it, and it was put to work, before the roll turned back.
+            Standing::Original
         } else {
             Standing::Reject
         }

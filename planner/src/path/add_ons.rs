@@ -3,6 +3,7 @@
 use refit_crds::{
     add_on::{AddOn, MoveTime},
     finding::Finding,
+    logbook::{Entry, Kind, State},
     upgrade::Role,
     version::{Minor, Version},
     wording::{Text, text},
@@ -172,6 +173,13 @@ fn add<'a>(
         let Some(to) = add_on.versions.get(&stop.minor) else {
             continue;
         };
+        if let Some(entry) = abandoned_move(input, add_on)
+            && (stop.step.is_some() && !stop.is_way_back)
+            && (entry.to == *to && chart_version(&at) == chart_version(to))
+        {
+            // The release got there, but nobody has seen its workloads ready.
+            at.clone_from(&entry.from);
+        }
         let comes_after = comes_after(catalog, add_on, release, to, stop.minor);
         let is_due = match stop.is_way_back {
             // What must not be ahead of the API server goes back before it does.
@@ -205,6 +213,13 @@ fn present_version(input: Input, add_on: &AddOn, release: &Release) -> Option<St
         None => &release.stated,
     };
     chart_version(text).map(|_| text.clone())
+}
+
+/// The add-on's last move, if Refit stopped waiting for it.
+fn abandoned_move<'a>(input: Input<'a>, add_on: &AddOn) -> Option<&'a Entry> {
+    let mut entries = input.snapshot.logbook.entries.iter();
+    let last = entries.rfind(|it| it.kind == Kind::AddOn && it.name == add_on.name);
+    last.filter(|it| it.state == State::Abandoned)
 }
 
 /// A minor that the control plane has, or comes to.

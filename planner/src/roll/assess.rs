@@ -128,9 +128,10 @@ fn is_overtaken(input: Input, group: &Group, roll: &Roll) -> bool {
     // A way back is behind on purpose, and has work to do for as long as rejects are left.
     let is_going_back = (roll.given_up.is_some() || (roll.goes_back() && !roll.adopted))
         && (has_rejects || group.is_done());
-    // Old nodes that are gone cannot be made again, and with the ClusterUpgrade goes the way forward.
+    // Old nodes that are gone cannot be made again. The way forward goes with the ClusterUpgrade, and for someone
+    // else's rollout it may lead through another group's step.
     let lacks_old_nodes = group.those(Standing::Original).count() < group.replicas as usize;
-    let is_dead_end = input.is_being_deleted() && has_rejects && lacks_old_nodes;
+    let is_dead_end = (input.is_being_deleted() || roll.adopted) && has_rejects && lacks_old_nodes;
     let is_exempt =
         (is_going_back && !is_dead_end) || group.is_put_back() || roll.in_place.is_some();
     is_left_behind(input, group) && !is_exempt

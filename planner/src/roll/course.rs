@@ -176,6 +176,15 @@ pub fn by_plan<'a>(
     planner.within_minor()
 }
 
+/// Cluster API refuses a topology a later version while any Machine lacks the present one.
+fn raises_topology_early(input: Input, step: &PlannedStep) -> bool {
+    input.snapshot.topology.as_ref().is_some_and(|topology| {
+        let mut machines = input.snapshot.machines();
+        step.to > topology.version
+            && machines.any(|(_, it)| it.version.as_ref() != Some(&topology.version))
+    })
+}
+
 struct Replanner<'a, 'b> {
     input: Input<'a>,
     group: &'a Group,
@@ -219,7 +228,7 @@ impl<'a> Replanner<'a, '_> {
         let is_next = steps.first()?.group.is(self.group) && !findings.iter().any(Finding::blocks);
         let is_stuck =
             self.is_troubled && (!self.group.has_proof() || self.roll.given_up.is_some());
-        if !(is_next && is_stuck) {
+        if !(is_next && is_stuck) || raises_topology_early(self.input, &steps[0]) {
             return None;
         }
         let undoes_it = steps[0].goes_back() && steps[0].to == self.roll.from.version;

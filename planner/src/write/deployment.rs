@@ -59,7 +59,8 @@ impl Backend for Deployment {
     }
 
     fn hold(&self, input: Input, group: &Group, roll: &Roll, grip: Grip) -> Vec<Action> {
-        [bounds(input, group, roll, grip), gates(group, grip)].concat()
+        let (bounds, gates) = (bounds(input, group, roll, grip), gates(group, grip));
+        [proofs_of_latecomers(group, roll), bounds, gates].concat()
     }
 
     fn borrow(&self, group: &Group, patch: &mut GroupPatch) {
@@ -111,6 +112,15 @@ pub fn exempt_originals(group: &Group) -> impl Iterator<Item = Action> {
             true => marks::gate(machine, false, "WrongKubelet"),
             false => marks::gate(machine, true, "PredatesRoll"),
         })
+}
+
+/// An old MachineSet may make a Machine during the roll. Without a record, it would count as unproven if the roll
+/// turned back.
+fn proofs_of_latecomers(group: &Group, roll: &Roll) -> Vec<Action> {
+    let is_late = |machine: &&Machine| machine.created >= Some(roll.started.0);
+    let latecomers = group.those(Standing::Original).filter(is_late);
+    let working = latecomers.filter(|machine| group.is_provable(machine));
+    working.filter_map(marks::proof).collect()
 }
 
 /// Whether a new Machine is let through its gate.

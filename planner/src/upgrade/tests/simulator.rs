@@ -6,6 +6,7 @@
 mod checklist;
 mod events;
 mod invariants;
+mod rare;
 mod recovery;
 mod setup;
 

@@ -175,6 +175,28 @@ fn a_deleted_upgrade_stays_for_the_tasks_after_it() {
 }
 
 #[test]
+fn a_deleted_upgrade_of_a_topology_runs_no_tasks_in_circles_for_an_empty_group() {
+    for other_workers in [0, 1] {
+        let groups = [("cp", 1), ("a", 0), ("b", other_workers)];
+        let mut world = World::new(&groups.map(|(name, replicas)| (name, replicas, "v1.33.4")));
+        for version in ["v1.33.4", "v1.34.3"] {
+            world.map(version, &format!("kube-{version}"));
+        }
+        world.make_topology();
+        world.add_tasks(&ALL_TIMES);
+        world.aim("1.34");
+        world.run_to("AfterStep cp Succeeded");
+        world.delete_upgrade();
+        let has_gone = (0..100).any(|_| {
+            world.let_all_succeed();
+            world.tick();
+            world.let_go()
+        });
+        assert!(has_gone, "{:#?}", world.around.timeline);
+    }
+}
+
+#[test]
 fn no_task_starts_while_the_upgrade_is_suspended() {
     let mut world = at("BeforeStep cp");
     world.run_to("step cp v1.34.3");

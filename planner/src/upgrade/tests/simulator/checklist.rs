@@ -140,8 +140,10 @@ impl Order {
             .first()
             .map(|it| &it.versions[&minor]);
         let running = &world.around.rolled_out;
+        // A deleted ClusterUpgrade starts no move.
+        let is_deleted = world.upgrade.metadata.deletion_timestamp.is_some();
         ensure!(
-            stated.is_none_or(|it| it == running),
+            is_deleted || stated.is_none_or(|it| it == running),
             "I5: the add-on is left on {running}"
         );
         Ok(())
