@@ -4,8 +4,10 @@ mod apply;
 mod backups;
 mod consent;
 mod departure;
+mod entry;
 mod flux;
 mod install;
+mod memory;
 mod mirror;
 mod record;
 mod status;
@@ -15,7 +17,7 @@ mod workload;
 use std::{sync::Arc, time::Duration};
 
 use kube::{
-    Client, ResourceExt,
+    ResourceExt,
     api::{DynamicObject, PartialObjectMeta},
 };
 use refit_crds::{
@@ -28,7 +30,7 @@ use refit_crds::{
     wording::text,
 };
 use refit_planner::{
-    cluster::{Observed, Snapshot},
+    cluster::Snapshot,
     findings::Code,
     upgrade::{
         Plan, involves_handoff, plan, recheck,
@@ -38,38 +40,19 @@ use refit_planner::{
 };
 use serde_json::json;
 
-use self::mirror::mirror;
+pub use self::memory::Memory;
+use self::{entry::enter, mirror::mirror};
 use crate::{
     Result,
-    observe::{add_ons, inside, inspect, observe, of_cluster},
+    observe::{inspect, observe, of_cluster},
     runtime::{
-        links::Links,
         runner::{Pass, RESYNC},
-        wakeups::{Change, Key},
+        wakeups::Change,
         workload::within,
     },
 };
 
 const AT_ONCE: Duration = Duration::from_millis(100);
-
-/// What is kept between passes, by ClusterUpgrade.
-#[derive(Default)]
-pub struct Memory {
-    inspections: inspect::Memory,
-    workloads: Links,
-    backups: backups::Backups,
-    turnovers: turnovers::Turnovers,
-}
-
-impl Memory {
-    /// Drops what is kept for a ClusterUpgrade that has been deleted.
-    pub fn forget(&self, key: &Key) {
-        self.workloads.forget(key);
-        self.backups.forget(key);
-        self.inspections.forget(key);
-        self.turnovers.forget(key);
-    }
-}
 
 pub async fn reconcile(
     pass: Pass,
@@ -157,33 +140,6 @@ async fn advance(
         memory.workloads.forget(&key);
     }
     Ok(recheck)
-}
-
-/// Reads the inside of the cluster, and installs the agent there. The client is given if the cluster answered.
-async fn enter(
-    pass: &Pass,
-    memory: &Memory,
-    upgrade: &ClusterUpgrade,
-    snapshot: &mut Snapshot,
-) -> Result<Option<Client>> {
-    let client = inside::observe(pass, &memory.workloads, upgrade, snapshot).await?;
-    if let (Some(client), Observed::Read(workload)) = (&client, &mut snapshot.workload) {
-        workload.install_fault = install::agent(client, upgrade, snapshot.paused).await;
-    }
-    let cause = snapshot
-        .workload
-        .as_result()
-        .err()
-        .unwrap_or_default()
-        .to_owned();
-    add_ons::observe(
-        &pass.objects,
-        client.as_ref().ok_or(&*cause),
-        upgrade,
-        snapshot,
-    )
-    .await;
-    Ok(client)
 }
 
 /// The plan, made again on a new inspection unless it only sees running steps through.

@@ -12,7 +12,7 @@ use refit_planner::{
 };
 use serde_json::json;
 
-use super::{Memory, apply, enter, status::report_blocker};
+use super::{apply, entry::enter, memory::Memory, status::report_blocker};
 use crate::{
     Result,
     observe::observe,
