@@ -11,24 +11,24 @@ fn holds(seed: u64, events: &[Event]) {
     run(seed, events).unwrap_or_else(|failure| panic!("{failure}"));
 }
 
-#[test]
-fn a_node_that_an_old_set_made_is_kept_on_the_way_back() {
-    let rollout = [
+/// An old MachineSet makes a node during a wrong rollout. That is taken back, and another rollout is asked for.
+fn holds_on_the_way_back(then: &[Event]) {
+    let start = [
         Edit(2, PointAt(WrongKubelet)),
         Edit(2, DeleteMachine(1)),
         ClusterApi,
         Manager,
-    ];
-    let way_back = [
         Operator(Delete),
         Edit(2, AskForRollout),
         Manager,
-        Minutes(6),
-        Manager,
-        LoseStatus,
-        ClusterApi,
     ];
-    holds(229, &[&rollout[..], &way_back].concat());
+    holds(229, &[&start[..], then].concat());
+}
+
+#[test]
+fn a_node_that_an_old_set_made_is_kept_on_the_way_back() {
+    let then = [Minutes(6), Manager, LoseStatus, ClusterApi];
+    holds_on_the_way_back(&then);
 }
 
 #[test]
@@ -101,16 +101,7 @@ fn a_rollout_that_is_put_back_ends_although_its_old_nodes_cannot_be_made_again()
 
 #[test]
 fn a_node_that_an_old_set_made_is_kept_when_the_way_back_is_scaled_up() {
-    let rollout = [
-        Edit(2, PointAt(WrongKubelet)),
-        Edit(2, DeleteMachine(1)),
-        ClusterApi,
-        Manager,
-    ];
-    let way_back = [
-        Operator(Delete),
-        Edit(2, AskForRollout),
-        Manager,
+    let then = [
         Edit(2, Scale(3)),
         ClusterApi,
         ClusterApi,
@@ -121,5 +112,5 @@ fn a_node_that_an_old_set_made_is_kept_when_the_way_back_is_scaled_up() {
         LoseStatus,
         ClusterApi,
     ];
-    holds(229, &[&rollout[..], &way_back].concat());
+    holds_on_the_way_back(&then);
 }
