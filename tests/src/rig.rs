@@ -1,6 +1,7 @@
 //! Real Kubernetes API servers and real Cluster API, with simulated guests on a VM platform.
 //! docs/reference/testing.md shows how a test uses it.
 
+mod admission;
 mod api_server;
 mod audit;
 mod backups;

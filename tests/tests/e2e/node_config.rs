@@ -45,6 +45,7 @@ impl Workload {
             )?)
             .await?;
         }
+        api.await_policies().await?;
         Ok(Self {
             controller: Self::spawn(&api, "node-controller").await?,
             api,

@@ -67,7 +67,7 @@ async fn a_v1beta1_template_is_rotated_and_deleting_the_upgrade_lifts_every_hold
     management
         .delete("ValidatingAdmissionPolicyBinding", "hold.refit.dev")
         .await?;
-    tokio::time::sleep(std::time::Duration::from_secs(3)).await;
+    management.await_policies().await?;
     management.refit(&["resume", "shop"]).await?.success()?;
     ready_reason(&management, "ClusterUpgrade", "shop", "HoldUnavailable").await?;
     assert_eq!(
@@ -118,21 +118,14 @@ async fn u10_a_v1beta2_template_is_rotated_until_another_manager_has_put_it_back
     management
         .delete("ValidatingAdmissionPolicyBinding", "versions.refit.dev")
         .await?;
+    management.await_policies().await?;
     rotates_in(&management, "v1beta2").await?;
     let control_plane = management.get("KubeadmControlPlane", "shop-cp").await?;
     play_machine(&management, "v1.34.3", template_of(&control_plane)).await?;
-    // The API server takes a second to drop a deleted binding.
-    let put_back = async || match management
-        .apply_as("kustomize-controller", &objects[4])
-        .await
-    {
-        Err(error) if format!("{error:#}").contains("versions.refit.dev") => Ok(false),
-        applied => applied.map(|_| true),
-    };
     for _ in 0..3 {
         group_at(&management, "MachineDeployment", "shop-web", "v1.34.3").await?;
         management
-            .wait_until("the old version to be taken", LIMIT, put_back)
+            .apply_as("kustomize-controller", &objects[4])
             .await?;
     }
     let stopped = ready_reason(&management, "ClusterUpgrade", "shop", "FieldConflict").await?;

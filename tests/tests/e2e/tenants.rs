@@ -70,6 +70,7 @@ impl Estate {
         for cluster in [SHOP, VAULT] {
             estate.reports(cluster, "UpToDate").await?;
         }
+        estate.await_policies().await?;
         Ok(estate)
     }
 

@@ -9,7 +9,7 @@ use refit_crds::node::{NodeConfig, NodeConfigItem, handoff::NAMESPACE};
 use refit_planner::node::seal::Unopened;
 use serde_json::{Value, json};
 
-use super::{LIMIT, Workload, item, key_of};
+use super::{Workload, item, key_of};
 
 /// The identity of the DaemonSet's pod on `node`, or of the bare service account.
 async fn pod_identity(cluster: &Workload, node: Option<&str>) -> Result<Client> {
@@ -59,11 +59,7 @@ async fn an_agent_writes_only_its_own_status_and_opens_only_its_own_secrets() ->
             .await
     };
     let unbound = pod_identity(&cluster, None).await?;
-    cluster
-        .wait_until("the policy to be in force", LIMIT, async || {
-            Ok(forbidden(write(&unbound, "mine").await))
-        })
-        .await?;
+    assert!(forbidden(write(&unbound, "mine").await));
     let identities = [
         pod_identity(&cluster, Some("mine")).await?,
         cluster
