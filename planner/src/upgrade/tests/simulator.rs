@@ -35,9 +35,15 @@ struct Simulation {
 }
 
 /// The kinds of thing that happened, or the invariant that broke.
-fn run(seed: u64, events: &[Event]) -> Result<BTreeSet<String>, String> {
+type Outcome = Result<BTreeSet<String>, String>;
+
+fn run(seed: u64, events: &[Event]) -> Outcome {
+    let setup = Setup::random(&mut Rng::with_seed(seed));
+    run_on(setup, Some(Rng::with_seed(seed)), events)
+}
+
+fn run_on(setup: Setup, luck: Option<Rng>, events: &[Event]) -> Outcome {
     let outcome = catch_unwind(AssertUnwindSafe(|| {
-        let setup = Setup::random(&mut Rng::with_seed(seed));
         let world = setup.build();
         let watch = Watch::new(&world);
         let mut simulation = Simulation {
@@ -45,16 +51,12 @@ fn run(seed: u64, events: &[Event]) -> Result<BTreeSet<String>, String> {
             setup,
             watch,
             is_over: false,
-            luck: Some(Rng::with_seed(seed)),
+            luck,
         };
         let outcome = events.iter().try_for_each(|event| simulation.step(*event));
         match outcome.and_then(|()| simulation.recover()) {
             Ok(()) => Ok(simulation.watch.seen),
-            Err(failure) => Err(format!(
-                "{failure}
-{}",
-                simulation.describe()
-            )),
+            Err(failure) => Err(format!("{failure}\n{}", simulation.describe())),
         }
     }));
     outcome.unwrap_or_else(|_| Err("panic: see the output above".into()))
@@ -81,7 +83,7 @@ fn shrink(seed: u64, mut events: Vec<Event>, failure: &str) -> Vec<Event> {
     events
 }
 
-fn setting(name: &str) -> Option<u64> {
+pub fn setting(name: &str) -> Option<u64> {
     Some(std::env::var(name).ok()?.parse().unwrap())
 }
 

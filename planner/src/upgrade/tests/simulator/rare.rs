@@ -2,17 +2,34 @@
 
 use super::{
     events::{Edit::*, Event, Event::*, Request::*},
-    run,
-    setup::Quality::*,
+    run_on,
+    setup::{Backend, Feature, GroupSetup, Quality::*, Setup},
 };
 
-/// The seed picks the cluster.
-fn holds(seed: u64, events: &[Event]) {
-    run(seed, events).unwrap_or_else(|failure| panic!("{failure}"));
+fn holds(setup: Setup, events: &[Event]) {
+    run_on(setup, None, events).unwrap_or_else(|failure| panic!("{failure}"));
 }
 
-/// An old MachineSet makes a node during a wrong rollout. That is taken back, and another rollout is asked for.
+/// A single control plane node and these workers, two minors below the target.
+fn cluster(backend: Backend, workers: &[GroupSetup]) -> Setup {
+    Setup {
+        backend,
+        groups: [&[GroupSetup::new("cp", 1)], workers].concat(),
+        first: 35,
+        last: 37,
+        features: Vec::new(),
+        qualities: vec![Good, Good],
+    }
+}
+
+/// A rollout to a wrong kubelet is taken back, after the old MachineSet has replaced one of its Machines.
 fn holds_on_the_way_back(then: &[Event]) {
+    let workers = GroupSetup {
+        surge: "25%",
+        budget: "50%",
+        ..GroupSetup::new("b", 2)
+    };
+    let setup = cluster(Backend::Replacing, &[GroupSetup::new("a", 0), workers]);
     let start = [
         Edit(2, PointAt(WrongKubelet)),
         Edit(2, DeleteMachine(1)),
@@ -22,7 +39,7 @@ fn holds_on_the_way_back(then: &[Event]) {
         Edit(2, AskForRollout),
         Manager,
     ];
-    holds(229, &[&start[..], then].concat());
+    holds(setup, &[&start, then].concat());
 }
 
 #[test]
@@ -33,8 +50,13 @@ fn a_node_that_an_old_set_made_is_kept_on_the_way_back() {
 
 #[test]
 fn a_step_waits_for_the_workloads_of_a_move_that_was_called_off() {
+    let setup = Setup {
+        last: 36,
+        features: vec![Feature::AddOn],
+        ..cluster(Backend::InPlace, &[GroupSetup::new("a", 3)])
+    };
     holds(
-        949,
+        setup,
         &[
             Manager,
             Reachable(false),
@@ -48,8 +70,14 @@ fn a_step_waits_for_the_workloads_of_a_move_that_was_called_off() {
 
 #[test]
 fn a_failed_rollout_stays_held_while_a_topology_can_take_no_version() {
+    let workers = [GroupSetup::new("a", 0), GroupSetup::new("b", 4)];
+    let setup = Setup {
+        features: vec![Feature::Backups],
+        qualities: vec![Good, Dead],
+        ..cluster(Backend::Topology, &workers)
+    };
     holds(
-        3228,
+        setup,
         &[
             Manager,
             Minutes(1),
@@ -73,8 +101,13 @@ fn a_failed_rollout_stays_held_while_a_topology_can_take_no_version() {
 
 #[test]
 fn a_rollout_that_is_put_back_ends_although_its_old_nodes_cannot_be_made_again() {
+    let setup = Setup {
+        features: vec![Feature::Tasks, Feature::Backups],
+        qualities: vec![Good, Dead],
+        ..cluster(Backend::Replacing, &[GroupSetup::new("a", 2)])
+    };
     holds(
-        3634,
+        setup,
         &[
             Edit(1, PointAt(Dead)),
             Edit(2, PointAt(WrongKubelet)),

@@ -57,8 +57,8 @@ pub enum Quality {
 pub struct GroupSetup {
     pub name: &'static str,
     pub replicas: u32,
-    surge: &'static str,
-    budget: &'static str,
+    pub surge: &'static str,
+    pub budget: &'static str,
 }
 
 #[derive(Clone, Debug)]
@@ -67,9 +67,9 @@ pub struct Setup {
     pub groups: Vec<GroupSetup>,
     pub first: u64,
     pub last: u64,
-    features: Vec<Feature>,
+    pub features: Vec<Feature>,
     /// Of the image for each minor after the first.
-    qualities: Vec<Quality>,
+    pub qualities: Vec<Quality>,
 }
 
 pub fn version(minor: u64) -> String {
@@ -102,6 +102,16 @@ impl Quality {
 }
 
 impl GroupSetup {
+    /// With Cluster API's default pace.
+    pub fn new(name: &'static str, replicas: u32) -> Self {
+        Self {
+            name,
+            replicas,
+            surge: "1",
+            budget: "0",
+        }
+    }
+
     /// As the user's files have it.
     pub fn pace(&self) -> Pace {
         Pace {
