@@ -66,7 +66,7 @@ test-shipping: build
 	$(TEST) --test nodes -- --test-threads 1 shipping::
 
 simulate:
-	REFIT_SIMULATED_EVENTS=1000000 cargo test --locked --release -p refit-planner --lib simulator::
+	REFIT_SIMULATED_EVENTS=1000000 REFIT_WALKS=500 cargo test --locked --release -p refit-planner --lib -- simulator:: property::
 
 test-self-upgrade: export REFIT_RELEASED := $(CACHE)/refit-$(RELEASED)/bin/refit
 test-self-upgrade: export REFIT_RELEASED_COMMIT := $(RELEASED)

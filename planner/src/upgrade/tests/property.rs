@@ -7,9 +7,13 @@ use refit_crds::{
     version::Version,
 };
 
-use super::world::{World, v};
+use super::{
+    simulator::setting,
+    world::{World, v},
+};
 
-const SEEDS: u64 = 150;
+/// `REFIT_WALKS` asks for more.
+const WALKS_IN_CI: u64 = 40;
 const FLAVORS: [Option<&str>; 2] = [None, Some("gpu")];
 
 /// Every image here is named after the version that it is meant to hold.
@@ -234,9 +238,10 @@ fn no_minor_is_skipped_skew_holds_and_versions_keep_their_images() {
     let run = |seed| {
         std::panic::catch_unwind(|| walk(seed)).unwrap_or_else(|_| panic!("seed {seed} failed"))
     };
-    let corrections: usize = (0..SEEDS).map(run).sum();
+    let walks = setting("REFIT_WALKS").unwrap_or(WALKS_IN_CI);
+    let corrections: usize = (0..walks).map(run).sum();
     assert!(
-        corrections > 20,
+        corrections as u64 > walks / 8,
         "the walks must reach corrections in mid-step, and reached {corrections}"
     );
 }
