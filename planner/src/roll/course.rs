@@ -208,6 +208,7 @@ impl<'a> Replanner<'a, '_> {
             && step.image.answers_to(&aim.image);
         let is_possible = step.template != NewTemplate::Blocked
             && !step.in_place
+            && !raises_topology_early(self.input, step)
             && readiness::out_of_skew(self.input, step).is_none();
         // What was given up is tried again only once its Machines are gone, unless the way back is stuck.
         let given_up = self.roll.given_up.as_ref();
@@ -228,7 +229,7 @@ impl<'a> Replanner<'a, '_> {
         let is_next = steps.first()?.group.is(self.group) && !findings.iter().any(Finding::blocks);
         let is_stuck =
             self.is_troubled && (!self.group.has_proof() || self.roll.given_up.is_some());
-        if !(is_next && is_stuck) || raises_topology_early(self.input, &steps[0]) {
+        if !(is_next && is_stuck) {
             return None;
         }
         let undoes_it = steps[0].goes_back() && steps[0].to == self.roll.from.version;
