@@ -142,12 +142,14 @@ impl Release {
         let attempted = text(&status["lastAttemptedRevision"]);
         let is_about_stated = source.is_none() || attempted.split('+').next() == Some(&stated);
         let says =
-            |kind, status| current_condition(object, kind).is_some_and(|it| it["status"] == status);
+            |kind, status| current_condition(object, kind).filter(|it| it["status"] == status);
         // A chart that cannot be rendered is tried for ever, and never called stalled.
-        let has_failed = says("Stalled", "True") || says("Released", "False");
+        let failed_release = says("Released", "False");
+        let has_failed = failed_release.is_some() || says("Stalled", "True").is_some();
         let health = match health_by(current_condition(object, "Ready")) {
+            // During a further try or after a rollback, Ready no longer has Helm's cause.
             ReleaseHealth::Progressing(cause) if has_failed && is_about_stated => {
-                ReleaseHealth::Failed(cause)
+                ReleaseHealth::Failed(failed_release.map_or(cause, words_of))
             }
             health => health,
         };
@@ -255,9 +257,35 @@ fn health_by(ready: Option<&Value>) -> ReleaseHealth {
     match ready {
         None => ReleaseHealth::Progressing("its controller has not reported on the change".into()),
         Some(ready) if ready["status"] == "True" => ReleaseHealth::Ready,
-        Some(ready) => {
-            let words = format!("{}: {}", text(&ready["reason"]), text(&ready["message"]));
-            ReleaseHealth::Progressing(format!("{words:.600}"))
+        Some(ready) => ReleaseHealth::Progressing(words_of(ready)),
+    }
+}
+
+fn words_of(condition: &Value) -> String {
+    let (reason, message) = (text(&condition["reason"]), text(&condition["message"]));
+    let words = format!("{reason}: {message}");
+    format!("{words:.600}")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_failed_release_keeps_helms_cause_during_a_further_try_and_after_a_rollback() {
+        let released = json!({"type": "Released", "status": "False", "reason": "UpgradeFailed", "message": "no value"});
+        for (status, reason) in [("Unknown", "Progressing"), ("False", "RollbackSucceeded")] {
+            let ready = json!({"type": "Ready", "status": status, "reason": reason});
+            let object = json!({
+                "metadata": {"generation": 2},
+                "status": {"observedGeneration": 2, "conditions": [ready, released]},
+            });
+            assert_eq!(
+                Release::of_flux(Side::Management, &object, None, &[]).health,
+                ReleaseHealth::Failed("UpgradeFailed: no value".into())
+            );
         }
     }
 }
