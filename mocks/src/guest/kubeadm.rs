@@ -70,8 +70,8 @@ async fn mirror_pod(client: &Client, node: &str, component: &str, tag: &str) -> 
         },
         "spec": {"nodeName": node, "containers": [{"name": component, "image": format!("{component}:{tag}")}]},
     });
-    pods.patch(&name, &apply, &Patch::Apply(pod)).await?;
-    kubelet::start_pod(&pods, &name).await
+    let pod = pods.patch(&name, &apply, &Patch::Apply(pod)).await?;
+    kubelet::start_pod(&pods, &pod).await
 }
 
 async fn check_token(client: &Client, token: &str) -> Result<()> {

@@ -131,13 +131,19 @@ fn now() -> String {
     format!("{:.0}", Timestamp::now())
 }
 
-pub async fn start_pod(pods: &Api<Pod>, name: &str) -> Result<()> {
+/// A pod that has changed since it was seen is left to the next sync, since it may have ended.
+pub async fn start_pod(pods: &Api<Pod>, seen: &Pod) -> Result<()> {
     let conditions = ["PodScheduled", "Initialized", "ContainersReady", "Ready"]
         .map(|kind| json!({"type": kind, "status": "True", "lastTransitionTime": now()}));
-    let status = Patch::Merge(json!({"status": {"phase": "Running", "conditions": conditions}}));
-    pods.patch_status(name, &PatchParams::default(), &status)
-        .await?;
-    Ok(())
+    let patch = Patch::Merge(json!({
+        "metadata": {"resourceVersion": seen.resource_version()},
+        "status": {"phase": "Running", "conditions": conditions},
+    }));
+    let params = PatchParams::default();
+    match pods.patch_status(&seen.name_any(), &params, &patch).await {
+        Err(kube::Error::Api(status)) if status.code == 409 => Ok(()),
+        outcome => Ok(outcome.map(drop)?),
+    }
 }
 
 /// One watch on a cluster's pods, shared by its kubelets.
@@ -191,7 +197,7 @@ impl Pods {
                     )
                     .await?;
                 }
-                None if pending => start_pod(&pods, &pod.name_any()).await?,
+                None if pending => start_pod(&pods, &pod).await?,
                 _ => {}
             }
         }
