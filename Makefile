@@ -30,7 +30,9 @@ SECTIONS := host:: software:: runtime:: boot:: control_plane::restarts_bring
 SLOW := guides::on_a_rig:: fleet::clusterctl_move fleet::the_leader_is_killed fleet::three_clusters \
 	in_place::three_control_planes in_place::a_single_control_plane guest::a_guest_follows guest::guests_join \
 	topology::an_unproven_step_of_a_topology topology::workers_that_wait_for_their_step topology::a_class_whose_templates \
-	images::an_image_is_imported_rolled_out_and_pruned_on_vsphere
+	images::an_image_is_imported_rolled_out_and_pruned_on_vsphere images::a_release_brings_its_image \
+	scenarios::u3_ scenarios::u6_ scenarios::u7_ control::an_approved_upgrade control::an_image_that_passes \
+	deletion::files_that_are_pruned in_place::hooks_that_are_switched_off schema::the_rust_validation_agrees
 RIG := cargo run --locked --quiet --example rig -- --platform $(PLATFORM)
 TEST := cargo test --locked --workspace --no-fail-fast
 # Scenarios wait half of the time, so four keep two cores busy.
