@@ -1,9 +1,9 @@
-//! Waiting for the API server, which takes up to a second to load a change to its admission policies.
+//! A test's own admission policies, and the wait of up to a second in which the API server loads a change to any.
 
 use anyhow::Result;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, api::PostParams};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Management, api_server::START_LIMIT};
 
@@ -11,6 +11,17 @@ const POLICY: &str = "ValidatingAdmissionPolicy";
 const BINDING: &str = "ValidatingAdmissionPolicyBinding";
 
 impl Management {
+    /// Applies a validating policy with this spec, and a binding of the same name that denies.
+    pub async fn enforce_policy(&self, name: &str, policy: Value) -> Result<()> {
+        let binding = json!({"policyName": name, "validationActions": ["Deny"]});
+        for (kind, spec) in [(POLICY, policy), (BINDING, binding)] {
+            let version = "admissionregistration.k8s.io/v1";
+            let object = json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec});
+            self.apply(&object).await?;
+        }
+        Ok(())
+    }
+
     /// Returns once each earlier change to a validating policy or its binding is in force. The API server
     /// loads them in order, so a marker policy that refuses shows that.
     pub async fn await_policies(&self) -> Result<()> {
@@ -20,12 +31,7 @@ impl Management {
             "resources": ["configmaps"], "resourceNames": [name],
         });
         let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "false"}]});
-        let binding = json!({"policyName": name, "validationActions": ["Deny"]});
-        for (kind, spec) in [(POLICY, policy), (BINDING, binding)] {
-            let version = "admissionregistration.k8s.io/v1";
-            let object = json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec});
-            self.apply(&object).await?;
-        }
+        self.enforce_policy(&name, policy).await?;
 
         let maps = Api::<ConfigMap>::namespaced(self.client(), "kube-system");
         let map = serde_json::from_value(json!({"metadata": {"name": name}}))?;

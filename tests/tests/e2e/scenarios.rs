@@ -120,20 +120,8 @@ async fn stop_before(rig: &Rig, group: &str) -> Result<()> {
         "request.userInfo.username != '{MANAGER_USER}' || request.namespace != '{namespace}'"
     );
     let check = json!({"expression": format!("{is_other} || request.name != '{group}'"), "message": "stopped by the test"});
-    let specs = [
-        (
-            "ValidatingAdmissionPolicy",
-            json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [check]}),
-        ),
-        (
-            "ValidatingAdmissionPolicyBinding",
-            json!({"policyName": group, "validationActions": ["Deny"]}),
-        ),
-    ];
-    for (kind, spec) in specs {
-        rig.apply(&json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": group}, "spec": spec})).await?;
-    }
-    Ok(())
+    let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [check]});
+    rig.enforce_policy(group, policy).await
 }
 
 #[tokio::test]
