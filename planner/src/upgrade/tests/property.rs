@@ -241,7 +241,7 @@ fn no_minor_is_skipped_skew_holds_and_versions_keep_their_images() {
     let walks = setting("REFIT_WALKS").unwrap_or(WALKS_IN_CI);
     let corrections: usize = (0..walks).map(run).sum();
     assert!(
-        corrections as u64 > walks / 8,
+        corrections as u64 > walks * 2 / 15,
         "the walks must reach corrections in mid-step, and reached {corrections}"
     );
 }
