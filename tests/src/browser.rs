@@ -4,6 +4,7 @@ use std::{
     env, fs,
     path::Path,
     process::Command,
+    sync::Mutex,
     time::{Duration, Instant},
 };
 
@@ -26,16 +27,21 @@ pub struct Browser {
     _driver: Process,
 }
 
+fn install_if_missing() -> Result<()> {
+    // ChromeDriver is on PATH before apt has finished, so nobody may look while another test installs.
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _alone = ONE_AT_A_TIME.lock();
+    let found = Command::new("chromedriver").arg("--version").output();
+    if found.is_err() {
+        cache::install_packages(&["chromium", "chromium-driver", "fonts-dejavu-core"])?;
+    }
+    Ok(())
+}
+
 impl Browser {
     /// Its log and its profile go into `folder`.
     pub async fn start(folder: &Path) -> Result<Self> {
-        if Command::new("chromedriver")
-            .arg("--version")
-            .output()
-            .is_err()
-        {
-            cache::install_packages(&["chromium", "chromium-driver", "fonts-dejavu-core"])?;
-        }
+        install_if_missing()?;
         let (port, mut driver) = (free_port()?, Command::new("chromedriver"));
         let mut driver = Process::spawn(
             driver.arg(format!("--port={port}")),

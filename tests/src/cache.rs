@@ -5,7 +5,7 @@ use std::{
     fs::{self, File},
     path::{Path, PathBuf},
     process::{Command, Stdio},
-    sync::Mutex,
+    sync::{LockResult, Mutex, MutexGuard},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -64,10 +64,15 @@ pub fn digest(content: &[u8]) -> String {
         .collect()
 }
 
+/// Hold this while calling apt, which fails rather than wait for another caller.
+pub fn turn_at_apt() -> LockResult<MutexGuard<'static, ()>> {
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    ONE_AT_A_TIME.lock()
+}
+
 /// Installs those of these Debian packages that are missing.
 pub fn install_packages(packages: &[&str]) -> Result<()> {
-    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-    let _alone = ONE_AT_A_TIME.lock();
+    let _turn = turn_at_apt();
     let mut query = Command::new("dpkg-query");
     let known = run(query.args(["--show", "--showformat", "${Package} ${db:Status-Status}\n"]))?;
     let is_installed = |package: &str| {

@@ -91,6 +91,7 @@ pub fn path_with(name: &str) -> Result<String> {
 /// conda-forge's Prometheus lacks it. Debian's package is only unpacked, since installing it would start a server.
 fn unpack_promtool(folder: &Path) -> Result<()> {
     fs::create_dir(folder)?;
+    let _turn = cache::turn_at_apt();
     // Up to Debian 12 it has no package of its own.
     let script = r#"[ "$(id -u)" != 0 ] || apt-get update
         { apt-get download promtool || apt-get download prometheus; } && dpkg-deb --extract ./*.deb . && rm ./*.deb"#;
