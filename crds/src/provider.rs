@@ -146,12 +146,16 @@ impl InfrastructureProvider {
         self.refresh_request() != answered
     }
 
-    /// With the entries that have joined the map in status as if the spec had them.
-    pub fn with_joined_entries(mut self) -> Self {
+    /// The entries that have joined the map in status.
+    pub fn joined_entries(&self) -> Vec<TemplateEntry> {
         let judged = self.status.iter().flat_map(|status| &status.templates);
         let joined = judged.filter(|entry| entry.origin.is_some());
-        self.spec
-            .join(Vec::from_iter(joined.map(EntryStatus::entry)));
+        joined.map(EntryStatus::entry).collect()
+    }
+
+    /// With those entries as if the spec had them.
+    pub fn with_joined_entries(mut self) -> Self {
+        self.spec.join(self.joined_entries());
         self
     }
 }

@@ -16,7 +16,7 @@ use refit_crds::{
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::release::image_for;
+use super::{find::entry_of, release::image_for};
 use crate::{
     choice::{Want, choose},
     findings::Code,
@@ -63,7 +63,7 @@ impl Needs {
     pub fn of(provider: &InfrastructureProvider, holdings: &Holdings) -> Self {
         let fleet = &holdings.fleet;
         let mut needs = Self {
-            provider: provider.clone().with_joined_entries(),
+            provider: provider.clone(),
             usage: usage::of(provider, fleet),
             images: Vec::new(),
             claims: Vec::new(),
@@ -82,6 +82,7 @@ impl Needs {
         needs.add_maps(&holdings.providers);
         needs.add_releases(&holdings.releases);
         needs.add_images(&holdings.images);
+        needs.join_entries();
         needs.add_machine_templates(fleet);
         needs.add_clusters(fleet);
         needs
@@ -140,6 +141,14 @@ impl Needs {
                 self.images.push(image);
             }
         }
+    }
+
+    /// An image counts from its making. The provider's status has it only after a listing, and can be lost.
+    fn join_entries(&mut self) {
+        let made = self.images.iter().filter(|it| it.is_made());
+        let mut entries = self.provider.joined_entries();
+        entries.extend(made.filter_map(entry_of));
+        self.provider.spec.join(entries);
     }
 
     /// A class, or Git, may point a group at one that a person has written. Refit's copies go by themselves.

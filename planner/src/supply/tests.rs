@@ -297,6 +297,17 @@ fn the_map_needs_what_lies_ahead_and_the_minor_below() {
 }
 
 #[test]
+fn an_image_counts_as_mapped_before_the_providers_status_has_it() {
+    let just_made = |it: &mut Holdings| it.images.push(json!(image("v1.36.1", 7)));
+    assert_eq!(unneeded(just_made), unneeded(|_| ()));
+
+    let (mut provider, holdings) = estate();
+    provider.status = None;
+    let needs = Needs::of(&provider, &holdings);
+    assert_eq!(needs.unneeded().len(), unneeded(|_| ()).len());
+}
+
+#[test]
 fn whatever_names_a_template_keeps_it() {
     let entry = json!([{"kubeVersion": "v1.33.4", "template": "made-v1.33.4"}]);
     let named = platform_release("1.0.0", json!({"templates": entry}));
