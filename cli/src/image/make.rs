@@ -20,7 +20,7 @@ use refit_crds::{
     condition::{self, READY, STALLED},
     image::{Build, Download, ImagePhase, ImageSpec, Import, LocalProvider, NodeImage},
     proof::ProofMachine,
-    provider::InfrastructureProvider,
+    provider::{EntryState, EntryStatus, InfrastructureProvider},
     source::Packages,
     version::Version,
 };
@@ -36,6 +36,7 @@ use crate::{Global, output, provider_test::option, select};
 
 const POLL: Duration = Duration::from_millis(300);
 const REMOVAL_TIME: Duration = Duration::from_secs(120);
+const JOINING_TIME: Duration = Duration::from_secs(300);
 const REMINDER: Duration = Duration::from_secs(30);
 
 #[derive(Args)]
@@ -165,7 +166,7 @@ pub async fn import(global: &Global, objects: &Objects, args: ImportArgs) -> Res
     if let Some(path) = file {
         order.upload(objects, &provider, path).await?;
     }
-    order.finish(global).await
+    order.finish(global, objects).await
 }
 
 pub async fn build(global: &Global, objects: &Objects, args: BuildArgs) -> Result<()> {
@@ -188,7 +189,8 @@ pub async fn build(global: &Global, objects: &Objects, args: BuildArgs) -> Resul
             ..ProofMachine::default()
         },
     });
-    Order::place(objects, image).await?.finish(global).await
+    let order = Order::place(objects, image).await?;
+    order.finish(global, objects).await
 }
 
 /// A NodeImage that this command follows.
@@ -318,16 +320,38 @@ impl Order {
         outcome
     }
 
-    async fn finish(self, global: &Global) -> Result<()> {
+    async fn finish(self, global: &Global, objects: &Objects) -> Result<()> {
         let image = self.reach(&[ImagePhase::Ready]).await?;
+        let (provider, version) = (&image.spec.provider_ref.name, &image.spec.kube_version);
+        let template = image.template_name();
+        let entry = tokio::time::timeout(JOINING_TIME, await_entry(objects, provider, &template));
+        let entry = entry.await.with_context(|| {
+            format!("template {template} is made, but the map lacks it; see `refit templates {provider}`")
+        })??;
         self.bar.finish_and_clear();
-        let (spec, template) = (&image.spec, image.template_name());
-        match global.output {
-            Some(format) => output::data(format, &image),
-            None => output::line(format!(
-                "Template {template} is ready, and joins the map of {} for {}.",
-                spec.provider_ref.name, spec.kube_version
+        match (global.output, entry.loses_to) {
+            (Some(format), _) => output::data(format, &image),
+            (None, None) => output::line(format!(
+                "Template {template} is ready, and joins the map of {provider} for {version}."
+            )),
+            (None, Some(winner)) => output::line(format!(
+                "Template {template} is ready, but the map of {provider} chooses {} for {version}. \
+                 To use it, name it for that version in the provider's spec.templates.",
+                output::printable(&winner)
             )),
         }
+    }
+}
+
+/// The map has a new template only after another listing of the platform. Until then a plan would pass it over.
+async fn await_entry(objects: &Objects, provider: &str, template: &str) -> Result<EntryStatus> {
+    loop {
+        let status = only_provider(objects, Some(provider)).await?.status;
+        let mut entries = status.unwrap_or_default().templates.into_iter();
+        let entry = entries.find(|it| it.template == template && it.state != EntryState::Missing);
+        if let Some(entry) = entry {
+            return Ok(entry);
+        }
+        tokio::time::sleep(POLL).await;
     }
 }

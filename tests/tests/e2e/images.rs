@@ -1,5 +1,6 @@
 //! Templates that Refit finds, makes and retires, under real Cluster API.
 
+mod joining;
 mod making;
 
 use anyhow::Result;

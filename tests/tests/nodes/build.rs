@@ -7,7 +7,7 @@ use refit_mocks::platform::Platform;
 use refit_tests::{
     qemu::template::IMAGE_REPOSITORY,
     rig::{
-        LIMIT, items,
+        items,
         real::{
             builder::{self, Builder, VERSION},
             isolated_after,
@@ -45,10 +45,7 @@ fn a_template_is_built_from_stock_debian_and_passes_its_proof() -> Result<()> {
         assert!(plugin.vms().await?.is_empty());
 
         let provider = async || management.get("InfrastructureProvider", "dc1").await;
-        let is_mapped = async || Ok(items(&provider().await?, "/status/templates").len() == 1);
-        management
-            .wait_until("the map to have it", LIMIT, is_mapped)
-            .await?;
+        assert_eq!(items(&provider().await?, "/status/templates").len(), 1);
         management
             .refit(&["templates", "dc1", "--prove", "node"])
             .await?
