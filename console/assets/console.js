@@ -38,7 +38,9 @@ function replace(part, fresh) {
 
 /** @returns {Promise<boolean>} Whether the console answered with the page. */
 async function refresh() {
-  const source = sent.size > 1 ? location.href : NOTICE_PAGE;
+  const source = new URL(sent.size > 1 ? location.href : NOTICE_PAGE, location.href);
+  // Another tab may have chosen another language since the rest of this page was drawn.
+  source.searchParams.set("lang", document.documentElement.lang);
   const reply = await fetch(source, { headers: { "Refit-Refresh": "1" }, signal: AbortSignal.timeout(30_000) });
   if (!reply.ok) return false;
   const page = new DOMParser().parseFromString(await reply.text(), "text/html");

@@ -21,7 +21,6 @@ use serde::Deserialize;
 
 use crate::{
     cookies,
-    frame::REFRESH_HEADER,
     problem::{Problem, Result},
     words::say,
 };
@@ -152,8 +151,7 @@ fn is_page(address: &str) -> bool {
 /// The cookie that leads back to this page after signing in.
 pub fn way_back(request: &Request) -> Option<HeaderValue> {
     let address = request.uri().path_and_query()?.as_str();
-    let is_opened = request.method().is_safe() && !request.headers().contains_key(REFRESH_HEADER);
-    (is_opened && is_page(address)).then(|| cookies::write(NEXT_COOKIE, address, "; Max-Age=600"))
+    is_page(address).then(|| cookies::write(NEXT_COOKIE, address, "; Max-Age=600"))
 }
 
 fn signed_in(session: HeaderValue, headers: &HeaderMap) -> Response {

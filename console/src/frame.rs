@@ -34,6 +34,7 @@ pub async fn around(
     let (ui, chosen) = Ui::of(&request, access.can_sign_out(request.headers()));
     request.extensions_mut().insert(ui.clone());
     let way_back = access::way_back(&request);
+    let opens_page = opens_page(&request);
     let mut response = if request.method().is_safe() || is_from_own_page(request.headers()) {
         in_time(next.run(request)).await
     } else {
@@ -52,13 +53,21 @@ pub async fn around(
         _ => None,
     };
     let headers = response.headers_mut();
-    for cookie in chosen.into_iter().chain(remembered) {
-        headers.append(SET_COOKIE, cookie);
+    if opens_page {
+        for cookie in chosen.into_iter().chain(remembered) {
+            headers.append(SET_COOKIE, cookie);
+        }
     }
     for (name, value) in HEADERS {
         headers.insert(name, HeaderValue::from_static(value));
     }
     response
+}
+
+/// Only such a request is remembered. A refresh or a form repeats the address of its page, and would undo what the
+/// user has chosen since.
+fn opens_page(request: &Request) -> bool {
+    request.method().is_safe() && !request.headers().contains_key(REFRESH_HEADER)
 }
 
 pub async fn in_time(answer: impl Future<Output = Response>) -> Response {

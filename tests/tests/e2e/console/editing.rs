@@ -78,6 +78,7 @@ async fn forms_lose_nothing_and_pages_show_what_surrounds_an_upgrade() -> Result
     edits_in_two_tabs_are_both_kept(&desk).await?;
     a_clash_is_shown_field_by_field(&desk).await?;
     a_double_click_saves_once(&desk).await?;
+    a_page_left_open_keeps_its_language_and_undoes_no_later_choice(&desk).await?;
     tasks_add_ons_backups_and_imports_are_shown(&desk).await?;
     desk.browser.close().await?;
     desk.api.finish()
@@ -233,6 +234,26 @@ async fn a_double_click_saves_once(desk: &Desk) -> Result<()> {
     browser.click("#delete summary").await?;
     is_saved("#delete button").await?;
     assert_eq!(api.find("NodeConfigItem", "motd").await?, None);
+    Ok(())
+}
+
+async fn a_page_left_open_keeps_its_language_and_undoes_no_later_choice(desk: &Desk) -> Result<()> {
+    let browser = &desk.browser;
+    let choices = "const page = document.documentElement; return [page.lang, page.dataset.theme]";
+    // The first page has the choices in its address, and the second from the cookies.
+    for page in ["?lang=ru&theme=dark", ""] {
+        desk.open("?lang=ru&theme=dark").await?;
+        desk.open(page).await?;
+        browser
+            .in_another_tab(desk.open("/nodes?lang=en&theme=light"))
+            .await?;
+        let paused = json!({"spec": {"suspend": true}});
+        desk.api.patch("ClusterUpgrade", "shop", paused).await?;
+        browser.comes_to_show("#suspend", "Продолжить").await?;
+
+        browser.follow("#suspend").await?;
+        assert_eq!(browser.run(choices, "").await?, json!(["en", "light"]));
+    }
     Ok(())
 }
 
