@@ -80,6 +80,9 @@ spec:
       expression: >-
         (variables.marks.filter(key, !(key in variables.oldMarks) || variables.oldMarks[key] != variables.marks[key])
         + variables.oldMarks.filter(key, !(key in variables.marks))).filter(key, key.startsWith('node.refit.dev/'))
+    # A variable is worked out once. An expression that asks the authorizer three times passes its cost limit.
+    - name: speaksForRefit
+      expression: authorizer.group('node.shturval.tech').resource('nodeconfigs').check('update').allowed()
     # The labels that each writer of the Node itself has set: before this write, and after it.
     - name: claims
       expression: >-
@@ -90,8 +93,8 @@ spec:
           .map(entry, entry.fieldsV1['f:metadata']['f:labels']))
   validations:
     - expression: >-
-        variables.changedMarks.all(key, !variables.untrusted && (key == 'node.refit.dev/approved'
-          || authorizer.group('node.shturval.tech').resource('nodeconfigs').check('update').allowed()))
+        variables.changedMarks.all(key,
+          !variables.untrusted && (key == 'node.refit.dev/approved' || variables.speaksForRefit))
       messageExpression: "'only Refit and administrators may change the annotation ' + variables.changedMarks[0]"
       reason: Forbidden
     # A node may ask for protection when it registers.

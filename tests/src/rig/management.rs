@@ -314,10 +314,11 @@ impl Management {
         )
     }
 
-    /// Ends a test that passed: fails if a process ended by itself or the manager lacked a right, and otherwise removes
-    /// the logs.
+    /// Ends a test that passed: fails if a process ended by itself, a policy broke or the manager lacked a right, and
+    /// otherwise removes the logs.
     pub fn finish(self) -> Result<()> {
         self.site.ensure_running()?;
+        self.site.ensure_no_policy_broke()?;
         self.ensure_manager_did_not_end()?;
         let log = self.manager_log();
         let refusal = log

@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::process::Process;
 
@@ -104,6 +104,21 @@ impl Site {
             .expect("no holder panics")
             .iter_mut()
             .try_for_each(|(_, process)| process.ensure_running())
+    }
+
+    /// A policy that cannot be evaluated refuses the write. A retry, or a test that expects a refusal, would hide that.
+    pub fn ensure_no_policy_broke(&self) -> Result<()> {
+        let mut grep = Command::new("grep");
+        grep.args(["--recursive", "--include=*.log", "--max-count=1"])
+            .arg("' resulted in error: ")
+            .arg(&self.folder);
+        let found = grep.output()?.stdout;
+        ensure!(
+            found.is_empty(),
+            "an admission policy could not be evaluated: {}",
+            String::from_utf8_lossy(&found)
+        );
+        Ok(())
     }
 
     /// Asks `probe` until it has an answer. Fails at once if it fails or a server has ended.

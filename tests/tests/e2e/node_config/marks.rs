@@ -9,7 +9,7 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use super::{LIMIT, Workload, item};
+use super::{CONTROLLER, LIMIT, Workload, item};
 
 const MARKS: [&str; 9] = [
     "upgrade",
@@ -215,6 +215,25 @@ async fn marks_are_written_only_by_those_whose_they_are() -> Result<()> {
             .await
     );
     cluster.finish()
+}
+
+#[tokio::test]
+async fn refit_may_change_all_of_its_marks_in_one_write() -> Result<()> {
+    let mut cluster = Workload::start().await?;
+    cluster.join("mine", json!({})).await?;
+    cluster.controller.terminate(LIMIT).await?;
+    let controller = Writer {
+        nodes: Api::all(cluster.client_for(CONTROLLER, "people").await?),
+        through_status: false,
+    };
+    let operator = writer(&cluster, "operator", "people", "nodes").await?;
+    for value in [json!("true"), Value::Null] {
+        let marks = MARKS.map(|mark| (format!("node.refit.dev/{mark}"), value.clone()));
+        let all = json!({"annotations": Value::from_iter(marks)});
+        assert!(operator.is_refused("mine", all.clone()).await);
+        controller.write("refit", "mine", all).await?;
+    }
+    cluster.api.finish()
 }
 
 #[tokio::test]
