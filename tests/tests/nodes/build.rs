@@ -51,7 +51,7 @@ fn a_template_is_built_from_stock_debian_and_passes_its_proof() -> Result<()> {
             .await?
             .success()?;
         let proof = async || {
-            let proof = provider().await?["status"]["proofs"][0].take();
+            let proof = provider().await?["status"]["proofs"][0].clone();
             Ok((proof.is_object() && proof["state"] != "Running").then_some(proof))
         };
         let proof = management.wait_for("the proof", PATIENCE, proof).await?;
