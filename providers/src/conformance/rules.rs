@@ -130,14 +130,14 @@ pub const RULES: &[Rule] = &[
         |t| Box::pin(failures::dropped_create(t)),
     )
     .shared()
-    .vms(1),
+    .vms(failures::DROP_TRIES),
     rule(
         "delete-after-drop",
         "Once delete answers Gone, a dropped create yields no VM",
         |t| Box::pin(failures::delete_after_drop(t)),
     )
     .shared()
-    .vms(failures::DROP_POINTS.len()),
+    .vms(failures::DROP_TRIES + failures::DROP_POINTS.len()),
     rule(
         "foreign-marker",
         "A VM with the owner's name and another marker is neither adopted nor deleted",

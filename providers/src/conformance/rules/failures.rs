@@ -16,8 +16,9 @@ use crate::{
 };
 
 /// When a create is dropped, as parts of the time that a whole one took.
-pub const DROP_POINTS: [f64; 4] = [0.5, 0.25, 0.06, 0.0];
-const TOO_QUICK: &str = "create finished before it could be dropped";
+pub const DROP_POINTS: [f64; 3] = [0.5, 0.25, 0.06];
+/// The most VMs that are spent on dropping a create at once.
+pub const DROP_TRIES: usize = 5;
 
 async fn creates_no_second(
     trial: &Trial,
@@ -172,14 +173,27 @@ pub async fn wrong_login(trial: &Trial) -> Check {
     Ok(())
 }
 
+/// Starts a create and drops it. On a busy machine a quick plugin's answer can come first, so that is tried again.
+async fn drop_at_once(trial: &Trial, label: &str) -> Check<VmRequest> {
+    for index in 0..DROP_TRIES {
+        let request = trial.request(trial.owner(&format!("{label}-{index}")));
+        let Some(finished) = trial.create(&trial.driver, &request).now_or_never() else {
+            sleep(trial.options.restart_pause).await;
+            return Ok(request);
+        };
+        finished?;
+        trial.delete(&request.owner).await?;
+    }
+    Err(Halt::NotRun(
+        "create finished before it could be dropped".into(),
+    ))
+}
+
 /// `None` if the create was dropped.
 async fn create_for(trial: &Trial, request: &VmRequest, time: Duration) -> Option<Result<Vm>> {
-    let create = trial.create(&trial.driver, request);
-    let finished = if time.is_zero() {
-        create.now_or_never()
-    } else {
-        timeout(time, create).await.ok()
-    };
+    let finished = timeout(time, trial.create(&trial.driver, request))
+        .await
+        .ok();
     if finished.is_none() {
         sleep(trial.options.restart_pause).await;
     }
@@ -190,13 +204,10 @@ async fn create_for(trial: &Trial, request: &VmRequest, time: Duration) -> Optio
 pub async fn dropped_create(trial: &Trial) -> Check {
     let took = trial.shared().await?.took;
     let step = (took / 64).clamp(Duration::from_millis(1), Duration::from_millis(50));
-    let request = trial.request(trial.owner("dropped"));
+    let request = drop_at_once(trial, "dropped").await?;
     let mut time = Duration::ZERO;
     let mut ids = BTreeSet::new();
     let vm = loop {
-        if let Some(finished) = create_for(trial, &request, time).await {
-            break finished?;
-        }
         require!(
             time < trial.options.patience,
             "{} never started after its create was dropped",
@@ -210,10 +221,10 @@ pub async fn dropped_create(trial: &Trial) -> Check {
                 .filter(|id| !id.is_empty()),
         );
         time = (time * 3 / 2).max(step);
+        if let Some(finished) = create_for(trial, &request, time).await {
+            break finished?;
+        }
     };
-    if time.is_zero() {
-        return Err(Halt::NotRun(TOO_QUICK.into()));
-    }
     ids.insert(vm.provider_id.clone());
     require!(
         ids.len() == 1,
@@ -226,7 +237,9 @@ pub async fn dropped_create(trial: &Trial) -> Check {
 
 pub async fn delete_after_drop(trial: &Trial) -> Check {
     let took = trial.shared().await?.took;
-    let mut dropped = Vec::new();
+    let first = drop_at_once(trial, "cut-short").await?;
+    trial.delete(&first.owner).await?;
+    let mut dropped = vec![first.owner];
     for (index, part) in DROP_POINTS.into_iter().enumerate() {
         let request = trial.request(trial.owner(&format!("abandoned-{index}")));
         if create_for(trial, &request, took.mul_f64(part))
@@ -237,9 +250,6 @@ pub async fn delete_after_drop(trial: &Trial) -> Check {
             trial.delete(&request.owner).await?;
             dropped.push(request.owner);
         }
-    }
-    if dropped.is_empty() {
-        return Err(Halt::NotRun(TOO_QUICK.into()));
     }
     sleep(took).await;
     for owner in &dropped {

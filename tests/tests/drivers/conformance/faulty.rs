@@ -71,6 +71,8 @@ pub struct World {
     pub down: bool,
     /// No VM finishes building.
     pub stalled: bool,
+    /// So many of the first builds end before their caller can drop them.
+    pub instant_builds: usize,
     pub last_request: Option<VmRequest>,
     finished: usize,
     /// The plugin's own memory, by marker, which a restart wipes.
@@ -226,7 +228,10 @@ impl Memory {
         let is_left = record.stopped && self.has(LeavesStoppedVms);
         if !record.running && !self.world().stalled && !is_left {
             self.world().builds += 1;
-            tokio::time::sleep(self.build_time()).await;
+            let instant_builds = self.world().instant_builds;
+            if self.world().builds > instant_builds {
+                tokio::time::sleep(self.build_time()).await;
+            }
             (record.running, record.marker) = (true, request.owner.marker.clone());
             let mut world = self.reach()?;
             world.finished += 1;

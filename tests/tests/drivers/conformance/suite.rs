@@ -5,7 +5,7 @@ use std::{future::pending, sync::Arc, time::Duration};
 use axum::{extract::Request, middleware::map_request};
 use futures::future::join_all;
 use refit_providers::{
-    Bootstrap, Driver, Owner, VmRequest,
+    Bootstrap, Driver, Owner, Settings, VmRequest,
     conformance::{Hooks, NoHooks, Options, RULES, Subject, Suite, Verdict},
     plugin,
 };
@@ -214,6 +214,35 @@ async fn a_rule_whose_hook_is_absent_is_not_run() {
         "build",
     ];
     assert_passes(subject(&served), options(Arc::new(NoHooks)), &hooked).await;
+}
+
+/// The verdict of a rule on a driver in this process, where a create can end in its first poll.
+async fn verdict_with_instant_builds(rule: &str, instant_builds: usize) -> Verdict {
+    let memory = Memory::new(None);
+    memory.world().instant_builds = instant_builds;
+    let options = only(&memory, &[rule]);
+    let driver = memory.clone();
+    let subject = Subject::driver(
+        move |_, _| Ok(Box::new(driver.clone())),
+        Settings::new(),
+        token(),
+    );
+    let mut report = run(subject, options).await;
+    assert!(memory.world().vms.is_empty(), "{report:?}");
+    report.rules.pop().unwrap().verdict
+}
+
+#[tokio::test]
+async fn a_create_that_ends_before_it_is_dropped_is_tried_with_another_vm() {
+    for rule in ["dropped-create", "delete-after-drop"] {
+        // The shared VM is the first.
+        assert_eq!(verdict_with_instant_builds(rule, 5).await, Verdict::Passed);
+        let never_dropped = verdict_with_instant_builds(rule, usize::MAX).await;
+        assert!(
+            matches!(never_dropped, Verdict::NotRun(_)),
+            "{never_dropped:?}"
+        );
+    }
 }
 
 #[tokio::test]
