@@ -2,6 +2,7 @@
 //! vSphere provider.
 
 use anyhow::Result;
+use k8s_openapi::api::core::v1::NodeSystemInfo;
 use refit_tests::{
     checkout,
     rig::{LIMIT, Management, text},
@@ -65,54 +66,68 @@ pub async fn empty_shop(versions: &[&str], contract: Value) -> Result<(Managemen
 
 /// Makes the one control plane Machine a healthy one of that version and template.
 pub async fn play_machine(management: &Management, version: &str, template: &str) -> Result<()> {
-    let labels =
-        json!({"cluster.x-k8s.io/cluster-name": "shop", "cluster.x-k8s.io/control-plane": ""});
-    let mut vm = object(
-        &format!("{INFRASTRUCTURE}/v1beta1"),
-        "VSphereMachine",
-        "default",
-        "cp-0",
-        json!({}),
-    );
-    vm["metadata"]["annotations"] = json!({"cluster.x-k8s.io/cloned-from-name": template});
-    let reference = json!({"apiGroup": INFRASTRUCTURE, "kind": "VSphereMachine", "name": "cp-0"});
-    let spec = json!({"clusterName": "shop", "version": version, "bootstrap": {"dataSecretName": "x"}, "infrastructureRef": reference});
-    for mut one in [
-        vm,
-        object(
-            "cluster.x-k8s.io/v1beta2",
-            "Machine",
-            "default",
-            "cp-0",
-            spec,
-        ),
-    ] {
-        one["metadata"]["labels"] = labels.clone();
-        management.apply(&one).await?;
+    let machine = PlayedMachine {
+        cluster: "default/shop",
+        name: "cp-0",
+        version,
+        template,
+        vm_spec: json!({}),
+        kubelet: version,
+    };
+    machine.join(management).await
+}
+
+/// A control plane Machine with its VM. It takes the place of a Machine of the same name.
+pub struct PlayedMachine<'a> {
+    /// As `namespace/name`.
+    pub cluster: &'a str,
+    pub name: &'a str,
+    pub version: &'a str,
+    /// The machine template that its VM was cloned from.
+    pub template: &'a str,
+    pub vm_spec: Value,
+    pub kubelet: &'a str,
+}
+
+impl PlayedMachine<'_> {
+    pub async fn join(self, management: &Management) -> Result<()> {
+        let (namespace, cluster) = self.cluster.split_once('/').unwrap();
+        let name = self.name;
+        let path = format!("{namespace}/{name}");
+        // A new Machine has no node yet. The former one's kubelet would read as a wrong image.
+        if management.find("Machine", &path).await?.is_some() {
+            let no_node = json!({"phase": "Provisioning", "nodeRef": null, "nodeInfo": null, "conditions": null});
+            management.patch_status("Machine", &path, no_node).await?;
+        }
+
+        let api_version = format!("{INFRASTRUCTURE}/v1beta1");
+        let mut vm = object(
+            &api_version,
+            "VSphereMachine",
+            namespace,
+            name,
+            self.vm_spec,
+        );
+        vm["metadata"]["annotations"] = json!({"cluster.x-k8s.io/cloned-from-name": self.template});
+        let spec = json!({
+            "clusterName": cluster,
+            "version": self.version,
+            "bootstrap": {"dataSecretName": "bootstrap"},
+            "infrastructureRef": {"apiGroup": INFRASTRUCTURE, "kind": "VSphereMachine", "name": name},
+        });
+        let machine = object("cluster.x-k8s.io/v1beta2", "Machine", namespace, name, spec);
+        for mut part in [vm, machine] {
+            part["metadata"]["labels"] = json!({"cluster.x-k8s.io/cluster-name": cluster, "cluster.x-k8s.io/control-plane": ""});
+            management.apply(&part).await?;
+        }
+
+        let mut info = json!(NodeSystemInfo::default());
+        info["kubeletVersion"] = json!(self.kubelet);
+        let available = json!({"type": "Available", "status": "True", "reason": "Available", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"});
+        let status = json!({"phase": "Running", "nodeRef": {"name": name}, "nodeInfo": info, "conditions": [available]});
+        management.patch_status("Machine", &path, status).await?;
+        Ok(())
     }
-    let mut info = json!({"kubeletVersion": version});
-    for field in [
-        "architecture",
-        "bootID",
-        "containerRuntimeVersion",
-        "kernelVersion",
-        "kubeProxyVersion",
-        "machineID",
-        "operatingSystem",
-        "osImage",
-        "systemUUID",
-    ] {
-        info[field] = json!("");
-    }
-    let available = json!({"type": "Available", "status": "True", "reason": "Available", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"});
-    management
-        .patch_status(
-            "Machine",
-            "cp-0",
-            json!({"nodeRef": {"name": "cp-0"}, "nodeInfo": info, "conditions": [available]}),
-        )
-        .await
-        .map(drop)
 }
 
 pub async fn group_at(

@@ -16,7 +16,7 @@ use refit_tests::{
 use serde_json::{Value, json};
 
 use crate::{
-    shop::{INFRASTRUCTURE, old_contract, template_of, upstream_crd},
+    shop::{PlayedMachine, old_contract, template_of, upstream_crd},
     support::{namespace, object, ready_reason},
 };
 
@@ -98,7 +98,7 @@ impl Estate {
 
     /// Makes a control plane Machine from what the control plane states now. Its node reports `kubelet`.
     async fn play_machine(&self, cluster: &str, name: &str, kubelet: &str) -> Result<()> {
-        let (namespace, cluster_name) = cluster.split_once('/').unwrap();
+        let (namespace, _) = cluster.split_once('/').unwrap();
         let group = self
             .get("KubeadmControlPlane", &format!("{cluster}-cp"))
             .await?;
@@ -106,31 +106,15 @@ impl Estate {
         let template = self
             .get("VSphereMachineTemplate", &format!("{namespace}/{origin}"))
             .await?;
-        let api_version = format!("{INFRASTRUCTURE}/v1beta1");
-        let spec = template["spec"]["template"]["spec"].clone();
-        let mut vm = object(&api_version, "VSphereMachine", namespace, name, spec);
-        vm["metadata"]["annotations"] = json!({"cluster.x-k8s.io/cloned-from-name": origin});
-        let spec = json!({
-            "clusterName": cluster_name,
-            "version": group["spec"]["version"],
-            "bootstrap": {"dataSecretName": "bootstrap"},
-            "infrastructureRef": {"apiGroup": INFRASTRUCTURE, "kind": "VSphereMachine", "name": name},
-        });
-        for mut part in [
-            vm,
-            object("cluster.x-k8s.io/v1beta2", "Machine", namespace, name, spec),
-        ] {
-            part["metadata"]["labels"] = json!({"cluster.x-k8s.io/cluster-name": cluster_name, "cluster.x-k8s.io/control-plane": ""});
-            self.apply(&part).await?;
-        }
-        let mut info = json!(k8s_openapi::api::core::v1::NodeSystemInfo::default());
-        info["kubeletVersion"] = json!(kubelet);
-        let available = json!({"type": "Available", "status": "True", "reason": "Available", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"});
-        let status =
-            json!({"nodeRef": {"name": name}, "nodeInfo": info, "conditions": [available]});
-        self.patch_status("Machine", &format!("{namespace}/{name}"), status)
-            .await?;
-        Ok(())
+        let machine = PlayedMachine {
+            cluster,
+            name,
+            version: text(&group, "/spec/version"),
+            template: origin,
+            vm_spec: template["spec"]["template"]["spec"].clone(),
+            kubelet,
+        };
+        machine.join(self).await
     }
 
     async fn seen_by(&self, group: &str) -> Result<Objects> {
