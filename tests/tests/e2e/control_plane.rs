@@ -54,6 +54,30 @@ async fn a_node_that_is_never_ready_costs_no_old_member() -> Result<()> {
     rig.finish()
 }
 
+/// Asks the workload cluster, since a Machine's `Available` follows only some time later.
+async fn has_working_member(rig: &Rig, version: &str) -> Result<bool> {
+    let nodes = rig.workload().list("Node").await?;
+    let Some(node) = nodes
+        .iter()
+        .find(|it| text(it, "/status/nodeInfo/kubeletVersion") == version)
+    else {
+        return Ok(false);
+    };
+    let name = text(node, "/metadata/name");
+    for component in [
+        "kube-apiserver",
+        "kube-controller-manager",
+        "kube-scheduler",
+    ] {
+        let path = format!("kube-system/{component}-{name}");
+        let pod = rig.workload().find("Pod", &path).await?;
+        if !pod.is_some_and(|pod| is_true(&pod, "Ready")) {
+            return Ok(false);
+        }
+    }
+    Ok(is_true(node, "Ready"))
+}
+
 #[tokio::test]
 async fn the_last_member_stays_until_its_replacement_is_proven_even_with_a_wrong_kubelet()
 -> Result<()> {
@@ -81,10 +105,7 @@ async fn the_last_member_stays_until_its_replacement_is_proven_even_with_a_wrong
     map_next_minor(&rig, &[(&image_for("v1.34.3"), None)]).await?;
     let replaced = async || {
         let gone = !standing_machines(&rig).await?.contains(&wrong);
-        let machines = rig.list("Machine").await?;
-        let has_heir = machines
-            .iter()
-            .any(|it| text(it, "/metadata/name") != wrong && is_true(it, "Available"));
+        let has_heir = has_working_member(&rig, "v1.34.3").await?;
         assert!(!gone || has_heir, "the cluster has no control plane");
         Ok(gone)
     };
