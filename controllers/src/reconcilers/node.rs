@@ -10,7 +10,11 @@ mod write;
 
 use std::{collections::BTreeMap, time::Duration};
 
-use futures::{FutureExt, StreamExt, stream};
+use futures::{
+    FutureExt, StreamExt,
+    channel::mpsc::{self, UnboundedReceiver},
+    stream,
+};
 use jiff::Timestamp;
 use kube::{Client, Config};
 pub use refit_planner::node::rollout::Limits;
@@ -70,7 +74,18 @@ pub async fn run(
 
 /// Runs until it is dropped, which also ends its drains.
 async fn lead(client: Client, namespace: &str, limits: &Limits) {
-    let mut changes = cache::watch(&client, namespace);
+    // A watch that is not read holds its events back. So it is read during writes and rests too, or each plan of a
+    // busy cluster would see only the oldest of the reports that have come.
+    let (sender, changes) = mpsc::unbounded();
+    let reading = cache::watch(&client, namespace).map(Ok).forward(sender);
+    tokio::select! {
+        _ = reading => {}
+        () = follow(client, changes, limits) => {}
+    }
+}
+
+/// Plans and writes whenever `changes` or the time call for it.
+async fn follow(client: Client, mut changes: UnboundedReceiver<cache::Change>, limits: &Limits) {
     let mut controller = Controller {
         drains: Drains::new(client.clone()),
         client,
